@@ -1,0 +1,1 @@
+"""Kaon: OpenStack's Networking API in front, OVN behind, SQL in between."""

@@ -1,0 +1,3 @@
+from kaon.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The Networking API's resources: their wire fields, tables and rules."""

@@ -1,0 +1,1 @@
+"""Derives OVN's northbound rows from the store, and reports what the hosts say back."""

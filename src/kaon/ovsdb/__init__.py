@@ -1,0 +1,1 @@
+"""A small client of the OVSDB protocol (RFC 7047)."""

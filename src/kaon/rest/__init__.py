@@ -1,0 +1,1 @@
+"""What all APIs share: routing, policy, validation, filters, paging and errors."""
