@@ -1,0 +1,130 @@
+"""OVN's two databases and northd, run by Kaon in a directory of its own.
+
+The daemons outlive a server that is killed, so hosts keep their connection; the next server
+adopts them. Only `stop` ends them.
+"""
+
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import structlog
+
+from kaon.errors import KaonError
+from kaon.host import daemons, programs
+from kaon.host.daemons import Daemon
+
+log = structlog.get_logger()
+
+REQUIRED = ("ovsdb-server", "ovsdb-tool", "ovn-northd", "ovn-nb.ovsschema", "ovn-sb.ovsschema")
+MAX_SOCKET_PATH = 107  # sizeof(sockaddr_un.sun_path) - 1
+FIRST_DELAY, MAX_DELAY = 0.5, 30.0
+STABLE_AFTER = 10.0
+
+
+def missing_programs() -> list[str]:
+    """What has to be installed before OVN can be managed."""
+    return programs.missing(REQUIRED)
+
+
+class ManagedOvn:
+    """Not thread-safe: call `stop` once `ensure_running` is no longer being called."""
+
+    def __init__(self, directory: Path) -> None:
+        if len(bytes(directory / "nb.sock")) > MAX_SOCKET_PATH:
+            raise KaonError(
+                f"The path {directory / 'nb.sock'} is longer than the {MAX_SOCKET_PATH} bytes "
+                "that a unix socket allows. Choose a shorter --state-dir."
+            )
+        self._directory = directory
+        self._supervised = [
+            _Supervised(Daemon(directory, "nb"), _start_database),
+            _Supervised(Daemon(directory, "sb"), _start_database),
+            _Supervised(Daemon(directory, "northd"), _start_northd),
+        ]
+
+    @property
+    def northbound(self) -> str:
+        return f"unix:{self._directory / 'nb.sock'}"
+
+    @property
+    def southbound(self) -> str:
+        return f"unix:{self._directory / 'sb.sock'}"
+
+    def ensure_running(self) -> None:
+        """Start the daemons that are not running, without waiting for them to answer."""
+        for supervised in self._supervised:
+            supervised.ensure_running()
+
+    def stop(self) -> None:
+        for supervised in reversed(self._supervised):
+            supervised.stop()
+
+
+# Relative socket names resolve in the run directory, whatever characters its path holds.
+def _start_database(daemon: Daemon) -> subprocess.Popen[bytes]:
+    database = daemon.directory / f"{daemon.name}.db"
+    daemons.prepare_database(database, f"ovn-{daemon.name}.ovsschema")
+    return daemon.spawn(
+        "ovsdb-server",
+        str(database),
+        f"--remote=punix:{daemon.name}.sock",
+        f"--unixctl={daemon.name}.ctl",
+    )
+
+
+def _start_northd(daemon: Daemon) -> subprocess.Popen[bytes]:
+    # northd recomputes for seconds on a large cloud; API requests must not queue behind it.
+    return daemon.spawn(
+        "nice",
+        programs.find("ovn-northd"),
+        "--ovnnb-db=unix:nb.sock",
+        "--ovnsb-db=unix:sb.sock",
+        "--unixctl=northd.ctl",
+    )
+
+
+@dataclass
+class _Supervised:
+    """A daemon that is restarted at once, and then ever more slowly while it keeps dying."""
+
+    daemon: Daemon
+    start: Callable[[Daemon], subprocess.Popen[bytes]]
+    child: subprocess.Popen[bytes] | None = None
+    started_at: float | None = None
+    delay: float = 0.0
+
+    def ensure_running(self) -> None:
+        now = time.monotonic()
+        if self._pids():
+            if self.started_at is None:
+                log.info("adopted a running OVN daemon", daemon=self.daemon.name)
+                self.started_at = now
+            elif now - self.started_at > STABLE_AFTER:
+                self.delay = 0.0
+            return
+        if self.started_at is not None:
+            if now < self.started_at + self.delay:
+                return
+            report = log.error if self.delay else log.warning
+            report("restarting an OVN daemon", daemon=self.daemon.name, see=str(self.daemon.log))
+            self.delay = min(max(2 * self.delay, FIRST_DELAY), MAX_DELAY)
+        self.started_at = now
+        try:
+            self.daemon.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.child = self.start(self.daemon)
+        except (KaonError, OSError) as error:
+            log.error("cannot start an OVN daemon", daemon=self.daemon.name, cause=str(error))
+
+    def stop(self) -> None:
+        daemons.terminate(self._pids)
+        self.started_at, self.delay = None, 0.0
+
+    def _pids(self) -> list[int]:
+        # A child has no pidfile in its first moments, and an adopted daemon is no child.
+        if self.child is not None and self.child.poll() is None:
+            return [self.child.pid]
+        pid = self.daemon.pid()
+        return [] if pid is None else [pid]
