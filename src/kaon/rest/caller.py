@@ -1,0 +1,17 @@
+"""Who is asking."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """`roles` includes the implied ones: an admin is a member, and a member is a reader."""
+
+    user_id: str
+    project_id: str | None
+    roles: frozenset[str]
+
+
+# Turns a token into its caller, or raises Unauthorized.
+Authenticator = Callable[[str], Caller]

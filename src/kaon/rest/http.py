@@ -1,0 +1,172 @@
+"""Turns tables of routes into a WSGI application.
+
+Every request takes one path: authenticate, check the route's policy, call its handler, encode
+the reply. An `ApiError` from any step is rendered in the envelope of the API that was asked.
+"""
+
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import parse_qsl
+
+import falcon
+import msgspec
+import structlog
+
+from kaon.errors import ApiError, BadRequest, NotFound, Unauthorized
+from kaon.rest.body import read_json
+from kaon.rest.caller import Authenticator, Caller
+from kaon.rest.policy import PUBLIC, Rule
+
+log = structlog.get_logger()
+
+NOBODY = Caller("", None, frozenset())
+IDENTITY_PATH = "/identity/v3"
+
+
+@dataclass(slots=True)
+class Request:
+    raw: falcon.Request
+    caller: Caller
+    path: Mapping[str, str]
+    query: dict[str, list[str]]
+    body: Any
+
+    @property
+    def origin(self) -> str:
+        """The scheme, host and port by which the client reached Kaon."""
+        return _origin(self.raw)
+
+    def header(self, name: str) -> str | None:
+        return self.raw.get_header(name)
+
+
+@dataclass(slots=True)
+class Reply:
+    body: Any = None
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Route:
+    """`policy` is checked before any object is known; a handler checks what depends on one."""
+
+    method: str
+    path: str
+    handler: Callable[[Request], Reply]
+    policy: Rule
+
+
+@dataclass(frozen=True)
+class Api:
+    prefix: str
+    routes: Sequence[Route]
+    render_error: Callable[[ApiError], Any]
+
+
+def keystone_error(error: ApiError) -> Any:
+    title = HTTPStatus(error.status).phrase
+    return {"error": {"code": error.status, "title": title, "message": str(error)}}
+
+
+def build_app(apis: Sequence[Api], authenticate: Authenticator) -> falcon.App[Any, Any]:
+    app = falcon.App()
+    app.req_options.strip_url_path_trailing_slash = True
+    # Falcon tries the sink that was added last first, so the longest prefix must come last.
+    for api in sorted(apis, key=lambda api: len(api.prefix)):
+        app.add_sink(partial(_respond, api, {}, authenticate), api.prefix or "/")
+        by_path: dict[str, dict[str, Route]] = defaultdict(dict)
+        for route in api.routes:
+            by_path[route.path][route.method] = route
+        for path, routes in by_path.items():
+            responder = staticmethod(partial(_respond, api, routes, authenticate))
+            responders = {f"on_{method.lower()}": responder for method in falcon.HTTP_METHODS}
+            app.add_route(api.prefix + path or "/", type("Path", (), responders)())
+    return app
+
+
+def _respond(
+    api: Api,
+    routes: Mapping[str, Route],
+    authenticate: Authenticator,
+    raw: falcon.Request,
+    response: falcon.Response,
+    /,
+    **path: str,
+) -> None:
+    started = time.perf_counter()
+    request_id = f"req-{uuid.uuid4()}"
+    try:
+        reply = _handle(routes, authenticate, raw, path)
+    except ApiError as error:
+        if error.status >= 500 and error.__cause__:
+            log.warning(str(error), request_id=request_id, cause=str(error.__cause__))
+        reply = _refusal(api, raw, error)
+    except falcon.HTTPError as error:
+        reply = _refusal(api, raw, BadRequest(error.description or error.title))
+    except Exception:
+        log.exception("request failed", request_id=request_id)
+        reply = _refusal(api, raw, ApiError(f"Kaon failed. Its log has the cause of {request_id}."))
+    response.status = reply.status
+    response.set_header("x-openstack-request-id", request_id)
+    response.set_headers(reply.headers)
+    if reply.status != HTTPStatus.NO_CONTENT:
+        response.data = msgspec.json.encode(reply.body)
+    log.debug(
+        "request",
+        request_id=request_id,
+        method=raw.method,
+        path=raw.path,
+        status=reply.status,
+        ms=round((time.perf_counter() - started) * 1000, 1),
+    )
+
+
+def _handle(
+    routes: Mapping[str, Route],
+    authenticate: Authenticator,
+    raw: falcon.Request,
+    path: Mapping[str, str],
+) -> Reply:
+    if not routes or "\0" in raw.path:
+        raise NotFound(f"The resource {raw.path!r} could not be found.")
+    route = routes.get(raw.method)
+    if route is None:
+        message = f"{raw.method} is not allowed here; use {', '.join(routes)}."
+        raise BadRequest(message, "HTTPMethodNotAllowed", 405)
+    caller = NOBODY
+    if route.policy is not PUBLIC:
+        token = raw.get_header("X-Auth-Token")
+        if not token:
+            raise Unauthorized("The request you have made requires authentication.")
+        caller = authenticate(token)
+        route.policy.enforce(caller, {"project_id": caller.project_id}, f"{raw.method} {raw.path}")
+    body = read_json(raw) if raw.method in ("POST", "PUT", "PATCH") else None
+    return route.handler(Request(raw, caller, path, _parse_query(raw.query_string), body))
+
+
+def _parse_query(text: str) -> dict[str, list[str]]:
+    if "%00" in text:
+        raise BadRequest("The query string contains a NUL character.")
+    query: dict[str, list[str]] = {}
+    for name, value in parse_qsl(text, keep_blank_values=True):
+        query.setdefault(name, []).append(value)
+    return query
+
+
+def _refusal(api: Api, raw: falcon.Request, error: ApiError) -> Reply:
+    if isinstance(error, Unauthorized):
+        challenge = f'Keystone uri="{_origin(raw)}{IDENTITY_PATH}"'
+        return Reply(keystone_error(error), error.status, {"WWW-Authenticate": challenge})
+    headers = {"Retry-After": "1"} if error.status == HTTPStatus.SERVICE_UNAVAILABLE else {}
+    return Reply(api.render_error(error), error.status, headers)
+
+
+def _origin(raw: falcon.Request) -> str:
+    return f"{raw.forwarded_scheme}://{raw.netloc}"

@@ -1,0 +1,34 @@
+"""Named facts about the cloud as a whole, such as its ID and the key that signs its tokens."""
+
+from collections.abc import Callable
+
+from sqlalchemy import Column, String, Table
+
+from kaon.store.schema import metadata
+from kaon.store.transaction import Transaction
+
+facts = Table(
+    "facts",
+    metadata,
+    Column("name", String(64), primary_key=True),
+    Column("value", String(255), nullable=False),
+)
+
+
+def read(tx: Transaction, name: str) -> str | None:
+    fact = tx.get(facts, name=name)
+    return str(fact["value"]) if fact else None
+
+
+def write(tx: Transaction, name: str, value: str) -> None:
+    if not tx.update(facts, {"value": value}, name=name):
+        tx.insert(facts, [{"name": name, "value": value}])
+
+
+def establish(tx: Transaction, name: str, invent: Callable[[], str]) -> str:
+    """The fact's value, which the first server to ask invents."""
+    value = read(tx, name)
+    if value is None:
+        value = invent()
+        tx.insert(facts, [{"name": name, "value": value}])
+    return value

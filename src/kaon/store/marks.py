@@ -1,0 +1,30 @@
+"""The queue of changed objects, filled by each request's own transaction."""
+
+from sqlalchemy import BigInteger, Column, Integer, String, Table, bindparam, select
+
+from kaon.store.schema import metadata
+from kaon.store.transaction import Row, Transaction
+
+marks = Table(
+    "marks",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer(), "sqlite"), primary_key=True),
+    Column("kind", String(32), nullable=False),
+    Column("object_id", String(255), nullable=False),
+    sqlite_autoincrement=True,
+)
+
+_OLDEST = select(marks).order_by(marks.c.id).limit(bindparam("limit", type_=Integer))
+
+
+def save(tx: Transaction) -> None:
+    tx.insert(marks, ({"kind": kind, "object_id": object_id} for kind, object_id in tx.marks))
+
+
+def oldest(tx: Transaction, limit: int) -> list[Row]:
+    return tx.all(_OLDEST, limit=limit)
+
+
+def clear(tx: Transaction, handled: list[Row]) -> None:
+    """By ID, not up to one: on PostgreSQL a lower ID can commit after a higher one was read."""
+    tx.delete_among(marks, "id", [mark["id"] for mark in handled])

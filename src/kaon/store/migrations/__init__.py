@@ -1,0 +1,68 @@
+"""Brings a database to this release's format, in one transaction."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sqlalchemy import Connection, inspect
+from sqlalchemy.exc import DBAPIError
+
+from kaon.errors import KaonError
+from kaon.store.database import Database
+
+if TYPE_CHECKING:
+    from alembic.config import Config
+
+_HERE = Path(__file__).parent
+_MIGRATION_LOCK = 0x6B616F6E
+
+
+def formats() -> list[str]:
+    """The formats that this release opens, oldest first. A script's name starts with its own."""
+    return sorted(script.name.partition("_")[0] for script in _HERE.glob("versions/[0-9]*.py"))
+
+
+def alembic_config(connection: Connection) -> "Config":
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_HERE).replace("%", "%%"))
+    return config
+
+
+def upgrade(database: Database) -> None:
+    name = database.engine.url.render_as_string()
+    try:
+        with database.engine.connect() as connection:
+            # Servers that start together wait here for the first.
+            if connection.dialect.name == "sqlite":
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.exec_driver_sql("BEGIN")
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+            try:
+                _upgrade(connection, name)
+            except BaseException:
+                connection.invalidate()
+                raise
+            connection.exec_driver_sql("COMMIT")
+    except DBAPIError as error:
+        raise KaonError(f"Cannot open the database {name}: {error.orig}") from error
+
+
+def _upgrade(connection: Connection, name: str) -> None:
+    tables = inspect(connection).get_table_names()
+    found = None
+    if "kaon_format" in tables:
+        found = connection.exec_driver_sql("SELECT version_num FROM kaon_format").scalar()
+    elif tables:
+        raise KaonError(f"The database {name} holds another program's tables. Use an empty one.")
+    known = formats()
+    if found is not None and found not in known:
+        raise KaonError(
+            f"The database {name} was written by a newer Kaon: it has format {found}, and this"
+            f" release knows formats up to {known[-1]}. Upgrade Kaon, or restore a backup."
+        )
+    if found != known[-1]:
+        from alembic import command  # costs 0.1 s and 10 MB, which most starts can skip
+
+        command.upgrade(alembic_config(connection), "head")

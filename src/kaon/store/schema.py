@@ -1,0 +1,51 @@
+"""The metadata that every table joins, and SQL that reads the same on both databases."""
+
+from typing import Any
+
+from sqlalchemy import Boolean, ColumnElement, MetaData, String, bindparam
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+from sqlalchemy.types import TypeEngine, UserDefinedType
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+
+def string(length: int = 255) -> TypeEngine[str]:
+    """Text that sorts by code point, whatever the locale of the database."""
+    return String(length).with_variant(String(length, collation="C"), "postgresql")
+
+
+class ValueList(UserDefinedType[list[Any]]):
+    """The type of a parameter that carries a whole list."""
+
+    cache_ok = True
+
+
+class _Among(FunctionElement[bool]):
+    type = Boolean()
+    inherit_cache = True
+
+
+def among(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
+    """`column IN parameter`, for a list of any length, with the same SQL text for all."""
+    return _Among(column, bindparam(parameter, type_=ValueList())).as_comparison(1, 2)
+
+
+@compiles(_Among, "sqlite")
+def _among_in_sqlite(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"({column} IN (SELECT value FROM json_each({values})))"
+
+
+@compiles(_Among)
+def _among_in_postgresql(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"({column} = ANY({values}))"

@@ -1,0 +1,218 @@
+"""Runs SQLAlchemy Core statements inside one transaction.
+
+A statement is compiled once and then run on the driver's own cursor, which takes a tenth of the
+time of `Connection.execute`. So build statements once, at import or behind a cache, and give them
+their values by `bindparam` name. Rows are plain dicts, keyed by column key.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    ClauseElement,
+    Dialect,
+    Table,
+    bindparam,
+    delete,
+    func,
+    insert,
+    select,
+    update,
+)
+from sqlalchemy.engine.interfaces import DBAPICursor
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from kaon.store.schema import ValueList, among
+
+Row = dict[str, Any]
+
+_ADVISORY_LOCK = select(func.pg_advisory_xact_lock(bindparam("key", type_=BigInteger)))
+
+
+class Transaction:
+    def __init__(self, cursor: DBAPICursor, dialect: Dialect) -> None:
+        self._cursor = cursor
+        self._dialect = dialect
+        # SQLite admits one writer at a time, so it needs no finer locks.
+        self._needs_locks = dialect.name != "sqlite"
+        self.statement_count = 0
+        self.marks: set[tuple[str, str]] = set()
+
+    def all(self, statement: ClauseElement, /, **values: Any) -> list[Row]:
+        keys = self._execute(statement, values).keys
+        return [dict(zip(keys, row, strict=False)) for row in self._cursor.fetchall()]
+
+    def first(self, statement: ClauseElement, /, **values: Any) -> Row | None:
+        return next(iter(self.all(statement, **values)), None)
+
+    def tuples(self, statement: ClauseElement, /, **values: Any) -> Sequence[Any]:
+        self._execute(statement, values)
+        return self._cursor.fetchall()
+
+    def scalars(self, statement: ClauseElement, /, **values: Any) -> list[Any]:
+        return [row[0] for row in self.tuples(statement, **values)]
+
+    def scalar(self, statement: ClauseElement, /, **values: Any) -> Any:
+        return next(iter(self.scalars(statement, **values)), None)
+
+    def run(self, statement: ClauseElement, /, **values: Any) -> int:
+        """Returns the number of rows changed."""
+        self._execute(statement, values)
+        return self._cursor.rowcount
+
+    def run_each(self, statement: ClauseElement, rows: Iterable[Mapping[str, Any]]) -> None:
+        prepared = _prepare(statement, self._dialect)
+        if arguments := [prepared.arguments(row) for row in rows]:
+            self.statement_count += 1
+            self._cursor.executemany(prepared.sql, arguments)
+
+    def find(self, table: Table, /, **equal: Any) -> list[Row]:
+        """The rows whose columns have these values, in the order of the primary key."""
+        return self.all(_select_where(table, tuple(equal)), **equal)
+
+    def get(self, table: Table, /, **equal: Any) -> Row | None:
+        return self.first(_select_where(table, tuple(equal), 1), **equal)
+
+    def find_among(self, table: Table, key: str, values: Collection[Any]) -> list[Row]:
+        return self.all(_select_among(table, key), values=values) if values else []
+
+    def group_among(self, table: Table, key: str, values: Collection[Any]) -> dict[Any, list[Row]]:
+        """Like `find_among`, by value; a value without rows gives an empty list."""
+        groups = defaultdict(list)
+        for row in self.find_among(table, key, values):
+            groups[row[key]].append(row)
+        return groups
+
+    def insert(self, table: Table, rows: Iterable[Mapping[str, Any]]) -> None:
+        """Each row gives every column but a serial one; other keys are ignored."""
+        self.run_each(_insert(table), rows)
+
+    def update(self, table: Table, changes: Mapping[str, Any], /, **equal: Any) -> int:
+        """Keys of `changes` that are no columns are ignored."""
+        keys = tuple(sorted(key for key in changes if key in table.c))
+        values = {f"where_{key}": value for key, value in equal.items()}
+        return self.run(_update(table, keys, tuple(equal)), **changes, **values) if keys else 0
+
+    def delete(self, table: Table, /, **equal: Any) -> int:
+        return self.run(_delete_where(table, tuple(equal)), **equal)
+
+    def delete_among(self, table: Table, key: str, values: Collection[Any]) -> int:
+        return self.run(_delete_among(table, key), values=values) if values else 0
+
+    def lock_rows(self, table: Table, ids: Collection[str], *, shared: bool = False) -> None:
+        """Hold rows until the end. Lock before you read: only then is what you read current."""
+        if self._needs_locks and ids:
+            self.run(_lock(table, shared), values=ids)
+
+    def lock_name(self, name: str) -> None:
+        """Hold something that has no row, such as a project's quota, until the end."""
+        if self._needs_locks:
+            digest = blake2b(name.encode(), digest_size=8).digest()
+            self.run(_ADVISORY_LOCK, key=int.from_bytes(digest, signed=True))
+
+    def mark(self, kind: str, ids: Iterable[str]) -> None:
+        """Tell the controller, on commit, that these objects were made, changed or deleted."""
+        self.marks.update((kind, object_id) for object_id in ids)
+
+    def _execute(self, statement: ClauseElement, values: Mapping[str, Any]) -> "_Prepared":
+        prepared = _prepare(statement, self._dialect)
+        self.statement_count += 1
+        self._cursor.execute(prepared.sql, prepared.arguments(values))
+        return prepared
+
+
+@dataclass(frozen=True, slots=True)
+class _Prepared:
+    sql: str
+    parameters: Sequence[str]
+    constants: Mapping[str, Any]
+    encoders: Sequence[tuple[int, Callable[[Any], Any]]]
+    keys: Sequence[str]
+
+    def arguments(self, values: Mapping[str, Any]) -> list[Any]:
+        if self.constants:
+            values = {**values, **self.constants}
+        arguments = [values[name] for name in self.parameters]
+        for position, encode in self.encoders:
+            arguments[position] = encode(arguments[position])
+        return arguments
+
+
+def _json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _json_list(values: Iterable[Any]) -> str:
+    return _json(list(values))
+
+
+@lru_cache(maxsize=4096)
+def _prepare(statement: ClauseElement, dialect: Dialect) -> _Prepared:
+    compiled = statement.compile(dialect=dialect)
+    assert isinstance(compiled, SQLCompiler)
+    binds = [(name, compiled.binds[name]) for name in compiled.positiontup or ()]
+    encoders: dict[type, Callable[[Any], Any]] = {
+        JSON: _json,
+        ValueList: _json_list if dialect.name == "sqlite" else list,
+    }
+    return _Prepared(
+        sql=compiled.string,
+        parameters=[name for name, _ in binds],
+        constants={name: bind.value for name, bind in binds if not bind.required},
+        encoders=[
+            (position, encoders[type(bind.type)])
+            for position, (_, bind) in enumerate(binds)
+            if type(bind.type) in encoders
+        ],
+        keys=[str(key) for key in getattr(statement, "exported_columns", {}).keys()],  # noqa: SIM118
+    )
+
+
+def _equal(table: Table, keys: Iterable[str], prefix: str = "") -> list[Any]:
+    return [table.c[key] == bindparam(prefix + key) for key in keys]
+
+
+@cache
+def _select_where(table: Table, keys: tuple[str, ...], limit: int | None = None) -> ClauseElement:
+    rows = select(table).where(*_equal(table, keys))
+    return rows.limit(limit) if limit else rows.order_by(*table.primary_key)
+
+
+@cache
+def _select_among(table: Table, key: str) -> ClauseElement:
+    return select(table).where(among(table.c[key], "values")).order_by(*table.primary_key)
+
+
+@cache
+def _insert(table: Table) -> ClauseElement:
+    columns = [column for column in table.c if column is not table.autoincrement_column]
+    return insert(table).values({column: bindparam(column.key) for column in columns}).inline()
+
+
+@lru_cache(maxsize=1024)
+def _update(table: Table, changed: tuple[str, ...], keys: tuple[str, ...]) -> ClauseElement:
+    values = {table.c[key]: bindparam(key) for key in changed}
+    return update(table).values(values).where(*_equal(table, keys, "where_"))
+
+
+@cache
+def _delete_where(table: Table, keys: tuple[str, ...]) -> ClauseElement:
+    return delete(table).where(*_equal(table, keys))
+
+
+@cache
+def _delete_among(table: Table, key: str) -> ClauseElement:
+    return delete(table).where(among(table.c[key], "values"))
+
+
+@cache
+def _lock(table: Table, shared: bool) -> ClauseElement:
+    rows = select(table.c.id).where(among(table.c.id, "values")).order_by(table.c.id)
+    return rows.with_for_update(read=shared, key_share=not shared)
