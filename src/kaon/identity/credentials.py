@@ -1,0 +1,138 @@
+"""Keeps an admin's login in the state directory, as `openrc` and `clouds.yaml`.
+
+The database holds only a hash, so these two files are the record of the password. Three rules:
+
+- A new password reaches `clouds.yaml` before the database, and `openrc` after it. A crash at any
+  point therefore loses nothing.
+- A start never changes an existing user, whom another server's files may name. If there is no
+  `openrc` and no saved login works, it adds a further admin instead. That is both how a second
+  server gets its login and how an operator who is locked out gets back in.
+- An `openrc` that has stopped working was stopped on purpose, so it earns only a warning.
+"""
+
+import json
+import secrets
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import structlog
+
+from kaon.identity import domains, passwords, tables
+from kaon.identity.bootstrap import ADMIN_NAME, REGION, add_admin, bootstrap
+from kaon.identity.projects import PROJECTS
+from kaon.identity.roles import ROLES
+from kaon.identity.users import USERS
+from kaon.rest.http import IDENTITY_PATH
+from kaon.state import StateDir, write_private
+from kaon.store.database import Database
+from kaon.store.transaction import Transaction
+
+log = structlog.get_logger()
+
+CLOUD = "kaon"
+
+
+@dataclass(frozen=True, repr=False)
+class _Login:
+    username: str
+    project_name: str
+    password: str
+
+
+def ensure_admin(
+    database: Database, state: StateDir, origin: str, extra_env: Mapping[str, str]
+) -> None:
+    """Bootstrap the database, and write both files for a server that listens at `origin`."""
+    in_openrc = _read_openrc(state)
+    saved = [login for login in (in_openrc, _read_clouds(state)) if login]
+    if not saved:
+        saved = [_Login(ADMIN_NAME, ADMIN_NAME, _new_password())]
+        _write_clouds(state, origin, saved[0])
+    database.write(lambda tx: bootstrap(tx, saved[0].password))
+    bootstrapped = replace(saved[0], username=ADMIN_NAME, project_name=ADMIN_NAME)
+    candidates = dict.fromkeys([*saved, bootstrapped])
+    login = next((login for login in candidates if _works(database, login)), None)
+    if login is None and in_openrc:
+        log.warning(
+            "The saved login is no longer an admin's. Put the current one in openrc, or delete"
+            " that file to get a new admin; then restart.",
+            openrc=str(state.openrc),
+        )
+    login = login or in_openrc or _add_further_admin(database, state, origin)
+    _write_clouds(state, origin, login)
+    _write_openrc(state, origin, login, extra_env)
+
+
+def _new_password() -> str:
+    return secrets.token_hex(20)
+
+
+def _works(database: Database, login: _Login) -> bool:
+    def admins_hash(tx: Transaction) -> str | None:
+        user = USERS.named(tx, login.username)
+        project = PROJECTS.named(tx, login.project_name)
+        role = ROLES.named(tx, "admin")
+        if not (user and user["enabled"] and project and project["enabled"] and role):
+            return None
+        key = {"user_id": user["id"], "project_id": project["id"], "role_id": role["id"]}
+        return user["password_hash"] if tx.get(tables.assignments, **key) else None
+
+    return passwords.matches(login.password, database.read(admins_hash))
+
+
+def _add_further_admin(database: Database, state: StateDir, origin: str) -> _Login:
+    name = f"{ADMIN_NAME}-{secrets.token_hex(4)}"
+    project = database.read(lambda tx: PROJECTS.named(tx, ADMIN_NAME))
+    login = _Login(name, ADMIN_NAME if project and project["enabled"] else name, _new_password())
+    _write_clouds(state, origin, login)
+    password_hash = passwords.digest(login.password)
+    database.write(lambda tx: add_admin(tx, name, login.project_name, password_hash))
+    log.info("Added an admin, since the state directory had no login that works.", user=name)
+    return login
+
+
+def _auth(origin: str, login: _Login) -> dict[str, str]:
+    return {
+        "auth_url": origin + IDENTITY_PATH,
+        "username": login.username,
+        "password": login.password,
+        "project_name": login.project_name,
+        "user_domain_name": domains.NAME,
+        "project_domain_name": domains.NAME,
+    }
+
+
+_OPTIONS = {"auth_type": "password", "identity_api_version": "3", "region_name": REGION}
+
+
+def _write_clouds(state: StateDir, origin: str, login: _Login) -> None:
+    clouds = {"clouds": {CLOUD: {"auth": _auth(origin, login), **_OPTIONS}}}
+    write_private(state.clouds_yaml, json.dumps(clouds, indent=2, ensure_ascii=False) + "\n")
+
+
+def _write_openrc(
+    state: StateDir, origin: str, login: _Login, extra_env: Mapping[str, str]
+) -> None:
+    env = {f"OS_{key.upper()}": value for key, value in (_auth(origin, login) | _OPTIONS).items()}
+    lines = [
+        f"export {name}={shlex.quote(value)}\n" for name, value in {**env, **extra_env}.items()
+    ]
+    write_private(state.openrc, "".join(lines))
+
+
+def _read_clouds(state: StateDir) -> _Login | None:
+    try:
+        auth = json.loads(state.clouds_yaml.read_bytes())["clouds"][CLOUD]["auth"]
+        return _Login(str(auth["username"]), str(auth["project_name"]), str(auth["password"]))
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        return None
+
+
+def _read_openrc(state: StateDir) -> _Login | None:
+    try:
+        words = shlex.split(state.openrc.read_text(encoding="utf-8"), comments=True)
+        env = dict(word.split("=", 1) for word in words if "=" in word)
+        return _Login(env["OS_USERNAME"], env["OS_PROJECT_NAME"], env["OS_PASSWORD"])
+    except (FileNotFoundError, ValueError, LookupError):
+        return None

@@ -1,0 +1,141 @@
+"""Turns a login request, with a password or a token, into the claims of a new token."""
+
+import time
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from kaon.errors import BadRequest, Unauthorized
+from kaon.identity import domains, tables, tokens
+from kaon.identity.projects import PROJECTS
+from kaon.identity.resource import Resource
+from kaon.identity.tokens import Claims, Signer
+from kaon.identity.users import USERS, check_password
+from kaon.identity.wire import Password
+from kaon.store.database import Database
+from kaon.store.transaction import Row, Transaction
+
+Text = Annotated[str, Meta(max_length=255)]
+
+
+class Named(Struct, kw_only=True):
+    id: Text | None = None
+    name: Text | None = None
+
+
+class Reference(Named, kw_only=True):
+    domain: Named | None = None
+
+
+class User(Reference, kw_only=True):
+    password: Password
+
+
+class PasswordProof(Struct):
+    user: User
+
+
+class TokenProof(Struct):
+    id: str
+
+
+class Identity(Struct):
+    methods: Annotated[list[Text], Meta(min_length=1, max_length=8)]
+    password: PasswordProof | None = None
+    token: TokenProof | None = None
+
+
+class Scope(Struct):
+    project: Reference | None = None
+    domain: dict[str, Any] | None = None
+    system: dict[str, Any] | None = None
+
+
+class Auth(Struct):
+    identity: Identity
+    scope: Scope | Literal["unscoped"] | None = None
+
+
+def log_in(database: Database, signer: Signer, auth: Auth) -> Claims:
+    claims = _identify(database, signer, auth.identity)
+    if auth.scope == "unscoped":
+        return claims
+    scope = auth.scope
+    return database.read(lambda tx: _scoped(tx, claims, scope))
+
+
+def _identify(database: Database, signer: Signer, identity: Identity) -> Claims:
+    methods = set(identity.methods)
+    if methods not in ({"password"}, {"token"}):
+        named = " with ".join(sorted(methods))
+        raise Unauthorized(f"Kaon logs users in by password or by token, not by {named}.")
+    if "password" in methods and identity.password:
+        return _by_password(database, identity.password.user)
+    if "token" in methods and identity.token:
+        return _by_token(database, signer.verify(identity.token.id))
+    raise BadRequest(f"Invalid auth: `identity.{methods.pop()}` is missing.")
+
+
+def _by_password(database: Database, given: User) -> Claims:
+    user = check_password(database.read(lambda tx: _find(tx, USERS, given)), given.password)
+    now = int(time.time())
+    return Claims(
+        user_id=user["id"],
+        issued_at=now,
+        expires_at=now + tokens.LIFETIME_SECONDS,
+        # Read with the hash, so a password that changed in the meantime yields a dead token.
+        user_stamp=user["stamp"],
+        methods=("password",),
+        audit_ids=(tokens.new_audit_id(),),
+    )
+
+
+def _by_token(database: Database, parent: Claims) -> Claims:
+    """The new token expires with the old one, or a stolen token could be renewed for ever."""
+    database.read(lambda tx: tokens.caller_of(tx, parent))
+    return replace(
+        parent,
+        issued_at=int(time.time()),
+        methods=tuple(dict.fromkeys(("token", *parent.methods))),
+        audit_ids=(tokens.new_audit_id(), parent.audit_ids[-1]),
+        project_id=None,
+        assignment_stamp=None,
+    )
+
+
+def _scoped(tx: Transaction, claims: Claims, scope: Scope | None) -> Claims:
+    if scope is None:
+        # As in Keystone, a default project that the user cannot enter leaves the token unscoped.
+        user = tx.get(tables.users, id=claims.user_id)
+        default = user and tx.get(tables.projects, id=user["default_project_id"])
+        return _enter(tx, claims, default) or claims
+    if scope.domain is not None or scope.system is not None:
+        raise Unauthorized("Kaon has no domain or system scope. Scope the token to a project.")
+    if scope.project is None:
+        raise BadRequest("Invalid auth: `scope.project` is missing.")
+    scoped = _enter(tx, claims, _find(tx, PROJECTS, scope.project))
+    if scoped is None:
+        wanted = scope.project.id or scope.project.name
+        raise Unauthorized(f"The user holds no role on an enabled project {wanted}.")
+    return scoped
+
+
+def _enter(tx: Transaction, claims: Claims, project: Row | None) -> Claims | None:
+    if not project or not project["enabled"]:
+        return None
+    held = tx.get(tables.assignments, user_id=claims.user_id, project_id=project["id"])
+    if held is None:
+        return None
+    return replace(claims, project_id=project["id"], assignment_stamp=held["stamp"])
+
+
+def _find(tx: Transaction, resource: Resource, given: Reference) -> Row | None:
+    if given.id:
+        return tx.get(resource.table, id=given.id)
+    domain = given.domain
+    if not (given.name and domain and (domain.id or domain.name)):
+        raise BadRequest(f"Invalid auth: give the {resource.noun}'s `id`, or `name` and `domain`.")
+    if domain.id != domains.ID and (domain.id or str(domain.name).title() != domains.NAME):
+        raise Unauthorized(f"Could not find domain: {domain.id or domain.name}. {domains.ONLY_ONE}")
+    return resource.named(tx, given.name)
