@@ -22,3 +22,4 @@ OsCloudOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+PortArgument = Annotated[str, typer.Argument(metavar="PORT", help="A port's name or ID.")]

@@ -84,8 +84,14 @@ class Daemon:
         kind, *_, pid = FLOCK.unpack(lock)
         return pid if kind != fcntl.F_UNLCK and pid > 0 else None
 
+    def start(self, program: str, *arguments: str) -> None:
+        """Start the daemon in the background unless it runs, and return once it is ready."""
+        if self.pid() is None:
+            options = [*self.options, "-vconsole:err", "--detach"]
+            programs.run(program, *arguments, *options, env=environment(self.directory))
+
     def spawn(self, program: str, *arguments: str) -> subprocess.Popen[bytes]:
-        """Start the daemon in a session of its own, so that it outlives this process."""
+        """Start the daemon as a child without waiting. Its own session lets it outlive us."""
         with self.log.open("ab") as log:
             return subprocess.Popen(
                 [programs.find(program), *arguments, *self.options, "-vconsole:off"],

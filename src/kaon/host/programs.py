@@ -19,10 +19,14 @@ SCHEMA_PATH = (
 TIMEOUT = 60
 
 
+def search_path() -> str:
+    return os.pathsep.join([*os.get_exec_path(), *SYSTEM_PATH])
+
+
 def _locate(name: str) -> str | None:
     if name.endswith(".ovsschema"):
         return shutil.which(name, os.R_OK, os.pathsep.join(SCHEMA_PATH))
-    return shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), *SYSTEM_PATH]))
+    return shutil.which(name, path=search_path())
 
 
 def missing(names: Iterable[str]) -> list[str]:
@@ -57,8 +61,3 @@ def run(program: str, *arguments: str | Path, env: Mapping[str, str] | None = No
         cause = done.stderr.strip() or f"exit status {done.returncode}"
         raise KaonError(f"`{' '.join(command)}` failed: {cause}")
     return done.stdout
-
-
-def require_root(command: str) -> None:
-    if os.geteuid() != 0:
-        raise KaonError(f"`{command}` changes network devices, so it needs root.")

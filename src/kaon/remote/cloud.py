@@ -41,7 +41,7 @@ class Cloud:
         self._request("DELETE", path)
 
     def find_port(self, name_or_id: str) -> Json:
-        for field in ("id", "name") if _is_uuid(name_or_id) else ("name",):
+        for field in ("id", "name") if is_uuid(name_or_id) else ("name",):
             ports: list[Json] = self.get(f"ports?{urlencode({field: name_or_id})}")["ports"]
             if len(ports) == 1:
                 return ports[0]
@@ -101,7 +101,7 @@ def _refusal(response: Response) -> ApiError:
         return ApiError(message, status=response.status_code)
 
 
-def _is_uuid(text: str) -> bool:
+def is_uuid(text: str) -> bool:
     try:
         return str(uuid.UUID(text)) == text
     except ValueError:

@@ -1,0 +1,120 @@
+"""`kaon lab`."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kaon.cli.options import OsCloudOption, PortArgument, StateDirOption
+
+if TYPE_CHECKING:
+    from kaon.lab.nodes import Lab
+    from kaon.remote.cloud import Cloud
+
+app = typer.Typer(
+    help="Simulated hosts and guests that carry real packets. Needs root.", no_args_is_help=True
+)
+
+
+@app.command()
+def up(
+    hosts: Annotated[int, typer.Option(metavar="N", min=1, help="How many hosts.")] = 2,
+    state_dir: StateDirOption = None,
+    os_cloud: OsCloudOption = None,
+) -> None:
+    """Join host1..N to the server. Run it again to add hosts or to revive them."""
+    from kaon.lab import lifecycle
+
+    lab = _lab(state_dir)
+    started = lifecycle.up(lab, _connect(lab, os_cloud), hosts)
+    print(f"The lab is up: {', '.join(host.name for host in started)}. Logs: {lab.directory}")
+    print("Next: kaon lab vm PORT --host host1")
+
+
+@app.command()
+def vm(
+    port: PortArgument,
+    host: Annotated[str, typer.Option("--host", metavar="HOST", help="Such as host1.")],
+    state_dir: StateDirOption = None,
+    os_cloud: OsCloudOption = None,
+) -> None:
+    """Start a guest on a port, or move it: bind, plug and take an address by DHCP."""
+    from kaon.lab.vm import boot
+
+    lab = _lab(state_dir)
+    node = lab.host(host)
+    cloud = _connect(lab, os_cloud)
+    got = boot(lab, cloud, cloud.find_port(port), node)
+    print(f"Port {port!r} is ACTIVE on {host}, with MTU {got.mtu}.")
+    for address in got.addresses:
+        print(f"  address {address} ({'DHCP' if address == got.leased else 'static'})")
+    for destination, via in got.routes.items():
+        print(f"  route   {destination} via {via}")
+    for server in got.dns:
+        print(f"  dns     {server}")
+
+
+@app.command("exec")
+def exec_(
+    target: Annotated[
+        str, typer.Argument(metavar="PORT", help="A port's name or ID, a host, or 'fabric'.")
+    ],
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    state_dir: StateDirOption = None,
+    os_cloud: OsCloudOption = None,
+) -> None:
+    """Run a command in a port's guest, on a host or on the physical fabric."""
+    from kaon.lab import shell
+
+    lab = _lab(state_dir)
+    shell.become(shell.find_node(lab, target, _port_ids(lab, os_cloud)), command)
+
+
+@app.command()
+def rm(
+    port: PortArgument, state_dir: StateDirOption = None, os_cloud: OsCloudOption = None
+) -> None:
+    """Remove a port's guest, and the binding that `vm` made."""
+    from kaon.lab import guest
+    from kaon.lab.vm import remove
+
+    lab = _lab(state_dir)
+    found = guest.find(lab, port, _port_ids(lab, os_cloud))
+    remove(lab, _connect(lab, os_cloud), found)
+    print(f"The guest of port {port!r} is gone.")
+
+
+@app.command()
+def down(state_dir: StateDirOption = None, os_cloud: OsCloudOption = None) -> None:
+    """Remove the guests, the hosts and their agents."""
+    from kaon.lab import lifecycle
+
+    lab = _lab(state_dir)
+    if problem := lifecycle.down(lab, partial(_connect, lab, os_cloud)):
+        print(
+            f"The cloud still lists the lab's agents and bindings: {problem}\n"
+            "Once it is back, `kaon lab down` removes the agents, "
+            "and `openstack port unset --host PORT` a binding.",
+            file=sys.stderr,
+        )
+    print("The lab is down.")
+
+
+def _lab(state_dir: Path | None) -> "Lab":
+    from kaon.host.privileges import require_root
+    from kaon.lab.nodes import Lab
+
+    return Lab(require_root(state_dir))
+
+
+def _connect(lab: "Lab", os_cloud: str | None) -> "Cloud":
+    from kaon.remote.cloud import connect
+
+    return connect(lab.state, os_cloud)
+
+
+def _port_ids(lab: "Lab", os_cloud: str | None) -> Callable[[str], str]:
+    return lambda name: str(_connect(lab, os_cloud).find_port(name)["id"])

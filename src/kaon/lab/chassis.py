@@ -1,0 +1,89 @@
+"""A simulated host: Open vSwitch on its userspace datapath, and ovn-controller.
+
+That datapath needs no kernel module, so the lab also runs in small VMs and in containers.
+"""
+
+from collections.abc import Sequence
+from itertools import permutations
+
+from kaon.host import daemons, network
+from kaon.host.daemons import Daemon
+from kaon.host.switch import Switch, external_ids
+from kaon.lab import fabric
+from kaon.lab.nodes import FABRIC, HOST_NAMES, Lab, Node
+
+TUNNEL_BRIDGE = f"br-{fabric.UNDERLAY}"
+KBITS_EACH_WAY = {"br-physnet0": 10_000_000, "br-physnet1": 1_000_000, "rp_tunnelled": 20_000_000}
+
+
+def start(lab: Lab, host: Node) -> None:
+    """Make or start whatever the host lacks, so this also revives one that was killed."""
+    host.create()
+    with network.inside(host.namespace_path):
+        network.disable_ipv6("default")
+    for segment in fabric.SEGMENTS:
+        fabric.connect(lab.node(FABRIC), host, segment)
+    with network.inside(host.namespace_path) as ip:
+        _start_switch(lab, host)
+        # The kernel hears the cables as well as the switch does; only the bridge may answer.
+        for segment in fabric.SEGMENTS:
+            ip.link("set", ifname=segment, arp=False)
+        (index,) = ip.link_lookup(ifname=TUNNEL_BRIDGE)
+        ip.addr("replace", index=index, address=_tunnel_address(host), prefixlen=24)
+        ip.link("set", index=index, state="up")
+        Daemon(host.directory, "ovn-controller").start("ovn-controller")
+
+
+def introduce(hosts: Sequence[Node]) -> None:
+    """Tell hosts each other's MACs: this datapath drops the packet that makes it ask."""
+    for host in hosts:
+        Switch(host.directory).appctl("tnl/neigh/aging", "3600")
+    for host, peer in permutations(hosts, 2):
+        neighbour = (_tunnel_address(peer), _tunnel_mac(peer))
+        Switch(host.directory).appctl("tnl/neigh/set", TUNNEL_BRIDGE, *neighbour)
+
+
+def _start_switch(lab: Lab, host: Node) -> None:
+    switch = Switch(host.directory)
+    database = Daemon(host.directory, "ovsdb-server")
+    if database.pid() is None:
+        daemons.prepare_database(host.directory / "conf.db", "vswitch.ovsschema")
+        database.start("ovsdb-server", str(host.directory / "conf.db"), "--remote=punix:db.sock")
+    commands = ["init", "--", "set", "Open_vSwitch", ".", *external_ids(_settings(lab, host))]
+    commands += ["other_config:n-handler-threads=1", "other_config:n-revalidator-threads=1"]
+    for segment in fabric.SEGMENTS:
+        bridge = f"br-{segment}"
+        commands += ["--", "--may-exist", "add-br", bridge]
+        commands += ["--", "set", "Bridge", bridge, "datapath_type=netdev"]
+        commands += ["--", "--may-exist", "add-port", bridge, segment]
+    commands += ["--", "set", "Bridge", TUNNEL_BRIDGE, f"other_config:hwaddr={_tunnel_mac(host)}"]
+    switch.vsctl("--no-wait", *commands)
+    Daemon(host.directory, "ovs-vswitchd").start("ovs-vswitchd", "--disable-system")
+
+
+def _settings(lab: Lab, host: Node) -> dict[str, str]:
+    bandwidths = ";".join(f"{name}:{kbits}:{kbits}" for name, kbits in KBITS_EACH_WAY.items())
+    hypervisors = ";".join(f"{name}:{host.name}" for name in KBITS_EACH_WAY)
+    cms_options = (
+        "enable-chassis-as-gw",
+        f"resource_provider_bandwidths={bandwidths}",
+        f"resource_provider_hypervisors={hypervisors}",
+    )
+    return {
+        "system-id": lab.chassis_name(host.name),
+        "hostname": host.name,
+        "ovn-remote": f"unix:{lab.southbound_socket}",
+        "ovn-encap-type": "geneve",
+        "ovn-encap-ip": _tunnel_address(host),
+        "ovn-bridge-datapath-type": "netdev",
+        "ovn-bridge-mappings": ",".join(f"{name}:br-{name}" for name in fabric.PHYSNETS),
+        "ovn-cms-options": ",".join(cms_options),
+    }
+
+
+def _tunnel_address(host: Node) -> str:
+    return f"198.18.0.{HOST_NAMES.index(host.name) + 1}"  # RFC 2544's range for test beds
+
+
+def _tunnel_mac(host: Node) -> str:
+    return f"02:00:00:00:00:{HOST_NAMES.index(host.name) + 1:02x}"
