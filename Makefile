@@ -1,0 +1,40 @@
+# Each target installs what it needs. ARGS goes to the program: make run ARGS="--workers 2"
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGES := PYTHON=$(PYTHON) scripts/install-packages
+
+.PHONY: run test lint bench conformance clean
+
+run: .venv/has-client
+	@$(PACKAGES) lab || echo "Going on: the API works without them, but no packets flow."
+	exec $(BIN)/kaon serve $(ARGS)
+
+test: lint
+	@$(PACKAGES) lab test || echo "Going on: the tests that need them skip, or fail in CI."
+	scripts/run-tests
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/has-dev
+	@$(PACKAGES) lab test
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+conformance: .venv/has-dev
+	$(BIN)/python conformance/run.py $(ARGS)
+
+clean:
+	rm -rf .venv .conformance .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache dist
+	find . -name __pycache__ -prune -exec rm -rf {} +
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Kaon needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
+	@$(PACKAGES) venv
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[$*]'
+	@touch $@
