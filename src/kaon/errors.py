@@ -3,6 +3,7 @@
 KaonError               the command line prints it and exits 1
 └── ApiError            each API renders it in its own envelope
     ├── BadRequest      400
+    │   └── InvalidInput
     ├── Unauthorized    401
     ├── Forbidden       403
     ├── NotFound        404
@@ -32,6 +33,12 @@ class ApiError(KaonError):
 class BadRequest(ApiError):
     status = 400
     kind = "HTTPBadRequest"
+
+
+class InvalidInput(BadRequest):
+    """Each value is well formed, but together, or in this cloud, they make no sense."""
+
+    kind = "InvalidInput"
 
 
 class Unauthorized(ApiError):

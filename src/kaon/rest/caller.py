@@ -11,6 +11,8 @@ class Caller:
     user_id: str
     project_id: str | None
     roles: frozenset[str]
+    # Whether a service such as Nova vouches for the request with `X-Service-Token`.
+    via_service: bool = False
 
 
 # Turns a token into its caller, or raises Unauthorized.

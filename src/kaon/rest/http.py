@@ -8,7 +8,7 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from http import HTTPStatus
 from typing import Any
@@ -103,7 +103,7 @@ def _respond(
     started = time.perf_counter()
     request_id = f"req-{uuid.uuid4()}"
     try:
-        reply = _handle(routes, authenticate, raw, path)
+        reply = _handle(api, routes, authenticate, raw, path)
     except ApiError as error:
         if error.status >= 500 and error.__cause__:
             log.warning(str(error), request_id=request_id, cause=str(error.__cause__))
@@ -129,6 +129,7 @@ def _respond(
 
 
 def _handle(
+    api: Api,
     routes: Mapping[str, Route],
     authenticate: Authenticator,
     raw: falcon.Request,
@@ -139,13 +140,16 @@ def _handle(
     route = routes.get(raw.method)
     if route is None:
         message = f"{raw.method} is not allowed here; use {', '.join(routes)}."
-        raise BadRequest(message, "HTTPMethodNotAllowed", 405)
+        refusal = _refusal(api, raw, BadRequest(message, "HTTPMethodNotAllowed", 405))
+        return replace(refusal, headers={"Allow": ", ".join(routes)})
     caller = NOBODY
     if route.policy is not PUBLIC:
         token = raw.get_header("X-Auth-Token")
         if not token:
             raise Unauthorized("The request you have made requires authentication.")
         caller = authenticate(token)
+        if service_token := raw.get_header("X-Service-Token"):
+            caller = replace(caller, via_service="service" in authenticate(service_token).roles)
         route.policy.enforce(caller, {"project_id": caller.project_id}, f"{raw.method} {raw.path}")
     body = read_json(raw) if raw.method in ("POST", "PUT", "PATCH") else None
     return route.handler(Request(raw, caller, path, _parse_query(raw.query_string), body))

@@ -33,7 +33,7 @@ class Backend(Protocol):
     def diagnose(self, error: Exception) -> Trouble | None: ...
 
 
-def open_backend(address: str) -> Backend:
+def open_backend(address: str | URL) -> Backend:
     try:
         url = make_url(address)
     except (ArgumentError, ValueError):

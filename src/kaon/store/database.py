@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import TypeVar
 
+from sqlalchemy import URL
 from sqlalchemy.engine.interfaces import DBAPICursor
 
 from kaon.errors import Unavailable
@@ -21,7 +22,7 @@ ATTEMPTS = 8
 class Database:
     """`on_marks` is called after a commit that marked objects. Without it, marks are dropped."""
 
-    def __init__(self, url: str, on_marks: Callable[[], None] | None = None) -> None:
+    def __init__(self, url: str | URL, on_marks: Callable[[], None] | None = None) -> None:
         self.backend = open_backend(url)
         self.engine = self.backend.engine
         self._driver_error: type[Exception] = self.engine.dialect.loaded_dbapi.Error

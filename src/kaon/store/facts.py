@@ -1,5 +1,6 @@
 """Named facts about the cloud as a whole, such as its ID and the key that signs its tokens."""
 
+import uuid
 from collections.abc import Callable
 
 from sqlalchemy import Column, String, Table
@@ -32,3 +33,8 @@ def establish(tx: Transaction, name: str, invent: Callable[[], str]) -> str:
         value = invent()
         tx.insert(facts, [{"name": name, "value": value}])
     return value
+
+
+def cloud_id(tx: Transaction) -> str:
+    """Tells this database from any other, also after a restore."""
+    return establish(tx, "cloud_id", lambda: str(uuid.uuid4()))

@@ -1,6 +1,6 @@
 """The queue of changed objects, filled by each request's own transaction."""
 
-from sqlalchemy import BigInteger, Column, Integer, String, Table, bindparam, select
+from sqlalchemy import BigInteger, Column, Integer, String, Table
 
 from kaon.store.schema import metadata
 from kaon.store.transaction import Row, Transaction
@@ -14,15 +14,13 @@ marks = Table(
     sqlite_autoincrement=True,
 )
 
-_OLDEST = select(marks).order_by(marks.c.id).limit(bindparam("limit", type_=Integer))
-
 
 def save(tx: Transaction) -> None:
     tx.insert(marks, ({"kind": kind, "object_id": object_id} for kind, object_id in tx.marks))
 
 
-def oldest(tx: Transaction, limit: int) -> list[Row]:
-    return tx.all(_OLDEST, limit=limit)
+def pending(tx: Transaction) -> list[Row]:
+    return tx.find(marks)
 
 
 def clear(tx: Transaction, handled: list[Row]) -> None:

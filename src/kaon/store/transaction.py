@@ -10,14 +10,17 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from hashlib import blake2b
+from operator import itemgetter
 from typing import Any
 
 import msgspec
 from sqlalchemy import (
     JSON,
     BigInteger,
+    Boolean,
     ClauseElement,
     Dialect,
+    Label,
     Table,
     bindparam,
     delete,
@@ -41,13 +44,17 @@ class Transaction:
         self._cursor = cursor
         self._dialect = dialect
         # SQLite admits one writer at a time, so it needs no finer locks.
-        self._needs_locks = dialect.name != "sqlite"
+        self.has_rivals = dialect.name != "sqlite"
         self.statement_count = 0
         self.marks: set[tuple[str, str]] = set()
 
     def all(self, statement: ClauseElement, /, **values: Any) -> list[Row]:
-        keys = self._execute(statement, values).keys
-        return [dict(zip(keys, row, strict=False)) for row in self._cursor.fetchall()]
+        prepared = self._execute(statement, values)
+        rows = [dict(zip(prepared.keys, row, strict=False)) for row in self._cursor.fetchall()]
+        for key in prepared.computed_flags:
+            for row in rows:
+                row[key] = bool(row[key])
+        return rows
 
     def first(self, statement: ClauseElement, /, **values: Any) -> Row | None:
         return next(iter(self.all(statement, **values)), None)
@@ -83,10 +90,13 @@ class Transaction:
     def find_among(self, table: Table, key: str, values: Collection[Any]) -> list[Row]:
         return self.all(_select_among(table, key), values=values) if values else []
 
-    def group_among(self, table: Table, key: str, values: Collection[Any]) -> dict[Any, list[Row]]:
+    def group_among(
+        self, table: Table, key: str, values: Collection[Any], order: str | None = None
+    ) -> dict[Any, list[Row]]:
         """Like `find_among`, by value; a value without rows gives an empty list."""
         groups = defaultdict(list)
-        for row in self.find_among(table, key, values):
+        rows = self.find_among(table, key, values)
+        for row in sorted(rows, key=itemgetter(order)) if order else rows:
             groups[row[key]].append(row)
         return groups
 
@@ -108,12 +118,12 @@ class Transaction:
 
     def lock_rows(self, table: Table, ids: Collection[str], *, shared: bool = False) -> None:
         """Hold rows until the end. Lock before you read: only then is what you read current."""
-        if self._needs_locks and ids:
+        if self.has_rivals and ids:
             self.run(_lock(table, shared), values=ids)
 
     def lock_name(self, name: str) -> None:
         """Hold something that has no row, such as a project's quota, until the end."""
-        if self._needs_locks:
+        if self.has_rivals:
             digest = blake2b(name.encode(), digest_size=8).digest()
             self.run(_ADVISORY_LOCK, key=int.from_bytes(digest, signed=True))
 
@@ -135,6 +145,8 @@ class _Prepared:
     constants: Mapping[str, Any]
     encoders: Sequence[tuple[int, Callable[[Any], Any]]]
     keys: Sequence[str]
+    # SQLite gives 0 or 1 for a truth value that is not read straight from a column.
+    computed_flags: Sequence[str]
 
     def arguments(self, values: Mapping[str, Any]) -> list[Any]:
         if self.constants:
@@ -162,6 +174,7 @@ def _prepare(statement: ClauseElement, dialect: Dialect) -> _Prepared:
         JSON: _json,
         ValueList: _json_list if dialect.name == "sqlite" else list,
     }
+    results = getattr(statement, "exported_columns", {}).items()
     return _Prepared(
         sql=compiled.string,
         parameters=[name for name, _ in binds],
@@ -171,7 +184,12 @@ def _prepare(statement: ClauseElement, dialect: Dialect) -> _Prepared:
             for position, (_, bind) in enumerate(binds)
             if type(bind.type) in encoders
         ],
-        keys=[str(key) for key in getattr(statement, "exported_columns", {}).keys()],  # noqa: SIM118
+        keys=[str(key) for key, _ in results],
+        computed_flags=[
+            str(key)
+            for key, result in results
+            if isinstance(result, Label) and isinstance(result.type, Boolean)
+        ],
     )
 
 
@@ -198,7 +216,7 @@ def _insert(table: Table) -> ClauseElement:
 
 @lru_cache(maxsize=1024)
 def _update(table: Table, changed: tuple[str, ...], keys: tuple[str, ...]) -> ClauseElement:
-    values = {table.c[key]: bindparam(key) for key in changed}
+    values: dict[Any, Any] = {table.c[key]: bindparam(key) for key in changed}
     return update(table).values(values).where(*_equal(table, keys, "where_"))
 
 

@@ -1,0 +1,89 @@
+"""Turns a query string's filters into SQL conditions."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from sqlalchemy import JSON, Boolean, ColumnElement, Integer, select
+
+from kaon.errors import BadRequest, InvalidInput
+from kaon.rest import standard, tags, values
+from kaon.rest.caller import Caller
+from kaon.rest.resource import Condition, Field, Filter, Resource
+from kaon.store.schema import among
+
+
+def expression(resource: Resource, field: Field) -> ColumnElement[Any] | None:
+    """What to compare and sort by, if the field has a plain value in SQL."""
+    sql = field.sql if field.sql is not None else resource.table.c.get(field.name)
+    return None if sql is None or isinstance(sql.type, JSON) else sql
+
+
+def any_of(
+    name: str,
+    sql: ColumnElement[Any],
+    parse: values.Parser = values.short_text,
+    within: Callable[[ColumnElement[bool]], ColumnElement[bool]] = lambda clause: clause,
+) -> Filter:
+    """Matches any of the given values."""
+    parameter = "filter_" + name.replace(":", "_")
+    clause = within(among(sql, parameter))
+    if isinstance(sql.type, Boolean):
+        parse = values.boolean
+    elif isinstance(sql.type, Integer):
+        parse = values.integer(maximum=2**63 - 1)
+    else:
+        parse = lenient(parse)
+    return lambda texts: [(clause, {parameter: [parse(text) for text in texts]})]
+
+
+def through(
+    key: ColumnElement[str], reference: ColumnElement[str]
+) -> Callable[[ColumnElement[bool]], ColumnElement[bool]]:
+    """From a condition on another table to the objects that its matching rows refer to."""
+    return lambda clause: key.in_(select(reference).where(clause))
+
+
+def lenient(parse: values.Parser) -> Callable[[str], str]:
+    """Text that no stored value could equal is no mistake in a filter: it matches nothing."""
+
+    def canonical(text: str) -> str:
+        with suppress(ValueError):
+            return str(parse(text) or text)
+        return text
+
+    return canonical
+
+
+@cache
+def available(resource: Resource) -> Mapping[str, Filter]:
+    filters = dict(resource.extra_filters)
+    for field in resource.fields:
+        if field.filter:
+            filters[field.name] = field.filter
+        elif (sql := expression(resource, field)) is not None:
+            filters[field.name] = any_of(field.name, sql, field.parse)
+    if resource.tags is not None:
+        filters |= tags.filters(resource.table, resource.tags)
+    if "updated_at" in resource.table.c:
+        filters["changed_since"] = standard.changed_since(resource.table)
+    return filters
+
+
+def conditions(
+    resource: Resource, caller: Caller, query: Mapping[str, list[str]]
+) -> list[Condition]:
+    filters = available(resource)
+    if unknown := query.keys() - filters.keys():
+        raise BadRequest(f"{values.quote(sorted(unknown))} is invalid attribute for filtering.")
+    found = []
+    for name in sorted(query):
+        # Which objects match would give a hidden value away.
+        if field := resource.by_name.get(name):
+            field.read.enforce(caller, {}, f"Filtering on {name}")
+        try:
+            found += filters[name](query[name])
+        except ValueError as error:
+            raise InvalidInput(f"Invalid filter {name}: {error}.") from None
+    return found

@@ -1,0 +1,138 @@
+"""Lists a collection: filtered, sorted and paged in SQL."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+from urllib.parse import urlencode
+
+from sqlalchemy import ColumnElement, Integer, Select, and_, bindparam, func, or_
+
+from kaon.errors import BadRequest
+from kaon.rest import filters, reading, values
+from kaon.rest.context import Context
+from kaon.rest.http import Request
+from kaon.rest.inputs import parse_value
+from kaon.rest.resource import Resource
+from kaon.store.transaction import Row
+
+CONTROLS = frozenset(
+    {"fields", "limit", "marker", "page_reverse", "sort_key", "sort_dir", "verbose"}
+)
+
+# Field names, each with whether it ascends.
+Order = tuple[tuple[str, bool], ...]
+
+
+@dataclass(frozen=True)
+class Page:
+    order: Order
+    limit: int
+    marker: str | None
+    reverse: bool
+
+
+def wanted_fields(request: Request) -> list[str]:
+    return [name for name in request.query.get("fields", ()) if name]
+
+
+def list_page(ctx: Context, resource: Resource, request: Request) -> dict[str, Any]:
+    page = _page(ctx, resource, request.query)
+    given = {name: texts for name, texts in request.query.items() if name not in CONTROLS}
+    conditions = filters.conditions(resource, ctx.caller, given)
+    restricted = reading.is_restricted(resource, ctx.caller)
+    parameters = reading.caller_parameters(ctx.caller)
+    order = tuple((name, ascends != page.reverse) for name, ascends in page.order)
+    if page.marker:
+        query = _marker_query(resource, restricted, order)
+        position = ctx.tx.first(query, id=page.marker, **parameters)
+        if position is None:
+            raise resource.not_found(page.marker)
+        parameters |= position
+    for _, more in conditions:
+        parameters |= more
+    clauses = tuple(clause for clause, _ in conditions)
+    query = _query(resource, restricted, clauses, order, bool(page.marker), bool(page.limit))
+    rows = ctx.tx.all(query, limit=page.limit, **parameters)
+    if page.reverse:
+        rows.reverse()
+    links = {f"{resource.collection}_links": _links(request, page, rows)} if page.limit else {}
+    rows = reading.render(ctx, resource, rows, wanted_fields(request))
+    return {resource.collection: rows, **links}
+
+
+def _page(ctx: Context, resource: Resource, query: Mapping[str, list[str]]) -> Page:
+    keys, directions = query.get("sort_key", []), query.get("sort_dir", [])
+    if len(keys) != len(directions):
+        raise BadRequest("The number of sort_keys and sort_dirs must be same.")
+    order: dict[str, bool] = {}
+    for key, direction in zip(keys, directions, strict=True):
+        field = resource.by_name.get(key)
+        if field is None or filters.expression(resource, field) is None:
+            raise BadRequest(f"{values.quote(key)} is invalid attribute for sort_keys.")
+        field.read.enforce(ctx.caller, {}, f"Sorting by {key}")
+        ascends = parse_value("sort_dir", values.one_of("asc", "desc"), direction) == "asc"
+        order.setdefault(key, ascends)
+    order.setdefault("id", True)
+
+    def last(name: str, parse: values.Parser, default: Any) -> Any:
+        return parse_value(name, parse, query[name][-1]) if name in query else default
+
+    limit = last("limit", values.integer(0), 0)
+    reverse = last("page_reverse", values.boolean, False)
+    return Page(tuple(order.items()), limit, last("marker", str, None), reverse and limit > 0)
+
+
+def _sort_key(resource: Resource, name: str) -> ColumnElement[Any]:
+    key = filters.expression(resource, resource.by_name[name])
+    assert key is not None
+    if name == "name":
+        key = func.upper(key, type_=key.type)  # as on Neutron's usual database
+    elif getattr(key, "nullable", False) or resource.by_name[name].sql is not None:
+        # NULL compares with nothing, and the two databases put it at opposite ends.
+        key = func.coalesce(key, key.type.python_type(), type_=key.type)
+    return key
+
+
+@lru_cache(maxsize=256)
+def _marker_query(resource: Resource, restricted: bool, order: Order) -> Select[Any]:
+    keys = (_sort_key(resource, name).label(f"after_{n}") for n, (name, _) in enumerate(order))
+    query = reading.base_query(resource, restricted).with_only_columns(*keys)
+    return query.where(resource.table.c.id == bindparam("id"))
+
+
+@lru_cache(maxsize=1024)
+def _query(
+    resource: Resource,
+    restricted: bool,
+    clauses: tuple[ColumnElement[bool], ...],
+    order: Order,
+    after_marker: bool,
+    limited: bool,
+) -> Select[Any]:
+    query = reading.base_query(resource, restricted).where(*clauses)
+    ties: list[ColumnElement[bool]] = []
+    beyond = []
+    for n, (name, ascends) in enumerate(order):
+        key = _sort_key(resource, name)
+        marker = bindparam(f"after_{n}", type_=key.type)
+        query = query.order_by(key if ascends else key.desc())
+        beyond.append(and_(*ties, key > marker if ascends else key < marker))
+        ties.append(key == marker)
+    if after_marker:
+        query = query.where(or_(*beyond))
+    return query.limit(bindparam("limit", type_=Integer)) if limited else query
+
+
+def _links(request: Request, page: Page, rows: list[Row]) -> list[dict[str, str]]:
+    kept = {k: v for k, v in request.query.items() if k not in ("marker", "page_reverse")}
+
+    def link(rel: str, edge: list[Row], **more: str) -> dict[str, str]:
+        query = urlencode({**kept, "marker": [row["id"] for row in edge], **more}, doseq=True)
+        return {"rel": rel, "href": f"{request.origin}{request.raw.path}?{query}"}
+
+    full = len(rows) == page.limit
+    links = [link("next", rows[-1:])] if full or page.reverse else []
+    if full or not page.reverse:
+        links.append(link("previous", rows[:1], page_reverse="True"))
+    return links

@@ -1,0 +1,76 @@
+"""Tags: their table, field and filters."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import Column, ColumnElement, ForeignKey, Integer, Table, bindparam, func, select
+
+from kaon.rest import values
+from kaon.rest.context import Context
+from kaon.rest.policy import ANYONE
+from kaon.rest.resource import Condition, Field, Filter
+from kaon.store.schema import among, metadata, string
+from kaon.store.transaction import Row, Transaction
+
+MAX_TAGS = 50
+
+
+def parse_tag(value: Any) -> str:
+    if "," in values.word()(value):
+        raise ValueError(f"{values.quote(value)} has a comma, so no filter could match it")
+    return str(value)
+
+
+parse_tags = values.list_of(parse_tag, MAX_TAGS)
+
+
+def table_for(owner: Table) -> Table:
+    return Table(
+        f"{owner.name}_tags",
+        metadata,
+        Column(
+            "object_id", string(36), ForeignKey(owner.c.id, ondelete="CASCADE"), primary_key=True
+        ),
+        Column("tag", string(), primary_key=True, index=True),
+    )
+
+
+def field(table: Table) -> Field:
+    def load(ctx: Context, rows: list[Row]) -> None:
+        tags = ctx.tx.group_among(table, "object_id", [row["id"] for row in rows])
+        for row in rows:
+            row["tags"] = [tag["tag"] for tag in tags[row["id"]]]
+
+    return Field("tags", "Changed at `/tags`.", parse_tags, create=ANYONE, load=load)
+
+
+def read(tx: Transaction, table: Table, object_id: str) -> list[str]:
+    return [row["tag"] for row in tx.find(table, object_id=object_id)]
+
+
+def add(tx: Transaction, table: Table, rows: Iterable[Row]) -> None:
+    tagged = ({"object_id": row["id"], "tag": tag} for row in rows for tag in row.get("tags", ()))
+    tx.insert(table, tagged)
+
+
+def filters(owner: Table, table: Table) -> dict[str, Filter]:
+    def make(name: str, *, needs_all: bool, negated: bool) -> Filter:
+        parameter = name.replace("-", "_")
+        tagged = select(table.c.object_id).where(among(table.c.tag, parameter))
+        if needs_all:
+            count = bindparam(f"{parameter}_count", type_=Integer)
+            tagged = tagged.group_by(table.c.object_id).having(func.count() == count)
+        clause: ColumnElement[bool] = (owner.c.id.not_in if negated else owner.c.id.in_)(tagged)
+
+        def conditions(texts: list[str]) -> list[Condition]:
+            tags = {tag for text in texts for tag in text.split(",")}
+            return [(clause, {parameter: tags, f"{parameter}_count": len(tags)})]
+
+        return conditions
+
+    return {
+        "tags": make("tags", needs_all=True, negated=False),
+        "tags-any": make("tags-any", needs_all=False, negated=False),
+        "not-tags": make("not-tags", needs_all=True, negated=True),
+        "not-tags-any": make("not-tags-any", needs_all=False, negated=True),
+    }

@@ -1,0 +1,61 @@
+"""What operators can configure. The defaults here apply wherever a config file is silent."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+Span = tuple[int, int]
+
+UNLIMITED = -1
+
+# The IDs that each kind of segment can carry.
+SEGMENT_ID_BOUNDS: Mapping[str, Span] = {
+    "geneve": (1, 2**24 - 1),
+    "vxlan": (1, 2**24 - 1),
+    "gre": (1, 2**32 - 1),
+    "vlan": (1, 4094),
+}
+NETWORK_TYPES = (*SEGMENT_ID_BOUNDS, "flat")
+PHYSICAL_TYPES = ("vlan", "flat")
+
+
+@dataclass(frozen=True)
+class Settings:
+    debug: bool = False
+    database: str | None = None
+    bind_host: str = "127.0.0.1"
+    bind_port: int = 9696
+    workers: int = 1
+
+    network_types: tuple[str, ...] = NETWORK_TYPES
+    project_network_types: tuple[str, ...] = ("geneve",)
+    geneve_ranges: tuple[Span, ...] = ((1, 65536),)
+    vxlan_ranges: tuple[Span, ...] = ()
+    gre_ranges: tuple[Span, ...] = ()
+    # None allows any physnet.
+    vlan_ranges: Mapping[str, tuple[Span, ...]] | None = None
+    flat_physnets: tuple[str, ...] | None = None
+    segment_range_api: bool = True
+    shared_range_fallback: bool = True
+
+    physnet_mtu: int = 1500
+    physnet_mtus: Mapping[str, int] = field(default_factory=dict)
+    path_mtu: int = 0
+    overlay_ip_version: int = 4
+    geneve_header_size: int = 38
+
+    mac_prefix: str = "fa:16:3e"
+    dns_domain: str = "openstacklocal."
+    dns_servers: tuple[str, ...] = ()
+    dhcp_lease_seconds: int = 43200
+    max_dns_nameservers: int = 5
+    max_host_routes: int = 20
+    max_address_pairs: int = 10
+
+    default_quota: int = UNLIMITED
+    quotas: Mapping[str, int] = field(default_factory=dict)
+
+    agent_down_seconds: int = 75
+    ovn_northbound: str | None = None
+    ovn_southbound: str | None = None
+    # Paths of PEM files, by `nb_private_key`, `sb_ca_cert` and so on.
+    ovn_tls: Mapping[str, str] = field(default_factory=dict)
