@@ -1,0 +1,93 @@
+"""Assembles the Networking API.
+
+On PostgreSQL, a transaction takes its locks in this order: networks, ports, subnet pools, address
+scopes, security and address groups, segment IDs, quotas. The few paths that cannot know early
+what they will need may deadlock; the database ends one, and the store runs it again.
+"""
+
+from typing import Any
+
+from kaon.errors import ApiError
+from kaon.networking import extensions, quotas
+from kaon.networking.agents.resource import AGENTS
+from kaon.networking.networks.resource import NETWORKS
+from kaon.networking.ports.resource import PORTS
+from kaon.networking.security import default_rules
+from kaon.networking.security.address_groups import ADDRESS_GROUPS
+from kaon.networking.security.groups import SECURITY_GROUPS
+from kaon.networking.security.rules import SECURITY_GROUP_RULES
+from kaon.networking.segments import default_ranges
+from kaon.networking.segments.ranges import SEGMENT_RANGES
+from kaon.networking.segments.resource import SEGMENTS
+from kaon.networking.sharing.resource import RBAC_POLICIES
+from kaon.networking.subnet_pools.address_scopes import ADDRESS_SCOPES
+from kaon.networking.subnet_pools.resource import SUBNET_POOLS
+from kaon.networking.subnets.availability import IP_AVAILABILITY
+from kaon.networking.subnets.resource import SUBNETS
+from kaon.rest.context import Service
+from kaon.rest.http import Api, Reply, Request, Route
+from kaon.rest.policy import ANYONE, PUBLIC
+from kaon.rest.resource import Resource
+from kaon.rest.routes import routes_for
+from kaon.settings import Settings
+from kaon.store.database import Database
+from kaon.store.transaction import Transaction
+
+PREFIX = "/v2.0"
+
+RESOURCES = (
+    NETWORKS,
+    SUBNETS,
+    PORTS,
+    SEGMENTS,
+    SEGMENT_RANGES,
+    SECURITY_GROUPS,
+    SECURITY_GROUP_RULES,
+    default_rules.DEFAULT_RULES,
+    ADDRESS_GROUPS,
+    SUBNET_POOLS,
+    ADDRESS_SCOPES,
+    IP_AVAILABILITY,
+    RBAC_POLICIES,
+    AGENTS,
+)
+
+
+def prepare(tx: Transaction, settings: Settings) -> None:
+    """What each start does to the database."""
+    default_rules.seed(tx)
+    default_ranges.reload(tx, settings)
+
+
+def apis(database: Database, settings: Settings, more_routes: list[Route]) -> list[Api]:
+    service = Service(database, settings)
+    served = [r for r in RESOURCES if r is not SEGMENT_RANGES or settings.segment_range_api]
+    routes = [
+        Route("GET", "", lambda request: _index(request, served), ANYONE),
+        *extensions.routes(settings),
+        *quotas.routes(service),
+        *(route for resource in served for route in routes_for(service, resource)),
+        *more_routes,
+    ]
+    versions = Api("", [Route("GET", "", _versions, PUBLIC)], _neutron_error)
+    return [versions, Api(PREFIX, routes, _neutron_error)]
+
+
+def _neutron_error(error: ApiError) -> Any:
+    return {"NeutronError": {"type": error.kind, "message": str(error), "detail": ""}}
+
+
+def _links(request: Request, path: str) -> list[dict[str, str]]:
+    return [{"rel": "self", "href": f"{request.origin}{PREFIX}/{path}"}]
+
+
+def _versions(request: Request) -> Reply:
+    return Reply({"versions": [{"id": "v2.0", "status": "CURRENT", "links": _links(request, "")}]})
+
+
+def _index(request: Request, served: list[Resource]) -> Reply:
+    entries = [
+        {"name": r.name, "collection": r.collection, "links": _links(request, r.collection)}
+        for r in served
+    ]
+    return Reply({"resources": entries})

@@ -1,0 +1,99 @@
+"""The extension aliases that Kaon advertises. Clients change their requests for each."""
+
+from kaon.errors import NotFound
+from kaon.rest.http import Reply, Request, Route
+from kaon.rest.policy import ANYONE
+from kaon.settings import Settings
+
+ALIASES = {
+    "address-group": "Sets of CIDRs for security group rules",
+    "address-scope": "Address scopes",
+    "agent": "Hosts, as agents",
+    "allowed-address-pairs": "Further addresses that a port may use",
+    "binding": "Binding a port to a host",
+    "default-subnetpools": "A default subnet pool for each IP version",
+    "dns-domain-ports": "dns_domain on ports",
+    "dns-integration": "dns_name on ports and dns_domain on networks",
+    "empty-string-filtering": "An empty filter value matches the empty string",
+    "external-net": "router:external on networks",
+    "extra_dhcp_opt": "DHCP options for one port",
+    "filter-validation": "An unknown filter is refused",
+    "ip-substring-filtering": "Finding ports by a part of an address",
+    "ip_allocation": "ip_allocation on ports",
+    "l2_adjacency": "l2_adjacency on networks",
+    "multi-provider": "Networks with several segments",
+    "net-mtu": "mtu on networks",
+    "net-mtu-writable": "Setting a network's mtu",
+    "network-ip-availability": "How full each network is",
+    "pagination": "limit, marker and page_reverse",
+    "port-mac-address-regenerate": "Drawing a new MAC for a port",
+    "port-security": "port_security_enabled",
+    "project-id": "project_id beside tenant_id",
+    "provider": "The provider attributes of networks",
+    "quota-check-limit": "A quota can be checked against what is in use",
+    "quota-check-limit-default": "A quota is checked against what is in use, unless forced",
+    "quota_details": "Quotas with their use",
+    "quotas": "Quotas",
+    "rbac-address-group": "Sharing address groups",
+    "rbac-address-scope": "Sharing address scopes",
+    "rbac-policies": "Sharing networks",
+    "rbac-security-groups": "Sharing security groups",
+    "rbac-subnetpool": "Sharing subnet pools",
+    "revision-if-match": "If-Match with a revision number",
+    "security-group": "Security groups",
+    "security-groups-default-rules": "Templates for the first rules of new groups",
+    "security-groups-normalized-cidr": "normalized_cidr on rules",
+    "security-groups-remote-address-group": "remote_address_group_id on rules",
+    "security-groups-rules-belongs-to-default-sg": "belongs_to_default_sg on rules",
+    "security-groups-shared-filtering": "shared on security groups",
+    "segment": "Segments and routed networks",
+    "segments-peer-subnet-host-routes": "Routes between the subnets of a routed network",
+    "sorting": "sort_key and sort_dir",
+    "standard-attr-description": "description",
+    "standard-attr-revisions": "revision_number",
+    "standard-attr-segment": "Descriptions, timestamps and revisions on segments",
+    "standard-attr-tag": "Tags",
+    "standard-attr-timestamp": "created_at and updated_at",
+    "stateful-security-group": "Stateless security groups",
+    "subnet-external-network": "router:external on subnets",
+    "subnet-segmentid-writable": "Moving a subnet onto a segment",
+    "subnet-service-types": "Subnets for some kinds of port",
+    "subnet_allocation": "Subnet pools",
+    "subnetpool-prefix-ops": "Adding and removing a subnet pool's prefixes",
+    "tag-creation": "Adding tags with POST",
+    "tag-ports-during-bulk-creation": "Tags in the request that creates ports",
+    "kaon-binding-failure-reason": "binding:failure_reason on ports",
+    "kaon-dhcp-opts-ignored": "extra_dhcp_opts_ignored on ports",
+    "kaon-ovn-diff": "How OVN differs from the database, at /kaon/ovn-diff",
+}
+RANGE_ALIASES = {
+    "network-segment-range": "Managing the ranges of segment IDs",
+    "kaon-segment-range-spans": "available_count and available_ranges on segment ranges",
+}
+
+
+def routes(settings: Settings) -> list[Route]:
+    aliases = ALIASES | (RANGE_ALIASES if settings.segment_range_api else {})
+    extensions = {
+        alias: {
+            "alias": alias,
+            "name": alias,
+            "description": description,
+            "updated": "2026-12-25T00:00:00Z",
+            "links": [],
+        }
+        for alias, description in aliases.items()
+    }
+
+    def index(_: Request) -> Reply:
+        return Reply({"extensions": list(extensions.values())})
+
+    def show(request: Request) -> Reply:
+        if (alias := request.path["alias"]) not in extensions:
+            raise NotFound(f"Extension with alias {alias[:255]} does not exist.")
+        return Reply({"extension": extensions[alias]})
+
+    return [
+        Route("GET", "/extensions", index, ANYONE),
+        Route("GET", "/extensions/{alias}", show, ANYONE),
+    ]

@@ -1,0 +1,1 @@
+"""Ports: their addresses, their binding to a host, and their status."""

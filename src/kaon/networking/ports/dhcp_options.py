@@ -1,0 +1,162 @@
+"""A port's extra DHCP options, and what each means to OVN.
+
+Clients such as Ironic send options for several kinds of DHCP server and expect all to be stored.
+So one that OVN cannot serve is kept, and the port names it in `extra_dhcp_opts_ignored`.
+A value reaches OVN only after it has been parsed and written out again.
+"""
+
+import json
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from kaon.errors import BadRequest
+from kaon.networking import spans
+from kaon.rest import values
+from kaon.store.transaction import Row
+
+MAX_OPTIONS = 100
+# An option's length is one byte.
+MAX_ROUTES = 255 // 9
+
+# Neutron's name for turning DHCP off on one port.
+DISABLED = "dhcp_disabled"
+
+parse = values.list_of(
+    values.record(
+        {
+            "opt_name": values.word(64),
+            "opt_value": lambda v: v if v is None else values.short_text(v),
+        },
+        {"ip_version": values.ip_version},
+    ),
+    MAX_OPTIONS,
+    unique=False,
+)
+
+
+def merge(held: list[Row], given: list[Row]) -> list[Row]:
+    """An update changes only the options that it names, and a null value removes one."""
+    options = ({**option, "ip_version": option.get("ip_version", 4)} for option in held + given)
+    latest = {(option["opt_name"], option["ip_version"]): option for option in options}
+    merged = [option for option in latest.values() if option["opt_value"] is not None]
+    if len(merged) > MAX_OPTIONS:
+        raise BadRequest(f"A port takes at most {MAX_OPTIONS} extra DHCP options.")
+    return merged
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.strip("{}").replace(";", ",").split(",")]
+
+
+def _address(version: int, text: str) -> str:
+    address = values.address(text.strip("[]"))
+    if spans.version(address) != version:
+        raise ValueError(f"{address} is not an IPv{version} address")
+    return address
+
+
+def _addresses(version: int, text: str) -> str:
+    return "{" + ", ".join(_address(version, item) for item in _items(text)) + "}"
+
+
+def _number(bits: int) -> Callable[[str], str]:
+    return lambda text: str(values.integer(0, 2**bits - 1)(text))
+
+
+def _flag(text: str) -> str:
+    return str(int(values.boolean(text)))
+
+
+def _string(text: str) -> str:
+    if not (text and text.isascii() and text.isprintable()):
+        raise ValueError("it is not printable ASCII text")
+    return json.dumps(text.removeprefix('"').removesuffix('"'))
+
+
+def _domains(text: str) -> str:
+    return _string(",".join(values.dns_name(item).rstrip(".") for item in _items(text.strip('"'))))
+
+
+def _host(text: str) -> str:
+    return _address(4, text) if text.replace(".", "").isdigit() else _string(text)
+
+
+def _routes(text: str) -> str:
+    items = _items(text)
+    if len(items) % 2 or len(items) > 2 * MAX_ROUTES or ":" in text:
+        raise ValueError(f"it is not up to {MAX_ROUTES} pairs of an IPv4 CIDR and a next hop")
+    pairs = zip(items[::2], items[1::2], strict=True)
+    return "{" + ", ".join(f"{values.cidr(to)},{_address(4, via)}" for to, via in pairs) + "}"
+
+
+_IPV4 = partial(_addresses, 4)
+
+# For each IP version: OVN's name -> (its writer, dnsmasq's names and the option's number).
+_OPTIONS: Mapping[int, Mapping[str, tuple[Callable[[str], str], str]]] = {
+    4: {
+        DISABLED: (_flag, ""),
+        "netmask": (partial(_address, 4), "1"),
+        "router": (_IPV4, "3"),
+        "dns_server": (_IPV4, "6"),
+        "log_server": (_IPV4, "7"),
+        "lpr_server": (_IPV4, "9"),
+        "hostname": (_string, "12"),
+        "domain_name": (_string, "15"),
+        "swap_server": (_IPV4, "16"),
+        "ip_forward_enable": (_flag, "19"),
+        "policy_filter": (_IPV4, "21"),
+        "default_ttl": (_number(8), "23"),
+        "mtu": (_number(16), "26"),
+        "broadcast_address": (_IPV4, "28 broadcast"),
+        "router_discovery": (_flag, "31"),
+        "router_solicitation": (_IPV4, "32"),
+        "arp_cache_timeout": (_number(32), "35 arp-timeout"),
+        "ethernet_encap": (_flag, "36"),
+        "tcp_ttl": (_number(8), "37"),
+        "tcp_keepalive_interval": (_number(32), "38 tcp-keepalive"),
+        "nis_server": (_IPV4, "41"),
+        "ntp_server": (_IPV4, "42"),
+        "netbios_name_server": (_IPV4, "44 netbios-ns"),
+        "netbios_node_type": (_number(8), "46 netbios-nodetype"),
+        "lease_time": (_number(32), "51"),
+        "T1": (_number(32), "58"),
+        "T2": (_number(32), "59"),
+        "tftp_server": (_host, "66"),
+        "bootfile_name": (_string, "67 tag:ipxe,67 tag:ipxe,bootfile-name"),
+        "bootfile_name_alt": (_string, "tag:!ipxe,67 tag:!ipxe,bootfile-name"),
+        "domain_search_list": (_domains, "119 domain-search"),
+        "classless_static_route": (_routes, "121"),
+        "tftp_server_address": (_IPV4, "150"),
+        "path_prefix": (_string, "210"),
+        "ms_classless_static_route": (_routes, "249"),
+        "wpad": (_string, "252"),
+        "next_server": (partial(_address, 4), "255 server-ip-address"),
+    },
+    6: {
+        DISABLED: (_flag, ""),
+        "dns_server": (partial(_addresses, 6), "23"),
+        "domain_search": (_domains, "24"),
+    },
+}
+_BY_ANY_NAME = {
+    (version, alias): (name, write)
+    for version, options in _OPTIONS.items()
+    for name, (write, aliases) in options.items()
+    for alias in (name, name.replace("_", "-"), *aliases.split())
+}
+
+
+def translate(options: list[Row]) -> tuple[dict[int, dict[str, str]], list[Row]]:
+    """The options in OVN's terms, by IP version, and those that it cannot serve, with why."""
+    served: dict[int, dict[str, str]] = {4: {}, 6: {}}
+    ignored = []
+    for option in options:
+        version, given_name = option["ip_version"], option["opt_name"]
+        try:
+            if (version, given_name) not in _BY_ANY_NAME:
+                raise ValueError("OVN has no such option")
+            name, write = _BY_ANY_NAME[version, given_name]
+            served[version][name] = write(option["opt_value"])
+        except ValueError as error:
+            ignored.append({"opt_name": given_name, "ip_version": version, "reason": str(error)})
+    return served, ignored

@@ -1,0 +1,17 @@
+"""What a port's `device_owner` implies."""
+
+from kaon.rest.policy import Target
+
+
+def is_network_device(port: Target) -> bool:
+    """A router's or another service's port, which forwards for others and so is not filtered."""
+    return bool(port["device_owner"].startswith("network:"))
+
+
+def is_router_interface(port: Target) -> bool:
+    return bool(port["device_owner"].startswith("network:router_interface"))
+
+
+def is_managed_by_service(port: Target) -> bool:
+    """Deleting it behind that service's back would leave a server with a dead NIC."""
+    return bool(port["device_owner"].startswith(("compute:", "baremetal:", "manila:")))

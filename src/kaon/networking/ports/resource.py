@@ -1,0 +1,168 @@
+"""Ports."""
+
+from typing import Any
+
+from sqlalchemy import or_
+
+from kaon.networking.networks.resource import NETWORKS, is_callers
+from kaon.networking.ports import (
+    addresses,
+    binding,
+    dhcp_options,
+    dns,
+    filtering,
+    policy,
+    rules,
+    search,
+)
+from kaon.networking.ports.tables import port_tags, ports
+from kaon.rest import standard, tags, values
+from kaon.rest.context import Context
+from kaon.rest.policy import ANYONE, MEMBER, SERVICE, Rule
+from kaon.rest.resource import CALLER_PROJECT, REQUIRED, Field, Operation, Resource
+from kaon.store.transaction import Row
+
+MAX_FIXED_IPS = 256
+
+
+def _load_addresses(ctx: Context, rows: list[Row]) -> None:
+    by_port = addresses.of_ports(ctx.tx, [port["id"] for port in rows])
+    for port in rows:
+        port["fixed_ips"] = by_port[port["id"]]
+        port["dns_assignment"] = dns.assignment(port, ctx.settings.dns_domain)
+
+
+def _load_groups(ctx: Context, rows: list[Row]) -> None:
+    by_port = filtering.groups_of(ctx.tx, [port["id"] for port in rows])
+    for port in rows:
+        port["security_groups"] = by_port[port["id"]]
+
+
+def _load_ignored_options(_: Context, rows: list[Row]) -> None:
+    for port in rows:
+        options = port["extra_dhcp_opts"]
+        port["extra_dhcp_opts_ignored"] = dhcp_options.translate(options)[1] if options else []
+
+
+def _host(value: Any) -> str:
+    if "," in values.short_text(value):  # OVN would read a list of hosts
+        raise ValueError(f"{values.quote(value)} is not a host name")
+    return str(value)
+
+
+def _settable(
+    name: str, about: str, parse: values.Parser, who: Rule = ANYONE, **options: Any
+) -> Field:
+    return Field(name, about, parse, create=who, update=who, **options)
+
+
+_FIXED_IP = values.record({}, {"subnet_id": values.uuid, "ip_address": values.address})
+
+PORTS = Resource(
+    "port",
+    "A place on a network for one NIC.",
+    ports,
+    [
+        *standard.owned_fields(ports),
+        standard.NAME,
+        Field("network_id", "Its network.", values.uuid, create=ANYONE, default=REQUIRED),
+        Field("status", "ACTIVE while it is enabled and its host has claimed it, else DOWN."),
+        standard.switch("admin_state_up", "A disabled port passes no traffic.", True),
+        Field(
+            "mac_address",
+            "Random by default; null draws a new one. Fixed while the port is bound.",
+            values.optional(values.unicast_mac),
+            create=policy.NETWORK_OWNER,
+            update=policy.OPERATOR | policy.NETWORK_MANAGER,
+            default=None,
+        ),
+        Field(
+            "fixed_ips",
+            "`subnet_id` and `ip_address`; by default the lowest free address of each family.",
+            values.list_of(_FIXED_IP, MAX_FIXED_IPS, unique=False),
+            create=policy.NETWORK_OWNER | policy.SUBNETS_ONLY,
+            update=policy.NETWORK_OWNER,
+            load=_load_addresses,
+            filter=search.by_fixed_ips,
+        ),
+        Field("ip_allocation", "immediate, none, or deferred until a routed port has a host."),
+        _settable("device_id", "What uses the port.", values.short_text, default=""),
+        _settable(
+            "device_owner",
+            "The kind of device, such as `compute:nova`.",
+            values.short_text,
+            policy.NETWORK_OWNER | policy.NO_NETWORK_DEVICE,
+            default="",
+        ),
+        _settable(
+            "port_security_enabled",
+            "Drops spoofed packets and applies the groups. By default as on the network.",
+            values.boolean,
+            policy.NETWORK_OWNER,
+        ),
+        _settable(
+            "security_groups",
+            "By default the project's `default` group.",
+            values.list_of(values.uuid, filtering.MAX_GROUPS, unique=False),
+            load=_load_groups,
+            filter=search.by_security_groups,
+        ),
+        _settable(
+            "allowed_address_pairs",
+            "Further `ip_address` (or CIDR) and `mac_address` that the port may use.",
+            filtering.parse_pairs,
+            policy.NETWORK_OWNER,
+            default=[],
+        ),
+        _settable(
+            "extra_dhcp_opts",
+            "`opt_name`, `opt_value` and `ip_version`. An update merges; a null value removes.",
+            dhcp_options.parse,
+            default=[],
+        ),
+        Field(
+            "extra_dhcp_opts_ignored",
+            "Those that OVN cannot serve, each with its `reason`.",
+            load=_load_ignored_options,
+        ),
+        _settable("dns_name", "Answered by OVN on this network.", values.dns_name, default=""),
+        _settable("dns_domain", "Stands in for the network's.", values.dns_zone, default=""),
+        Field("dns_assignment", "The name of each address.", load=_load_addresses),
+        _settable(
+            "binding:host_id",
+            "Setting it binds the port, in that request.",
+            values.optional(_host, ""),
+            policy.OPERATOR,
+            read=policy.OPERATOR,
+            default="",
+        ),
+        _settable(
+            "binding:vnic_type",
+            "Only normal can be bound.",
+            values.one_of(*binding.VNIC_TYPES),
+            default="normal",
+        ),
+        _settable(
+            "binding:profile",
+            "Kept for Nova and Ironic.",
+            lambda value: values.json_object(4095)({} if value is None else value),
+            SERVICE,
+            read=policy.OPERATOR,
+            default={},
+        ),
+        Field("binding:vif_type", "unbound, ovs or binding_failed.", read=policy.OPERATOR),
+        Field("binding:vif_details", "How to plug it.", read=policy.OPERATOR),
+        Field(
+            "binding:failure_reason", "Why binding failed, and the remedy.", read=policy.OPERATOR
+        ),
+        tags.field(port_tags),
+    ],
+    create=Operation(rules.create, policy.NETWORK_OWNER | policy.ON_SHARED_NETWORK),
+    update=Operation(rules.update, policy.OPERATOR | MEMBER),
+    delete=Operation(rules.delete, policy.OPERATOR | policy.MAY_DELETE),
+    parent=NETWORKS,
+    sees_all=policy.OPERATOR,
+    visible=or_(ports.c.project_id == CALLER_PROJECT, is_callers(ports.c.network_id)),
+    tags=port_tags,
+    in_ovn=True,
+)

@@ -1,0 +1,102 @@
+"""Creating, changing and deleting ports. Each runs with the port's network locked."""
+
+from kaon.errors import Conflict
+from kaon.networking import quotas
+from kaon.networking.ports import addresses, binding, dhcp_options, dns, filtering, macs, status
+from kaon.networking.ports.tables import fixed_ips, ports
+from kaon.networking.subnets import layout
+from kaon.networking.subnets.tables import subnets
+from kaon.rest.context import Context
+from kaon.store.transaction import Row
+
+
+def create(ctx: Context, rows: list[Row]) -> None:
+    quotas.claim(ctx, "port", rows)
+    macs.assign(ctx, rows)
+    filtering.prepare(ctx, rows)
+    hosts = binding.Hosts(ctx.tx, rows)
+    allocation = addresses.Allocation(ctx.tx, {port["network_id"] for port in rows}, hosts.reach)
+    for port in rows:
+        dns.check_name(port["dns_name"], ctx.settings.dns_domain)
+        port["extra_dhcp_opts"] = dhcp_options.merge([], port["extra_dhcp_opts"])
+        port.update(status=status.DOWN, segment_id=None)
+        allocation.add(port)
+        port.update(hosts.bind(port, port["segment_id"]))
+    allocation.finish()
+    ctx.tx.insert(ports, rows)
+    addresses.save(ctx.tx, rows)
+    filtering.save(ctx.tx, rows)
+
+
+def update(ctx: Context, port: Row, changes: Row) -> None:
+    _check_free_to_change(port, changes)
+    if "mac_address" in changes:
+        renamed = port | changes
+        macs.assign(ctx, [renamed])
+        changes["mac_address"] = renamed["mac_address"]
+    if "dns_name" in changes:
+        dns.check_name(changes["dns_name"], ctx.settings.dns_domain)
+    if "extra_dhcp_opts" in changes:
+        given = changes["extra_dhcp_opts"]
+        changes["extra_dhcp_opts"] = dhcp_options.merge(port["extra_dhcp_opts"], given)
+    filtering.update(ctx, port, changes)
+    # Any update tries a failed binding again, since its cause may have been mended.
+    failed = port["binding:vif_type"] == binding.FAILED
+    if failed or changes.keys() & {"binding:host_id", "fixed_ips", "mac_address"}:
+        _place(ctx, port, changes)
+    # The controller would say so too, but the reply must not show a state that has ended.
+    if changes.keys() & {"admin_state_up", "binding:host_id"}:
+        changes["status"] = status.DOWN
+
+
+def delete(ctx: Context, port: Row) -> None:
+    addresses.release(ctx.tx, ctx.tx.find(fixed_ips, port_id=port["id"]))
+
+
+def _check_free_to_change(port: Row, changes: Row) -> None:
+    is_bound = port["binding:vif_type"] not in ("unbound", binding.FAILED)
+    if not is_bound or "binding:host_id" in changes:
+        return
+    for name, kind in ("mac_address", "PortBound"), ("binding:vnic_type", "PortInUse"):
+        if name in changes:
+            raise Conflict(
+                f"Port {port['id']} is bound, so its {name} cannot change. Unbind it first.", kind
+            )
+
+
+def _place(ctx: Context, port: Row, changes: Row) -> None:
+    """Settle the addresses and the binding, which depend on each other on a routed network."""
+    held = addresses.of_ports(ctx.tx, [port["id"]])[port["id"]]
+    changed = port | changes | {"segment_id": None}
+    hosts = binding.Hosts(ctx.tx, [changed])
+    allocation = addresses.Allocation(ctx.tx, {port["network_id"]}, hosts.reach)
+    if port["ip_allocation"] == "deferred" and not held and "fixed_ips" not in changes:
+        allocation.add(changed)
+    else:
+        wanted: list[Row] = changes.get("fixed_ips", held)
+        changed["fixed_ips"] = (
+            _without_derived(ctx, wanted, held) if "mac_address" in changes else wanted
+        )
+        allocation.replace(changed, held)
+    allocation.finish()
+    if changed["fixed_ips"] != held:
+        changes["fixed_ips"] = changed["fixed_ips"]
+        ctx.tx.delete(fixed_ips, port_id=port["id"])
+        addresses.save(ctx.tx, [changed])
+    stays_bound = port["binding:vif_type"] == "ovs" and "binding:host_id" not in changes
+    if stays_bound:  # a host that has died since takes nothing from its ports
+        outcome = {"segment_id": changed["segment_id"] or port["segment_id"]}
+    else:
+        outcome = hosts.bind(changed, changed["segment_id"])
+    changes.update({name: value for name, value in outcome.items() if port[name] != value})
+
+
+def _without_derived(ctx: Context, wanted: list[Row], held: list[Row]) -> list[Row]:
+    """Addresses that came from the old MAC must be derived again."""
+    on_subnets = ctx.tx.find_among(subnets, "id", [fixed_ip["subnet_id"] for fixed_ip in held])
+    derived = {subnet["id"] for subnet in on_subnets if layout.is_autoconfigured(subnet)}
+    stale = {ip["ip_address"]: ip["subnet_id"] for ip in held if ip["subnet_id"] in derived}
+    return [
+        {"subnet_id": stale[entry["ip_address"]]} if entry.get("ip_address") in stale else entry
+        for entry in wanted
+    ]

@@ -1,0 +1,57 @@
+from sqlalchemy import Column, Integer, Table, UniqueConstraint
+
+from kaon.networking.networks.tables import networks
+from kaon.networking.security.tables import security_groups
+from kaon.networking.segments.tables import segments
+from kaon.networking.subnets.tables import subnets
+from kaon.rest import tags
+from kaon.rest.standard import flag_column, json_column, owned_columns, reference, text_column
+from kaon.store.schema import metadata
+
+ports = Table(
+    "ports",
+    metadata,
+    *owned_columns(),
+    text_column("name", index=True),
+    reference("network_id", networks),
+    # The segment that the port is bound to or addressed on, once that is known.
+    reference("segment_id", segments, nullable=True),
+    text_column("mac_address", 17),
+    flag_column("admin_state_up"),
+    text_column("status", 16),
+    text_column("device_id", index=True),
+    text_column("device_owner"),
+    text_column("ip_allocation", 16),
+    flag_column("port_security_enabled"),
+    json_column("allowed_address_pairs"),
+    json_column("extra_dhcp_opts"),
+    text_column("dns_name"),
+    text_column("dns_domain"),
+    text_column("binding:host_id", index=True),
+    text_column("binding:vnic_type", 64),
+    json_column("binding:profile"),
+    text_column("binding:vif_type", 64),
+    json_column("binding:vif_details"),
+    text_column("binding:failure_reason", 1024),
+    UniqueConstraint("mac_address", "network_id"),
+)
+port_tags = tags.table_for(ports)
+
+fixed_ips = Table(
+    "fixed_ips",
+    metadata,
+    reference("port_id", ports, ondelete="CASCADE", primary_key=True, index=False),
+    Column("position", Integer, primary_key=True),
+    reference("subnet_id", subnets),
+    text_column("ip_address", 64),
+    UniqueConstraint("ip_address", "subnet_id"),
+    sqlite_with_rowid=False,
+)
+
+port_groups = Table(
+    "port_security_groups",
+    metadata,
+    reference("port_id", ports, ondelete="CASCADE", primary_key=True, index=False),
+    reference("security_group_id", security_groups, primary_key=True),
+    sqlite_with_rowid=False,
+)

@@ -1,0 +1,1 @@
+"""RBAC policies, which open an object to other projects."""

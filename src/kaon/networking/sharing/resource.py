@@ -1,0 +1,122 @@
+"""RBAC policies."""
+
+from typing import Any
+
+from kaon.errors import Conflict, InvalidInput
+from kaon.networking import quotas
+from kaon.networking.networks.resource import NETWORKS
+from kaon.networking.security.address_groups import ADDRESS_GROUPS
+from kaon.networking.security.groups import SECURITY_GROUPS
+from kaon.networking.sharing import grants
+from kaon.networking.sharing.tables import rbac_policies
+from kaon.networking.subnet_pools import resource as subnet_pools
+from kaon.networking.subnet_pools.address_scopes import ADDRESS_SCOPES
+from kaon.rest import reading, standard, values
+from kaon.rest.context import Context
+from kaon.rest.policy import ADMIN, ANYONE, Rule
+from kaon.rest.resource import REQUIRED, Field, Operation, Resource
+from kaon.store.transaction import Row
+
+SHAREABLE = {
+    resource.name: resource
+    for resource in (
+        NETWORKS,
+        SECURITY_GROUPS,
+        ADDRESS_GROUPS,
+        subnet_pools.SUBNET_POOLS,
+        ADDRESS_SCOPES,
+    )
+}
+
+
+def _target(value: Any) -> str:
+    if value != grants.EVERYONE:
+        values.uuid(value)
+    return str(value).lower()
+
+
+def _hold_object(ctx: Context, policy: Row, *, as_admin: bool) -> Row:
+    resource = SHAREABLE[policy["object_type"]]
+    ctx.tx.lock_rows(resource.table, [policy["object_id"]])
+    shared = reading.fetch(ctx, resource, policy["object_id"], as_admin=as_admin)
+    if "revision_number" in shared:
+        standard.save(ctx, resource.table, shared, {})
+    return shared
+
+
+def _grant(ctx: Context, policy: Row, shared: Row) -> None:
+    if policy["target_tenant"] in grants.targets(ctx, shared["id"], policy["action"]):
+        raise Conflict("An RBAC policy already exists with those values.", "DuplicateRbacPolicy")
+    if policy["object_type"] == "subnetpool":
+        subnet_pools.check_scope_is_open(ctx, shared, {policy["target_tenant"]})
+    ctx.tx.insert(rbac_policies, [policy])
+
+
+def _revoke(ctx: Context, policy: Row, shared: Row) -> None:
+    kind, action, target = policy["object_type"], policy["action"], policy["target_tenant"]
+    grants.revoke(ctx, kind, shared, action, {target}, "RbacPolicyInUse")
+
+
+def create(ctx: Context, policies: list[Row]) -> None:
+    objects = [_hold_object(ctx, policy, as_admin=False) for policy in policies]
+    quotas.claim(ctx, "rbac_policy", policies)
+    for policy, shared in zip(policies, objects, strict=True):
+        kind = policy["object_type"]
+        if (kind, policy["action"]) not in grants.USERS:
+            raise InvalidInput(f"{policy['action']} does not apply to a {kind}.")
+        if shared["project_id"] != ctx.caller.project_id and not ADMIN.allows(ctx.caller, policy):
+            raise InvalidInput("Only admins can share objects that they do not own.")
+        _grant(ctx, policy, shared)
+
+
+def update(ctx: Context, policy: Row, changes: Row) -> None:
+    if changes:
+        # Grant before revoking, so that a project that both targets cover is never stranded.
+        shared = _hold_object(ctx, policy, as_admin=True)
+        interim = standard.new_row(ctx.now)["id"]
+        _grant(ctx, policy | changes | {"id": interim}, shared)
+        _revoke(ctx, policy, shared)
+        ctx.tx.update(rbac_policies, {"id": policy["id"]}, id=interim)
+
+
+def delete(ctx: Context, policy: Row) -> None:
+    _revoke(ctx, policy, _hold_object(ctx, policy, as_admin=True))
+
+
+_NOT_EVERYONE = Rule("anyone, except for `*`", lambda _, p: p["target_tenant"] != grants.EVERYONE)
+
+RBAC_POLICIES = Resource(
+    "rbac_policy",
+    "Opens one object to one other project, or to all.",
+    rbac_policies,
+    [
+        standard.ID,
+        *standard.owner_fields(rbac_policies),
+        Field(
+            "object_type",
+            f"One of {', '.join(SHAREABLE)}.",
+            values.one_of(*SHAREABLE),
+            create=ANYONE,
+            default=REQUIRED,
+        ),
+        Field("object_id", "What is shared.", values.uuid, create=ANYONE, default=REQUIRED),
+        Field(
+            "action",
+            f"{grants.SHARED}, or for a network {grants.EXTERNAL}.",
+            values.one_of(grants.SHARED, grants.EXTERNAL),
+            create=ANYONE,
+            default=REQUIRED,
+        ),
+        Field(
+            "target_tenant",
+            "A project's ID, or `*`.",
+            _target,
+            create=ADMIN | _NOT_EVERYONE,
+            update=ADMIN | _NOT_EVERYONE,
+            default=REQUIRED,
+        ),
+    ],
+    create=Operation(create),
+    update=Operation(update),
+    delete=Operation(delete),
+)

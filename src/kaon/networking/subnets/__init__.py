@@ -1,0 +1,1 @@
+"""Subnets, and how full they are."""
