@@ -1,0 +1,1 @@
+"""Pure functions from stored objects to the northbound rows that should exist."""

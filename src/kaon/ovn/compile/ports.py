@@ -1,0 +1,82 @@
+"""Ports. Each comes with its `network`, `segment`, `security_groups` and `fixed_ips`, and each of
+those with its `subnet`.
+"""
+
+from collections import defaultdict
+from ipaddress import ip_address
+
+from kaon.networking.ports import dhcp_options, dns
+from kaon.networking.subnets import layout
+from kaon.ovn.compile import dhcp, security, switches
+from kaon.ovn.rows import NbRow, named, place, uuid_of
+from kaon.rest import values
+from kaon.settings import Settings
+from kaon.store.transaction import Row
+
+
+def port_rows(port: Row, settings: Settings) -> list[NbRow]:
+    switch = switches.switch_name(port["network_id"], port["segment"])
+    groups = [security.group_name(group_id) for group_id in port["security_groups"]]
+    if port["port_security_enabled"]:
+        groups.append(security.DROP_GROUP)
+    own = " ".join([port["mac_address"], *(ip["ip_address"] for ip in port["fixed_ips"])])
+    allowed = _allowed_sources(port)
+    # With more than its own MAC behind it, the port must also get frames for unknown ones.
+    addresses = {own} if len(allowed) == 1 else {own, "unknown"}
+    host = port["binding:host_id"]
+    switch_port = named(
+        "Logical_Switch_Port",
+        port["id"],
+        place("Logical_Switch", switch, "ports"),
+        *(place("Port_Group", group, "ports") for group in groups),
+        addresses=addresses,
+        port_security=allowed,
+        enabled=port["admin_state_up"],
+        options={"requested-chassis": host} if host else {},
+        external_ids={"neutron:port_name": port["name"]},
+    )
+    return [switch_port, *_attach_dhcp(switch_port, port, settings), *_dns(port, switch, settings)]
+
+
+def _allowed_sources(port: Row) -> set[str]:
+    if not port["port_security_enabled"]:
+        return set()
+    by_mac = defaultdict(
+        list, {port["mac_address"]: [ip["ip_address"] for ip in port["fixed_ips"]]}
+    )
+    for pair in port["allowed_address_pairs"]:
+        # OVN reads a prefix that has host bits as that one host.
+        address = pair["ip_address"]
+        by_mac[pair["mac_address"]].append(values.cidr(address) if "/" in address else address)
+    # A MAC with no address after it would be allowed every address.
+    return {" ".join([mac, *(addresses or ["0.0.0.0"])]) for mac, addresses in by_mac.items()}
+
+
+def _attach_dhcp(switch_port: NbRow, port: Row, settings: Settings) -> list[NbRow]:
+    """Point to the subnet's options, or to a copy with the port's own; returns the copies."""
+    extra, _ = dhcp_options.translate(port["extra_dhcp_opts"])
+    served = [ip["subnet"] for ip in port["fixed_ips"] if dhcp.is_served(ip["subnet"])]
+    copies = []
+    for version, options in extra.items():
+        subnets = [subnet for subnet in served if subnet["ip_version"] == version]
+        if not subnets or options.pop(dhcp_options.DISABLED, "0") == "1":
+            continue
+        subnet = min(subnets, key=layout.is_autoconfigured)  # stateful DHCPv6 tells more
+        key = f"{port['id']} IPv{version}" if options else subnet["id"]
+        switch_port.columns[f"dhcpv{version}_options"] = uuid_of("DHCP_Options", key)
+        if options:
+            copies.append(dhcp.options_row(key, subnet, settings, options))
+    return copies
+
+
+def _dns(port: Row, switch: str, settings: Settings) -> list[NbRow]:
+    addresses = [ip["ip_address"] for ip in port["fixed_ips"]]
+    if not (port["dns_name"] and addresses):
+        return []
+    host = dns.host_name(port["dns_name"], settings.dns_domain)
+    zones = [port["dns_domain"] or port["network"]["dns_domain"], settings.dns_domain]
+    names = [f"{host}.{zone.rstrip('.')}" for zone in zones if zone]
+    records = dict.fromkeys([host, *names], " ".join(addresses))
+    records |= {ip_address(address).reverse_pointer: names[0] for address in addresses}
+    on_switch = frozenset({place("Logical_Switch", switch, "dns_records")})
+    return [NbRow("DNS", port["id"], {"records": records}, on_switch)]

@@ -1,0 +1,97 @@
+"""Security groups and address groups.
+
+Every port with port security is in one group that drops IP both ways; each security group then
+allows, at a higher priority. Only parsed numbers, addresses and UUIDs enter a match.
+"""
+
+from kaon.networking import spans
+from kaon.networking.security import traffic
+from kaon.ovn.rows import NbRow, named, place
+from kaon.store.transaction import Row
+
+DROP_GROUP = "neutron_pg_drop"
+DROP, ALLOW = 1001, 1002
+
+# What a guest needs before any rule can matter. OVN lets its own DHCP replies through.
+_BOOTSTRAP = {
+    "egress": (
+        "ip4.dst == 255.255.255.255 && udp.src == 68 && udp.dst == 67",
+        "ip6.dst == ff02::1:2 && udp.src == 546 && udp.dst == 547",
+        "(nd || nd_rs || mldv1 || mldv2)",
+    ),
+    "ingress": ("(nd || nd_ra || mldv1)",),
+}
+
+
+def group_name(group_id: str) -> str:
+    return f"pg_{group_id.replace('-', '_')}"
+
+
+def _address_set_name(group_id: str, family: str) -> str:
+    return f"ag_{group_id.replace('-', '_')}_{family}"
+
+
+def _acl(group: str, direction: str, match: str, priority: int, action: str) -> NbRow:
+    stage, port = ("to-lport", "outport") if direction == "ingress" else ("from-lport", "inport")
+    match = f"{port} == @{group} && {match}"
+    columns = {"direction": stage, "priority": priority, "match": match, "action": action}
+    return NbRow("ACL", match, columns, frozenset({place("Port_Group", group, "acls")}))
+
+
+def drop_group_rows() -> list[NbRow]:
+    rows = [named("Port_Group", DROP_GROUP)]
+    for direction, needed in _BOOTSTRAP.items():
+        rows.append(_acl(DROP_GROUP, direction, "ip", DROP, "drop"))
+        rows += [_acl(DROP_GROUP, direction, match, ALLOW, "allow-stateless") for match in needed]
+    return rows
+
+
+def group_rows(group: Row) -> list[NbRow]:
+    """A group comes with its `rules`."""
+    name = group_name(group["id"])
+    action = "allow-related" if group["stateful"] else "allow-stateless"
+    rows = [named("Port_Group", name, external_ids={"neutron:security_group_id": group["id"]})]
+    for rule in group["rules"]:
+        rows.append(acl := _acl(name, rule["direction"], _match(rule), ALLOW, action))
+        acl.columns["external_ids"] = {"neutron:security_group_rule_id": rule["id"]}
+    return rows
+
+
+def address_group_rows(group: Row) -> list[NbRow]:
+    return [
+        named(
+            "Address_Set",
+            _address_set_name(group["id"], f"ip{version}"),
+            addresses={cidr for cidr in group["addresses"] if spans.version(cidr) == version},
+        )
+        for version in (4, 6)
+    ]
+
+
+def _match(rule: Row) -> str:
+    family = "ip4" if rule["ethertype"] == "IPv4" else "ip6"
+    remote = rule["normalized_cidr"]
+    if rule["remote_group_id"]:
+        remote = f"${group_name(rule['remote_group_id'])}_{family}"  # OVN keeps this set itself
+    elif rule["remote_address_group_id"]:
+        remote = f"${_address_set_name(rule['remote_address_group_id'], family)}"
+    end = "src" if rule["direction"] == "ingress" else "dst"
+    terms = [family, *([f"{family}.{end} == {remote}"] if remote else []), *_protocol_terms(rule)]
+    return " && ".join(terms)
+
+
+def _protocol_terms(rule: Row) -> list[str]:
+    number = traffic.protocol_number(rule)
+    low, high = rule["port_range_min"], rule["port_range_max"]
+    if number is None:
+        return []
+    if number in traffic.ICMP:
+        icmp = "icmp4" if number == 1 else "icmp6"
+        parts = {"type": low, "code": high}
+        return [icmp, *(f"{icmp}.{part} == {v}" for part, v in parts.items() if v is not None)]
+    if number not in traffic.WITH_PORTS:
+        return [f"ip.proto == {number}"]
+    name = traffic.WITH_PORTS[number]
+    if low is None:
+        return [name]
+    return [f"{name}.dst == {low}" if low == high else f"{low} <= {name}.dst <= {high}"]

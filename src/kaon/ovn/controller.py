@@ -1,0 +1,166 @@
+"""The one process that writes to OVN and listens to it.
+
+It leads while it holds a lock in the northbound database. Each write to OVN asserts that lock,
+and each write to SQL checks a token that the next leader replaces, so a leader that was paused
+and replaced can change nothing. A term starts with a full pass and trusts nothing from before it,
+which makes the answer to every failure the same: drop the connections and begin again.
+"""
+
+import select
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+
+import structlog
+
+from kaon.errors import KaonError
+from kaon.networking.agents import resource as agents
+from kaon.networking.ports import status
+from kaon.ovn import connect, desired
+from kaon.ovn.doorbell import Doorbell
+from kaon.ovn.hosts import HEARTBEAT, Hosts
+from kaon.ovn.northbound import Northbound
+from kaon.ovn.reconciler import Reconciler
+from kaon.ovn.rows import Owner
+from kaon.ovn.southbound import Southbound, remove_chassis
+from kaon.ovsdb.client import Client, Operation
+from kaon.settings import Settings
+from kaon.store import facts, marks
+from kaon.store.database import Database
+from kaon.store.transaction import Transaction
+
+log = structlog.get_logger()
+
+LOCK = "kaon_controller"
+RETRY_SECONDS = 0.2
+# Other servers cannot ring this one's doorbell.
+POLL_SECONDS = 0.25
+# After a pass, changes gather for this long, so that a burst becomes a few large writes.
+GATHER_SECONDS = 0.02
+FULL_PASS_SECONDS = 300
+
+
+def run(database: Database, settings: Settings, doorbell: Doorbell) -> None:
+    """Never returns."""
+    last_trouble, quiet_until = None, time.monotonic() + 2  # managed OVN may be starting too
+    while True:
+        try:
+            with (
+                closing(connect.to_northbound(settings)) as north,
+                closing(connect.to_southbound(settings)) as south,
+            ):
+                _await_lock(north, south)
+                term = _Term(database, settings, north, south)
+                log.info("leading OVN", northbound=north.address)
+                last_trouble = None
+                term.serve(doorbell)
+        except KaonError as error:
+            if str(error) != last_trouble and time.monotonic() > quiet_until:
+                log.error("OVN is not being kept in step", cause=(last_trouble := str(error)))
+            time.sleep(RETRY_SECONDS)
+
+
+def _await_lock(north: Client, south: Client) -> None:
+    north.request_lock(LOCK)
+    while LOCK not in north.locks:
+        select.select([north, south], [], [], 1)
+        north.poll()
+        south.poll()
+
+
+class _Term:
+    def __init__(
+        self, database: Database, settings: Settings, north: Client, south: Client
+    ) -> None:
+        self._database = database
+        self._north, self._south = north, south
+        self._northbound, self._southbound = Northbound(north), Southbound(south)
+        self._reconciler = Reconciler(database, settings, self._northbound)
+        self._claim()
+        self._token = str(uuid.uuid4())
+        database.write(partial(_take_over, token=self._token))
+        stored = database.read(agents.stored)
+        self._hosts = Hosts(self._southbound, stored, settings.agent_down_seconds)
+        self._southbound.changed_ports.update(database.read(status.active_ids))
+        self._next_full_pass = self._next_poll = time.monotonic()
+        self._next_heartbeat = time.monotonic() + self._hosts.interval
+
+    def serve(self, doorbell: Doorbell) -> None:
+        wakers = [self._north.fileno(), self._south.fileno(), doorbell.fileno()]
+        while True:
+            self._north.poll()
+            self._south.poll()
+            wrote = self._push(rung=doorbell.answer())
+            self._observe()
+            if wrote:
+                time.sleep(GATHER_SECONDS)
+            else:
+                select.select(wakers, [], [], POLL_SECONDS)
+
+    def _push(self, *, rung: bool) -> bool:
+        """From the store to OVN. False if there was nothing to look at."""
+        now = time.monotonic()
+        owners = self._northbound.disturbed()
+        if not (rung or owners or now >= self._next_poll):
+            return False
+        self._next_poll = now + POLL_SECONDS
+        pending = self._database.read(marks.pending)
+        marked = {Owner(mark["kind"], mark["object_id"]) for mark in pending}
+        if now >= self._next_full_pass:
+            self._next_full_pass = now + FULL_PASS_SECONDS
+            self._claim()
+            owners = self._reconciler.everything()
+        elif owners or marked:
+            owners = self._database.read(partial(desired.with_dependents, owners=owners | marked))
+        self._reconciler.write(owners, self._transact)
+        # A claim may fit a port's new host, or its new admin state.
+        port_ids = (owner.id for owner in marked if owner.kind == "port")
+        self._southbound.changed_ports.update(self._southbound.claims(port_ids))
+        self._drop_deleted_agents({owner.id for owner in marked if owner.kind == "agent"})
+        if pending:
+            self._record(partial(marks.clear, handled=pending))
+        return bool(owners)
+
+    def _observe(self) -> None:
+        """From OVN to the store."""
+        if port_ids := self._southbound.changed_ports.copy():
+            self._southbound.changed_ports.clear()
+            claims = self._southbound.claims(port_ids)
+            if due := self._database.read(lambda tx: status.outdated(tx, port_ids, claims)):
+                self._record(lambda tx: status.record(tx, due.keys(), claims), durable=True)
+        if reports := self._hosts.news():
+            self._record(partial(agents.record, reports=reports))
+        if time.monotonic() >= self._next_heartbeat:
+            self._next_heartbeat = time.monotonic() + self._hosts.interval
+            if self._southbound.chassis:
+                self._transact([HEARTBEAT])
+
+    def _drop_deleted_agents(self, names: set[str]) -> None:
+        if names:
+            for name in names - {agent["id"] for agent in self._database.read(agents.stored)}:
+                if self._hosts.forget(name):
+                    self._transact([])  # the southbound database knows nothing of the lock
+                    self._south.transact(remove_chassis(name))
+
+    def _claim(self) -> None:
+        if operations := self._reconciler.claim():
+            self._transact(operations)
+
+    def _transact(self, operations: list[Operation]) -> None:
+        self._north.transact([{"op": "assert", "lock": LOCK}, *operations])
+
+    def _record(self, work: Callable[[Transaction], None], *, durable: bool = False) -> None:
+        def fenced(tx: Transaction) -> None:
+            tx.lock_name(LOCK)
+            if facts.read(tx, LOCK) != self._token:
+                raise KaonError("Another controller has taken over.")
+            work(tx)
+
+        self._database.write(fenced, durable=durable)
+
+
+def _take_over(tx: Transaction, token: str) -> None:
+    tx.lock_name(LOCK)
+    facts.write(tx, LOCK, token)

@@ -1,0 +1,84 @@
+"""The northbound rows that Kaon writes.
+
+Each row belongs to one stored object, its owner, and says so in `external_ids`. Its UUID follows
+from its table and a key, so rows can refer to each other without a lookup, and none can be made
+twice. Where a row is a member of another, as a port is of its switch, the member says so: a
+switch is compiled without its ports, and one new port is one insert and one mutation.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+from uuid import UUID, uuid5
+
+OWNER_KEY = "kaon:owner"
+
+# What is compared and written. A column that a row leaves out must be empty.
+COLUMNS: Mapping[str, tuple[str, ...]] = {
+    "Logical_Switch": ("name",),
+    "Logical_Switch_Port": (
+        "name",
+        "type",
+        "addresses",
+        "port_security",
+        "enabled",
+        "options",
+        "tag_request",
+        "dhcpv4_options",
+        "dhcpv6_options",
+    ),
+    "DHCP_Options": ("cidr", "options"),
+    "DNS": ("records",),
+    "Port_Group": ("name",),
+    "ACL": ("direction", "priority", "match", "action"),
+    "Address_Set": ("name", "addresses"),
+}
+# Columns that list members. Others may add their own rows to them.
+MEMBER_COLUMNS: Mapping[str, tuple[str, ...]] = {
+    "Logical_Switch": ("ports", "dns_records"),
+    "Port_Group": ("ports", "acls"),
+}
+
+_NAMESPACE = UUID("0c6f5d0e-7b0b-4c57-9d3e-6b616f6e2d31")
+
+
+class Owner(NamedTuple):
+    kind: str
+    id: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.id}"
+
+
+class Place(NamedTuple):
+    """One of the member columns, in one row."""
+
+    table: str
+    uuid: str
+    column: str
+
+
+@dataclass(slots=True)
+class NbRow:
+    table: str
+    key: str
+    columns: dict[str, Any]
+    places: frozenset[Place] = frozenset()
+
+    @property
+    def uuid(self) -> str:
+        return uuid_of(self.table, self.key)
+
+
+@lru_cache(maxsize=4096)
+def uuid_of(table: str, key: str) -> str:
+    return str(uuid5(_NAMESPACE, f"{table} {key}"))
+
+
+def place(table: str, key: str, column: str) -> Place:
+    return Place(table, uuid_of(table, key), column)
+
+
+def named(table: str, name: str, *places: Place, **columns: Any) -> NbRow:
+    return NbRow(table, name, {"name": name, **columns}, frozenset(places))
