@@ -1,0 +1,48 @@
+"""The `kaon` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from kaon.cli import lab, ovn, plug, serve
+from kaon.errors import KaonError
+
+app = typer.Typer(
+    help="A network control plane that speaks OpenStack's Networking API and drives OVN.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(serve.serve)
+app.command()(plug.plug)
+app.command()(plug.unplug)
+app.add_typer(lab.app, name="lab")
+app.add_typer(ovn.app, name="ovn")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"kaon {version('kaon')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="kaon")
+    except KaonError as error:
+        # A message may quote what a user named; only its line breaks reach the terminal as such.
+        shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(error))
+        typer.echo(f"kaon: {shown}", err=True)
+        sys.exit(1)

@@ -1,0 +1,76 @@
+"""`kaon serve`."""
+
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from kaon.cli.options import StateDirOption
+from kaon.errors import KaonError
+from kaon.state import StateDir
+
+
+class OvnMode(StrEnum):
+    auto = "auto"
+    managed = "managed"
+    off = "off"
+
+
+def serve(
+    state_dir: StateDirOption = None,
+    listen: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Where to listen.", show_default="127.0.0.1:9696"),
+    ] = None,
+    database: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            envvar="KAON_DATABASE",
+            help="Such as postgresql://USER:PASSWORD@HOST/DATABASE.",
+            show_default="SQLite in the state directory",
+        ),
+    ] = None,
+    config_file: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="INI", help="A neutron.conf or ml2_conf.ini. Later files win."),
+    ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, max=256, help="API processes.", show_default="1"),
+    ] = None,
+    ovn: Annotated[
+        OvnMode,
+        typer.Option(help="auto uses the OVN that is named, else runs one if it is installed."),
+    ] = OvnMode.auto,
+    ovn_nb: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="The northbound database of your own OVN.")
+    ] = None,
+    ovn_sb: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Its southbound database.")
+    ] = None,
+) -> None:
+    """Serve the API, and keep OVN in step with it."""
+    from kaon.server import config, listener
+    from kaon.server.serve import serve
+
+    if (ovn_nb or ovn_sb) and ovn is not OvnMode.auto:
+        raise KaonError(
+            f"--ovn {ovn} contradicts --ovn-nb and --ovn-sb. Leave out one or the other."
+        )
+    settings, ignored = config.load(config_file or [])
+    for note in ignored:
+        typer.echo(note, err=True)
+    host, port = listener.parse(listen) if listen else (None, None)
+    flags: dict[str, Any] = {
+        "bind_host": host,
+        "bind_port": port,
+        "database": database,
+        "workers": workers,
+        "ovn_northbound": ovn_nb,
+        "ovn_southbound": ovn_sb,
+    }
+    settings = replace(settings, **{name: v for name, v in flags.items() if v is not None})
+    serve(StateDir.locate(state_dir), settings, ovn, typer.echo)

@@ -1,0 +1,31 @@
+"""Assembles the APIs that one port serves."""
+
+from typing import Any
+
+import falcon
+
+from kaon.identity import api as identity
+from kaon.identity.tokens import authenticator
+from kaon.networking import api as networking
+from kaon.ovn import report
+from kaon.rest.http import Api, Reply, Request, Route, build_app, keystone_error
+from kaon.rest.policy import PUBLIC
+from kaon.settings import Settings
+from kaon.store import facts
+from kaon.store.database import Database
+
+
+def apis(database: Database, settings: Settings) -> list[Api]:
+    def health(_: Request) -> Reply:
+        database.read(facts.cloud_id)
+        return Reply({"status": "ready"})
+
+    return [
+        *networking.apis(database, settings, report.routes(database, settings)),
+        identity.api(database),
+        Api("/healthz", [Route("GET", "", health, PUBLIC)], keystone_error),
+    ]
+
+
+def application(database: Database, settings: Settings) -> falcon.App[Any, Any]:
+    return build_app(apis(database, settings), authenticator(database))

@@ -1,0 +1,171 @@
+"""Reads operators' `neutron.conf` and `ml2_conf.ini` into Settings."""
+
+import configparser
+import re
+from collections.abc import Callable, Iterator, Sequence
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+
+from kaon.errors import KaonError
+from kaon.networking import quotas
+from kaon.rest import values
+from kaon.settings import NETWORK_TYPES, SEGMENT_ID_BOUNDS, UNLIMITED, Settings, Span
+
+MAX_FILE_BYTES = 1024 * 1024
+
+
+def _items(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, map(str.strip, re.split(r"[,\n]", text)))))
+
+
+def _switch(text: str) -> bool:
+    try:
+        return configparser.ConfigParser.BOOLEAN_STATES[text.lower()]
+    except KeyError:
+        raise ValueError("it is neither true nor false") from None
+
+
+def _types(text: str) -> tuple[str, ...]:
+    # Stock files list `local`, which never leaves a host and has no counterpart in OVN.
+    known = values.one_of(*NETWORK_TYPES, "local")
+    return tuple(name for name in map(known, _items(text.lower())) if name != "local")
+
+
+def _span(network_type: str, text: str) -> Span:
+    if text.count(":") != 1:
+        raise ValueError(f"{text!r} is not MINIMUM:MAXIMUM")
+    first, last = map(values.integer(*SEGMENT_ID_BOUNDS[network_type]), text.split(":"))
+    if first > last:
+        raise ValueError(f"{text!r} ends before it starts")
+    return first, last
+
+
+def _tunnel_ranges(network_type: str) -> Callable[[str], tuple[Span, ...]]:
+    return lambda text: tuple(_span(network_type, item) for item in _items(text))
+
+
+def _vlan_ranges(text: str) -> dict[str, tuple[Span, ...]]:
+    ranges: dict[str, tuple[Span, ...]] = {}
+    for item in _items(text):
+        name, colon, span = item.partition(":")
+        physnet = values.physnet(name.strip())
+        ranges[physnet] = ranges.get(physnet, ()) + ((_span("vlan", span),) if colon else ())
+    return ranges
+
+
+def _flat_physnets(text: str) -> tuple[str, ...] | None:
+    return None if "*" in _items(text) else tuple(map(values.physnet, _items(text)))
+
+
+def _physnet_mtus(text: str) -> dict[str, int]:
+    pairs = (item.partition(":") for item in _items(text))
+    return {values.physnet(name.strip()): _MTU(mtu) for name, _, mtu in pairs}
+
+
+def _mac_prefix(text: str) -> str:
+    mac = values.unicast_mac(text)
+    return mac[:8] if mac[9:11] == "00" else mac[:11]
+
+
+_MTU = values.integer(576, 65535)
+_COUNT = values.integer(0)
+_QUOTA = values.integer(UNLIMITED)
+
+# (section, option) -> (setting, parser). A setting "a.b" is the key b of the mapping a.
+OPTIONS: dict[tuple[str, str], tuple[str, Callable[[str], Any]]] = {
+    ("default", "debug"): ("debug", _switch),
+    ("default", "bind_host"): ("bind_host", str),
+    ("default", "bind_port"): ("bind_port", values.integer(0, 65535)),
+    ("default", "api_workers"): ("workers", lambda text: max(1, _COUNT(text))),
+    ("default", "base_mac"): ("mac_prefix", _mac_prefix),
+    ("default", "dns_domain"): ("dns_domain", lambda text: values.dns_zone(f"{text.rstrip('.')}.")),
+    ("default", "global_physnet_mtu"): ("physnet_mtu", _MTU),
+    ("default", "agent_down_time"): ("agent_down_seconds", values.integer(1)),
+    ("default", "max_dns_nameservers"): ("max_dns_nameservers", _COUNT),
+    ("default", "max_subnet_host_routes"): ("max_host_routes", _COUNT),
+    ("default", "max_allowed_address_pair"): ("max_address_pairs", _COUNT),
+    ("ml2", "type_drivers"): ("network_types", _types),
+    ("ml2", "project_network_types"): ("project_network_types", _types),
+    ("ml2", "tenant_network_types"): ("project_network_types", _types),
+    ("ml2", "path_mtu"): ("path_mtu", lambda text: _COUNT(text) and _MTU(text)),
+    ("ml2", "physical_network_mtus"): ("physnet_mtus", _physnet_mtus),
+    ("ml2", "overlay_ip_version"): ("overlay_ip_version", values.ip_version),
+    ("ml2_type_flat", "flat_networks"): ("flat_physnets", _flat_physnets),
+    ("ml2_type_vlan", "network_vlan_ranges"): ("vlan_ranges", _vlan_ranges),
+    ("ml2_type_vxlan", "vni_ranges"): ("vxlan_ranges", _tunnel_ranges("vxlan")),
+    ("ml2_type_gre", "tunnel_id_ranges"): ("gre_ranges", _tunnel_ranges("gre")),
+    ("ml2_type_geneve", "vni_ranges"): ("geneve_ranges", _tunnel_ranges("geneve")),
+    ("ml2_type_geneve", "max_header_size"): ("geneve_header_size", values.integer(0, 256)),
+    ("ovn", "ovn_nb_connection"): ("ovn_northbound", str),
+    ("ovn", "ovn_sb_connection"): ("ovn_southbound", str),
+    **{
+        ("ovn", f"ovn_{database}_{part}"): (f"ovn_tls.{database}_{part}", str)
+        for database in ("nb", "sb")
+        for part in ("private_key", "certificate", "ca_cert")
+    },
+    ("ovn", "dns_servers"): ("dns_servers", lambda t: tuple(map(str, map(ip_address, _items(t))))),
+    ("ovn", "dhcp_default_lease_time"): ("dhcp_lease_seconds", values.integer(1)),
+    ("quotas", "default_quota"): ("default_quota", _QUOTA),
+    **{("quotas", f"quota_{name}"): (f"quotas.{name}", _QUOTA) for name in quotas.COUNTED},
+    ("kaon", "database"): ("database", str),
+    ("kaon", "segment_range_api"): ("segment_range_api", _switch),
+    ("kaon", "shared_range_fallback"): ("shared_range_fallback", _switch),
+}
+
+# For these, an empty value is an empty list. For the others it leaves the default.
+_LISTS = {"geneve_ranges", "vxlan_ranges", "gre_ranges", "flat_physnets"}
+
+
+def load(paths: Sequence[Path]) -> tuple[Settings, list[str]]:
+    """The settings, later files winning, and a line for each section with ignored options."""
+    chosen: dict[str, Any] = {}
+    ignored: dict[str, list[str]] = {}
+    for path in paths:
+        for section, option, text in _options_in(path):
+            if (known := OPTIONS.get((section.strip().lower(), option))) is None:
+                ignored.setdefault(f"{path}: [{section}]", []).append(option)
+                continue
+            setting, parse = known
+            if not text and setting not in _LISTS:
+                continue
+            try:
+                value = parse(text)
+            except ValueError as error:
+                raise KaonError(f"{path}: [{section}] {option} = {text!r}: {error}.") from None
+            name, _, key = setting.partition(".")
+            chosen[name] = {**chosen.get(name, {}), key: value} if key else value
+    notes = [f"{place} ignored: {', '.join(options)}" for place, options in ignored.items()]
+    return _consistent(Settings(**chosen)), notes
+
+
+def _options_in(path: Path) -> Iterator[tuple[str, str, str]]:
+    # [DEFAULT] is a section like any other to Neutron: the rest do not inherit from it.
+    parser = configparser.ConfigParser(
+        strict=False, interpolation=None, default_section="", inline_comment_prefixes=("#", ";")
+    )
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise KaonError(f"{path} is larger than the limit of 1 MiB for a config file.")
+        parser.read_string(path.read_text(encoding="utf-8-sig"), source=str(path))
+    except OSError as error:
+        raise KaonError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeError:
+        raise KaonError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except configparser.Error as error:
+        raise KaonError(f"{path} is not an INI file: {error}") from None
+    for section in parser.sections():
+        for option, text in parser.items(section):
+            yield section, option, re.sub(r"""^(["'])(.*)\1$""", r"\2", text.strip())
+
+
+def _consistent(settings: Settings) -> Settings:
+    for name in settings.project_network_types:
+        if name == "flat":
+            raise KaonError("[ml2] project_network_types lists flat, which has no IDs to hand out.")
+        if name not in settings.network_types:
+            raise KaonError(
+                f"Project networks are to be {name}, but [ml2] type_drivers does not list it."
+                " Add it there, or set [ml2] project_network_types."
+            )
+    return settings

@@ -1,0 +1,136 @@
+"""`kaon serve`: prepares the state, then runs the API workers, the controller and managed OVN."""
+
+import fcntl
+import gc
+import multiprocessing
+import shlex
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from granian.constants import HTTPModes, Interfaces
+from granian.log import LogLevels
+from granian.server.mp import MPServer
+from sqlalchemy import URL
+
+from kaon.errors import KaonError
+from kaon.identity.credentials import ensure_admin
+from kaon.networking import api as networking
+from kaon.ovn import connect, controller
+from kaon.ovn.doorbell import Doorbell
+from kaon.server import listener, logs, managed_ovn
+from kaon.server.app import application
+from kaon.server.processes import Supervisor, end_with_parent
+from kaon.settings import Settings
+from kaon.state import StateDir
+from kaon.store import facts, migrations
+from kaon.store.backends import CONNECTIONS
+from kaon.store.database import Database
+
+INSTALL_OVN = "apt-get install ovn-central"
+
+
+def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str], None]) -> None:
+    """Returns after SIGTERM or SIGINT."""
+    logs.configure(debug=settings.debug)
+    multiprocessing.set_start_method("fork")
+    with ExitStack() as stack:
+        stack.enter_context(_sole_use_of(state))
+        address = listener.claim(settings.bind_host, settings.bind_port)
+        settings, managed, ovn_status = _choose_ovn(state, settings, ovn_mode)
+        doorbell = Doorbell() if settings.ovn_northbound else None
+        url = settings.database or URL.create("sqlite", database=str(state.database))
+        database = Database(url, doorbell.ring if doorbell else None)
+        migrations.upgrade(database)
+        database.write(facts.cloud_id)
+        database.write(partial(networking.prepare, settings=settings))
+        ensure_admin(database, state, address.origin, _ovn_environment(settings))
+        app = application(database, settings)
+        server = _http_server(address, settings.workers)
+        database.close()
+        gc.freeze()  # the collector would otherwise write to, and so copy, the shared pages
+        if managed:
+            stack.callback(managed.stop)
+            managed.ensure_running()
+        supervisor = None
+        if doorbell:
+            supervisor = Supervisor(partial(controller.run, database, settings, doorbell), managed)
+            stack.callback(supervisor.stop)
+
+        def once_serving() -> None:
+            if address.wait_until_open(seconds=30):
+                if supervisor:
+                    supervisor.start()
+                say(
+                    f"Kaon is listening on {address.origin}\n{ovn_status}\n\nNext, in another"
+                    f" terminal:\n  . {shlex.quote(str(state.openrc))} && openstack network list"
+                )
+
+        def load_in_worker() -> Any:
+            end_with_parent()
+            return app
+
+        threading.Thread(target=once_serving, daemon=True).start()
+        server.serve(target_loader=load_in_worker, wrap_loader=False)
+
+
+@contextmanager
+def _sole_use_of(state: StateDir) -> Iterator[None]:
+    try:
+        state.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (state.path / "lock").open("w")
+    except OSError as error:
+        raise KaonError(f"Cannot keep state in {state.path}: {error.strerror}.") from None
+    with lock:
+        try:
+            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            raise KaonError(
+                f"Another `kaon serve` is using {state.path}. Stop it, or pass another --state-dir."
+            ) from None
+        yield
+
+
+def _choose_ovn(
+    state: StateDir, settings: Settings, mode: str
+) -> tuple[Settings, managed_ovn.ManagedOvn | None, str]:
+    """The settings with the addresses in force, OVN if Kaon runs it, and a line for the user."""
+    without = replace(settings, ovn_northbound=None, ovn_southbound=None)
+    if mode == "off":
+        return without, None, "OVN is off, so no packets flow."
+    if mode == "auto" and (settings.ovn_northbound or settings.ovn_southbound):
+        connect.check_settings(settings)
+        return settings, None, f"OVN is at {settings.ovn_northbound} and {settings.ovn_southbound}"
+    if missing := ", ".join(managed_ovn.missing_programs()):
+        trouble = f"OVN is not installed (missing: {missing})"
+        if mode == "managed":
+            raise KaonError(f"{trouble}. Install it with `{INSTALL_OVN}`, or pass --ovn off.")
+        return without, None, f"{trouble}. For packets to flow, `{INSTALL_OVN}` and start again."
+    ovn = managed_ovn.ManagedOvn(state.ovn)
+    settings = replace(settings, ovn_northbound=ovn.northbound, ovn_southbound=ovn.southbound)
+    return settings, ovn, f"OVN is running in {state.ovn}"
+
+
+def _ovn_environment(settings: Settings) -> dict[str, str]:
+    addresses = {"OVN_NB_DB": settings.ovn_northbound, "OVN_SB_DB": settings.ovn_southbound}
+    return {name: address for name, address in addresses.items() if address}
+
+
+def _http_server(address: listener.Listener, workers: int) -> MPServer:
+    return MPServer(
+        "kaon",
+        address=address.address,
+        port=address.port,
+        interface=Interfaces.WSGI,
+        http=HTTPModes.http1,
+        websockets=False,
+        workers=workers,
+        blocking_threads=CONNECTIONS,
+        backpressure=4096,  # counts open connections, idle ones too
+        respawn_failed_workers=True,
+        workers_kill_timeout=5,
+        log_level=LogLevels.error,
+    )

@@ -1,0 +1,45 @@
+import pytest
+from hypothesis import settings
+
+from tests.support.postgres import running_postgres
+from tests.support.server import Server
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with running_postgres() as postgres:
+        yield postgres
+
+
+@pytest.fixture(scope="session", params=["sqlite", "postgresql"])
+def new_database(request):
+    """Makes an empty database and gives its URL, or None for SQLite in the state directory."""
+    if request.param == "sqlite":
+        return lambda: None
+    return request.getfixturevalue("postgres").new_database
+
+
+@pytest.fixture(scope="session")
+def server(new_database):
+    """One server with two workers and no OVN, which tests share; each works in its own project."""
+    with Server("--workers", "2", database=new_database()) as server:
+        yield server
+
+
+@pytest.fixture
+def admin(server):
+    return server.user("admin", "service")
+
+
+@pytest.fixture
+def member(server):
+    return server.user("member")
+
+
+@pytest.fixture
+def stranger(server):
+    """A member of another project."""
+    return server.user("member")

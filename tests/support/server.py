@@ -1,0 +1,103 @@
+"""A real `kaon serve`, in a state directory of its own."""
+
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import uuid
+from pathlib import Path
+
+from tests.support.client import Client
+from tests.support.waiting import eventually
+
+KAON = [sys.executable, "-m", "kaon"]
+
+
+def clean_environment():
+    return {k: v for k, v in os.environ.items() if not k.startswith(("OS_", "OVN_", "KAON_"))}
+
+
+class Server:
+    """A context manager. `stop` and `start` keep the state and the port."""
+
+    def __init__(self, *arguments, ovn="off", database=None, config=None):
+        # Not pytest's folder: the path must be short enough for unix sockets.
+        self.state_dir = Path(tempfile.mkdtemp(prefix="kaon-"))
+        self.arguments = [*arguments, "--ovn", ovn]
+        if database:
+            self.arguments += ["--database", database]
+        self.config_file = self.state_dir / "neutron.conf"
+        self.config_file.write_text(config or "")
+        self.database = database or f"sqlite:///{self.state_dir}/kaon.db"
+        self.listen = "127.0.0.1:0"
+        self.process = None
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.state_dir)
+
+    def start(self):
+        output = self.state_dir / "stdout"
+        with output.open("w") as stdout, (self.state_dir / "stderr").open("a") as stderr:
+            self.process = subprocess.Popen(
+                [
+                    *[*KAON, "serve", "--state-dir", self.state_dir, "--listen", self.listen],
+                    *["--config-file", self.config_file, *self.arguments],
+                ],
+                stdout=stdout,
+                stderr=stderr,
+                env=clean_environment(),
+            )
+        eventually(lambda: "Next" in output.read_text() or self.process.poll() is not None, 60)
+        assert self.process.poll() is None, self.log
+        self.origin = self.openrc["OS_AUTH_URL"].removesuffix("/identity/v3")
+        self.listen = self.origin.removeprefix("http://")
+        names = ("OS_USERNAME", "OS_PASSWORD", "OS_PROJECT_NAME")
+        self.admin = Client.login(self.origin, *(self.openrc[name] for name in names))
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.process.wait(30)
+
+    @property
+    def log(self):
+        return (self.state_dir / "stderr").read_text()
+
+    @property
+    def openrc(self):
+        words = shlex.split((self.state_dir / "openrc").read_text(), comments=True)
+        return dict(word.split("=", 1) for word in words if "=" in word)
+
+    def kaon(self, *arguments, **options):
+        """Run a client command against this server."""
+        environment = clean_environment() | {"KAON_STATE_DIR": str(self.state_dir)}
+        options = {"capture_output": True, "text": True, "timeout": 120, **options}
+        return subprocess.run([*KAON, *arguments], env=environment, **options)
+
+    def user(self, *roles, beside=None):
+        """A new user with these roles, in a new project or in that of the client `beside`."""
+        name, password = uuid.uuid4().hex, uuid.uuid4().hex
+
+        def identity(method, path, body=None):
+            return self.admin.request(method, f"/identity/v3/{path}", body).ok()
+
+        if beside:
+            project = identity("GET", f"projects/{beside.project_id}")["project"]
+        else:
+            project = identity("POST", "projects", {"project": {"name": name}})["project"]
+        user = identity("POST", "users", {"user": {"name": name, "password": password}})["user"]
+        for role_name in roles:
+            [role] = identity("GET", f"roles?name={role_name}")["roles"]
+            identity("PUT", f"projects/{project['id']}/users/{user['id']}/roles/{role['id']}")
+        return Client.login(self.origin, name, password, project["name"])
