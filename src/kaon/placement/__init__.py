@@ -1,0 +1,1 @@
+"""Placement: who provides which resources, and who has been allocated them."""
