@@ -1,7 +1,6 @@
 """Turns a query string's filters into SQL conditions."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -34,7 +33,7 @@ def any_of(
     elif isinstance(sql.type, Integer):
         parse = values.integer(maximum=2**63 - 1)
     else:
-        parse = lenient(parse)
+        parse = values.lenient(parse)
     return lambda texts: [(clause, {parameter: [parse(text) for text in texts]})]
 
 
@@ -43,17 +42,6 @@ def through(
 ) -> Callable[[ColumnElement[bool]], ColumnElement[bool]]:
     """From a condition on another table to the objects that its matching rows refer to."""
     return lambda clause: key.in_(select(reference).where(clause))
-
-
-def lenient(parse: values.Parser) -> Callable[[str], str]:
-    """Text that no stored value could equal is no mistake in a filter: it matches nothing."""
-
-    def canonical(text: str) -> str:
-        with suppress(ValueError):
-            return str(parse(text) or text)
-        return text
-
-    return canonical
 
 
 @cache
@@ -80,7 +68,7 @@ def conditions(
     found = []
     for name in sorted(query):
         # Which objects match would give a hidden value away.
-        if field := resource.by_name.get(name):
+        if name not in resource.extra_filters and (field := resource.by_name.get(name)):
             field.read.enforce(caller, {}, f"Filtering on {name}")
         try:
             found += filters[name](query[name])

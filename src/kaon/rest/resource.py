@@ -66,6 +66,8 @@ class Operation:
 
     run: Callable[..., None]
     policy: Rule = ADMIN | MEMBER
+    # Answer 404 in place of 403, as Neutron does for a few resources.
+    conceals: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +97,7 @@ class Resource:
     # Whether the controller must hear of changes.
     in_ovn: bool = False
     before_list: Callable[[Service, Request], None] | None = None
+    # Unlike those of fields, these are open to all who can list.
     extra_filters: Mapping[str, Filter] = field(default_factory=dict)
     not_found_kind: str | None = None
 

@@ -5,6 +5,7 @@ They accept what Neutron does, such as "True" for true and "24" for 24.
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_interface
 from typing import Any
 
@@ -175,6 +176,17 @@ def json_object(limit: int) -> Parser:
 def optional(parse: Parser, blank: Any = None) -> Parser:
     """Lets null, and also the empty string, stand for `blank`."""
     return lambda value: blank if value is None or value == "" else parse(value)
+
+
+def lenient(parse: Parser) -> Parser:
+    """For what is looked up: text that no stored value could equal simply finds nothing."""
+
+    def canonical(value: Any) -> str:
+        with suppress(ValueError):
+            return str(parse(value) or value)
+        return text(2**16)(value)
+
+    return canonical
 
 
 def list_of(parse: Parser, limit: int = 1000, *, unique: bool = True) -> Parser:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from kaon.errors import BadRequest, Conflict
 from kaon.rest import inputs, reading, standard, tags
 from kaon.rest.context import Context
-from kaon.rest.policy import ADMIN, SERVICE, Rule
-from kaon.rest.resource import Resource
+from kaon.rest.policy import ADMIN, SERVICE
+from kaon.rest.resource import Operation, Resource
 from kaon.store.transaction import Row
 
 _ANY_PROJECT = ADMIN | SERVICE
@@ -52,7 +52,7 @@ def insert(ctx: Context, resource: Resource, rows: list[Row]) -> None:
 
 def hold_for_update(ctx: Context, resource: Resource, object_id: str, if_match: str | None) -> Row:
     assert resource.update is not None
-    return _authorised(ctx, resource, object_id, if_match, resource.update.policy, "update")
+    return _authorised(ctx, resource, object_id, if_match, resource.update, "update")
 
 
 def update(ctx: Context, resource: Resource, row: Row, given: Row) -> None:
@@ -76,17 +76,24 @@ def change(ctx: Context, resource: Resource, row: Row, given: Row) -> None:
 
 def delete(ctx: Context, resource: Resource, object_id: str, if_match: str | None) -> None:
     assert resource.delete is not None
-    row = _authorised(ctx, resource, object_id, if_match, resource.delete.policy, "delete")
+    row = _authorised(ctx, resource, object_id, if_match, resource.delete, "delete")
     resource.delete.run(ctx, row)
     ctx.tx.delete(resource.table, id=object_id)
     _mark(ctx, resource, [row])
 
 
 def _authorised(
-    ctx: Context, resource: Resource, object_id: str, if_match: str | None, policy: Rule, verb: str
+    ctx: Context,
+    resource: Resource,
+    object_id: str,
+    if_match: str | None,
+    operation: Operation,
+    verb: str,
 ) -> Row:
     row = reading.hold(ctx, resource, object_id)
-    policy.enforce(ctx.caller, row, f"{verb}_{resource.name}")
+    if operation.conceals and not operation.policy.allows(ctx.caller, row):
+        raise resource.not_found(object_id)
+    operation.policy.enforce(ctx.caller, row, f"{verb}_{resource.name}")
     if if_match and "revision_number=" in if_match and "revision_number" in row:
         match = re.search(r'revision_number=([0-9]{1,10})"?\s*(,|$)', if_match)
         if not match:

@@ -21,7 +21,7 @@ from kaon.rest.resource import CALLER_PROJECT, Field, Operation, Resource
 from kaon.store.schema import among
 from kaon.store.transaction import Row
 
-IPV6_MIN_MTU = 1280
+MIN_MTU = {4: 68, 6: 1280}
 
 _SUBNETS = (
     select(
@@ -58,8 +58,8 @@ def update(ctx: Context, network: Row, changes: Row) -> None:
     if "mtu" in changes:
         own = ctx.tx.find(segments, network_id=network["id"])
         changes["mtu"] = _fit_mtu(ctx, changes["mtu"] or (0 if own else network["mtu"]), own)
-        if ctx.tx.get(subnets, network_id=network["id"], ip_version=6):
-            check_carries_ipv6(network | changes)
+        for subnet in ctx.tx.find(subnets, network_id=network["id"]):
+            check_carries(network | changes, subnet["ip_version"])
     if changes.get("shared"):
         grants.open_to_everyone(ctx, "network", network)
     elif "shared" in changes:
@@ -78,7 +78,8 @@ def update(ctx: Context, network: Row, changes: Row) -> None:
 def delete(ctx: Context, network: Row) -> None:
     if port := ctx.tx.get(ports, network_id=network["id"]):
         raise Conflict(
-            f"Network {network['id']} still has ports, such as {port['id']}. Delete them first.",
+            f"Network {network['id']} cannot be deleted. There are one or more ports still in use"
+            f" on the network, such as {port['id']}.",
             "NetworkInUse",
         )
     subnet_ids = [subnet["id"] for subnet in ctx.tx.find(subnets, network_id=network["id"])]
@@ -95,10 +96,10 @@ def is_callers(network_id: ColumnElement[str]) -> ColumnElement[bool]:
     return network_id.in_(select(networks.c.id).where(networks.c.project_id == CALLER_PROJECT))
 
 
-def check_carries_ipv6(network: Row) -> None:
-    if network["mtu"] < IPV6_MIN_MTU:
+def check_carries(network: Row, ip_version: int) -> None:
+    if network["mtu"] < (needed := MIN_MTU[ip_version]):
         raise Conflict(
-            f"IPv6 needs MTU {IPV6_MIN_MTU} on network {network['id']}, not {network['mtu']}.",
+            f"IPv{ip_version} needs MTU {needed} on network {network['id']}, not {network['mtu']}.",
             "NetworkMTUSubnetConflict",
         )
 
@@ -135,11 +136,6 @@ def _load_subnets(ctx: Context, rows: list[Row]) -> None:
         network["l2_adjacency"] = not any(subnet["segment_id"] for subnet in own)
 
 
-def _mtu(value: object) -> int:
-    """0 stands for the largest."""
-    return values.integer(0)(value) and values.integer(68, 65535)(value)
-
-
 NETWORKS = Resource(
     "network",
     "A layer 2 network or, with subnets on several segments, a routed one.",
@@ -168,7 +164,7 @@ NETWORKS = Resource(
         Field(
             "mtu",
             "By default the most that its segments carry.",
-            _mtu,
+            values.integer(0),
             create=ANYONE,
             update=ANYONE,
         ),
@@ -194,4 +190,5 @@ NETWORKS = Resource(
     visible=grants.is_owned_or_granted(networks),
     tags=network_tags,
     in_ovn=True,
+    extra_filters=provider.FILTERS,
 )

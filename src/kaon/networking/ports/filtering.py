@@ -53,7 +53,7 @@ def save(tx: Transaction, saved_ports: list[Row]) -> None:
     rows = (
         {"port_id": port["id"], "security_group_id": group_id}
         for port in saved_ports
-        for group_id in dict.fromkeys(port["security_groups"])
+        for group_id in port["security_groups"]
     )
     tx.insert(port_groups, rows)
 

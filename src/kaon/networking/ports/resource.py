@@ -103,7 +103,7 @@ PORTS = Resource(
         _settable(
             "security_groups",
             "By default the project's `default` group.",
-            values.list_of(values.uuid, filtering.MAX_GROUPS, unique=False),
+            values.list_of(values.uuid, filtering.MAX_GROUPS),
             load=_load_groups,
             filter=search.by_security_groups,
         ),

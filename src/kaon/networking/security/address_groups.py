@@ -18,7 +18,14 @@ from kaon.store.transaction import Row, Transaction
 
 MAX_ADDRESSES = 50_000
 
-_parse_addresses = values.list_of(values.cidr, MAX_ADDRESSES, unique=False)
+
+def _cidr(value: Any) -> str:
+    if "/" not in values.short_text(value):  # Neutron refuses a bare address here
+        raise ValueError(f"{values.quote(value)} has no prefix length, such as /32")
+    return values.cidr(value)
+
+
+_parse_addresses = values.list_of(_cidr, MAX_ADDRESSES, unique=False)
 
 
 def load_addresses(tx: Transaction, groups: list[Row]) -> None:
@@ -96,7 +103,7 @@ ADDRESS_GROUPS = Resource(
         ),
     ],
     create=Operation(create),
-    update=Operation(no_rules),
+    update=Operation(no_rules, conceals=True),
     delete=Operation(delete),
     actions=[Action("add_addresses", add_addresses), Action("remove_addresses", remove_addresses)],
     visible=grants.is_owned_or_granted(address_groups),

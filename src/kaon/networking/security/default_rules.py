@@ -28,6 +28,7 @@ def seed(tx: Transaction) -> None:
     for direction, ethertype in product(("egress", "ingress"), ("IPv4", "IPv6")):
         template = standard.new_row(timestamp(), **inputs.defaults(DEFAULT_RULES))
         template.update(direction=direction, ethertype=ethertype, used_in_default_sg=True)
+        template["description"] = f"Legacy default SG rule for {direction} traffic"
         if direction == "ingress":
             template.update(remote_group_id=PARENT, used_in_non_default_sg=False)
         traffic.settle(template)
@@ -40,9 +41,7 @@ def first_rules(ctx: Context, group: Row, templates: list[Row]) -> list[Row]:
     for template in templates:
         if template[use]:
             owner = {"project_id": group["project_id"], "security_group_id": group["id"]}
-            rule = template | standard.new_row(
-                ctx.now, description=template["description"], **owner
-            )
+            rule = template | standard.new_row(ctx.now, **owner)
             if rule["remote_group_id"] == PARENT:
                 rule["remote_group_id"] = group["id"]
             traffic.settle(rule)

@@ -26,7 +26,7 @@ RULE_FIELDS = [
     *standard.owner_fields(rules),
     Field("description", "Free text.", create=ANYONE, default=""),
     Field("security_group_id", "Its group.", values.uuid, create=ANYONE, default=REQUIRED),
-    *traffic.fields(values.uuid),
+    *traffic.fields(values.lenient(values.uuid)),
     Field("normalized_cidr", "`remote_ip_prefix` without host bits."),
     Field(
         "belongs_to_default_sg",

@@ -77,11 +77,12 @@ def _check_ports(rule: Row) -> None:
         message = "Must also specify protocol if port range is given."
         raise BadRequest(message, "SecurityGroupProtocolRequiredWithPorts")
     if number in ICMP:
-        if max(low or 0, high or 0) > 255:
-            message = "Invalid value for ICMP type or code: each is 0 to 255."
-            raise BadRequest(message, "SecurityGroupInvalidIcmpValue")
+        for part, value in ("type", low), ("code", high):
+            if (value or 0) > 255:
+                message = f"Invalid value for ICMP {part}: {value} is not 0 to 255."
+                raise BadRequest(message, "SecurityGroupInvalidIcmpValue")
         if low is None:
-            message = "ICMP code (port_range_max) is given, but ICMP type (port_range_min) is not."
+            message = "An ICMP code is given, but ICMP type (port-range-min) is missing."
             raise BadRequest(message, "SecurityGroupMissingIcmpType")
     elif number not in WITH_PORTS:
         raise BadRequest(
@@ -104,8 +105,8 @@ def _optional(name: str, about: str, parse: values.Parser) -> Field:
 def _port(value: Any) -> int:
     try:
         return values.integer(0, 65535)(value)
-    except ValueError as error:
-        raise ValueError(f"Invalid value for port: {error}") from None
+    except ValueError:
+        raise ValueError(f"Invalid value for port {values.quote(value)}: not 0 to 65535") from None
 
 
 def fields(remote_group: values.Parser) -> list[Field]:

@@ -66,21 +66,17 @@ def _load(ctx: Context, rows: list[Row]) -> None:
 
 
 def _field(key: str, about: str) -> Field:
-    on_network = filters.through(networks.c.id, segments.c.network_id)
     name = f"provider:{key}"
-    matching = filters.any_of(name, segments.c[key], PARSERS[key], on_network)
-    return Field(
-        name,
-        about,
-        PARSERS[key],
-        create=ADMIN,
-        update=ADMIN,
-        read=ADMIN,
-        load=_load,
-        filter=matching,
+    return Field(name, about, PARSERS[key], create=ADMIN, update=ADMIN, read=ADMIN, load=_load)
+
+
+# As in Neutron, a member may filter on these, though not read them.
+FILTERS = {
+    f"provider:{key}": filters.any_of(
+        key, segments.c[key], parse, filters.through(networks.c.id, segments.c.network_id)
     )
-
-
+    for key, parse in PARSERS.items()
+}
 FIELDS = [
     _field("network_type", f"One of {', '.join(NETWORK_TYPES)}."),
     _field("physical_network", "For vlan and flat."),

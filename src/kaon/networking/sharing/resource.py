@@ -54,6 +54,9 @@ def _grant(ctx: Context, policy: Row, shared: Row) -> None:
 
 def _revoke(ctx: Context, policy: Row, shared: Row) -> None:
     kind, action, target = policy["object_type"], policy["action"], policy["target_tenant"]
+    if (action, target) == (grants.EXTERNAL, grants.EVERYONE) and shared["is_default"]:
+        message = f"Network {shared['id']} is the default external one, so it stays open to all."
+        raise Conflict(message, "RbacPolicyInUse")
     grants.revoke(ctx, kind, shared, action, {target}, "RbacPolicyInUse")
 
 

@@ -79,8 +79,6 @@ SUBNETS = Resource(
             "service_types",
             "If any, only ports with such a `device_owner` get an address by default.",
             values.list_of(_service_type),
-            create=ADMIN,
-            update=ADMIN,
         ),
         Field("ipv6_address_mode", "How guests get addresses.", _MODE, create=ANYONE, default=None),
         Field("ipv6_ra_mode", "What a router advertises.", _MODE, create=ANYONE, default=None),

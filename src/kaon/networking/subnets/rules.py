@@ -2,7 +2,7 @@
 
 from kaon.errors import BadRequest, Conflict, InvalidInput
 from kaon.networking import allocator, quotas, spans
-from kaon.networking.networks.resource import check_carries_ipv6
+from kaon.networking.networks.resource import check_carries
 from kaon.networking.networks.tables import networks
 from kaon.networking.ports import addresses
 from kaon.networking.ports.tables import fixed_ips, ports
@@ -27,8 +27,7 @@ def create(ctx: Context, rows: list[Row]) -> None:
     for subnet in rows:
         layout.fill_in(subnet)
         layout.check(subnet, ctx.settings)
-        if subnet["ip_version"] == 6:
-            check_carries_ipv6(subnet["parent"])
+        check_carries(subnet["parent"], subnet["ip_version"])
         _check_segment(ctx, subnet)
         siblings = by_network[subnet["network_id"]]
         subnet["position"] = siblings[-1]["position"] + 1 if siblings else 0
