@@ -51,6 +51,17 @@ class Settings:
     max_host_routes: int = 20
     max_address_pairs: int = 10
 
+    max_routes: int = 30
+    snat_by_default: bool = True
+    default_route_ecmp: bool = False
+    default_route_bfd: bool = False
+    gateway_scheduler: str = "leastloaded"
+    gateway_down_seconds: int = 9
+    # In milliseconds. None leaves OVN's own default.
+    bfd_min_tx: int | None = None
+    bfd_min_rx: int | None = None
+    bfd_multiplier: int | None = None
+
     default_quota: int = UNLIMITED
     quotas: Mapping[str, int] = field(default_factory=dict)
 

@@ -1,8 +1,9 @@
 """Assembles the Networking API.
 
-On PostgreSQL, a transaction takes its locks in this order: networks, ports, subnet pools, address
-scopes, security and address groups, segment IDs, quotas. The few paths that cannot know early
-what they will need may deadlock; the database ends one, and the store runs it again.
+On PostgreSQL, a transaction takes its locks in this order: floating IPs, routers, networks, ports,
+subnet pools, address scopes, security and address groups, segment IDs, quotas, gateway hosts. The
+few paths that cannot know early what they will need may deadlock; the database ends one, and the
+store runs it again.
 """
 
 from typing import Any
@@ -12,6 +13,8 @@ from kaon.networking import extensions, quotas
 from kaon.networking.agents.resource import AGENTS
 from kaon.networking.networks.resource import NETWORKS
 from kaon.networking.ports.resource import PORTS
+from kaon.networking.routers import floating_ips
+from kaon.networking.routers.resource import ROUTERS
 from kaon.networking.security import default_rules
 from kaon.networking.security.address_groups import ADDRESS_GROUPS
 from kaon.networking.security.groups import SECURITY_GROUPS
@@ -39,6 +42,8 @@ RESOURCES = (
     NETWORKS,
     SUBNETS,
     PORTS,
+    ROUTERS,
+    floating_ips.FLOATING_IPS,
     SEGMENTS,
     SEGMENT_RANGES,
     SECURITY_GROUPS,
@@ -66,6 +71,7 @@ def apis(database: Database, settings: Settings, more_routes: list[Route]) -> li
         Route("GET", "", lambda request: _index(request, served), ANYONE),
         *extensions.routes(settings),
         *quotas.routes(service),
+        *floating_ips.pool_routes(service),
         *(route for resource in served for route in routes_for(service, resource)),
         *more_routes,
     ]

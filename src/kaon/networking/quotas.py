@@ -10,6 +10,7 @@ from sqlalchemy import Column, Integer, Select, Table, bindparam, func, select
 from kaon.errors import BadRequest, Conflict
 from kaon.networking.networks.tables import networks
 from kaon.networking.ports.tables import ports
+from kaon.networking.routers.tables import floating_ips, routers
 from kaon.networking.security.tables import security_group_rules, security_groups
 from kaon.networking.sharing.tables import rbac_policies
 from kaon.networking.subnet_pools.tables import subnet_pools
@@ -36,6 +37,8 @@ COUNTED: Mapping[str, Table] = {
     "subnet": subnets,
     "subnetpool": subnet_pools,
     "port": ports,
+    "router": routers,
+    "floatingip": floating_ips,
     "rbac_policy": rbac_policies,
     "security_group": security_groups,
     "security_group_rule": security_group_rules,
@@ -55,7 +58,7 @@ def claim(ctx: Context, resource: str, rows: list[Row]) -> None:
     """Call before inserting the rows."""
     for project_id, wanted in sorted(Counter(row["project_id"] for row in rows).items()):
         limit = _limits(ctx, project_id)[resource]
-        if limit == UNLIMITED:
+        if limit == UNLIMITED or not project_id:  # gateways' and floating IPs' ports have none
             continue
         ctx.tx.lock_name(f"quota {project_id}")
         if (used := _used(ctx, resource, project_id)) + wanted > limit:

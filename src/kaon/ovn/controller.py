@@ -16,15 +16,12 @@ from functools import partial
 import structlog
 
 from kaon.errors import KaonError
-from kaon.networking.agents import resource as agents
-from kaon.networking.ports import status
-from kaon.ovn import connect, desired
+from kaon.ovn import cloud_row, connect, desired
 from kaon.ovn.doorbell import Doorbell
-from kaon.ovn.hosts import HEARTBEAT, Hosts
 from kaon.ovn.northbound import Northbound
+from kaon.ovn.observer import Observer
 from kaon.ovn.reconciler import Reconciler
 from kaon.ovn.rows import Owner
-from kaon.ovn.southbound import Southbound, remove_chassis
 from kaon.ovsdb.client import Client, Operation
 from kaon.settings import Settings
 from kaon.store import facts, marks
@@ -75,29 +72,39 @@ class _Term:
         self, database: Database, settings: Settings, north: Client, south: Client
     ) -> None:
         self._database = database
+        self._settings = settings
         self._north, self._south = north, south
-        self._northbound, self._southbound = Northbound(north), Southbound(south)
+        self._northbound = Northbound(north)
         self._reconciler = Reconciler(database, settings, self._northbound)
         self._claim()
         self._token = str(uuid.uuid4())
         database.write(partial(_take_over, token=self._token))
-        stored = database.read(agents.stored)
-        self._hosts = Hosts(self._southbound, stored, settings.agent_down_seconds)
-        self._southbound.changed_ports.update(database.read(status.active_ids))
+        self._observer = Observer(database, settings, south, self)
         self._next_full_pass = self._next_poll = time.monotonic()
-        self._next_heartbeat = time.monotonic() + self._hosts.interval
 
     def serve(self, doorbell: Doorbell) -> None:
         wakers = [self._north.fileno(), self._south.fileno(), doorbell.fileno()]
         while True:
             self._north.poll()
             self._south.poll()
-            wrote = self._push(rung=doorbell.answer())
-            self._observe()
-            if wrote:
+            was_busy = self._push(rung=doorbell.answer())
+            self._observer.step()
+            if was_busy:
                 time.sleep(GATHER_SECONDS)
             else:
                 select.select(wakers, [], [], POLL_SECONDS)
+
+    def transact(self, operations: list[Operation]) -> None:
+        self._north.transact([{"op": "assert", "lock": LOCK}, *operations])
+
+    def record(self, work: Callable[[Transaction], object], *, durable: bool = False) -> None:
+        def fenced(tx: Transaction) -> None:
+            tx.lock_name(LOCK)
+            if facts.read(tx, LOCK) != self._token:
+                raise KaonError("Another controller has taken over.")
+            work(tx)
+
+        self._database.write(fenced, durable=durable)
 
     def _push(self, *, rung: bool) -> bool:
         """From the store to OVN. False if there was nothing to look at."""
@@ -114,51 +121,17 @@ class _Term:
             owners = self._reconciler.everything()
         elif owners or marked:
             owners = self._database.read(partial(desired.with_dependents, owners=owners | marked))
-        self._reconciler.write(owners, self._transact)
-        # A claim may fit a port's new host, or its new admin state.
-        port_ids = (owner.id for owner in marked if owner.kind == "port")
-        self._southbound.changed_ports.update(self._southbound.claims(port_ids))
-        self._drop_deleted_agents({owner.id for owner in marked if owner.kind == "agent"})
+        self._reconciler.write(owners, self.transact)
         if pending:
-            self._record(partial(marks.clear, handled=pending))
+            self._observer.after_changes(marked)
+            self.record(partial(marks.clear, handled=pending))
         return bool(owners)
 
-    def _observe(self) -> None:
-        """From OVN to the store."""
-        if port_ids := self._southbound.changed_ports.copy():
-            self._southbound.changed_ports.clear()
-            claims = self._southbound.claims(port_ids)
-            if due := self._database.read(lambda tx: status.outdated(tx, port_ids, claims)):
-                self._record(lambda tx: status.record(tx, due.keys(), claims), durable=True)
-        if reports := self._hosts.news():
-            self._record(partial(agents.record, reports=reports))
-        if time.monotonic() >= self._next_heartbeat:
-            self._next_heartbeat = time.monotonic() + self._hosts.interval
-            if self._southbound.chassis:
-                self._transact([HEARTBEAT])
-
-    def _drop_deleted_agents(self, names: set[str]) -> None:
-        if names:
-            for name in names - {agent["id"] for agent in self._database.read(agents.stored)}:
-                if self._hosts.forget(name):
-                    self._transact([])  # the southbound database knows nothing of the lock
-                    self._south.transact(remove_chassis(name))
-
     def _claim(self) -> None:
-        if operations := self._reconciler.claim():
-            self._transact(operations)
-
-    def _transact(self, operations: list[Operation]) -> None:
-        self._north.transact([{"op": "assert", "lock": LOCK}, *operations])
-
-    def _record(self, work: Callable[[Transaction], None], *, durable: bool = False) -> None:
-        def fenced(tx: Transaction) -> None:
-            tx.lock_name(LOCK)
-            if facts.read(tx, LOCK) != self._token:
-                raise KaonError("Another controller has taken over.")
-            work(tx)
-
-        self._database.write(fenced, durable=durable)
+        cloud_id = self._database.read(facts.cloud_id)
+        cloud_row.check_owner(self._northbound, cloud_id)
+        if operations := cloud_row.writes(self._northbound, cloud_id, self._settings):
+            self.transact(operations)
 
 
 def _take_over(tx: Transaction, token: str) -> None:

@@ -9,15 +9,20 @@ from typing import Any
 from sqlalchemy import Column, Select, Table, select
 
 from kaon.networking.networks.tables import networks
-from kaon.networking.ports import addresses, filtering
+from kaon.networking.ports import filtering, surroundings
+from kaon.networking.ports.owners import is_network_device
 from kaon.networking.ports.tables import fixed_ips, ports
+from kaon.networking.routers import topology
+from kaon.networking.routers.tables import floating_ips, router_ports, routers
 from kaon.networking.security.address_groups import load_addresses
 from kaon.networking.security.tables import address_groups, security_group_rules, security_groups
 from kaon.networking.segments.tables import segments
 from kaon.networking.subnets.resource import add_peer_routes
 from kaon.networking.subnets.tables import subnets
 from kaon.ovn.compile import dhcp, security, switches
+from kaon.ovn.compile.floating_ips import floating_ip_rows
 from kaon.ovn.compile.ports import port_rows
+from kaon.ovn.compile.routers import router_rows
 from kaon.ovn.rows import NbRow, Owner
 from kaon.settings import Settings
 from kaon.store.schema import among
@@ -25,10 +30,6 @@ from kaon.store.transaction import Row, Transaction
 
 # Owns what there is only one of.
 CLOUD = Owner("cloud", "all")
-
-
-def _by_id(tx: Transaction, table: Table, ids: Iterable[str | None]) -> dict[str, Row]:
-    return {row["id"]: row for row in tx.find_among(table, "id", set(ids) - {None})}
 
 
 def _complete_groups(tx: Transaction, groups: list[Row]) -> None:
@@ -39,25 +40,28 @@ def _complete_groups(tx: Transaction, groups: list[Row]) -> None:
 
 def _complete_subnets(tx: Transaction, rows: list[Row]) -> None:
     add_peer_routes(tx, rows)
-    parents = _by_id(tx, networks, (subnet["network_id"] for subnet in rows))
+    parents = tx.by_id(networks, (subnet["network_id"] for subnet in rows))
     for subnet in rows:
         subnet["network"] = parents[subnet["network_id"]]
 
 
 def _complete_ports(tx: Transaction, rows: list[Row]) -> None:
-    ids = [port["id"] for port in rows]
-    held, groups = addresses.of_ports(tx, ids), filtering.groups_of(tx, ids)
-    on_networks = _by_id(tx, networks, (port["network_id"] for port in rows))
-    on_segments = _by_id(tx, segments, (port["segment_id"] for port in rows))
-    on_subnets = _by_id(tx, subnets, (ip["subnet_id"] for ips in held.values() for ip in ips))
+    surroundings.load(tx, rows)
+    on_subnets = {ip["subnet_id"]: ip["subnet"] for port in rows for ip in port["fixed_ips"]}
     _complete_subnets(tx, list(on_subnets.values()))
+    groups = filtering.groups_of(tx, [port["id"] for port in rows])
+    devices = [port["id"] for port in rows if is_network_device(port)]
+    links = {link["port_id"]: link for link in tx.find_among(router_ports, "port_id", devices)}
     for port in rows:
-        port["network"] = on_networks[port["network_id"]]
-        port["segment"] = on_segments.get(port["segment_id"])
         port["security_groups"] = groups[port["id"]]
-        port["fixed_ips"] = [
-            ip | {"subnet": on_subnets[ip["subnet_id"]]} for ip in held[port["id"]]
-        ]
+        port["router_link"] = links.get(port["id"])
+
+
+def _complete_floating_ips(tx: Transaction, rows: list[Row]) -> None:
+    by_id = tx.by_id(routers, (floating["router_id"] for floating in rows))
+    topology.load(tx, list(by_id.values()))
+    for floating in rows:
+        floating["router"] = by_id.get(floating["router_id"])
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ class Kind:
     dependents: tuple[tuple[str, Column[Any], Column[Any]], ...] = ()
 
 
-# What a row refers to comes before it.
+# What a row refers to or depends on comes before it.
 KINDS: Mapping[str, Kind] = {
     "address_group": Kind(
         address_groups, lambda row, _: security.address_group_rows(row), load_addresses
@@ -93,7 +97,19 @@ KINDS: Mapping[str, Kind] = {
         _complete_subnets,
         dependents=(("port", fixed_ips.c.port_id, fixed_ips.c.subnet_id),),
     ),
-    "port": Kind(ports, port_rows, _complete_ports),
+    "port": Kind(
+        ports,
+        port_rows,
+        _complete_ports,
+        dependents=(("router", router_ports.c.router_id, router_ports.c.port_id),),
+    ),
+    "router": Kind(
+        routers,
+        router_rows,
+        topology.load,
+        dependents=(("floatingip", floating_ips.c.id, floating_ips.c.router_id),),
+    ),
+    "floatingip": Kind(floating_ips, lambda row, _: floating_ip_rows(row), _complete_floating_ips),
 }
 _RANK = {kind: rank for rank, kind in enumerate([CLOUD.kind, *KINDS])}
 
@@ -108,11 +124,14 @@ def everything(tx: Transaction) -> set[Owner]:
 
 
 def with_dependents(tx: Transaction, owners: Collection[Owner]) -> set[Owner]:
-    affected = set(owners)
-    for name, ids in _ids_by_kind(owners).items():
-        for kind, key, reference in KINDS[name].dependents:
-            affected.update(Owner(kind, i) for i in tx.scalars(_ids(key, reference), ids=ids))
-    return affected
+    by_kind = _ids_by_kind(owners)
+    for name, kind in KINDS.items():
+        for dependent, key, reference in kind.dependents if by_kind[name] else ():
+            by_kind[dependent] += tx.scalars(_ids(key, reference), ids=by_kind[name])
+    return {
+        *owners,
+        *(Owner(name, object_id) for name, ids in by_kind.items() for object_id in ids),
+    }
 
 
 def rows_of(tx: Transaction, owners: list[Owner], settings: Settings) -> dict[Owner, list[NbRow]]:

@@ -7,10 +7,12 @@ southbound database, so a stalled northd makes no host look dead.
 
 import time
 
+from kaon.networking.agents.tables import GATEWAY_AGENT
 from kaon.ovn.southbound import Southbound
 from kaon.ovsdb.client import Operation
 from kaon.ovsdb.replica import Columns
 from kaon.rest.context import timestamp
+from kaon.settings import Settings
 from kaon.store.transaction import Row
 
 HEARTBEAT: Operation = {
@@ -22,53 +24,77 @@ HEARTBEAT: Operation = {
 
 
 class Hosts:
-    def __init__(self, southbound: Southbound, stored: list[Row], down_seconds: int) -> None:
-        # So a host is dead at most `down_seconds` after its last answer.
-        self.interval = down_seconds / 3
-        self._patience = down_seconds - self.interval
+    def __init__(self, southbound: Southbound, stored: list[Row], settings: Settings) -> None:
         self._southbound = southbound
+        self._settings = settings
         self._recorded = {agent["id"]: agent for agent in stored}
         self._answers = southbound.answers
-        self._deadlines: dict[str, float] = {}
+        self._closely_watched: set[str] = set()
+        # Since when each live host has owed an answer.
+        self._late_since: dict[str, float] = {}
 
-    def news(self) -> dict[str, Row]:
-        """A report on each agent that is not as last recorded."""
+    @property
+    def interval(self) -> float:
+        """Between heartbeats. A host has twice as long to answer, so it dies within three."""
+        return self._down_seconds(bool(self._closely_watched)) / 3
+
+    @property
+    def dead(self) -> set[str]:
+        return {name for name, agent in self._recorded.items() if not agent["alive"]}
+
+    def watch_closely(self, names: set[str]) -> None:
+        """These hosts drop traffic until their death is noticed, so they get less time."""
+        self._closely_watched = names
+
+    def news(self) -> tuple[dict[str, Row], set[str]]:
+        """Reports on the agents that are not as recorded, and those that did more than answer."""
         now = time.monotonic()
-        overdue = any(deadline <= now for deadline in self._deadlines.values())
-        if not (self._southbound.hosts_changed or overdue):
-            return {}
+        if not self._southbound.hosts_changed and not any(
+            self._is_overdue(n, now) for n in self._late_since
+        ):
+            return {}, set()
         self._southbound.hosts_changed = False
         chassis, answers = self._southbound.chassis, self._southbound.answers
-        gone = self._recorded.keys() - chassis.keys()
-        reports: dict[str, Row] = {name: {"alive": False} for name in gone}
+        reports: dict[str, Row] = {name: {"alive": False} for name in self._recorded}
         for name, row in chassis.items():
             reports[name] = _describe(row) | self._liveness(name, answers.get(name), now)
         self._answers = answers
-        self._deadlines = {
-            n: t for n, t in self._deadlines.items() if reports.get(n, {}).get("alive")
+        self._late_since = {
+            n: t for n, t in self._late_since.items() if reports.get(n, {}).get("alive")
         }
-        changed = {
-            name: report
-            for name, report in reports.items()
-            if not report.items() <= self._recorded.get(name, {}).items()
-        }
-        self._recorded.update(changed)
-        return changed
+        changed, altered = {}, set()
+        for name, report in reports.items():
+            before = self._recorded.get(name, {})
+            if differing := {key for key, value in report.items() if before.get(key) != value}:
+                changed[name] = report
+                self._recorded[name] = before | report
+                if differing != {"heartbeat_timestamp"}:
+                    altered.add(name)
+        return changed, altered
 
     def forget(self, name: str) -> bool:
         """After an admin deleted the agent. True if it is dead; if not, it will be news again."""
         self._southbound.hosts_changed = True
         return not self._recorded.pop(name, {}).get("alive")
 
+    def _down_seconds(self, closely: bool) -> int:
+        usual = self._settings.agent_down_seconds
+        return min(usual, self._settings.gateway_down_seconds) if closely else usual
+
+    def _is_overdue(self, name: str, now: float) -> bool:
+        patience = self._down_seconds(name in self._closely_watched) * 2 / 3
+        return now >= self._late_since[name] + patience
+
     def _liveness(self, name: str, answer: int | None, now: float) -> Row:
         last = self._recorded.get(name)
         answered = last is None or answer != self._answers.get(name)
         current = answer is not None and answer >= self._southbound.heartbeat
         if answered or current:
-            self._deadlines.pop(name, None)
+            self._late_since.pop(name, None)
         alive = answered or current or bool(last and last["alive"])
         if alive and not current:
-            alive = now < self._deadlines.setdefault(name, now + self._patience)
+            self._late_since.setdefault(name, now)
+            alive = not self._is_overdue(name, now)
         # Neutron writes this one with a space and no zone.
         fresh = timestamp().replace("T", " ").removesuffix("Z")
         heard = last["heartbeat_timestamp"] if last and not answered else fresh
@@ -83,7 +109,7 @@ def _describe(chassis: Columns) -> Row:
     mappings = config.get("ovn-bridge-mappings", "")
     is_gateway = "enable-chassis-as-gw" in options
     return {
-        "agent_type": "OVN Controller Gateway agent" if is_gateway else "OVN Controller agent",
+        "agent_type": GATEWAY_AGENT if is_gateway else "OVN Controller agent",
         "binary": "ovn-controller",
         "host": chassis["hostname"][:255],
         "availability_zone": options.get("availability-zones", "").replace(":", ", ")[:255],

@@ -38,7 +38,9 @@ class Northbound:
             table: (*columns, *MEMBER_COLUMNS.get(table, ()), "external_ids")
             for table, columns in COLUMNS.items()
         }
-        self.replica = Replica(client, watched | {"NB_Global": ("external_ids",)}, self._on_change)
+        self.replica = Replica(
+            client, watched | {"NB_Global": ("external_ids", "options")}, self._on_change
+        )
 
     def disturbed(self) -> set[Owner]:
         """The owners whose rows somebody else has changed since the last call."""
@@ -70,7 +72,9 @@ class Northbound:
                 for place in places:
                     moves[place, verb].append(["uuid", difference.uuid])
         return operations + [
-            _on(place.table, place.uuid, "mutate", mutations=[[place.column, verb, ["set", uuids]]])
+            on_row(
+                place.table, place.uuid, "mutate", mutations=[[place.column, verb, ["set", uuids]]]
+            )
             for (place, verb), uuids in moves.items()
         ]
 
@@ -93,7 +97,7 @@ class Northbound:
     def _write(self, difference: Difference) -> Iterator[Operation]:
         table, uuid = difference.table, difference.uuid
         if difference.action == "delete":
-            yield _on(table, uuid, "delete")
+            yield on_row(table, uuid, "delete")
             return
         replaced, mutations = {}, []
         for name, (actual, wanted) in difference.columns.items():
@@ -106,9 +110,9 @@ class Northbound:
         if difference.action == "create":
             yield {"op": "insert", "table": table, "uuid": uuid, "row": replaced}
         elif replaced:
-            yield _on(table, uuid, "update", row=replaced)
+            yield on_row(table, uuid, "update", row=replaced)
         if mutations:
-            yield _on(table, uuid, "mutate", mutations=mutations)
+            yield on_row(table, uuid, "mutate", mutations=mutations)
 
     def _on_change(self, change: Change) -> None:
         for column in MEMBER_COLUMNS.get(change.table, ()):
@@ -132,5 +136,5 @@ class Northbound:
             self.owned.setdefault(owner, {})[change.uuid] = change.table
 
 
-def _on(table: str, uuid: str, verb: str, **more: Any) -> Operation:
+def on_row(table: str, uuid: str, verb: str, **more: Any) -> Operation:
     return {"op": verb, "table": table, "where": [["_uuid", "==", ["uuid", uuid]]], **more}

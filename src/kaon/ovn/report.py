@@ -4,7 +4,7 @@ from contextlib import closing
 from typing import Any
 
 from kaon.errors import Conflict, Unavailable
-from kaon.ovn import connect
+from kaon.ovn import cloud_row, connect
 from kaon.ovn.northbound import Difference, Northbound
 from kaon.ovn.reconciler import Reconciler
 from kaon.ovn.rows import Place
@@ -12,6 +12,7 @@ from kaon.ovsdb.client import Disconnected
 from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import ADMIN
 from kaon.settings import Settings
+from kaon.store import facts
 from kaon.store.database import Database
 
 
@@ -26,8 +27,8 @@ def routes(database: Database, settings: Settings) -> list[Route]:
                 northbound = Northbound(client)
         except Disconnected as error:
             raise Unavailable(f"{error}.", "OvnUnreachable") from None
+        cloud_row.check_owner(northbound, database.read(facts.cloud_id))
         reconciler = Reconciler(database, settings, northbound)
-        reconciler.claim()  # refuses an OVN that belongs to another database
         differences = reconciler.differences(reconciler.everything())
         return Reply({"differences": [_describe(northbound, d) for d in differences]})
 

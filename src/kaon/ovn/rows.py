@@ -33,11 +33,20 @@ COLUMNS: Mapping[str, tuple[str, ...]] = {
     "Port_Group": ("name",),
     "ACL": ("direction", "priority", "match", "action"),
     "Address_Set": ("name", "addresses"),
+    "Logical_Router": ("name", "enabled", "options"),
+    "Logical_Router_Port": ("name", "mac", "networks", "enabled", "options", "ipv6_ra_configs"),
+    "Gateway_Chassis": ("name", "chassis_name", "priority"),
+    "Logical_Router_Static_Route": ("ip_prefix", "nexthop", "output_port", "route_table", "bfd"),
+    "Logical_Router_Policy": ("priority", "match", "action", "nexthops"),
+    "NAT": ("type", "external_ip", "logical_ip", "gateway_port", "options"),
+    "BFD": ("logical_port", "dst_ip", "min_tx", "min_rx", "detect_mult"),
 }
 # Columns that list members. Others may add their own rows to them.
 MEMBER_COLUMNS: Mapping[str, tuple[str, ...]] = {
     "Logical_Switch": ("ports", "dns_records"),
     "Port_Group": ("ports", "acls"),
+    "Logical_Router": ("ports", "static_routes", "policies", "nat"),
+    "Logical_Router_Port": ("gateway_chassis",),
 }
 
 _NAMESPACE = UUID("0c6f5d0e-7b0b-4c57-9d3e-6b616f6e2d31")

@@ -1,7 +1,8 @@
 """What the hosts say, through the southbound database: who they are and which ports they hold."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
+from kaon.ovn.compile.routers import port_name
 from kaon.ovsdb.client import Client, Operation
 from kaon.ovsdb.replica import Change, Columns, Replica
 
@@ -11,9 +12,15 @@ _WATCHED = {
     "SB_Global": ("nb_cfg",),
     "Chassis": ("name", "hostname", "other_config"),
     "Chassis_Private": ("name", "nb_cfg"),
-    "Port_Binding": ("logical_port", "chassis", "up"),
+    "Port_Binding": ("logical_port", "type", "chassis", "up"),
+    "BFD": ("logical_port", "dst_ip", "status"),
 }
-_CLAIMED = {"Port_Binding": [["chassis", "!=", ["set", []]]]}
+# Any one of these. Unclaimed ports, which may be most, are left out.
+_BOUND = [
+    ["chassis", "!=", ["set", []]],
+    ["type", "==", "patch"],
+    ["type", "==", "chassisredirect"],
+]
 
 
 class Southbound:
@@ -21,8 +28,10 @@ class Southbound:
         # What changed since their reader last cleared them.
         self.changed_ports: set[str] = set()
         self.hosts_changed = True
+        # For each gateway port, the status of BFD with each next hop.
+        self.sessions: dict[str, dict[str, str]] = {}
         self._bindings: dict[str, Columns] = {}
-        self._tables = Replica(client, _WATCHED, self._on_change, _CLAIMED).tables
+        self._tables = Replica(client, _WATCHED, self._on_change, {"Port_Binding": _BOUND}).tables
 
     @property
     def chassis(self) -> dict[str, Columns]:
@@ -38,29 +47,51 @@ class Southbound:
         """The number of the last heartbeat that each chassis answered."""
         return {row["name"]: row["nb_cfg"] for row in self._tables["Chassis_Private"].values()}
 
-    def claims(self, port_ids: Iterable[str]) -> dict[str, str]:
-        """The host of each of these ports that is claimed, with its flows in place."""
-        chassis = self._tables["Chassis"]
-        bindings = filter(None, map(self._bindings.get, port_ids))
-        return {
-            binding["logical_port"]: chassis[binding["chassis"]]["hostname"]
-            for binding in bindings
-            if binding["up"] and binding["chassis"] in chassis
-        }
+    def claims(self, port_ids: Iterable[str], dead: Container[str] = ()) -> dict[str, str]:
+        """The host of each of these ports that is in place. A router's interface is on all: ""."""
+        claims = {}
+        for port_id in port_ids:
+            gateway = self._bindings.get(f"cr-{port_name(port_id)}")
+            if not (binding := gateway or self._bindings.get(port_id)):
+                continue
+            chassis = self._tables["Chassis"].get(binding["chassis"])
+            if binding["type"] == "patch":
+                claims[port_id] = ""
+            elif chassis and (chassis["name"] not in dead if gateway else binding["up"]):
+                claims[port_id] = chassis["hostname"]
+        return claims
 
     def _on_change(self, change: Change) -> None:
-        if change.table != "Port_Binding":
+        if change.table == "Port_Binding":
+            self._on_binding(change)
+        elif change.table == "BFD":
+            self._on_session(change)
+        else:
             self.hosts_changed = True
             if change.table == "Chassis" and "hostname" in change.diff:
                 held = (b for b in self._bindings.values() if b["chassis"] == change.uuid)
-                self.changed_ports.update(binding["logical_port"] for binding in held)
-            return
-        port_id = change.row["logical_port"]
-        self.changed_ports.add(port_id)
+                self.changed_ports.update(map(_port_id, held))
+
+    def _on_binding(self, change: Change) -> None:
+        self.changed_ports.add(_port_id(change.row))
+        name = change.row["logical_port"]
         if not change.deleted:
-            self._bindings[port_id] = change.row
-        elif self._bindings.get(port_id) is change.row:  # not one that has replaced it
-            del self._bindings[port_id]
+            self._bindings[name] = change.row
+        elif self._bindings.get(name) is change.row:  # not one that has replaced it
+            del self._bindings[name]
+
+    def _on_session(self, change: Change) -> None:
+        self.changed_ports.add(port_id := _port_id(change.row))
+        own = self.sessions.setdefault(port_id, {})
+        own[change.row["dst_ip"]] = "up" if change.row["status"] == "up" else "down"
+        if change.deleted:
+            del own[change.row["dst_ip"]]
+            if not own:
+                del self.sessions[port_id]
+
+
+def _port_id(row: Columns) -> str:
+    return str(row["logical_port"].removeprefix("cr-").removeprefix(port_name("")))
 
 
 def remove_chassis(name: str) -> list[Operation]:

@@ -48,6 +48,8 @@ class Request:
 
 @dataclass(slots=True)
 class Reply:
+    """A body of bytes is sent as it is, and any other as JSON."""
+
     body: Any = None
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -63,11 +65,26 @@ class Route:
     policy: Rule
 
 
+class Dialect:
+    """Where an API may depart from the common path."""
+
+    def screen(self, raw: falcon.Request) -> None:
+        """Refuse a request before its route and its caller are known."""
+
+    def read_body(self, raw: falcon.Request) -> Any:
+        return read_json(raw)
+
+    def finish(self, raw: falcon.Request, reply: Reply, request_id: str) -> Reply:
+        """Amend every reply, refusals included."""
+        return reply
+
+
 @dataclass(frozen=True)
 class Api:
     prefix: str
     routes: Sequence[Route]
     render_error: Callable[[ApiError], Any]
+    dialect: Dialect = field(default_factory=Dialect)
 
 
 def keystone_error(error: ApiError) -> Any:
@@ -76,7 +93,8 @@ def keystone_error(error: ApiError) -> Any:
 
 
 def build_app(apis: Sequence[Api], authenticate: Authenticator) -> falcon.App[Any, Any]:
-    app = falcon.App()
+    # Without a default, a reply with no body has no content type.
+    app = falcon.App(media_type=None)  # type: ignore[call-overload]
     app.req_options.strip_url_path_trailing_slash = True
     # Falcon tries the sink that was added last first, so the longest prefix must come last.
     for api in sorted(apis, key=lambda api: len(api.prefix)):
@@ -113,10 +131,14 @@ def _respond(
     except Exception:
         log.exception("request failed", request_id=request_id)
         reply = _refusal(api, raw, ApiError(f"Kaon failed. Its log has the cause of {request_id}."))
+    reply = api.dialect.finish(raw, reply, request_id)
     response.status = reply.status
     response.set_header("x-openstack-request-id", request_id)
     response.set_headers(reply.headers)
-    if reply.status != HTTPStatus.NO_CONTENT:
+    if isinstance(reply.body, bytes):
+        response.data = reply.body
+    elif reply.status != HTTPStatus.NO_CONTENT:
+        response.content_type = falcon.MEDIA_JSON
         response.data = msgspec.json.encode(reply.body)
     log.debug(
         "request",
@@ -135,13 +157,15 @@ def _handle(
     raw: falcon.Request,
     path: Mapping[str, str],
 ) -> Reply:
+    api.dialect.screen(raw)
     if not routes or "\0" in raw.path:
-        raise NotFound(f"The resource {raw.path!r} could not be found.")
+        raise NotFound(f"The resource could not be found. Nothing is served at {raw.path!r}.")
     route = routes.get(raw.method)
     if route is None:
-        message = f"{raw.method} is not allowed here; use {', '.join(routes)}."
+        allowed = ", ".join(routes)
+        message = f"The method {raw.method} is not allowed for this resource. Use {allowed}."
         refusal = _refusal(api, raw, BadRequest(message, "HTTPMethodNotAllowed", 405))
-        return replace(refusal, headers={"Allow": ", ".join(routes)})
+        return replace(refusal, headers={"Allow": allowed})
     caller = NOBODY
     if route.policy is not PUBLIC:
         token = raw.get_header("X-Auth-Token")
@@ -151,7 +175,7 @@ def _handle(
         if service_token := raw.get_header("X-Service-Token"):
             caller = replace(caller, via_service="service" in authenticate(service_token).roles)
         route.policy.enforce(caller, {"project_id": caller.project_id}, f"{raw.method} {raw.path}")
-    body = read_json(raw) if raw.method in ("POST", "PUT", "PATCH") else None
+    body = api.dialect.read_body(raw) if raw.method in ("POST", "PUT", "PATCH") else None
     return route.handler(Request(raw, caller, path, _parse_query(raw.query_string), body))
 
 

@@ -74,14 +74,14 @@ def refer(ctx: Context, resource: Resource, ids: Collection[str]) -> dict[str, R
     return fetch_all(ctx, resource, ids)
 
 
-def hold(ctx: Context, resource: Resource, object_id: str) -> Row:
+def hold(ctx: Context, resource: Resource, object_id: str, *, as_admin: bool = False) -> Row:
     """Fetch an object in order to change it: locked, after its parent, and with that parent."""
-    row = fetch(ctx, resource, object_id)
+    row = fetch(ctx, resource, object_id, as_admin=as_admin)
     if ctx.tx.has_rivals:
         if resource.parent:
             ctx.tx.lock_rows(resource.parent.table, [row[resource.parent_key]])
         ctx.tx.lock_rows(resource.table, [object_id])
-        row = fetch(ctx, resource, object_id)
+        row = fetch(ctx, resource, object_id, as_admin=as_admin)
     if resource.parent:
         row["parent"] = fetch(ctx, resource.parent, row[resource.parent_key], as_admin=True)
     return row

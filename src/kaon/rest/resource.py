@@ -75,7 +75,8 @@ class Resource:
     """
     `create.run(ctx, rows)` gets rows that are parsed, defaulted and authorised, and inserts them.
     `update.run(ctx, row, changes)` gets the values that differ, and may add to them; the columns
-    among them are saved afterwards. `delete.run(ctx, row)` refuses or tidies up before the delete.
+    among them are saved afterwards, and all that was given is in `row["given"]`.
+    `delete.run(ctx, row)` refuses or tidies up before the delete.
 
     With a `parent`, such as a port's network, each row carries it under "parent", already locked.
     """

@@ -68,6 +68,7 @@ def change(ctx: Context, resource: Resource, row: Row, given: Row) -> None:
     """Update a held object, with no authorisation."""
     assert resource.update is not None
     changes = {name: value for name, value in given.items() if (name, value) not in row.items()}
+    row["given"] = given
     resource.update.run(ctx, row, changes)
     if changes:
         standard.save(ctx, resource.table, row, changes)

@@ -8,6 +8,7 @@ from kaon.identity import api as identity
 from kaon.identity.tokens import authenticator
 from kaon.networking import api as networking
 from kaon.ovn import report
+from kaon.placement import api as placement
 from kaon.rest.http import Api, Reply, Request, Route, build_app, keystone_error
 from kaon.rest.policy import PUBLIC
 from kaon.settings import Settings
@@ -23,6 +24,7 @@ def apis(database: Database, settings: Settings) -> list[Api]:
     return [
         *networking.apis(database, settings, report.routes(database, settings)),
         identity.api(database),
+        placement.api(database),
         Api("/healthz", [Route("GET", "", health, PUBLIC)], keystone_error),
     ]
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from kaon.errors import KaonError
 from kaon.networking import quotas
+from kaon.networking.routers.spreading import SCHEDULERS
 from kaon.rest import values
 from kaon.settings import NETWORK_TYPES, SEGMENT_ID_BOUNDS, UNLIMITED, Settings, Span
 
@@ -85,6 +86,10 @@ OPTIONS: dict[tuple[str, str], tuple[str, Callable[[str], Any]]] = {
     ("default", "max_dns_nameservers"): ("max_dns_nameservers", _COUNT),
     ("default", "max_subnet_host_routes"): ("max_host_routes", _COUNT),
     ("default", "max_allowed_address_pair"): ("max_address_pairs", _COUNT),
+    ("default", "max_routes"): ("max_routes", _COUNT),
+    ("default", "enable_snat_by_default"): ("snat_by_default", _switch),
+    ("default", "enable_default_route_ecmp"): ("default_route_ecmp", _switch),
+    ("default", "enable_default_route_bfd"): ("default_route_bfd", _switch),
     ("ml2", "type_drivers"): ("network_types", _types),
     ("ml2", "project_network_types"): ("project_network_types", _types),
     ("ml2", "tenant_network_types"): ("project_network_types", _types),
@@ -106,8 +111,13 @@ OPTIONS: dict[tuple[str, str], tuple[str, Callable[[str], Any]]] = {
     },
     ("ovn", "dns_servers"): ("dns_servers", lambda t: tuple(map(str, map(ip_address, _items(t))))),
     ("ovn", "dhcp_default_lease_time"): ("dhcp_lease_seconds", values.integer(1)),
+    ("ovn", "ovn_l3_scheduler"): ("gateway_scheduler", values.one_of(*SCHEDULERS)),
+    ("ovn", "bfd_min_tx"): ("bfd_min_tx", values.integer(1, 3_600_000)),
+    ("ovn", "bfd_min_rx"): ("bfd_min_rx", values.integer(1, 3_600_000)),
+    ("ovn", "bfd_mult"): ("bfd_multiplier", values.integer(1, 255)),
     ("quotas", "default_quota"): ("default_quota", _QUOTA),
     **{("quotas", f"quota_{name}"): (f"quotas.{name}", _QUOTA) for name in quotas.COUNTED},
+    ("kaon", "gateway_down_time"): ("gateway_down_seconds", values.integer(1)),
     ("kaon", "database"): ("database", str),
     ("kaon", "segment_range_api"): ("segment_range_api", _switch),
     ("kaon", "shared_range_fallback"): ("shared_range_fallback", _switch),

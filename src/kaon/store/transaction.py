@@ -90,6 +90,9 @@ class Transaction:
     def find_among(self, table: Table, key: str, values: Collection[Any]) -> list[Row]:
         return self.all(_select_among(table, key), values=values) if values else []
 
+    def by_id(self, table: Table, ids: Iterable[str | None]) -> dict[str, Row]:
+        return {row["id"]: row for row in self.find_among(table, "id", set(ids) - {None})}
+
     def group_among(
         self, table: Table, key: str, values: Collection[Any], order: str | None = None
     ) -> dict[Any, list[Row]]:

@@ -3,6 +3,8 @@ from sqlalchemy import Table
 from kaon.rest.standard import flag_column, json_column, text_column
 from kaon.store.schema import metadata
 
+GATEWAY_AGENT = "OVN Controller Gateway agent"
+
 agents = Table(
     "agents",
     metadata,

@@ -8,6 +8,7 @@ from kaon.errors import Conflict, InvalidInput
 from kaon.networking import allocator, quotas
 from kaon.networking.networks.tables import network_tags, networks
 from kaon.networking.ports.tables import ports
+from kaon.networking.routers import guards
 from kaon.networking.security import groups
 from kaon.networking.segments import ids, provider
 from kaon.networking.segments.tables import segments
@@ -76,6 +77,7 @@ def update(ctx: Context, network: Row, changes: Row) -> None:
 
 
 def delete(ctx: Context, network: Row) -> None:
+    guards.before_network_delete(ctx, network)
     if port := ctx.tx.get(ports, network_id=network["id"]):
         raise Conflict(
             f"Network {network['id']} cannot be deleted. There are one or more ports still in use"

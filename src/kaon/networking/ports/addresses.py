@@ -209,6 +209,8 @@ class Allocation:
 
 
 def _serves(subnet: Row, port: Row) -> bool:
+    if owners.is_floating_ip(port) and subnet["ip_version"] == 6:
+        return False
     on_segment = subnet["segment_id"] in (None, port["segment_id"])
     return on_segment and port["device_owner"] in (
         subnet["service_types"] or [port["device_owner"]]

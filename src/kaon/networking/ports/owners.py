@@ -2,6 +2,8 @@
 
 from kaon.rest.policy import Target
 
+FLOATING_IP = "network:floatingip"
+
 
 def is_network_device(port: Target) -> bool:
     """A router's or another service's port, which forwards for others and so is not filtered."""
@@ -10,6 +12,11 @@ def is_network_device(port: Target) -> bool:
 
 def is_router_interface(port: Target) -> bool:
     return bool(port["device_owner"].startswith("network:router_interface"))
+
+
+def is_floating_ip(port: Target) -> bool:
+    """It only keeps an address from being given out."""
+    return bool(port["device_owner"] == FLOATING_IP)
 
 
 def is_managed_by_service(port: Target) -> bool:

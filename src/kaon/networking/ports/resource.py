@@ -57,6 +57,7 @@ def _settable(
 
 
 _FIXED_IP = values.record({}, {"subnet_id": values.uuid, "ip_address": values.address})
+FIXED_IPS = values.list_of(_FIXED_IP, MAX_FIXED_IPS, unique=False)
 
 PORTS = Resource(
     "port",
@@ -79,7 +80,7 @@ PORTS = Resource(
         Field(
             "fixed_ips",
             "`subnet_id` and `ip_address`; by default the lowest free address of each family.",
-            values.list_of(_FIXED_IP, MAX_FIXED_IPS, unique=False),
+            FIXED_IPS,
             create=policy.NETWORK_OWNER | policy.SUBNETS_ONLY,
             update=policy.NETWORK_OWNER,
             load=_load_addresses,

@@ -2,8 +2,18 @@
 
 from kaon.errors import Conflict
 from kaon.networking import quotas
-from kaon.networking.ports import addresses, binding, dhcp_options, dns, filtering, macs, status
+from kaon.networking.ports import (
+    addresses,
+    binding,
+    dhcp_options,
+    dns,
+    filtering,
+    macs,
+    owners,
+    status,
+)
 from kaon.networking.ports.tables import fixed_ips, ports
+from kaon.networking.routers import guards
 from kaon.networking.subnets import layout
 from kaon.networking.subnets.tables import subnets
 from kaon.rest.context import Context
@@ -19,7 +29,7 @@ def create(ctx: Context, rows: list[Row]) -> None:
     for port in rows:
         dns.check_name(port["dns_name"], ctx.settings.dns_domain)
         port["extra_dhcp_opts"] = dhcp_options.merge([], port["extra_dhcp_opts"])
-        port.update(status=status.DOWN, segment_id=None)
+        port.update(status="N/A" if owners.is_floating_ip(port) else status.DOWN, segment_id=None)
         allocation.add(port)
         port.update(hosts.bind(port, port["segment_id"]))
     allocation.finish()
@@ -30,6 +40,7 @@ def create(ctx: Context, rows: list[Row]) -> None:
 
 def update(ctx: Context, port: Row, changes: Row) -> None:
     _check_free_to_change(port, changes)
+    guards.before_port_change(ctx, port, changes)
     if "mac_address" in changes:
         renamed = port | changes
         macs.assign(ctx, [renamed])
@@ -50,6 +61,7 @@ def update(ctx: Context, port: Row, changes: Row) -> None:
 
 
 def delete(ctx: Context, port: Row) -> None:
+    guards.before_port_delete(ctx, port)
     addresses.release(ctx.tx, ctx.tx.find(fixed_ips, port_id=port["id"]))
 
 
@@ -67,7 +79,7 @@ def _check_free_to_change(port: Row, changes: Row) -> None:
 def _place(ctx: Context, port: Row, changes: Row) -> None:
     """Settle the addresses and the binding, which depend on each other on a routed network."""
     held = addresses.of_ports(ctx.tx, [port["id"]])[port["id"]]
-    changed = port | changes | {"segment_id": None}
+    changed: Row = port | changes | {"segment_id": None}
     hosts = binding.Hosts(ctx.tx, [changed])
     allocation = addresses.Allocation(ctx.tx, {port["network_id"]}, hosts.reach)
     if port["ip_allocation"] == "deferred" and not held and "fixed_ips" not in changes:
@@ -79,12 +91,13 @@ def _place(ctx: Context, port: Row, changes: Row) -> None:
         )
         allocation.replace(changed, held)
     allocation.finish()
-    if changed["fixed_ips"] != held:
-        changes["fixed_ips"] = changed["fixed_ips"]
+    settled: list[Row] = changed["fixed_ips"]
+    if settled != held:
+        guards.before_addresses_change(ctx, port, held, settled)
+        changes["fixed_ips"] = settled
         ctx.tx.delete(fixed_ips, port_id=port["id"])
         addresses.save(ctx.tx, [changed])
-    stays_bound = port["binding:vif_type"] == "ovs" and "binding:host_id" not in changes
-    if stays_bound:  # a host that has died since takes nothing from its ports
+    if "binding:host_id" not in changes and port["binding:vif_type"] != binding.FAILED:
         outcome = {"segment_id": changed["segment_id"] or port["segment_id"]}
     else:
         outcome = hosts.bind(changed, changed["segment_id"])

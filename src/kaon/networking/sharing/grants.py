@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Select, Table, bindparam, exists, or_, sel
 
 from kaon.errors import Conflict
 from kaon.networking.ports.tables import port_groups, ports
+from kaon.networking.routers.tables import floating_ips, router_ports, routers
 from kaon.networking.security.tables import security_group_rules as rules
 from kaon.networking.sharing.tables import rbac_policies as policies
 from kaon.networking.subnet_pools.tables import subnet_pools
@@ -37,7 +38,16 @@ USERS: Mapping[tuple[str, str], list[Select[Any]]] = {
         _projects(ports.c.network_id, ports.c.project_id),
         _projects(subnets.c.network_id, subnets.c.project_id),
     ],
-    ("network", EXTERNAL): [],
+    ("network", EXTERNAL): [
+        _projects(ports.c.network_id, routers.c.project_id).where(
+            router_ports.c.port_id == ports.c.id,
+            router_ports.c.is_gateway,
+            routers.c.id == router_ports.c.router_id,
+        ),
+        _projects(floating_ips.c.floating_network_id, floating_ips.c.project_id).where(
+            floating_ips.c.port_id.is_not(None)
+        ),
+    ],
     ("security_group", SHARED): [
         _projects(port_groups.c.security_group_id, ports.c.project_id).where(
             port_groups.c.port_id == ports.c.id
@@ -53,7 +63,7 @@ USERS: Mapping[tuple[str, str], list[Select[Any]]] = {
         ),
     ],
 }
-_USERS = {kind: union(*queries) for kind, queries in USERS.items() if queries}
+_USERS = {kind: union(*queries) for kind, queries in USERS.items()}
 
 
 def is_shared(object_id: ColumnElement[str]) -> ColumnElement[bool]:
@@ -90,12 +100,16 @@ def open_to_everyone(ctx: Context, kind: str, row: Row, action: str = SHARED) ->
 def revoke(ctx: Context, kind: str, row: Row, action: str, lost: set[str], error: str) -> None:
     """Remove the grants to `lost`, unless a project that relies on them would lose access."""
     remaining = targets(ctx, row["id"], action) - lost
-    if lost and EVERYONE not in remaining and (kind, action) in _USERS:
+    if lost and EVERYONE not in remaining:
         users = set(ctx.tx.scalars(_USERS[kind, action], object_id=row["id"]))
         stranded = users - remaining - {row["project_id"], ""}
-        if stranded if EVERYONE in lost else stranded & lost:
+        if action == EXTERNAL and not remaining:  # the network stops being external at all
+            stranded = users
+        elif EVERYONE not in lost:
+            stranded &= lost
+        if stranded:
             raise Conflict(
-                f"Another project still uses {kind.replace('_', ' ')} {row['id']}, and would lose"
+                f"A project still uses {kind.replace('_', ' ')} {row['id']}, and would lose"
                 " its access. It must stop using it first.",
                 error,
             )

@@ -13,7 +13,7 @@ from kaon.rest.policy import ADMIN, ANYONE, MEMBER, SERVICE, parent_owner
 from kaon.rest.resource import CALLER_PROJECT, REQUIRED, Field, Operation, Resource
 from kaon.store.transaction import Row, Transaction
 
-_ROUTE = values.record({"destination": values.cidr, "nexthop": values.address})
+ROUTE = values.record({"destination": values.cidr, "nexthop": values.address})
 _POOL = values.record({"start": values.address, "end": values.address})
 _MODE = values.optional(values.one_of(*layout.IPV6_MODES))
 
@@ -72,7 +72,7 @@ SUBNETS = Resource(
         _list(
             "host_routes",
             "`destination` and `nexthop`, sent by DHCP. A routed network adds its other subnets.",
-            values.list_of(_ROUTE),
+            values.list_of(ROUTE),
             load=lambda ctx, rows: add_peer_routes(ctx.tx, rows),
         ),
         _list(

@@ -6,6 +6,7 @@ from kaon.networking.networks.resource import check_carries
 from kaon.networking.networks.tables import networks
 from kaon.networking.ports import addresses
 from kaon.networking.ports.tables import fixed_ips, ports
+from kaon.networking.routers import guards
 from kaon.networking.segments.resource import SEGMENTS
 from kaon.networking.segments.tables import segments
 from kaon.networking.subnet_pools import carving
@@ -51,6 +52,8 @@ def update(ctx: Context, subnet: Row, changes: Row) -> None:
     changed = subnet | changes
     layout.check_family(changed)
     layout.check(changed, ctx.settings)
+    if "gateway_ip" in changes:
+        guards.before_gateway_ip_change(ctx, subnet)
     if "segment_id" in changes:
         only_one = len(siblings) == len(ctx.tx.find(segments, network_id=subnet["network_id"])) == 1
         if subnet["segment_id"] or not only_one:

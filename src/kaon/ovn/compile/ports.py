@@ -1,13 +1,11 @@
-"""Ports. Each comes with its `network`, `segment`, `security_groups` and `fixed_ips`, and each of
-those with its `subnet`.
-"""
+"""Ports. Each comes with its surroundings, its `security_groups` and its `router_link`."""
 
 from collections import defaultdict
 from ipaddress import ip_address
 
-from kaon.networking.ports import dhcp_options, dns
+from kaon.networking.ports import dhcp_options, dns, owners
 from kaon.networking.subnets import layout
-from kaon.ovn.compile import dhcp, security, switches
+from kaon.ovn.compile import dhcp, routers, security, switches
 from kaon.ovn.rows import NbRow, named, place, uuid_of
 from kaon.rest import values
 from kaon.settings import Settings
@@ -16,6 +14,10 @@ from kaon.store.transaction import Row
 
 def port_rows(port: Row, settings: Settings) -> list[NbRow]:
     switch = switches.switch_name(port["network_id"], port["segment"])
+    if port["router_link"]:
+        return [_router_peer(port, switch)]
+    if owners.is_floating_ip(port):
+        return []
     groups = [security.group_name(group_id) for group_id in port["security_groups"]]
     if port["port_security_enabled"]:
         groups.append(security.DROP_GROUP)
@@ -36,6 +38,21 @@ def port_rows(port: Row, settings: Settings) -> list[NbRow]:
         external_ids={"neutron:port_name": port["name"]},
     )
     return [switch_port, *_attach_dhcp(switch_port, port, settings), *_dns(port, switch, settings)]
+
+
+def _router_peer(port: Row, switch: str) -> NbRow:
+    options = {"router-port": routers.port_name(port["id"])}
+    if port["router_link"]["is_gateway"]:
+        options["nat-addresses"] = "router"  # announce them when the gateway changes hosts
+    return named(
+        "Logical_Switch_Port",
+        port["id"],
+        place("Logical_Switch", switch, "ports"),
+        type="router",
+        addresses={"router"},
+        enabled=port["admin_state_up"],
+        options=options,
+    )
 
 
 def _allowed_sources(port: Row) -> set[str]:

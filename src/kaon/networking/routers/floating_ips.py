@@ -1,0 +1,242 @@
+"""Floating IPs."""
+
+from typing import Any
+
+from sqlalchemy import bindparam, case, exists, select
+
+from kaon.errors import BadRequest, Conflict, NotFound
+from kaon.networking import quotas, spans
+from kaon.networking.ports import addresses, owners, status
+from kaon.networking.ports.resource import PORTS
+from kaon.networking.ports.tables import fixed_ips, ports
+from kaon.networking.routers import health, own_ports, topology
+from kaon.networking.routers.guards import UNASSOCIATED
+from kaon.networking.routers.resource import ROUTERS
+from kaon.networking.routers.tables import floating_ip_tags, floating_ips, router_ports, routers
+from kaon.networking.sharing import grants
+from kaon.networking.subnets.resource import SUBNETS
+from kaon.networking.subnets.tables import subnets
+from kaon.rest import reading, standard, tags, values
+from kaon.rest.context import Context, Service
+from kaon.rest.http import Reply, Request, Route
+from kaon.rest.policy import ADMIN, ANYONE, MANAGER
+from kaon.rest.resource import REQUIRED, Field, Operation, Resource
+from kaon.store.transaction import Row
+
+_DETAILS = (
+    "name",
+    "network_id",
+    "mac_address",
+    "admin_state_up",
+    "status",
+    "device_id",
+    "device_owner",
+)
+
+# The routers on a subnet, the one that is its default gateway first.
+_ROUTERS_ON = (
+    select(router_ports.c.router_id)
+    .join_from(router_ports, fixed_ips, fixed_ips.c.port_id == router_ports.c.port_id)
+    .join(subnets)
+    .where(subnets.c.id == bindparam("subnet_id"), ~router_ports.c.is_gateway)
+    .order_by(case((fixed_ips.c.ip_address == subnets.c.gateway_ip, 0), else_=1))
+)
+_HAS_WORKING_GATEWAY = exists().where(
+    routers.c.id == floating_ips.c.router_id,
+    routers.c.admin_state_up,
+    router_ports.c.router_id == routers.c.id,
+    router_ports.c.is_gateway,
+    router_ports.c.uplink_answers,
+    ports.c.id == router_ports.c.port_id,
+    ports.c.network_id == floating_ips.c.floating_network_id,
+    ports.c.status == status.ACTIVE,
+)
+
+
+def create(ctx: Context, rows: list[Row]) -> None:
+    quotas.claim(ctx, "floatingip", rows)
+    for floating in rows:
+        network = own_ports.external_network(ctx, floating["floating_network_id"])
+        floating |= _association(ctx, floating | UNASSOCIATED, floating)
+        named = {"subnet_id": floating["subnet_id"], "ip_address": floating["floating_ip_address"]}
+        wanted = [{key: value for key, value in named.items() if value}]
+        fields = {"project_id": "", "device_id": floating["id"], "device_owner": owners.FLOATING_IP}
+        port = own_ports.create(ctx, network, fixed_ips=wanted if wanted[0] else None, **fields)
+        if not port["fixed_ips"] or spans.version(port["fixed_ips"][0]["ip_address"]) != 4:
+            message = f"A floating IP needs an IPv4 subnet on network {network['id']}."
+            raise BadRequest(message, "BadRequest")
+        address = port["fixed_ips"][0]["ip_address"]
+        floating.update(floating_port_id=port["id"], floating_ip_address=address)
+        ctx.tx.insert(floating_ips, [floating])
+
+
+def update(ctx: Context, floating: Row, changes: Row) -> None:
+    if not floating["given"]:  # as in Neutron, an empty update disassociates
+        changes |= UNASSOCIATED if floating["port_id"] else {}
+    elif changes.keys() & UNASSOCIATED.keys():
+        kept = UNASSOCIATED if "port_id" in changes else floating
+        changes |= _association(ctx, floating, {**kept, "router_id": None, **floating["given"]})
+
+
+def delete(ctx: Context, floating: Row) -> None:
+    ctx.tx.delete(floating_ips, id=floating["id"])  # before the port that it refers to
+    own_ports.delete(ctx, floating["floating_port_id"])
+
+
+def _association(ctx: Context, floating: Row, wanted: Row) -> Row:
+    if not wanted["port_id"]:
+        if wanted["fixed_ip_address"] or wanted["router_id"]:
+            raise BadRequest("fixed_ip_address and router_id need a port_id.", "BadRequest")
+        return dict(UNASSOCIATED)
+    port = reading.hold(ctx, PORTS, wanted["port_id"])
+    if not ADMIN.allows(ctx.caller, port) and port["project_id"] != floating["project_id"]:
+        raise BadRequest(f"Port {port['id']} belongs to another project.", "BadRequest")
+    fixed_ip = _fixed_ip(ctx, port, wanted["fixed_ip_address"])
+    router_id = _router(ctx, floating["floating_network_id"], fixed_ip, wanted["router_id"])
+    for other in ctx.tx.find(
+        floating_ips, port_id=port["id"], fixed_ip_address=fixed_ip["ip_address"]
+    ):
+        # A router sends all of one address's replies out one way, so a second would get none.
+        same_way = other["router_id"] == router_id
+        same_network = other["floating_network_id"] == floating["floating_network_id"]
+        if other["id"] != floating["id"] and (same_way or same_network):
+            raise Conflict(
+                f"{fixed_ip['ip_address']} of port {port['id']} already has a floating IP on that"
+                " external network or router.",
+                "FloatingIPPortAlreadyAssociated",
+            )
+    return {
+        "port_id": port["id"],
+        "fixed_ip_address": fixed_ip["ip_address"],
+        "router_id": router_id,
+    }
+
+
+def _fixed_ip(ctx: Context, port: Row, address: str | None) -> Row:
+    held = addresses.of_ports(ctx.tx, [port["id"]])[port["id"]]
+    ipv4 = [fixed_ip for fixed_ip in held if spans.version(fixed_ip["ip_address"]) == 4]
+    fitting = [fixed_ip for fixed_ip in ipv4 if address in (None, fixed_ip["ip_address"])]
+    if len(fitting) != 1:
+        choices = ", ".join(fixed_ip["ip_address"] for fixed_ip in ipv4) or "it has none"
+        message = f"fixed_ip_address must name one IPv4 address of port {port['id']}: {choices}."
+        raise BadRequest(message, "BadRequest")
+    return fitting[0]
+
+
+def _router(ctx: Context, network_id: str, fixed_ip: Row, asked_for: str | None) -> str:
+    """The router on the port's subnet, or one further away that the caller names."""
+    nearby = ctx.tx.scalars(_ROUTERS_ON, subnet_id=fixed_ip["subnet_id"])
+    ctx.tx.lock_rows(routers, [asked_for] if asked_for else nearby, shared=True)
+    if asked_for:
+        candidates = [reading.fetch(ctx, ROUTERS, asked_for)]
+    else:  # again, now that none of them can change
+        nearby = ctx.tx.scalars(_ROUTERS_ON, subnet_id=fixed_ip["subnet_id"])
+        candidates = list(reading.fetch_all(ctx, ROUTERS, nearby, as_admin=True).values())
+    topology.load(ctx.tx, candidates)
+    for router in candidates:
+        if any(gateway["network_id"] == network_id for gateway in router["gateways"]):
+            return str(router["id"])
+    if asked_for:
+        message = f"Router {asked_for} has no gateway on network {network_id}."
+        raise Conflict(message, "FloatingIPRouterGatewayMismatch")
+    raise NotFound(
+        f"External network {network_id} is not reachable from subnet {fixed_ip['subnet_id']}."
+        " Connect them with a router first.",
+        "ExternalGatewayForFloatingIPNotFound",
+    )
+
+
+def _load_port_details(ctx: Context, rows: list[Row]) -> None:
+    by_id = ctx.tx.by_id(ports, (floating["port_id"] for floating in rows))
+    for floating in rows:
+        port = by_id.get(floating["port_id"])
+        floating["port_details"] = port and {name: port[name] for name in _DETAILS}
+
+
+def _load_reason(ctx: Context, rows: list[Row]) -> None:
+    by_id = ctx.tx.by_id(routers, (f["router_id"] for f in rows if f["status"] == status.DOWN))
+    topology.load(ctx.tx, list(by_id.values()))
+    paths = {key: health.describe(router, with_hosts=False) for key, router in by_id.items()}
+    for floating in rows:
+        network_id = floating["floating_network_id"]
+        own = (p for p in paths.get(floating["router_id"], ()) if p["network_id"] == network_id)
+        unused = None if floating["port_id"] else "It is not associated with a port."
+        floating["status_reason"] = next(filter(None, (path["reason"] for path in own)), unused)
+
+
+def _optional(name: str, about: str, parse: values.Parser, **who: Any) -> Field:
+    return Field(name, about, values.optional(parse), default=None, **who)
+
+
+FLOATING_IPS = Resource(
+    "floatingip",
+    "An address on an external network that a router translates to a port's.",
+    floating_ips,
+    [
+        *standard.owned_fields(floating_ips),
+        Field("floating_network_id", "External.", values.uuid, create=ANYONE, default=REQUIRED),
+        _optional(
+            "floating_ip_address",
+            "By default the lowest free.",
+            values.address,
+            create=ADMIN | MANAGER,
+        ),
+        _optional("subnet_id", "Input only: where to take it from.", values.uuid, create=ANYONE),
+        _optional("port_id", "Null disassociates.", values.uuid, create=ANYONE, update=ANYONE),
+        _optional(
+            "fixed_ip_address",
+            "Needed if the port has several.",
+            values.address,
+            create=ANYONE,
+            update=ANYONE,
+        ),
+        _optional(
+            "router_id",
+            "By default the one on the port's subnet.",
+            values.uuid,
+            create=ANYONE,
+            update=ANYONE,
+        ),
+        Field(
+            "status",
+            "ACTIVE while it is associated and its router has a working gateway on its network.",
+            sql=case((_HAS_WORKING_GATEWAY, status.ACTIVE), else_=status.DOWN),
+        ),
+        Field("status_reason", "Why it is DOWN.", load=_load_reason),
+        Field("port_details", "Some fields of the port.", load=_load_port_details),
+        Field("dns_name", "Information only.", values.dns_name, create=ANYONE, default=""),
+        Field("dns_domain", "Information only.", values.dns_zone, create=ANYONE, default=""),
+        tags.field(floating_ip_tags),
+    ],
+    create=Operation(create),
+    update=Operation(update),
+    delete=Operation(delete),
+    tags=floating_ip_tags,
+    in_ovn=True,
+    not_found_kind="FloatingIPNotFound",
+)
+
+
+def pool_routes(service: Service) -> list[Route]:
+    """`/floatingip-pools`: the subnets that the caller can take a floating IP from."""
+
+    def pools(ctx: Context) -> list[Row]:
+        query = _POOLS[reading.is_restricted(SUBNETS, ctx.caller)]
+        return [
+            {"subnet_id": subnet["id"], "subnet_name": subnet["name"]}
+            | {name: subnet[name] for name in ("network_id", "cidr", "project_id", "tenant_id")}
+            for subnet in ctx.tx.all(query, **reading.caller_parameters(ctx.caller))
+        ]
+
+    def index(request: Request) -> Reply:
+        return Reply({"floatingip_pools": service.read(request, pools)})
+
+    return [Route("GET", "/floatingip-pools", index, ANYONE)]
+
+
+_POOLS = {
+    restricted: reading.base_query(SUBNETS, restricted).where(
+        subnets.c.ip_version == 4, grants.is_external(subnets.c.network_id)
+    )
+    for restricted in (True, False)
+}

@@ -1,0 +1,88 @@
+"""Makes, changes and removes the ports that routers and floating IPs own."""
+
+from kaon.errors import BadRequest, Conflict
+from kaon.networking import spans
+from kaon.networking.networks.resource import NETWORKS
+from kaon.networking.ports import addresses
+from kaon.networking.ports.resource import PORTS
+from kaon.networking.ports.tables import fixed_ips, ports
+from kaon.networking.routers import topology
+from kaon.networking.routers.tables import floating_ips, router_ports
+from kaon.networking.sharing import grants
+from kaon.rest import reading, writing
+from kaon.rest.context import Context
+from kaon.rest.policy import ADMIN, MEMBER
+from kaon.store.transaction import Row
+
+
+def external_network(ctx: Context, network_id: str) -> Row:
+    """Held, and external to the caller."""
+    network = reading.hold(ctx, NETWORKS, network_id)
+    open_to = grants.targets(ctx, network_id, grants.EXTERNAL)
+    is_granted = open_to & {grants.EVERYONE, ctx.caller.project_id}
+    if not (is_granted or (open_to and (ADMIN | MEMBER).allows(ctx.caller, network))):
+        raise BadRequest(f"Network {network_id} is not an external network.", "BadRequest")
+    return network
+
+
+def create(ctx: Context, network: Row, **fields: object) -> Row:
+    port = writing.draft(ctx, PORTS, {"network_id": network["id"], "parent": network, **fields})
+    writing.insert(ctx, PORTS, [port])
+    if port["ip_allocation"] == "deferred":
+        message = f"Network {network['id']} is routed, so name the subnet to take an address from."
+        raise BadRequest(message, "BadRequest")
+    return port
+
+
+def readdress(ctx: Context, port_id: str, wanted: list[Row]) -> None:
+    port = reading.hold(ctx, PORTS, port_id, as_admin=True) | {"by_its_router": True}
+    writing.change(ctx, PORTS, port, {"fixed_ips": wanted})
+
+
+def delete(ctx: Context, port_id: str) -> None:
+    reading.hold(ctx, PORTS, port_id, as_admin=True)
+    addresses.release(ctx.tx, ctx.tx.find(fixed_ips, port_id=port_id))
+    ctx.tx.delete(ports, id=port_id)
+    ctx.tx.mark(PORTS.name, [port_id])
+
+
+def link(ctx: Context, router: Row, port_id: str, position: int, *, is_gateway: bool) -> None:
+    row = {"port_id": port_id, "router_id": router["id"], "is_gateway": is_gateway}
+    ctx.tx.insert(router_ports, [row | {"position": position, "bfd": {}, "uplink_answers": True}])
+
+
+def check_router(ctx: Context, router: Row) -> None:
+    """After its ports changed: load them again, and check that the whole still holds together."""
+    topology.load(ctx.tx, [router])
+    _check_no_overlap(router)
+    for route in router["routes"]:
+        if not topology.paths_to(router, route["nexthop"]):
+            raise Conflict(
+                f"Router {router['id']} needs that subnet for its route to {route['destination']}"
+                f" via {route['nexthop']}. Remove the route first.",
+                "RouterInterfaceInUseByRoute",
+            )
+    networks = {gateway["network_id"] for gateway in router["gateways"]}
+    for floating in ctx.tx.find(floating_ips, router_id=router["id"]):
+        if floating["floating_network_id"] not in networks:
+            raise Conflict(
+                f"Router {router['id']} needs a gateway on network"
+                f" {floating['floating_network_id']} for floating IP {floating['id']}.",
+                "RouterExternalGatewayInUseByFloatingIp",
+            )
+
+
+def _check_no_overlap(router: Row) -> None:
+    """Gateways may share a subnet with each other, and nothing else may overlap."""
+    outside = {subnet["id"]: subnet for subnet in topology.subnets_of(router["gateways"])}
+    inside = [
+        subnet
+        for port in router["interfaces"]
+        for subnet in {s["id"]: s for s in topology.subnets_of([port])}.values()
+    ]
+    for version in 4, 6:
+        cidrs = [s["cidr"] for s in [*outside.values(), *inside] if s["ip_version"] == version]
+        if overlap := spans.find_overlap(map(spans.of_cidr, cidrs)):
+            one, other = (spans.as_cidrs([span], version)[0] for span in overlap)
+            message = f"Cidr {other} overlaps with cidr {one} on router {router['id']}."
+            raise BadRequest(message, "BadRequest")

@@ -1,0 +1,95 @@
+"""Chooses the hosts of one router's gateway ports. No database.
+
+A port's hosts are a list, best first, and the first that lives carries it. A host keeps its place
+for as long as it is fit for the port, dead or alive, so a restart moves nothing. A port moves
+only when that frees it, or a sibling, from sharing a host.
+"""
+
+import random
+from collections import Counter
+from dataclasses import dataclass
+
+# The one that is active, and its backups. Each pair of them keeps a BFD session on their tunnel.
+LIVE_HOSTS = 3
+
+# How many ports have a host at a place in their lists.
+Load = Counter[tuple[str, int]]
+
+
+@dataclass
+class Slot:
+    """One gateway port."""
+
+    hosts: list[str]
+    fit: set[str]
+
+
+def least_loaded(slots: list[Slot], alive: set[str], load: Load) -> None:
+    for slot in slots:
+        load.subtract(_places(slot))
+        slot.hosts = [host for host in slot.hosts if host in slot.fit]
+    carriers = _carriers(slots, alive, load)
+    for slot, carrier in zip(slots, carriers, strict=True):
+        if carrier and carrier != _first_alive(slot, alive):
+            others = [host for host in slot.hosts if host != carrier]
+            place = next((n for n, host in enumerate(others) if host in alive), len(others))
+            slot.hosts = [*others[:place], carrier, *others[place:]]
+        while spare := _spare(slot, alive):
+            # A backup that carries no sibling keeps them apart after a failure too.
+            rank = len(slot.hosts)
+            slot.hosts.append(min(spare, key=lambda h: (h in carriers, load[h, rank], h)))
+        load.update(_places(slot))
+
+
+def chance(slots: list[Slot], alive: set[str], load: Load) -> None:
+    for slot in slots:
+        slot.hosts = [host for host in slot.hosts if host in slot.fit]
+        while spare := _spare(slot, alive):
+            slot.hosts.append(random.choice(sorted(spare)))
+
+
+SCHEDULERS = {"leastloaded": least_loaded, "chance": chance}
+
+
+def _places(slot: Slot) -> list[tuple[str, int]]:
+    return [(host, rank) for rank, host in enumerate(slot.hosts)]
+
+
+def _first_alive(slot: Slot, alive: set[str]) -> str | None:
+    return next((host for host in slot.hosts if host in alive), None)
+
+
+def _spare(slot: Slot, alive: set[str]) -> set[str]:
+    is_short = len(alive.intersection(slot.hosts)) < LIVE_HOSTS
+    return (slot.fit & alive).difference(slot.hosts) if is_short else set()
+
+
+def _carriers(slots: list[Slot], alive: set[str], load: Load) -> list[str | None]:
+    """As many different hosts as can be had: a bipartite matching, grown from the present one."""
+    present = [_first_alive(slot, alive) for slot in slots]
+    holder: dict[str, int] = {}
+    for index, host in enumerate(present):
+        if host:
+            holder.setdefault(host, index)
+
+    def choices(index: int) -> list[str]:
+        return sorted(slots[index].fit & alive, key=lambda h: (h in holder, load[h, 0], h))
+
+    def seat(index: int, tried: set[str]) -> bool:
+        for host in choices(index):
+            if host not in tried:
+                tried.add(host)
+                if host not in holder or seat(holder[host], tried):
+                    holder[host] = index
+                    return True
+        return False
+
+    for index in range(len(slots)):
+        if index not in holder.values():
+            seat(index, set())
+    seated = {index: host for host, index in holder.items()}
+    carriers = [seated.get(index, host) for index, host in enumerate(present)]
+    for index, carrier in enumerate(carriers):
+        if carrier is None:  # more ports than hosts
+            carriers[index] = min(choices(index), key=carriers.count, default=None)
+    return carriers

@@ -1,0 +1,99 @@
+"""A router with its ports, and what follows from them. The API and the controller share this."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from kaon.networking import spans
+from kaon.networking.agents.tables import agents
+from kaon.networking.ports import surroundings
+from kaon.networking.ports.tables import ports
+from kaon.networking.routers.tables import gateway_hosts, router_ports
+from kaon.store.transaction import Row, Transaction
+
+
+@dataclass(frozen=True)
+class Path:
+    """A way out of the router: through one port, to one neighbour."""
+
+    port: Row
+    next_hop: str
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.port["id"], self.next_hop
+
+
+def load(tx: Transaction, routers: list[Row]) -> None:
+    """Give each router its `interfaces` and `gateways`, in order: ports, with their surroundings.
+
+    A gateway also has its `hosts`, best first, as agents.
+    """
+    links = tx.group_among(router_ports, "router_id", [r["id"] for r in routers], order="position")
+    port_ids = [link["port_id"] for own in links.values() for link in own]
+    by_id = tx.by_id(ports, port_ids)
+    surroundings.load(tx, list(by_id.values()))
+    ranked = tx.group_among(gateway_hosts, "port_id", port_ids)
+    known = tx.by_id(agents, (row["agent_id"] for rows in ranked.values() for row in rows))
+    for router in routers:
+        own = [by_id[link["port_id"]] | link for link in links[router["id"]]]
+        router["interfaces"] = [port for port in own if not port["is_gateway"]]
+        router["gateways"] = [port for port in own if port["is_gateway"]]
+        for gateway in router["gateways"]:
+            listed = (known.get(row["agent_id"]) for row in ranked[gateway["id"]])
+            gateway["hosts"] = [agent for agent in listed if agent]
+
+
+def subnets_of(router_side: Iterable[Row]) -> list[Row]:
+    return [fixed_ip["subnet"] for port in router_side for fixed_ip in port["fixed_ips"]]
+
+
+def has_live_host(gateway: Row) -> bool:
+    return any(agent["alive"] for agent in gateway["hosts"])
+
+
+def uplinks(gateway: Row) -> Iterator[Path]:
+    """For each IP version, the path to the upstream router of the gateway's first such subnet."""
+    for version in 4, 6:
+        own = (s for s in subnets_of([gateway]) if s["ip_version"] == version and s["gateway_ip"])
+        if subnet := next(own, None):
+            yield Path(gateway, subnet["gateway_ip"])
+
+
+def default_paths(router: Row) -> list[Path]:
+    gateways = router["gateways"][: None if router["enable_default_route_ecmp"] else 1]
+    return [path for gateway in gateways for path in uplinks(gateway)]
+
+
+def paths_to(router: Row, next_hop: str) -> list[Path]:
+    """Through the ports that are on a subnet with this neighbour."""
+    version, number = spans.version(next_hop), spans.number(next_hop)
+    paths = [
+        Path(port, next_hop)
+        for port in router["interfaces"] + router["gateways"]
+        if any(
+            subnet["ip_version"] == version
+            and spans.contains(spans.of_cidr(subnet["cidr"]), number)
+            for subnet in subnets_of([port])
+        )
+    ]
+    return paths if router["enable_default_route_ecmp"] else paths[:1]
+
+
+def routes(router: Row) -> dict[str, list[Path]]:
+    """Each destination with all its paths, whether they work now or not."""
+    table: dict[str, dict[tuple[str, str], Path]] = {}
+    for path in default_paths(router):
+        everywhere = "0.0.0.0/0" if spans.version(path.next_hop) == 4 else "::/0"
+        table.setdefault(everywhere, {})[path.key] = path
+    for route in router["routes"]:
+        for path in paths_to(router, route["nexthop"]):
+            table.setdefault(route["destination"], {})[path.key] = path
+    return {destination: list(paths.values()) for destination, paths in table.items()}
+
+
+def watched_paths(router: Row) -> dict[tuple[str, str], Path]:
+    """Those with a BFD session: the uplinks that some route uses."""
+    if not router["enable_default_route_bfd"]:
+        return {}
+    used = {path.key for paths in routes(router).values() for path in paths}
+    return {p.key: p for gateway in router["gateways"] for p in uplinks(gateway) if p.key in used}

@@ -1,0 +1,98 @@
+"""Carries what the hosts say into the store: who lives, which ports are up, which paths work."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Protocol
+
+from kaon.networking.agents import resource as agents
+from kaon.networking.ports import status
+from kaon.networking.routers import health, scheduling
+from kaon.ovn.hosts import HEARTBEAT, Hosts
+from kaon.ovn.rows import Owner
+from kaon.ovn.sessions import SessionKeeper
+from kaon.ovn.southbound import Southbound, remove_chassis
+from kaon.ovsdb.client import Client, Operation
+from kaon.settings import Settings
+from kaon.store.database import Database
+from kaon.store.transaction import Transaction
+
+
+class Leader(Protocol):
+    """The writes that only the leading controller may make."""
+
+    def transact(self, operations: list[Operation]) -> None: ...
+
+    def record(self, work: Callable[[Transaction], object], *, durable: bool = False) -> None: ...
+
+
+class Observer:
+    def __init__(
+        self, database: Database, settings: Settings, south: Client, leader: Leader
+    ) -> None:
+        self._database = database
+        self._settings = settings
+        self._south = south
+        self._leader = leader
+        self._southbound = Southbound(south)
+        self._hosts = Hosts(self._southbound, database.read(agents.stored), settings)
+        self._keeper = SessionKeeper()
+        self._last_heartbeat = time.monotonic()
+        self._southbound.changed_ports.update(database.read(status.active_ids))
+        self._reschedule(set())
+
+    def after_changes(self, marked: set[Owner]) -> None:
+        """Called with the objects that requests changed, once OVN has them."""
+        # A claim may fit a port's new host, or its new admin state.
+        port_ids = (owner.id for owner in marked if owner.kind == "port")
+        self._southbound.changed_ports.update(self._southbound.claims(port_ids))
+        if names := {owner.id for owner in marked if owner.kind == "agent"}:
+            for name in names - {agent["id"] for agent in self._database.read(agents.stored)}:
+                if self._hosts.forget(name):
+                    self._leader.transact([])  # the southbound database knows nothing of the lock
+                    self._south.transact(remove_chassis(name))
+            self._reschedule(names)
+        elif any(owner.kind == "router" for owner in marked):
+            self._hosts.watch_closely(self._database.read(scheduling.last_live_hosts))
+
+    def step(self) -> None:
+        reports, altered = self._hosts.news()
+        if reports:
+            self._leader.record(partial(agents.record, reports=reports))
+        if altered:
+            self._reschedule(altered)
+        if port_ids := self._southbound.changed_ports.copy():
+            self._southbound.changed_ports.clear()
+            self._record_ports(port_ids)
+        operations = self._keeper.restarts()
+        if time.monotonic() >= self._last_heartbeat + self._hosts.interval:
+            self._last_heartbeat = time.monotonic()
+            operations += [HEARTBEAT] if self._southbound.chassis else []
+        if operations:
+            self._leader.transact(operations)
+
+    def _reschedule(self, altered: set[str]) -> None:
+        """After these hosts came, went or changed."""
+
+        def work(tx: Transaction) -> None:
+            carried = scheduling.carried_by(tx, altered)
+            tx.mark("router", (gateway["router_id"] for gateway in carried))
+            self._southbound.changed_ports.update(gateway["port_id"] for gateway in carried)
+            scheduling.schedule(tx, self._settings)
+
+        self._leader.record(work, durable=True)
+        self._hosts.watch_closely(self._database.read(scheduling.last_live_hosts))
+
+    def _record_ports(self, port_ids: set[str]) -> None:
+        claims, sessions = (
+            self._southbound.claims(port_ids, self._hosts.dead),
+            self._southbound.sessions,
+        )
+        for port_id in port_ids:
+            self._keeper.note(port_id, sessions.get(port_id, {}))
+        if gateways := self._database.read(
+            lambda tx: health.outdated(tx, port_ids, claims, sessions)
+        ):
+            self._leader.record(partial(health.record, gateways=gateways))
+        if due := self._database.read(lambda tx: status.outdated(tx, port_ids, claims)):
+            self._leader.record(lambda tx: status.record(tx, due.keys(), claims), durable=True)
