@@ -1,0 +1,68 @@
+"""Installs Tempest, and points it at a server."""
+
+import configparser
+import subprocess
+import sys
+
+PACKAGES = ["tempest==47.0.0", "neutron-tempest-plugin==3.3.0"]
+
+
+def install(venv):
+    """Returns Tempest's Python. It has a venv of its own, as it brings neutron-lib and oslo."""
+    python, stamp = venv / "bin/python", venv / "installed"
+    if not stamp.exists() or stamp.read_text() != str(PACKAGES):
+        print(f"Installing {' and '.join(PACKAGES)} into {venv}", flush=True)
+        subprocess.run([sys.executable, "-m", "venv", "--clear", venv], check=True)
+        pip = [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+        subprocess.run([*pip, *PACKAGES], check=True)
+        stamp.write_text(str(PACKAGES))
+    return python
+
+
+def configure(server, folder):
+    """Creates the external network and tempest.conf. Returns Tempest's environment."""
+    config = configparser.ConfigParser(interpolation=None)
+    config.read_dict(_settings(server, folder))
+    with (folder / "tempest.conf").open("w") as file:
+        config.write(file)
+    return {
+        "TEMPEST_CONFIG_DIR": str(folder),
+        "TEMPEST_CONFIG": "tempest.conf",
+        "OS_TEST_TIMEOUT": "300",
+    }
+
+
+def _settings(server, folder):
+    openrc = server.openrc
+    aliases = [extension["alias"] for extension in server.admin.list("extension")]
+    public = server.admin.network(
+        "198.18.0.0/20", subnet={"enable_dhcp": False}, name="public", **{"router:external": True}
+    )
+    return {
+        "DEFAULT": {"log_dir": folder, "log_file": "tempest.log", "debug": True},
+        "oslo_concurrency": {"lock_path": folder / "locks"},
+        "auth": {
+            "use_dynamic_credentials": True,
+            "create_isolated_networks": False,
+            "admin_username": openrc["OS_USERNAME"],
+            "admin_password": openrc["OS_PASSWORD"].replace("$", "$$"),
+            "admin_project_name": openrc["OS_PROJECT_NAME"],
+            "admin_domain_name": "Default",
+            "admin_user_domain_name": "Default",
+            "admin_project_domain_name": "Default",
+        },
+        "identity": {"uri_v3": openrc["OS_AUTH_URL"], "region": openrc["OS_REGION_NAME"]},
+        "service_available": dict.fromkeys(["nova", "glance", "cinder", "swift", "horizon"], False),
+        "enforce_scope": {"neutron": True},
+        "network": {"default_network": "10.200.0.0/16", "public_network_id": public["id"]},
+        "network-feature-enabled": {
+            "api_extensions": ",".join(sorted(aliases)),
+            "ipv6_subnet_attributes": True,
+        },
+        "neutron_plugin_options": {
+            "provider_vlans": "physnet0",
+            "available_type_drivers": "flat,vlan,vxlan,geneve",
+            "create_shared_resources": True,
+            "firewall_driver": "ovn",
+        },
+    }
