@@ -19,6 +19,7 @@ REGION = "RegionOne"
 OWN_SERVICES = (
     ("identity", "keystone", IDENTITY_PATH),
     ("network", "neutron", ""),
+    ("placement", "placement", "/placement"),
 )
 
 
