@@ -120,8 +120,10 @@ def test_missing_credentials_are_named(lab_tools, tmp_path):
 
 
 def test_a_normal_user_is_given_the_sudo_command(lab_tools, tmp_path):
-    # An unmapped user namespace shows the user as nobody, yet Python's files stay readable.
-    command = ["unshare", "--user", *KAON, "lab", "up"]
+    # Import first: another user may not be able to read root's Python.
+    imports = "import os, kaon.cli.main, kaon.host.privileges, kaon.lab.lifecycle"
+    as_nobody = f"{imports}; os.setuid(65534); kaon.cli.main.main()"
+    command = [sys.executable, "-c", as_nobody, "lab", "up"]
     environment = clean_environment() | {"KAON_STATE_DIR": str(tmp_path)}
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert f"sudo env KAON_STATE_DIR={tmp_path} {sys.executable} -m kaon lab up" in refused(done)

@@ -25,7 +25,14 @@ class Switch:
                 "Open vSwitch is not installed. On Debian: apt install openvswitch-switch ovn-host"
             )
         run_dir = os.environ.get("OVS_RUNDIR")
-        return cls(Path(run_dir) if run_dir else None)
+        switch = cls(Path(run_dir) if run_dir else None)
+        try:
+            switch.vsctl("list-br")
+        except KaonError as error:
+            raise KaonError(
+                f"Open vSwitch does not answer. Start it, or set OVS_RUNDIR.\n{error}"
+            ) from None
+        return switch
 
     def vsctl(self, *arguments: str) -> str:
         return self._run("ovs-vsctl", *arguments)

@@ -1,5 +1,6 @@
 """The Networking API as Kaon's own commands use it. It may be any cloud's."""
 
+import logging
 import os
 import uuid
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from keystoneauth1 import exceptions
-from keystoneauth1.adapter import Adapter
+from keystoneauth1.session import Session
 from openstack.config import OpenStackConfig
 from openstack.config.cloud_region import CloudRegion
 from openstack.exceptions import ConfigException
@@ -21,12 +22,16 @@ Json = dict[str, Any]
 OWN_CLOUD = "kaon"
 TIMEOUT = 30
 
+# Its warnings repeat the errors that it raises, and without a handler they would be printed.
+logging.getLogger("keystoneauth").addHandler(logging.NullHandler())
+
 
 @dataclass(frozen=True)
 class Cloud:
     """Paths are relative to `/v2.0`. A refusal is an `ApiError` with the server's message."""
 
-    _adapter: Adapter
+    _session: Session
+    _root: str
 
     def get(self, path: str) -> Json:
         return self._request("GET", path)
@@ -50,15 +55,11 @@ class Cloud:
         raise NotFound(f"No port has the name or ID {name_or_id!r}.", "PortNotFound")
 
     def _request(self, method: str, path: str, body: Json | None = None) -> Json:
+        url = f"{self._root}/v2.0/{path.lstrip('/')}"
         try:
-            # Catalogs list the Networking API both with and without its version.
-            root = (self._adapter.get_endpoint() or "").rstrip("/").removesuffix("/v2.0")
-            url = f"{root}/v2.0/{path.lstrip('/')}"
-            response = self._adapter.request(url, method, json=body, raise_exc=False)
-        except (exceptions.ConnectionError, exceptions.DiscoveryFailure) as error:
-            raise KaonError(f"Cannot reach the cloud. Is `kaon serve` running? {error}") from None
+            response = self._session.request(url, method, json=body, raise_exc=False)
         except exceptions.ClientException as error:
-            raise KaonError(f"Cannot log in to the cloud: {error}") from None
+            raise KaonError(f"The cloud did not answer: {error}") from None
         if not response.ok:
             raise _refusal(response)
         return response.json() if response.content else {}
@@ -68,16 +69,24 @@ def connect(state: StateDir, os_cloud: str | None) -> Cloud:
     """Credentials come from `--os-cloud`, else `OS_*`, else the state directory's clouds.yaml."""
     try:
         region = _region(state, os_cloud or os.environ.get("OS_CLOUD"))
-        adapter = Adapter(
-            region.get_session(),
+        session = region.get_session()
+    except (ConfigException, exceptions.ClientException, OSError) as error:
+        raise KaonError(f"Cannot load the cloud's credentials: {error}") from None
+    try:
+        endpoint = region.get_endpoint("network") or session.get_endpoint(
             service_type="network",
             interface=region.get_interface("network"),
             region_name=region.get_region_name("network"),
-            endpoint_override=region.get_endpoint("network"),
         )
-    except (ConfigException, exceptions.ClientException, OSError) as error:
-        raise KaonError(f"Cannot load the cloud's credentials: {error}") from None
-    return Cloud(adapter)
+    except (exceptions.ConnectionError, exceptions.DiscoveryFailure) as error:
+        url = region.auth.get("auth_url")
+        raise KaonError(f"Cannot reach {url}. Is `kaon serve` running?\n{error}") from None
+    except Exception as error:  # keystoneauth raises a bare Exception for a missing password
+        raise KaonError(f"Cannot log in to the cloud: {error}") from None
+    if not endpoint:
+        raise KaonError("The cloud's catalog has no Networking API.")
+    # Catalogs list it both with and without its version.
+    return Cloud(session, endpoint.rstrip("/").removesuffix("/v2.0"))
 
 
 def _region(state: StateDir, name: str | None) -> CloudRegion:

@@ -1,0 +1,238 @@
+"""Writes docs/api.md from the Networking API's declarations: python scripts/api_reference.py"""
+
+import json
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+
+from sqlalchemy import false
+
+from kaon.networking import extensions
+from kaon.networking.api import PREFIX, RESOURCES
+from kaon.networking.networks.resource import NETWORKS
+from kaon.networking.ports import dhcp_options, filtering, search
+from kaon.networking.ports.resource import MAX_FIXED_IPS
+from kaon.networking.security.address_groups import MAX_ADDRESSES
+from kaon.networking.segments.provider import MAX_SEGMENTS
+from kaon.networking.subnets.rules import MAX_PER_NETWORK
+from kaon.rest import body, filters, inputs, reading, tags
+from kaon.rest.policy import ANYONE
+from kaon.rest.resource import NO_DEFAULT, REQUIRED
+from kaon.rest.routes import routes_for
+from kaon.server.app import apis
+from kaon.settings import Settings
+from kaon.store.database import Database
+
+PAGE = Path(__file__).resolve().parents[1] / "docs/api.md"
+UNOPENED = "sqlite:///unopened.db"  # building the route table makes no connection
+
+OPENING = f"""\
+# Networking API
+
+<!-- Generated from the declarations in src/kaon. Run: python scripts/api_reference.py -->
+
+Kaon serves OpenStack's Networking API under `{PREFIX}`. Requests carry a token from
+[Identity](identity.md) in `X-Auth-Token`, and bodies are JSON. Every resource works alike:
+
+| To | Send |
+|---|---|
+| Create | `POST {PREFIX}/ports` with `{{"port": {{...}}}}` |
+| Create many, all or none | `POST {PREFIX}/ports` with `{{"ports": [{{...}}, {{...}}]}}` |
+| List, show | `GET {PREFIX}/ports`, `GET {PREFIX}/ports/ID` |
+| Update | `PUT {PREFIX}/ports/ID` with `{{"port": {{...}}}}`, giving only what changes |
+| Delete | `DELETE {PREFIX}/ports/ID` |
+| Filter | `?name=a&name=b&status=DOWN`: any value of each name. An unknown name is a 400 |
+| Find recent changes | `?changed_since=2030-01-01T00:00:00Z`, where there is an `updated_at` |
+| Choose fields | `?fields=id&fields=name` |
+| Sort | `?sort_key=name&sort_dir=asc`, in pairs. Ties, and unsorted lists, go by `id` |
+| Page | `?limit=100&marker=LAST_ID`, and `page_reverse=true` to go back; or follow `ports_links` |
+| Write only if unchanged | `If-Match: revision_number=7`. Another revision is a 412 |
+| Tag | `GET`, `PUT` (replace), `POST` (add) or `DELETE` on `{PREFIX}/ports/ID/tags`; \
+`GET`, `PUT` or `DELETE` on `.../tags/TAG` |
+| Filter by tags | `?tags=a,b`, `tags-any`, `not-tags`, `not-tags-any` |
+
+The words of a collection's name may be joined with hyphens or underscores.
+
+## Errors
+
+A request that fails changes nothing. Its body names the cause, as in
+`{{"NeutronError": {{"type": "PortNotFound", "message": "...", "detail": ""}}}}`.
+
+| Status | Meaning |
+|---|---|
+| 400 | The input is malformed, unknown, read-only or inconsistent |
+| 401 | The token is missing or invalid. This body has Keystone's shape |
+| 403 | Policy forbids it. The message says who may |
+| 404 | The object does not exist, or is not the caller's to see |
+| 409 | It conflicts with what exists: in use, taken, exhausted or over quota |
+| 412 | `If-Match` names another revision |
+| 413 | The body is too large |
+| 503 | No segment ID is left, or the database is away. If it went during the commit, the \
+message says so, and the change may have been made |
+"""
+
+LEGEND = """\
+## Reading the tables
+
+`admin`, `service` and `reader` are roles in any project. A `project member` has that role in the
+object's project, and a `network owner` has it in the network's. Whoever may update an object may
+also change its tags and run its actions.
+
+**Create** and **Update** say who may set a field: *yes*, or *anyone*, is whoever may write the
+object, and a blank is nobody. Giving the default at create needs no right. **Query** says whether
+lists can be filtered and sorted on it.
+
+These fields mean the same wherever a resource lists them as common:
+"""
+
+COMMON = "id name description project_id tenant_id tags created_at updated_at revision_number"
+FIELD_COLUMNS = ("Field", "Meaning", "Default", "Create", "Update", "Query")
+
+# Routes declare no description. Each that no resource accounts for needs one here.
+OTHER_ROUTES = {
+    "/": "The API's versions",
+    "/healthz": "200 while the database answers",
+    PREFIX: "The resources",
+    f"{PREFIX}/extensions": "The extensions below",
+    f"{PREFIX}/extensions/{{alias}}": "One extension",
+    f"{PREFIX}/quotas": "The projects that have quotas of their own",
+    f"{PREFIX}/quotas/tenant": "The caller's project",
+    f"{PREFIX}/quotas/{{id}}": "A project's quotas. Only admin and service see another project's",
+    f"{PREFIX}/quotas/{{id}}/default": "The quotas that it has by default",
+    f"{PREFIX}/quotas/{{id}}/details": "Its quotas, with their use",
+    f"{PREFIX}/kaon/ovn-diff": "How OVN differs from the database",
+}
+
+LIMITS = {
+    "Request body, MiB": body.MAX_BYTES // 2**20,
+    "Levels of nesting in a body": body.MAX_DEPTH,
+    "Objects in a bulk create": inputs.MAX_BULK,
+    "Tags on an object": tags.MAX_TAGS,
+    "Segments given for a network": MAX_SEGMENTS,
+    "Subnets of a network": MAX_PER_NETWORK,
+    "DNS servers of a subnet, unless configured": Settings.max_dns_nameservers,
+    "Host routes of a subnet, unless configured": Settings.max_host_routes,
+    "Fixed IPs of a port": MAX_FIXED_IPS,
+    "Security groups of a port": filtering.MAX_GROUPS,
+    "Extra DHCP options of a port": dhcp_options.MAX_OPTIONS,
+    "Allowed address pairs of a port, unless configured": Settings.max_address_pairs,
+    "Address substrings in a port filter": search.MAX_SUBSTRINGS,
+    "Addresses given for an address group": MAX_ADDRESSES,
+}
+
+
+def page():
+    common = [field_row(NETWORKS, NETWORKS.by_name[name]) for name in COMMON.split()]
+    overview = ("Resource", "Create", "Update", "Delete")
+    blocks = [
+        OPENING,
+        "## Limits",
+        table(("What", "At most"), ((what, f"{most:,}") for what, most in LIMITS.items())),
+        LEGEND,
+        table(FIELD_COLUMNS, common),
+        "## Resources, and who may write them",
+        table(overview, map(overview_row, RESOURCES)),
+        *(block for resource in RESOURCES for block in section(resource, common)),
+        "## Other routes",
+        table(("Path", "Methods", "What"), other_routes()),
+        "## Extensions",
+        table(("Alias", "What"), aliases()),
+    ]
+    return "\n\n".join(block.strip() for block in blocks) + "\n"
+
+
+def overview_row(resource):
+    operations = resource.create, resource.update, resource.delete
+    link = f"[{resource.collection}](#{resource.collection})"
+    return link, *(operation.policy.who if operation else "" for operation in operations)
+
+
+def section(resource, common):
+    path = PREFIX + routes_for(None, resource)[0].path
+    rows = [field_row(resource, field) for field in resource.fields]
+    facts = {
+        "Path": f"`{path}`",
+        "Seen by": seen_by(resource),
+        "Actions": quoted(f"PUT {path}/ID/{action.name}" for action in resource.actions),
+        "More filters": quoted(n for n in resource.extra_filters if n not in resource.by_name),
+        "Common fields": ", ".join(row[0] for row in common if row in rows),
+    }
+    yield f"### {resource.collection}"
+    yield wrap(resource.about)
+    yield "\n".join(wrap(f"- {name}: {fact}", "  ") for name, fact in facts.items() if fact)
+    if own := [row for row in rows if row not in common]:
+        yield table(FIELD_COLUMNS, own)
+
+
+def seen_by(resource):
+    if reading.visibility(resource) is false():
+        return resource.sees_all.who
+    opened = "" if resource.visible is None else " or has access to"
+    return f"{resource.sees_all.who}; a project's readers see those that it owns{opened}"
+
+
+def field_row(resource, field):
+    def who(rule):
+        return "" if rule is None else "yes" if rule is ANYONE else rule.who
+
+    hidden = "" if field.read is ANYONE else f" Shown to: {field.read.who}."
+    query = ["filter"] if field.name in filters.available(resource) else []
+    query += ["sort"] if filters.expression(resource, field) is not None else []
+    return (
+        f"`{field.name}`",
+        field.about + hidden,
+        default_of(field),
+        who(resource.create and field.create),
+        who(resource.update and field.update),
+        ", ".join(query),
+    )
+
+
+def default_of(field):
+    if field.default is REQUIRED:
+        return "required"
+    # None often stands for "Kaon chooses", which the field's meaning explains.
+    return "" if field.default in (NO_DEFAULT, None) else f"`{json.dumps(field.default)}`"
+
+
+def other_routes():
+    covered = {PREFIX + r.path for resource in RESOURCES for r in routes_for(None, resource)}
+    found = defaultdict(lambda: defaultdict(list))
+    for api in apis(Database(UNOPENED), Settings()):
+        if api.prefix in ("", PREFIX, "/healthz"):
+            for route in api.routes:
+                found[api.prefix + route.path or "/"][route.policy.who].append(route.method)
+    for path in sorted(found.keys() - covered):
+        if "_" in path and path.replace("_", "-") in found:
+            continue
+        if path not in OTHER_ROUTES:
+            raise SystemExit(f"Describe {path} in OTHER_ROUTES of scripts/api_reference.py.")
+        methods = "; ".join(f"{', '.join(names)}: {who}" for who, names in found[path].items())
+        yield f"`{path}`", methods, OTHER_ROUTES[path]
+
+
+def aliases():
+    optional = {
+        alias: f"{what}, unless `[kaon] segment_range_api` is off"
+        for alias, what in extensions.RANGE_ALIASES.items()
+    }
+    return [(f"`{alias}`", what) for alias, what in sorted((extensions.ALIASES | optional).items())]
+
+
+def table(columns, rows):
+    def line(cells):
+        return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+
+    return "\n".join([line(columns), "|---" * len(columns) + "|", *map(line, rows)])
+
+
+def quoted(names):
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def wrap(text, indent=""):
+    return textwrap.fill(text, 100, subsequent_indent=indent, break_on_hyphens=False)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())

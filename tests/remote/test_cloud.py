@@ -1,0 +1,53 @@
+import os
+import uuid
+
+import pytest
+
+from kaon.errors import ApiError, KaonError
+from kaon.remote.cloud import connect
+from kaon.state import StateDir
+
+
+@pytest.fixture(autouse=True)
+def no_credentials(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("OS_")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def openrc(server, monkeypatch):
+    for name, value in server.openrc.items():
+        monkeypatch.setenv(name, value)
+
+
+def test_ports_are_found_with_the_state_directorys_credentials(server, member):
+    port = member.port(member.network(), name=f"a&b {uuid.uuid4()}")
+    cloud = connect(StateDir(server.state_dir), None)
+    assert cloud.find_port(port["name"])["id"] == port["id"]
+    assert cloud.find_port(port["id"])["name"] == port["name"]
+
+
+def test_a_refusal_carries_the_servers_message(server):
+    absent = uuid.uuid4()
+    with pytest.raises(ApiError, match=f"Port {absent} could not be found") as refusal:
+        connect(StateDir(server.state_dir), None).get(f"ports/{absent}")
+    assert (refusal.value.status, refusal.value.kind) == (404, "PortNotFound")
+
+
+def test_a_named_cloud_needs_no_state_directory(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(server.state_dir / "clouds.yaml"))
+    assert "agents" in connect(StateDir(tmp_path), "kaon").get("agents")
+    with pytest.raises(KaonError, match="other was not found"):
+        connect(StateDir(tmp_path), "other")
+
+
+@pytest.mark.usefixtures("openrc")
+def test_the_environment_comes_before_the_state_directory(server, monkeypatch):
+    state = StateDir(server.state_dir)
+    assert "agents" in connect(state, None).get("agents")
+    monkeypatch.setenv("OS_PASSWORD", "wrong")
+    with pytest.raises(KaonError, match=r"Cannot log in.*401"):
+        connect(state, None)
+    monkeypatch.delenv("OS_PASSWORD")
+    with pytest.raises(KaonError, match="password"):
+        connect(state, None)
