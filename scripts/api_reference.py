@@ -12,6 +12,8 @@ from kaon.networking.api import PREFIX, RESOURCES
 from kaon.networking.networks.resource import NETWORKS
 from kaon.networking.ports import dhcp_options, filtering, search
 from kaon.networking.ports.resource import MAX_FIXED_IPS
+from kaon.networking.routers.gateways import MAX_GATEWAYS
+from kaon.networking.routers.interfaces import MAX_INTERFACES
 from kaon.networking.security.address_groups import MAX_ADDRESSES
 from kaon.networking.segments.provider import MAX_SEGMENTS
 from kaon.networking.subnets.rules import MAX_PER_NETWORK
@@ -46,6 +48,7 @@ Kaon serves OpenStack's Networking API under `{PREFIX}`. Requests carry a token 
 | Choose fields | `?fields=id&fields=name` |
 | Sort | `?sort_key=name&sort_dir=asc`, in pairs. Ties, and unsorted lists, go by `id` |
 | Page | `?limit=100&marker=LAST_ID`, and `page_reverse=true` to go back; or follow `ports_links` |
+| Run an action | `PUT {PREFIX}/routers/ID/add_router_interface` |
 | Write only if unchanged | `If-Match: revision_number=7`. Another revision is a 412 |
 | Tag | `GET`, `PUT` (replace), `POST` (add) or `DELETE` on `{PREFIX}/ports/ID/tags`; \
 `GET`, `PUT` or `DELETE` on `.../tags/TAG` |
@@ -95,6 +98,7 @@ OTHER_ROUTES = {
     PREFIX: "The resources",
     f"{PREFIX}/extensions": "The extensions below",
     f"{PREFIX}/extensions/{{alias}}": "One extension",
+    f"{PREFIX}/floatingip-pools": "The subnets that floating IPs can come from",
     f"{PREFIX}/quotas": "The projects that have quotas of their own",
     f"{PREFIX}/quotas/tenant": "The caller's project",
     f"{PREFIX}/quotas/{{id}}": "A project's quotas. Only admin and service see another project's",
@@ -117,6 +121,9 @@ LIMITS = {
     "Extra DHCP options of a port": dhcp_options.MAX_OPTIONS,
     "Allowed address pairs of a port, unless configured": Settings.max_address_pairs,
     "Address substrings in a port filter": search.MAX_SUBSTRINGS,
+    "Interfaces of a router": MAX_INTERFACES,
+    "Gateways of a router": MAX_GATEWAYS,
+    "Routes of a router, unless configured": Settings.max_routes,
     "Addresses given for an address group": MAX_ADDRESSES,
 }
 
@@ -153,7 +160,7 @@ def section(resource, common):
     facts = {
         "Path": f"`{path}`",
         "Seen by": seen_by(resource),
-        "Actions": quoted(f"PUT {path}/ID/{action.name}" for action in resource.actions),
+        "Actions": quoted(action.name for action in resource.actions),
         "More filters": quoted(n for n in resource.extra_filters if n not in resource.by_name),
         "Common fields": ", ".join(row[0] for row in common if row in rows),
     }
