@@ -120,9 +120,9 @@ def test_missing_credentials_are_named(lab_tools, tmp_path):
 
 
 def test_a_normal_user_is_given_the_sudo_command(lab_tools, tmp_path):
-    # Import first: another user may not be able to read root's Python.
-    imports = "import os, kaon.cli.main, kaon.host.privileges, kaon.lab.lifecycle"
-    as_nobody = f"{imports}; os.setuid(65534); kaon.cli.main.main()"
+    # Files are still read as root, since another user may not be able to read root's Python.
+    become = "import ctypes, os; libc = ctypes.CDLL(None); os.seteuid(65534); libc.setfsuid(0)"
+    as_nobody = f"{become}; import kaon.__main__"
     command = [sys.executable, "-c", as_nobody, "lab", "up"]
     environment = clean_environment() | {"KAON_STATE_DIR": str(tmp_path)}
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
