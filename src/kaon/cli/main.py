@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from kaon.cli import lab, ovn, plug, serve
+from kaon.cli import lab, ovn, plug, schedule, serve
+from kaon.cli.output import printable
 from kaon.errors import KaonError
 
 app = typer.Typer(
@@ -17,6 +18,7 @@ app = typer.Typer(
 app.command()(serve.serve)
 app.command()(plug.plug)
 app.command()(plug.unplug)
+app.command()(schedule.schedule)
 app.add_typer(lab.app, name="lab")
 app.add_typer(ovn.app, name="ovn")
 
@@ -42,7 +44,5 @@ def main() -> None:
     try:
         app(prog_name="kaon")
     except KaonError as error:
-        # A message may quote what a user named; only its line breaks reach the terminal as such.
-        shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(error))
-        typer.echo(f"kaon: {shown}", err=True)
+        typer.echo(f"kaon: {printable(str(error))}", err=True)
         sys.exit(1)

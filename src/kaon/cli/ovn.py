@@ -7,6 +7,7 @@ from typing import Any
 import typer
 
 from kaon.cli.options import JsonOption, OsCloudOption, StateDirOption
+from kaon.cli.output import printable
 from kaon.state import StateDir
 
 app = typer.Typer(help="Look at the OVN behind a server.", no_args_is_help=True)
@@ -24,13 +25,12 @@ def diff(
     report = connect(StateDir.locate(state_dir), os_cloud).get("/kaon/ovn-diff")
     lines = [line for difference in report["differences"] for line in _explain(difference)]
     text = "\n".join(lines) or "OVN matches the database."
-    typer.echo(json.dumps(report, indent=2) if as_json else text)
+    typer.echo(json.dumps(report, indent=2) if as_json else printable(text))
     raise typer.Exit(1 if lines else 0)
 
 
 def _explain(difference: dict[str, Any]) -> Iterator[str]:
-    # Values go through JSON, so that no name can carry an escape code to the terminal.
-    owner = json.dumps("{type} {id}".format(**difference["object"]))[1:-1]
+    owner = "{type} {id}".format(**difference["object"])
     yield f"{owner}: {difference['table']} {difference['uuid']} {_STATE[difference['action']]}"
     if difference["action"] == "update":
         for column, values in difference["columns"].items():

@@ -8,7 +8,7 @@ without a write here.
 The caller holds the lock that guards the space.
 """
 
-from typing import Any
+from collections.abc import Collection
 
 from sqlalchemy import Column, Integer, LargeBinary, Table, bindparam, delete, select
 
@@ -29,13 +29,12 @@ taken_runs = Table(
 )
 
 _IN_SPACE = taken_runs.c.space == bindparam("space")
-_FROM = (
+_NEXT_FEW = (
     select(taken_runs.c.first, taken_runs.c.last)
     .where(_IN_SPACE, taken_runs.c.last >= bindparam("start"))
     .order_by(taken_runs.c.last)
+    .limit(bindparam("limit", type_=Integer))
 )
-_NEXT_FEW = _FROM.limit(bindparam("limit", type_=Integer))
-_OVERLAPPING = _FROM.where(taken_runs.c.first <= bindparam("end"))
 _DELETE = delete(taken_runs).where(
     _IN_SPACE, taken_runs.c.last.between(bindparam("start"), bindparam("end"))
 )
@@ -44,7 +43,7 @@ _DELETE = delete(taken_runs).where(
 def take_lowest(tx: Transaction, space: str, within: Span, count: int = 1) -> list[int]:
     """Take the lowest free numbers; fewer than `count` if the span runs out."""
     # Each gap between runs holds a free number, so later runs cannot matter.
-    runs = _runs(tx, _NEXT_FEW, space, max(within[0] - 1, 0), limit=count + 1)
+    runs = _runs(tx, space, max(within[0] - 1, 0), limit=count + 1)
     taken: list[int] = []
     for first, last in spans.subtract([within], runs):
         taken += range(first, min(last + 1, first + count - len(taken)))
@@ -60,13 +59,18 @@ def take(tx: Transaction, space: str, number: int) -> bool:
 
 
 def release(tx: Transaction, space: str, number: int) -> None:
-    runs = _runs(tx, _NEXT_FEW, space, number, limit=1)
+    runs = _runs(tx, space, number, limit=1)
     _replace(tx, space, runs, spans.subtract(runs, [(number, number)]))
 
 
-def free_spans(tx: Transaction, space: str, within: Span) -> list[Span]:
-    runs = _runs(tx, _OVERLAPPING, space, within[0], end=_stored(within[1]))
-    return spans.subtract([within], runs)
+def taken(tx: Transaction, spaces: Collection[str]) -> dict[str, list[Span]]:
+    by_space = tx.group_among(taken_runs, "space", spaces)
+    return {
+        space: [
+            (int.from_bytes(run["first"]), int.from_bytes(run["last"])) for run in by_space[space]
+        ]
+        for space in spaces
+    }
 
 
 def forget(tx: Transaction, spaces: list[str]) -> None:
@@ -77,8 +81,8 @@ def _stored(number: int) -> bytes:
     return number.to_bytes(16)
 
 
-def _runs(tx: Transaction, query: Any, space: str, start: int, **values: Any) -> list[Span]:
-    rows = tx.tuples(query, space=space, start=_stored(start), **values)
+def _runs(tx: Transaction, space: str, start: int, limit: int) -> list[Span]:
+    rows = tx.tuples(_NEXT_FEW, space=space, start=_stored(start), limit=limit)
     return [(int.from_bytes(first), int.from_bytes(last)) for first, last in rows]
 
 

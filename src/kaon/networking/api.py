@@ -1,9 +1,9 @@
 """Assembles the Networking API.
 
 On PostgreSQL, a transaction takes its locks in this order: floating IPs, routers, networks, ports,
-subnet pools, address scopes, security and address groups, segment IDs, quotas, gateway hosts. The
-few paths that cannot know early what they will need may deadlock; the database ends one, and the
-store runs it again.
+what those refer to (pools, scopes, groups, policies), segment IDs, quotas, gateway hosts, and
+Placement's. The few paths that cannot know early what they will need, such as an edit of a QoS
+rule, may deadlock; the database ends one, and the store runs it again.
 """
 
 from typing import Any
@@ -11,8 +11,11 @@ from typing import Any
 from kaon.errors import ApiError
 from kaon.networking import extensions, quotas
 from kaon.networking.agents.resource import AGENTS
+from kaon.networking.bandwidth import scheduler
 from kaon.networking.networks.resource import NETWORKS
 from kaon.networking.ports.resource import PORTS
+from kaon.networking.qos import rules as qos_rules
+from kaon.networking.qos.policies import QOS_POLICIES
 from kaon.networking.routers import floating_ips
 from kaon.networking.routers.resource import ROUTERS
 from kaon.networking.security import default_rules
@@ -50,6 +53,8 @@ RESOURCES = (
     SECURITY_GROUP_RULES,
     default_rules.DEFAULT_RULES,
     ADDRESS_GROUPS,
+    QOS_POLICIES,
+    *qos_rules.RESOURCES,
     SUBNET_POOLS,
     ADDRESS_SCOPES,
     IP_AVAILABILITY,
@@ -71,6 +76,8 @@ def apis(database: Database, settings: Settings, more_routes: list[Route]) -> li
         Route("GET", "", lambda request: _index(request, served), ANYONE),
         *extensions.routes(settings),
         *quotas.routes(service),
+        *qos_rules.TYPE_ROUTES,
+        *scheduler.routes(service),
         *floating_ips.pool_routes(service),
         *(route for resource in served for route in routes_for(service, resource)),
         *more_routes,
@@ -93,7 +100,8 @@ def _versions(request: Request) -> Reply:
 
 def _index(request: Request, served: list[Resource]) -> Reply:
     entries = [
-        {"name": r.name, "collection": r.collection, "links": _links(request, r.collection)}
+        {"name": r.name, "collection": r.collection, "links": _links(request, r.paths[0][1:])}
         for r in served
+        if "{" not in r.paths[0]
     ]
     return Reply({"resources": entries})

@@ -5,9 +5,9 @@ from kaon.ovn.northbound import Northbound
 from kaon.ovsdb.client import Operation
 from kaon.settings import Settings
 
-CLOUD_KEY = "kaon:cloud"
+CLOUD_KEY = "kaon-cloud"
 # Lists the options that Kaon set, so that it can take them back and leave an operator's alone.
-OPTIONS_KEY = "kaon:options"
+OPTIONS_KEY = "kaon-options"
 
 
 def check_owner(northbound: Northbound, cloud_id: str) -> None:

@@ -36,6 +36,7 @@ RETRY_SECONDS = 0.2
 POLL_SECONDS = 0.25
 # After a pass, changes gather for this long, so that a burst becomes a few large writes.
 GATHER_SECONDS = 0.02
+RETRY_REFUSED_SECONDS = 5
 FULL_PASS_SECONDS = 300
 
 
@@ -80,7 +81,8 @@ class _Term:
         self._token = str(uuid.uuid4())
         database.write(partial(_take_over, token=self._token))
         self._observer = Observer(database, settings, south, self)
-        self._next_full_pass = self._next_poll = time.monotonic()
+        self._next_full_pass = self._next_poll = self._next_retry = time.monotonic()
+        self._push(rung=True)
 
     def serve(self, doorbell: Doorbell) -> None:
         wakers = [self._north.fileno(), self._south.fileno(), doorbell.fileno()]
@@ -110,6 +112,9 @@ class _Term:
         """From the store to OVN. False if there was nothing to look at."""
         now = time.monotonic()
         owners = self._northbound.disturbed()
+        if now >= self._next_retry:
+            self._next_retry = now + RETRY_REFUSED_SECONDS
+            owners |= self._reconciler.refused
         if not (rung or owners or now >= self._next_poll):
             return False
         self._next_poll = now + POLL_SECONDS

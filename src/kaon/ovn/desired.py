@@ -8,10 +8,12 @@ from typing import Any
 
 from sqlalchemy import Column, Select, Table, select
 
+from kaon.networking.bandwidth.requests import policy_of
 from kaon.networking.networks.tables import networks
 from kaon.networking.ports import filtering, surroundings
 from kaon.networking.ports.owners import is_network_device
 from kaon.networking.ports.tables import fixed_ips, ports
+from kaon.networking.qos.tables import qos_policies, qos_rules
 from kaon.networking.routers import topology
 from kaon.networking.routers.tables import floating_ips, router_ports, routers
 from kaon.networking.security.address_groups import load_addresses
@@ -19,7 +21,7 @@ from kaon.networking.security.tables import address_groups, security_group_rules
 from kaon.networking.segments.tables import segments
 from kaon.networking.subnets.resource import add_peer_routes
 from kaon.networking.subnets.tables import subnets
-from kaon.ovn.compile import dhcp, security, switches
+from kaon.ovn.compile import dhcp, qos, security, switches
 from kaon.ovn.compile.floating_ips import floating_ip_rows
 from kaon.ovn.compile.ports import port_rows
 from kaon.ovn.compile.routers import router_rows
@@ -55,6 +57,8 @@ def _complete_ports(tx: Transaction, rows: list[Row]) -> None:
     for port in rows:
         port["security_groups"] = groups[port["id"]]
         port["router_link"] = links.get(port["id"])
+        port["qos_network_policy_id"] = port["network"]["qos_policy_id"]
+    _add_qos_rules(tx, rows, list(map(policy_of, rows)))
 
 
 def _complete_floating_ips(tx: Transaction, rows: list[Row]) -> None:
@@ -62,6 +66,17 @@ def _complete_floating_ips(tx: Transaction, rows: list[Row]) -> None:
     topology.load(tx, list(by_id.values()))
     for floating in rows:
         floating["router"] = by_id.get(floating["router_id"])
+    outside = tx.by_id(networks, (floating["floating_network_id"] for floating in rows))
+    policies = [
+        f["qos_policy_id"] or outside[f["floating_network_id"]]["qos_policy_id"] for f in rows
+    ]
+    _add_qos_rules(tx, rows, policies)
+
+
+def _add_qos_rules(tx: Transaction, rows: list[Row], policy_ids: list[str | None]) -> None:
+    rules = tx.group_among(qos_rules, "qos_policy_id", set(policy_ids) - {None})
+    for row, policy_id in zip(rows, policy_ids, strict=True):
+        row["qos_rules"] = rules[policy_id]
 
 
 @dataclass(frozen=True)
@@ -81,6 +96,15 @@ KINDS: Mapping[str, Kind] = {
     "security_group": Kind(
         security_groups, lambda row, _: security.group_rows(row), _complete_groups
     ),
+    "qos_policy": Kind(
+        qos_policies,
+        lambda *_: [],
+        dependents=(
+            ("network", networks.c.id, networks.c.qos_policy_id),
+            ("port", ports.c.id, ports.c.qos_policy_id),
+            ("floatingip", floating_ips.c.id, floating_ips.c.qos_policy_id),
+        ),
+    ),
     "network": Kind(
         networks,
         lambda row, _: switches.network_rows(row),
@@ -88,6 +112,7 @@ KINDS: Mapping[str, Kind] = {
             ("segment", segments.c.id, segments.c.network_id),
             ("subnet", subnets.c.id, subnets.c.network_id),
             ("port", ports.c.id, ports.c.network_id),
+            ("floatingip", floating_ips.c.id, floating_ips.c.floating_network_id),
         ),
     ),
     "segment": Kind(segments, lambda row, _: switches.segment_rows(row)),
@@ -109,7 +134,11 @@ KINDS: Mapping[str, Kind] = {
         topology.load,
         dependents=(("floatingip", floating_ips.c.id, floating_ips.c.router_id),),
     ),
-    "floatingip": Kind(floating_ips, lambda row, _: floating_ip_rows(row), _complete_floating_ips),
+    "floatingip": Kind(
+        floating_ips,
+        lambda row, _: floating_ip_rows(row) + qos.floating_ip_rows(row),
+        _complete_floating_ips,
+    ),
 }
 _RANK = {kind: rank for rank, kind in enumerate([CLOUD.kind, *KINDS])}
 

@@ -101,12 +101,16 @@ class Hosts:
         return {"alive": alive, "heartbeat_timestamp": heard}
 
 
+def _pairs(text: str, separator: str) -> dict[str, str]:
+    items = (item.partition(separator) for item in text.split(",") if item.strip())
+    return {key.strip(): value.strip() for key, _, value in items}
+
+
 def _describe(chassis: Columns) -> Row:
     config = chassis["other_config"]
-    options = dict(
-        item.strip().partition("=")[::2] for item in config.get("ovn-cms-options", "").split(",")
-    )
+    options = _pairs(config.get("ovn-cms-options", ""), "=")
     mappings = config.get("ovn-bridge-mappings", "")
+    bridges = _pairs(mappings, ":")
     is_gateway = "enable-chassis-as-gw" in options
     return {
         "agent_type": GATEWAY_AGENT if is_gateway else "OVN Controller agent",
@@ -114,6 +118,10 @@ def _describe(chassis: Columns) -> Row:
         "host": chassis["hostname"][:255],
         "availability_zone": options.get("availability-zones", "").replace(":", ", ")[:255],
         "configurations": {"chassis_name": chassis["name"], "bridge-mappings": mappings},
-        "physnets": [item.partition(":")[0].strip() for item in mappings.split(",") if ":" in item],
+        "physnets": list(bridges),
+        "bridges": bridges,
         "datapath_type": config.get("datapath-type", "")[:64] or "system",
+        "resource_options": {
+            k: v for k, v in options.items() if k.startswith("resource_provider_")
+        },
     }

@@ -5,7 +5,9 @@ from functools import partial
 
 import structlog
 
+from kaon.errors import KaonError
 from kaon.ovn import desired
+from kaon.ovn.compile.security import DROP_GROUP
 from kaon.ovn.northbound import Difference, Northbound
 from kaon.ovn.rows import NbRow, Owner
 from kaon.ovsdb.client import Operation, Refused
@@ -24,6 +26,7 @@ class Reconciler:
         self._database = database
         self._settings = settings
         self._northbound = northbound
+        self.refused: set[Owner] = set()
 
     def everything(self) -> set[Owner]:
         """What is stored, and what OVN still has rows for."""
@@ -36,8 +39,13 @@ class Reconciler:
     def write(
         self, owners: Collection[Owner], transact: Callable[[list[Operation]], object]
     ) -> None:
+        """Afterwards, `refused` holds the objects that OVN would not take."""
+        causes: dict[Owner, str] = {}
         for batch in self._compiled(owners):
-            self._write(batch, transact)
+            causes |= self._write(batch, transact)
+        for owner in causes.keys() - self.refused:
+            log.error("OVN refused an object", object=str(owner), cause=causes[owner])
+        self.refused = self.refused.difference(owners) | causes.keys()
 
     def _compiled(self, owners: Collection[Owner]) -> Iterator[dict[Owner, list[NbRow]]]:
         ordered = desired.in_order(owners)
@@ -49,18 +57,24 @@ class Reconciler:
 
     def _write(
         self, batch: dict[Owner, list[NbRow]], transact: Callable[[list[Operation]], object]
-    ) -> None:
+    ) -> dict[Owner, str]:
+        """Returns each object that was refused, with the cause."""
         differences = self._northbound.differences(batch)
-        if not differences:
-            return
         try:
-            transact(self._northbound.operations(differences))
-            self._northbound.expect(differences)
+            if differences:
+                transact(self._northbound.operations(differences))
+                self._northbound.expect(differences)
+            return {}
         except Refused as refusal:
-            # Halve until the object at fault is alone, so that it holds no other back.
             suspects = desired.in_order({difference.owner for difference in differences})
+            if suspects == [desired.CLOUD]:  # without it, no port would be filtered
+                raise KaonError(
+                    f"OVN refused the port group {DROP_GROUP}: {refusal} If Neutron left it there,"
+                    " give Kaon an empty northbound database."
+                ) from None
             if len(suspects) == 1:
-                log.error("OVN refused an object", object=str(suspects[0]), cause=str(refusal))
-                return
-            for half in suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]:
-                self._write({owner: batch[owner] for owner in half}, transact)
+                return {suspects[0]: str(refusal)}
+        # Halve until the object at fault is alone, so that it holds no other back.
+        halves = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
+        first, second = ({owner: batch[owner] for owner in half} for half in halves)
+        return self._write(first, transact) | self._write(second, transact)

@@ -25,10 +25,12 @@ COLUMNS: Mapping[str, tuple[str, ...]] = {
         "enabled",
         "options",
         "tag_request",
+        "tag",
         "dhcpv4_options",
         "dhcpv6_options",
     ),
     "DHCP_Options": ("cidr", "options"),
+    "QoS": ("direction", "priority", "match", "action", "bandwidth"),
     "DNS": ("records",),
     "Port_Group": ("name",),
     "ACL": ("direction", "priority", "match", "action"),
@@ -43,7 +45,7 @@ COLUMNS: Mapping[str, tuple[str, ...]] = {
 }
 # Columns that list members. Others may add their own rows to them.
 MEMBER_COLUMNS: Mapping[str, tuple[str, ...]] = {
-    "Logical_Switch": ("ports", "dns_records"),
+    "Logical_Switch": ("ports", "dns_records", "qos_rules"),
     "Port_Group": ("ports", "acls"),
     "Logical_Router": ("ports", "static_routes", "policies", "nat"),
     "Logical_Router_Port": ("gateway_chassis",),

@@ -35,19 +35,19 @@ def is_bulk(resource: Resource, body: Any) -> bool:
 def for_create(resource: Resource, body: Any) -> list[Row]:
     """The parsed values that each item gives. A single create is a list of one."""
     if not is_bulk(resource, body):
-        return [_new_item(resource, unwrap(body, resource.name))]
+        return [_new_item(resource, unwrap(body, resource.member))]
     items = unwrap(body, resource.collection, list)
     if not 0 < len(items) <= MAX_BULK:
         raise BadRequest(f"A bulk request takes 1 to {MAX_BULK} items, not {len(items)}.")
     if not all(isinstance(item, dict) for item in items):
         raise BadRequest(f"Each item of {resource.collection!r} must be an object.")
     # Neutron also takes items that are wrapped one by one.
-    wrapped = (unwrap(item, resource.name) if resource.name in item else item for item in items)
+    wrapped = (unwrap(item, resource.member) if resource.member in item else item for item in items)
     return [_new_item(resource, item) for item in wrapped]
 
 
 def for_update(resource: Resource, body: Any) -> Row:
-    given = unwrap(body, resource.name)
+    given = unwrap(body, resource.member)
     fields = _fields_of(resource, given)
     for field in fields:
         if field.update is None:

@@ -36,9 +36,11 @@ def wanted_fields(request: Request) -> list[str]:
     return [name for name in request.query.get("fields", ()) if name]
 
 
-def list_page(ctx: Context, resource: Resource, request: Request) -> dict[str, Any]:
+def list_page(ctx: Context, resource: Resource, request: Request, scope: Row) -> dict[str, Any]:
+    """`scope` holds values that the path demands."""
     page = _page(ctx, resource, request.query)
     given = {name: texts for name, texts in request.query.items() if name not in CONTROLS}
+    given |= {name: [value] for name, value in scope.items()}
     conditions = filters.conditions(resource, ctx.caller, given)
     restricted = reading.is_restricted(resource, ctx.caller)
     parameters = reading.caller_parameters(ctx.caller)
@@ -46,6 +48,11 @@ def list_page(ctx: Context, resource: Resource, request: Request) -> dict[str, A
     if page.marker:
         query = _marker_query(resource, restricted, order)
         position = ctx.tx.first(query, id=page.marker, **parameters)
+        if position is None and resource.forgives_marker:
+            return {
+                resource.collection: [],
+                f"{resource.collection}_links": _links(request, page, []),
+            }
         if position is None:
             raise resource.not_found(page.marker)
         parameters |= position

@@ -52,3 +52,5 @@ SERVICE = role("service")
 MANAGER = owner("manager")
 MEMBER = owner("member")
 READER = owner("reader")
+# Whoever has neither role writes nothing.
+WRITER = role("member") | SERVICE

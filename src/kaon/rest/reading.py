@@ -32,6 +32,8 @@ def visibility(resource: Resource) -> ColumnElement[bool]:
 def base_query(resource: Resource, restricted: bool) -> Select[Any]:
     computed = (field.sql.label(field.name) for field in resource.fields if field.sql is not None)
     query = select(resource.table, *computed)
+    if resource.only is not None:
+        query = query.where(resource.only)
     return query.where(visibility(resource)) if restricted else query
 
 
@@ -106,7 +108,7 @@ def render(
 def view(ctx: Context, resource: Resource, object_id: str) -> Mapping[str, Row]:
     """The reply to a write, which may have moved the object out of the writer's sight."""
     row = fetch(ctx, resource, object_id, as_admin=True)
-    return {resource.name: render(ctx, resource, [row])[0]}
+    return {resource.member: render(ctx, resource, [row])[0]}
 
 
 def readable(resource: Resource, roles: frozenset[str]) -> list[Field]:

@@ -14,7 +14,7 @@ from kaon.errors import NotFound
 from kaon.rest import values
 from kaon.rest.context import Context, Service
 from kaon.rest.http import Request
-from kaon.rest.policy import ADMIN, ANYONE, MEMBER, Rule
+from kaon.rest.policy import ADMIN, ANYONE, MEMBER, WRITER, Rule
 from kaon.store.transaction import Row
 
 REQUIRED: Any = object()
@@ -68,6 +68,8 @@ class Operation:
     policy: Rule = ADMIN | MEMBER
     # Answer 404 in place of 403, as Neutron does for a few resources.
     conceals: bool = False
+    # Who may ask at all, which is checked before any object is looked up.
+    open_to: Rule = WRITER
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,10 +103,28 @@ class Resource:
     # Unlike those of fields, these are open to all who can list.
     extra_filters: Mapping[str, Filter] = field(default_factory=dict)
     not_found_kind: str | None = None
+    # Whether a marker that finds nothing gives an empty page, as in Neutron, in place of a 404.
+    forgives_marker: bool = False
+    # For a resource that is one kind of row among others in its table.
+    only: ColumnElement[bool] | None = None
+    # Where the wire's name or paths do not follow from `name`. In a path, `{id}` is the parent's.
+    wrapper: str | None = None
+    own_paths: Sequence[str] = ()
+
+    @cached_property
+    def member(self) -> str:
+        """The key around one object in a body; `collection` is that around a list."""
+        return self.wrapper or self.name
+
+    @cached_property
+    def paths(self) -> Sequence[str]:
+        # Clients differ in whether they join a collection's words with hyphens or underscores.
+        spellings = dict.fromkeys([self.collection.replace("_", "-"), self.collection])
+        return self.own_paths or [f"/{spelling}" for spelling in spellings]
 
     @cached_property
     def collection(self) -> str:
-        return f"{self.name[:-1]}ies" if self.name.endswith("y") else f"{self.name}s"
+        return f"{self.member[:-1]}ies" if self.member.endswith("y") else f"{self.member}s"
 
     @cached_property
     def by_name(self) -> Mapping[str, Field]:

@@ -11,38 +11,40 @@ from kaon.errors import BadRequest, NotFound
 from kaon.rest import inputs, listing, reading, standard, tags, writing
 from kaon.rest.context import Context, Service
 from kaon.rest.http import Reply, Request, Route
-from kaon.rest.policy import ANYONE, SERVICE, role
+from kaon.rest.policy import ANYONE, WRITER, Rule
 from kaon.rest.resource import Action, Resource
 from kaon.store.transaction import Row
-
-# Whoever has neither role writes nothing. The rest is decided once the object is known.
-WRITER = role("member") | SERVICE
 
 NO_CONTENT = Reply(status=204)
 
 
 def routes_for(service: Service, resource: Resource) -> list[Route]:
-    # Clients differ in whether they join a collection's words with hyphens or underscores.
-    spellings = dict.fromkeys([resource.collection.replace("_", "-"), resource.collection])
+    operations = {"POST": resource.create, "PUT": resource.update, "DELETE": resource.delete}
+
+    def open_to(method: str) -> Rule:
+        operation = operations.get(method)
+        return ANYONE if method == "GET" else operation.open_to if operation else WRITER
+
     return [
-        Route(method, f"/{collection}{path}", handler, ANYONE if method == "GET" else WRITER)
-        for collection in spellings
-        for method, path, handler in _handlers(service, resource)
+        Route(method, prefix + path, handler, open_to(method))
+        for prefix in resource.paths
+        for method, path, handler in _handlers(service, resource, is_nested="{id}" in prefix)
     ]
 
 
 def _handlers(
-    service: Service, resource: Resource
+    service: Service, resource: Resource, *, is_nested: bool
 ) -> Iterator[tuple[str, str, Callable[[Request], Reply]]]:
-    objects = _Objects(service, resource)
+    objects = _Objects(service, resource, is_nested)
+    one = "/{child_id}" if is_nested else "/{id}"
     yield "GET", "", objects.index
-    yield "GET", "/{id}", objects.show
+    yield "GET", one, objects.show
     if resource.create:
         yield "POST", "", objects.create
     if resource.update:
-        yield "PUT", "/{id}", objects.update
+        yield "PUT", one, objects.update
     if resource.delete:
-        yield "DELETE", "/{id}", objects.delete
+        yield "DELETE", one, objects.delete
     for action in resource.actions:
         yield "PUT", f"/{{id}}/{action.name}", partial(objects.act, action)
     if resource.tags is not None:
@@ -56,62 +58,86 @@ def _handlers(
         yield "DELETE", "/{id}/tags/{tag:path}", tagging.remove
 
 
-def _held(ctx: Context, resource: Resource, request: Request) -> Row:
-    return writing.hold_for_update(ctx, resource, request.path["id"], request.header("If-Match"))
-
-
 @dataclass(frozen=True)
 class _Objects:
     service: Service
     resource: Resource
+    # Whether the path goes through the parent.
+    is_nested: bool
 
     def index(self, request: Request) -> Reply:
         if self.resource.before_list:
             self.resource.before_list(self.service, request)
-        work = partial(listing.list_page, resource=self.resource, request=request)
+
+        def work(ctx: Context) -> Any:
+            return listing.list_page(ctx, self.resource, request, self._scope(ctx, request))
+
         return Reply(self.service.read(request, work))
 
     def show(self, request: Request) -> Reply:
         def work(ctx: Context) -> Row:
-            row = reading.fetch(ctx, self.resource, request.path["id"])
+            row = reading.fetch(ctx, self.resource, self._id(ctx, request))
             return reading.render(ctx, self.resource, [row], listing.wanted_fields(request))[0]
 
-        return Reply({self.resource.name: self.service.read(request, work)})
+        return Reply({self.resource.member: self.service.read(request, work)})
 
     def create(self, request: Request) -> Reply:
         items = inputs.for_create(self.resource, request.body)
 
         def work(ctx: Context) -> list[Row]:
-            ids = [row["id"] for row in writing.create(ctx, self.resource, items)]
-            stored = reading.fetch_all(ctx, self.resource, ids, as_admin=True)
+            scope = self._scope(ctx, request)
+            made = writing.create(ctx, self.resource, [item | scope for item in items])
+            stored = reading.fetch_all(
+                ctx, self.resource, [row["id"] for row in made], as_admin=True
+            )
             return reading.render(ctx, self.resource, list(stored.values()))
 
         rows = self.service.write(request, work)
         if inputs.is_bulk(self.resource, request.body):
             return Reply({self.resource.collection: rows}, 201)
-        return Reply({self.resource.name: rows[0]}, 201)
+        return Reply({self.resource.member: rows[0]}, 201)
 
     def update(self, request: Request) -> Reply:
         given = inputs.for_update(self.resource, request.body)
 
         def work(ctx: Context) -> Any:
-            writing.update(ctx, self.resource, _held(ctx, self.resource, request), given)
-            return reading.view(ctx, self.resource, request.path["id"])
+            row = self._held(ctx, request)
+            writing.update(ctx, self.resource, row, given)
+            return reading.view(ctx, self.resource, row["id"])
 
         return Reply(self.service.write(request, work))
 
     def delete(self, request: Request) -> Reply:
-        object_id, if_match = request.path["id"], request.header("If-Match")
-        self.service.write(
-            request, lambda ctx: writing.delete(ctx, self.resource, object_id, if_match)
-        )
+        def work(ctx: Context) -> None:
+            writing.delete(ctx, self.resource, self._id(ctx, request), request.header("If-Match"))
+
+        self.service.write(request, work)
         return NO_CONTENT
 
     def act(self, action: Action, request: Request) -> Reply:
         def work(ctx: Context) -> Any:
-            return action.run(ctx, _held(ctx, self.resource, request), request.body)
+            return action.run(ctx, self._held(ctx, request), request.body)
 
         return Reply(self.service.write(request, work))
+
+    def _scope(self, ctx: Context, request: Request) -> Row:
+        """The parent that the path names, as a field's value."""
+        if not (self.is_nested and self.resource.parent):
+            return {}
+        parent = reading.fetch(ctx, self.resource.parent, request.path["id"])
+        return {self.resource.parent_key: parent["id"]}
+
+    def _id(self, ctx: Context, request: Request) -> str:
+        if not (scope := self._scope(ctx, request)):
+            return request.path["id"]
+        child_id = request.path["child_id"]
+        if not ctx.tx.get(self.resource.table, id=child_id, **scope):
+            raise self.resource.not_found(child_id)
+        return child_id
+
+    def _held(self, ctx: Context, request: Request) -> Row:
+        object_id, if_match = self._id(ctx, request), request.header("If-Match")
+        return writing.hold_for_update(ctx, self.resource, object_id, if_match)
 
 
 @dataclass(frozen=True)
@@ -171,7 +197,8 @@ class _Tags:
 
     def _edit(self, request: Request, edit: Callable[[list[str]], list[str]]) -> None:
         def work(ctx: Context) -> None:
-            row = _held(ctx, self.resource, request)
+            object_id, if_match = request.path["id"], request.header("If-Match")
+            row = writing.hold_for_update(ctx, self.resource, object_id, if_match)
             present = tags.read(ctx.tx, self.table, row["id"])
             wanted = set(edit(present))
             if len(wanted) > tags.MAX_TAGS:

@@ -1,14 +1,28 @@
 """Agents. The controller records one for each OVN chassis."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from sqlalchemy import literal
 
 from kaon.networking.agents.tables import agents
+from kaon.networking.bandwidth import capacity, offers
 from kaon.rest import values
+from kaon.rest.context import Context
 from kaon.rest.policy import ADMIN, ANYONE
 from kaon.rest.resource import Field, Operation, Resource, no_rules
 from kaon.store.transaction import Row, Transaction
+
+_NEW: Row = {
+    "description": "",
+    "admin_state_up": True,
+    "bridges": {},
+    "resource_options": {},
+    "providers": {},
+    "resources_synced": None,
+    "resources_problems": [],
+}
+_OFFER = ("host", "bridges", "resource_options")
 
 
 def stored(tx: Transaction) -> list[Row]:
@@ -16,12 +30,30 @@ def stored(tx: Transaction) -> list[Row]:
 
 
 def record(tx: Transaction, reports: Mapping[str, Row]) -> None:
-    """Store what was observed of each agent. What an admin set stays."""
+    """Store what was observed of each agent. What an admin set stays.
+
+    Providers follow when the offer has changed, and with each report while they are not in step.
+    """
+    known, to_sync = tx.by_id(agents, reports), []
     for agent_id, report in reports.items():
-        if not tx.update(agents, report, id=agent_id):
-            tx.insert(
-                agents, [{"id": agent_id, "description": "", "admin_state_up": True, **report}]
-            )
+        before = known.get(agent_id)
+        agent = (before or {"id": agent_id, **_NEW}) | report
+        if before:
+            tx.update(agents, report, id=agent_id)
+        else:
+            tx.insert(agents, [agent])
+        is_same = before and all(before[key] == agent[key] for key in _OFFER)
+        if (agent["resource_options"] or agent["providers"]) and not (
+            is_same and agent["resources_synced"]
+        ):
+            to_sync.append(agent)
+    capacity.sync(tx, to_sync)
+
+
+def _add_offer(_: Context, rows: list[Row]) -> None:
+    for agent in rows:
+        with suppress(ValueError):  # `resources_problems` tells of it
+            agent["configurations"] |= offers.parse(agent["resource_options"], agent["host"])
 
 
 AGENTS = Resource(
@@ -37,13 +69,15 @@ AGENTS = Resource(
         Field("availability_zone", "From the chassis's `ovn-cms-options`."),
         Field("alive", "False once it has left a heartbeat unanswered for too long."),
         Field("heartbeat_timestamp", "When it last answered, in UTC."),
-        Field("configurations", "Its chassis name and bridge mappings."),
+        Field("configurations", "Its chassis name, bridge mappings and offer.", load=_add_offer),
+        Field("resources_synced", "Whether Placement has its offer; null if it offers nothing."),
+        Field("resources_problems", "What is wrong with its offer."),
         Field(
             "admin_state_up", "A disabled host takes no new ports.", values.boolean, update=ANYONE
         ),
         Field("description", "Free text.", values.optional(values.short_text, ""), update=ANYONE),
     ],
     update=Operation(no_rules, ADMIN),
-    delete=Operation(no_rules, ADMIN),
+    delete=Operation(lambda ctx, agent: capacity.withdraw(ctx.tx, agent), ADMIN),
     in_ovn=True,
 )

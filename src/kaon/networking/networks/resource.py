@@ -6,8 +6,10 @@ from sqlalchemy import ColumnElement, literal, select
 
 from kaon.errors import Conflict, InvalidInput
 from kaon.networking import allocator, quotas
+from kaon.networking.bandwidth import claims
 from kaon.networking.networks.tables import network_tags, networks
 from kaon.networking.ports.tables import ports
+from kaon.networking.qos import attachment
 from kaon.networking.routers import guards
 from kaon.networking.security import groups
 from kaon.networking.segments import ids, provider
@@ -37,8 +39,11 @@ _SUBNETS = (
 def create(ctx: Context, rows: list[Row]) -> None:
     free = ids.Ids(ctx)
     quotas.claim(ctx, "network", rows)
+    attachment.check(ctx, rows)
     new_segments = []
     for network in rows:
+        if "qos_policy_id" not in network:
+            network["qos_policy_id"] = attachment.default_for(ctx, network["project_id"])
         own = provider.take(ctx, free, network)
         network["mtu"] = _fit_mtu(ctx, network.get("mtu"), own)
         new_segments += own
@@ -56,6 +61,9 @@ def create(ctx: Context, rows: list[Row]) -> None:
 
 def update(ctx: Context, network: Row, changes: Row) -> None:
     provider.update(ctx, network, changes)
+    if "qos_policy_id" in changes:
+        attachment.check_change(ctx, network, changes)
+        claims.follow_network(ctx, network["id"], changes["qos_policy_id"])
     if "mtu" in changes:
         own = ctx.tx.find(segments, network_id=network["id"])
         changes["mtu"] = _fit_mtu(ctx, changes["mtu"] or (0 if own else network["mtu"]), own)
@@ -178,6 +186,7 @@ NETWORKS = Resource(
             update=ANYONE,
             default="",
         ),
+        attachment.policy_field("For its ports that have none. By default the project's default."),
         *provider.FIELDS,
         Field("subnets", "The IDs of its subnets.", load=_load_subnets),
         Field("l2_adjacency", "False if it is routed.", load=_load_subnets),

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from kaon.networking.agents.tables import agents
+from kaon.networking.agents.tables import of_hosts
 from kaon.networking.segments.tables import of_networks
 from kaon.store.transaction import Row, Transaction
 
@@ -19,7 +19,15 @@ VNIC_TYPES = (
     "accelerator-direct-physical",
     "remote-managed",
 )
-FAILED = "binding_failed"
+BOUND, FAILED = "ovs", "binding_failed"
+
+
+def failure(reason: str) -> Row:
+    return {
+        "binding:vif_type": FAILED,
+        "binding:vif_details": {},
+        "binding:failure_reason": reason[:1024],
+    }
 
 
 class Hosts:
@@ -27,14 +35,14 @@ class Hosts:
 
     def __init__(self, tx: Transaction, ports: Collection[Row]) -> None:
         hosted = [port for port in ports if port["binding:host_id"]]
-        self._agents = tx.group_among(agents, "host", {port["binding:host_id"] for port in hosted})
+        self._agents = of_hosts(tx, {port["binding:host_id"] for port in hosted})
         self._segments = of_networks(tx, {port["network_id"] for port in hosted})
 
     def reach(self, port: Row) -> list[Row] | None:
         """The segments of the port's network that its host reaches; None if it has no host."""
         if not port["binding:host_id"]:
             return None
-        agent = self._agent(port)
+        agent = self._agents.get(port["binding:host_id"])
         reached = [None, *agent["physnets"]] if agent else []  # every host has tunnels
         return [s for s in self._segments[port["network_id"]] if s["physical_network"] in reached]
 
@@ -48,10 +56,10 @@ class Hosts:
         }
         if not port["binding:host_id"]:
             return outcome
-        agent = self._agent(port)
+        agent = self._agents.get(port["binding:host_id"])
         usable = [s for s in self.reach(port) or () if addressed_on in (None, s["id"])]
         if reason := self._obstacle(port, agent, usable):
-            return outcome | {"binding:vif_type": FAILED, "binding:failure_reason": reason[:1024]}
+            return outcome | failure(reason)
         assert agent is not None
         details = {
             "port_filter": True,
@@ -61,13 +69,8 @@ class Hosts:
             "datapath_type": agent["datapath_type"],
             "bound_drivers": {"0": "ovn"},
         }
-        bound = {"binding:vif_type": "ovs", "binding:vif_details": details}
+        bound = {"binding:vif_type": BOUND, "binding:vif_details": details}
         return outcome | bound | {"segment_id": usable[0]["id"]}
-
-    def _agent(self, port: Row) -> Row | None:
-        # A reinstalled host has a new chassis beside its old, dead one.
-        on_host = self._agents[port["binding:host_id"]]
-        return max(on_host, key=lambda agent: agent["alive"], default=None)
 
     def _obstacle(self, port: Row, agent: Row | None, usable: list[Row]) -> str | None:
         host = port["binding:host_id"]

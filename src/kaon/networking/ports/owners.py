@@ -3,6 +3,7 @@
 from kaon.rest.policy import Target
 
 FLOATING_IP = "network:floatingip"
+GATEWAY = "network:router_gateway"
 
 
 def is_network_device(port: Target) -> bool:

@@ -4,6 +4,7 @@ from typing import Any
 
 from sqlalchemy import or_
 
+from kaon.networking.bandwidth import requests
 from kaon.networking.networks.resource import NETWORKS, is_callers
 from kaon.networking.ports import (
     addresses,
@@ -16,9 +17,10 @@ from kaon.networking.ports import (
     search,
 )
 from kaon.networking.ports.tables import port_tags, ports
+from kaon.networking.qos import attachment
 from kaon.rest import standard, tags, values
 from kaon.rest.context import Context
-from kaon.rest.policy import ANYONE, MEMBER, SERVICE, Rule
+from kaon.rest.policy import ADMIN, ANYONE, MEMBER, SERVICE, Rule
 from kaon.rest.resource import CALLER_PROJECT, REQUIRED, Field, Operation, Resource
 from kaon.store.transaction import Row
 
@@ -42,6 +44,11 @@ def _load_ignored_options(_: Context, rows: list[Row]) -> None:
     for port in rows:
         options = port["extra_dhcp_opts"]
         port["extra_dhcp_opts_ignored"] = dhcp_options.translate(options)[1] if options else []
+
+
+def _load_request(ctx: Context, rows: list[Row]) -> None:
+    for port, groups in zip(rows, requests.of_ports(ctx.tx, rows), strict=True):
+        port["resource_request"] = requests.resource_request(groups)
 
 
 def _host(value: Any) -> str:
@@ -145,7 +152,7 @@ PORTS = Resource(
         ),
         _settable(
             "binding:profile",
-            "Kept for Nova and Ironic.",
+            "Kept for Nova and Ironic. Its `allocation` is checked at binding, or written.",
             lambda value: values.json_object(4095)({} if value is None else value),
             SERVICE,
             read=policy.OPERATOR,
@@ -155,6 +162,14 @@ PORTS = Resource(
         Field("binding:vif_details", "How to plug it.", read=policy.OPERATOR),
         Field(
             "binding:failure_reason", "Why binding failed, and the remedy.", read=policy.OPERATOR
+        ),
+        attachment.policy_field("Its limits and guarantees."),
+        attachment.network_policy_field(ports.c.network_id),
+        Field(
+            "resource_request",
+            "What its guarantees ask of Placement.",
+            read=ADMIN,
+            load=_load_request,
         ),
         tags.field(port_tags),
     ],

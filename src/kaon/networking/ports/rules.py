@@ -2,6 +2,7 @@
 
 from kaon.errors import Conflict
 from kaon.networking import quotas
+from kaon.networking.bandwidth import claims
 from kaon.networking.ports import (
     addresses,
     binding,
@@ -13,6 +14,7 @@ from kaon.networking.ports import (
     status,
 )
 from kaon.networking.ports.tables import fixed_ips, ports
+from kaon.networking.qos import attachment
 from kaon.networking.routers import guards
 from kaon.networking.subnets import layout
 from kaon.networking.subnets.tables import subnets
@@ -24,15 +26,19 @@ def create(ctx: Context, rows: list[Row]) -> None:
     quotas.claim(ctx, "port", rows)
     macs.assign(ctx, rows)
     filtering.prepare(ctx, rows)
+    attachment.check(ctx, rows)
     hosts = binding.Hosts(ctx.tx, rows)
     allocation = addresses.Allocation(ctx.tx, {port["network_id"] for port in rows}, hosts.reach)
     for port in rows:
         dns.check_name(port["dns_name"], ctx.settings.dns_domain)
         port["extra_dhcp_opts"] = dhcp_options.merge([], port["extra_dhcp_opts"])
         port.update(status="N/A" if owners.is_floating_ip(port) else status.DOWN, segment_id=None)
+        port.setdefault("qos_policy_id", None)
+        port["qos_network_policy_id"] = port["parent"]["qos_policy_id"]
         allocation.add(port)
         port.update(hosts.bind(port, port["segment_id"]))
     allocation.finish()
+    claims.on_create(ctx, rows)
     ctx.tx.insert(ports, rows)
     addresses.save(ctx.tx, rows)
     filtering.save(ctx.tx, rows)
@@ -51,10 +57,12 @@ def update(ctx: Context, port: Row, changes: Row) -> None:
         given = changes["extra_dhcp_opts"]
         changes["extra_dhcp_opts"] = dhcp_options.merge(port["extra_dhcp_opts"], given)
     filtering.update(ctx, port, changes)
+    attachment.check_change(ctx, port, changes)
     # Any update tries a failed binding again, since its cause may have been mended.
     failed = port["binding:vif_type"] == binding.FAILED
     if failed or changes.keys() & {"binding:host_id", "fixed_ips", "mac_address"}:
         _place(ctx, port, changes)
+    changes |= claims.on_update(ctx, port, port | changes)
     # The controller would say so too, but the reply must not show a state that has ended.
     if changes.keys() & {"admin_state_up", "binding:host_id"}:
         changes["status"] = status.DOWN
@@ -62,12 +70,12 @@ def update(ctx: Context, port: Row, changes: Row) -> None:
 
 def delete(ctx: Context, port: Row) -> None:
     guards.before_port_delete(ctx, port)
+    claims.on_delete(ctx, port)
     addresses.release(ctx.tx, ctx.tx.find(fixed_ips, port_id=port["id"]))
 
 
 def _check_free_to_change(port: Row, changes: Row) -> None:
-    is_bound = port["binding:vif_type"] not in ("unbound", binding.FAILED)
-    if not is_bound or "binding:host_id" in changes:
+    if port["binding:vif_type"] != binding.BOUND or "binding:host_id" in changes:
         return
     for name, kind in ("mac_address", "PortBound"), ("binding:vnic_type", "PortInUse"):
         if name in changes:

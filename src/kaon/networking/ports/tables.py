@@ -1,6 +1,7 @@
 from sqlalchemy import Column, Integer, Table, UniqueConstraint
 
 from kaon.networking.networks.tables import networks
+from kaon.networking.qos.tables import policy_column
 from kaon.networking.security.tables import security_groups
 from kaon.networking.segments.tables import segments
 from kaon.networking.subnets.tables import subnets
@@ -27,12 +28,15 @@ ports = Table(
     json_column("extra_dhcp_opts"),
     text_column("dns_name"),
     text_column("dns_domain"),
+    policy_column(),
     text_column("binding:host_id", index=True),
     text_column("binding:vnic_type", 64),
     json_column("binding:profile"),
     text_column("binding:vif_type", 64),
     json_column("binding:vif_details"),
     text_column("binding:failure_reason", 1024),
+    # What it holds in Placement.
+    json_column("claims"),
     UniqueConstraint("mac_address", "network_id"),
 )
 port_tags = tags.table_for(ports)

@@ -9,6 +9,7 @@ from kaon.networking import quotas, spans
 from kaon.networking.ports import addresses, owners, status
 from kaon.networking.ports.resource import PORTS
 from kaon.networking.ports.tables import fixed_ips, ports
+from kaon.networking.qos import attachment
 from kaon.networking.routers import health, own_ports, topology
 from kaon.networking.routers.guards import UNASSOCIATED
 from kaon.networking.routers.resource import ROUTERS
@@ -55,7 +56,9 @@ _HAS_WORKING_GATEWAY = exists().where(
 
 def create(ctx: Context, rows: list[Row]) -> None:
     quotas.claim(ctx, "floatingip", rows)
+    attachment.check(ctx, rows)
     for floating in rows:
+        floating.setdefault("qos_policy_id", None)
         network = own_ports.external_network(ctx, floating["floating_network_id"])
         floating |= _association(ctx, floating | UNASSOCIATED, floating)
         named = {"subnet_id": floating["subnet_id"], "ip_address": floating["floating_ip_address"]}
@@ -71,6 +74,7 @@ def create(ctx: Context, rows: list[Row]) -> None:
 
 
 def update(ctx: Context, floating: Row, changes: Row) -> None:
+    attachment.check_change(ctx, floating, changes)
     if not floating["given"]:  # as in Neutron, an empty update disassociates
         changes |= UNASSOCIATED if floating["port_id"] else {}
     elif changes.keys() & UNASSOCIATED.keys():
@@ -206,6 +210,8 @@ FLOATING_IPS = Resource(
         Field("port_details", "Some fields of the port.", load=_load_port_details),
         Field("dns_name", "Information only.", values.dns_name, create=ANYONE, default=""),
         Field("dns_domain", "Information only.", values.dns_zone, create=ANYONE, default=""),
+        attachment.policy_field("Limits and marks for its traffic."),
+        attachment.network_policy_field(floating_ips.c.floating_network_id),
         tags.field(floating_ip_tags),
     ],
     create=Operation(create),

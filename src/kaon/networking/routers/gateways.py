@@ -9,7 +9,9 @@ from typing import Any
 
 from kaon.errors import BadRequest, NotFound
 from kaon.networking.networks.tables import networks
+from kaon.networking.ports import owners
 from kaon.networking.ports.resource import FIXED_IPS
+from kaon.networking.qos import attachment
 from kaon.networking.routers import own_ports, scheduling, topology
 from kaon.networking.routers.tables import router_ports
 from kaon.rest import inputs, values
@@ -17,11 +19,12 @@ from kaon.rest.context import Context
 from kaon.rest.policy import ADMIN
 from kaon.store.transaction import Row
 
-OWNER = "network:router_gateway"
 MAX_GATEWAYS = 16
 
-_KEYS = {"enable_snat": values.boolean, "external_fixed_ips": FIXED_IPS}
-_parse_one = values.record({"network_id": values.uuid}, _KEYS)
+_FOR_ADMINS = {"enable_snat": values.boolean, "external_fixed_ips": FIXED_IPS}
+_parse_one = values.record(
+    {"network_id": values.uuid}, _FOR_ADMINS | {"qos_policy_id": attachment.parse_policy_id}
+)
 _parse_list = values.list_of(_parse_one, MAX_GATEWAYS, unique=False)
 
 # What is asked for, and the gateway that it continues.
@@ -34,7 +37,8 @@ def parse_info(value: Any) -> Row | None:
 
 def show(gateway: Row) -> Row:
     held = [{k: ip[k] for k in ("subnet_id", "ip_address")} for ip in gateway["fixed_ips"]]
-    return {"network_id": gateway["network_id"], "external_fixed_ips": held}
+    policy = {"qos_policy_id": gateway["qos_policy_id"]} if gateway["qos_policy_id"] else {}
+    return {"network_id": gateway["network_id"], "external_fixed_ips": held, **policy}
 
 
 def set_first(ctx: Context, router: Row, info: Row | None) -> Row:
@@ -80,7 +84,7 @@ def arrange(ctx: Context, router: Row, pairs: list[Pair]) -> Row:
     if len(pairs) > MAX_GATEWAYS:
         raise BadRequest(f"A router has at most {MAX_GATEWAYS} gateways.", "BadRequest")
     for item, _ in pairs:
-        for key in item.keys() & _KEYS.keys():
+        for key in item.keys() & _FOR_ADMINS.keys():
             ADMIN.enforce(ctx.caller, router, f"Setting a gateway's {key}")
     before = router["gateways"]
     ctx.tx.lock_rows(networks, {g["network_id"] for g in before + [item for item, _ in pairs]})
@@ -101,14 +105,17 @@ def arrange(ctx: Context, router: Row, pairs: list[Pair]) -> Row:
 
 def _place(ctx: Context, router: Row, position: int, item: Row, old: Row | None) -> None:
     wanted = item.get("external_fixed_ips")
+    given = {key: item[key] for key in item.keys() & {"qos_policy_id"}}
     if old:
         ctx.tx.update(router_ports, {"position": position}, port_id=old["id"])
         if wanted and wanted != show(old)["external_fixed_ips"]:
-            own_ports.readdress(ctx, old["id"], wanted)
+            given["fixed_ips"] = wanted
+        if given:
+            own_ports.change(ctx, old["id"], given)
         return
     network = own_ports.external_network(ctx, item["network_id"])
-    fields = {"project_id": "", "device_id": router["id"], "device_owner": OWNER}
-    port = own_ports.create(ctx, network, fixed_ips=wanted or None, **fields)
+    fields = {"project_id": "", "device_id": router["id"], "device_owner": owners.GATEWAY}
+    port = own_ports.create(ctx, network, fixed_ips=wanted or None, **fields, **given)
     own_ports.link(ctx, router, port["id"], position, is_gateway=True)
 
 

@@ -50,7 +50,7 @@ def remove(ctx: Context, router: Row, body: Any) -> Row:
                     "RouterInterfaceInUseByFloatingIP",
                 )
     if staying := [_plain(ip) for ip in port["fixed_ips"] if ip["subnet_id"] not in leaving]:
-        own_ports.readdress(ctx, port["id"], staying)
+        own_ports.change(ctx, port["id"], {"fixed_ips": staying})
     else:
         own_ports.delete(ctx, port["id"])
     _changed(ctx, router)
@@ -84,7 +84,7 @@ def _join(ctx: Context, router: Row, subnet: Row) -> str:
     address = {"subnet_id": subnet["id"], "ip_address": subnet["gateway_ip"]}
     # One link has one advertising router port, so IPv6 subnets of a network share theirs.
     if subnet["ip_version"] == 6 and (port := _ipv6_port(router, network["id"])):
-        own_ports.readdress(ctx, port["id"], [*map(_plain, port["fixed_ips"]), address])
+        own_ports.change(ctx, port["id"], {"fixed_ips": [*map(_plain, port["fixed_ips"]), address]})
         return str(port["id"])
     owner = {"project_id": router["project_id"], "device_id": router["id"], "device_owner": OWNER}
     port = own_ports.create(ctx, network, fixed_ips=[address], **owner)

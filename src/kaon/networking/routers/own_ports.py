@@ -34,9 +34,9 @@ def create(ctx: Context, network: Row, **fields: object) -> Row:
     return port
 
 
-def readdress(ctx: Context, port_id: str, wanted: list[Row]) -> None:
+def change(ctx: Context, port_id: str, given: Row) -> None:
     port = reading.hold(ctx, PORTS, port_id, as_admin=True) | {"by_its_router": True}
-    writing.change(ctx, PORTS, port, {"fixed_ips": wanted})
+    writing.change(ctx, PORTS, port, given)
 
 
 def delete(ctx: Context, port_id: str) -> None:

@@ -123,7 +123,8 @@ ROUTERS = Resource(
         standard.switch("admin_state_up", "A disabled router drops everything.", True),
         Field(
             "external_gateway_info",
-            "The first gateway: `network_id`; for admins `enable_snat` and `external_fixed_ips`.",
+            "The first gateway: `network_id` and `qos_policy_id`, and for admins `enable_snat`"
+            " and `external_fixed_ips`.",
             gateways.parse_info,
             create=ANYONE,
             update=ANYONE,

@@ -2,6 +2,7 @@ from sqlalchemy import Column, Index, Integer, Table, UniqueConstraint
 
 from kaon.networking.networks.tables import networks
 from kaon.networking.ports.tables import ports
+from kaon.networking.qos.tables import policy_column
 from kaon.rest import tags
 from kaon.rest.standard import flag_column, json_column, owned_columns, reference, text_column
 from kaon.store.schema import metadata, string
@@ -53,6 +54,7 @@ floating_ips = Table(
     reference("router_id", routers, nullable=True),
     text_column("dns_name"),
     text_column("dns_domain"),
+    policy_column(),
     UniqueConstraint("port_id", "fixed_ip_address", "floating_network_id"),
 )
 floating_ip_tags = tags.table_for(floating_ips)

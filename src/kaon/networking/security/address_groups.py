@@ -25,7 +25,8 @@ def _cidr(value: Any) -> str:
     return values.cidr(value)
 
 
-_parse_addresses = values.list_of(_cidr, MAX_ADDRESSES, unique=False)
+def _addresses(parse: values.Parser) -> values.Parser:
+    return values.list_of(parse, MAX_ADDRESSES, unique=False)
 
 
 def load_addresses(tx: Transaction, groups: list[Row]) -> None:
@@ -54,7 +55,7 @@ def delete(ctx: Context, group: Row) -> None:
 
 
 def add_addresses(ctx: Context, group: Row, body: Any) -> Any:
-    given, held = _given_and_held(ctx, group, body)
+    given, held = _given_and_held(ctx, group, body, _cidr)
     if present := given & held:
         message = f"Address {min(present)} is in address group {group['id']} already."
         raise BadRequest(message, "AddressesAlreadyExist")
@@ -65,7 +66,7 @@ def add_addresses(ctx: Context, group: Row, body: Any) -> Any:
 
 
 def remove_addresses(ctx: Context, group: Row, body: Any) -> Any:
-    given, held = _given_and_held(ctx, group, body)
+    given, held = _given_and_held(ctx, group, body, values.cidr)
     if absent := given - held:
         message = f"Address {min(absent)} is not in address group {group['id']}."
         raise NotFound(message, "AddressesNotFound")
@@ -74,10 +75,12 @@ def remove_addresses(ctx: Context, group: Row, body: Any) -> Any:
     return _changed(ctx, group)
 
 
-def _given_and_held(ctx: Context, group: Row, body: Any) -> tuple[set[str], set[str]]:
+def _given_and_held(
+    ctx: Context, group: Row, body: Any, parse: values.Parser
+) -> tuple[set[str], set[str]]:
     listed = inputs.unwrap(body, "addresses", list)
     load_addresses(ctx.tx, [group])
-    return set(inputs.parse_value("addresses", _parse_addresses, listed)), set(group["addresses"])
+    return set(inputs.parse_value("addresses", _addresses(parse), listed)), set(group["addresses"])
 
 
 def _changed(ctx: Context, group: Row) -> Any:
@@ -96,7 +99,7 @@ ADDRESS_GROUPS = Resource(
         Field(
             "addresses",
             "Changed by the two actions.",
-            _parse_addresses,
+            _addresses(_cidr),
             create=ANYONE,
             default=[],
             load=lambda ctx, groups: load_addresses(ctx.tx, groups),

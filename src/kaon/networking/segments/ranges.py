@@ -15,20 +15,22 @@ from kaon.rest.context import Context
 from kaon.rest.policy import ADMIN, ANYONE
 from kaon.rest.resource import REQUIRED, Field, Operation, Resource
 from kaon.settings import SEGMENT_ID_BOUNDS, Span
+from kaon.store.schema import among
 from kaon.store.transaction import Row
 
 MAX_LISTED = 65_536
 
-_USERS = (
-    select(segments.c.number, networks.c.project_id, segments.c.network_id)
-    .join_from(segments, networks)
-    .where(
-        segments.c.space == bindparam("space"),
-        segments.c.number.between(bindparam("first"), bindparam("last")),
-    )
-    .order_by(segments.c.number)
+_IN_SPACE = (
+    segments.c.space == segment_ranges.c.network_type + ":" + segment_ranges.c.physical_network
 )
-_FIRST_USER = _USERS.limit(1)
+_USERS = (
+    select(segment_ranges.c.id, segments.c.number, networks.c.project_id, segments.c.network_id)
+    .join_from(segment_ranges, segments, _IN_SPACE)
+    .join(networks)
+    .where(among(segment_ranges.c.id, "ids"))
+)
+_ALL_USERS = _USERS.where(segments.c.number.between(*segment_ranges.c["minimum", "maximum"]))
+_ONE_USER = _USERS.where(segments.c.number.between(bindparam("first"), bindparam("last"))).limit(1)
 
 
 def create(ctx: Context, rows: list[Row]) -> None:
@@ -104,7 +106,7 @@ def _check_not_default(row: Row) -> None:
 
 
 def _check_unused(ctx: Context, row: Row, span: Span) -> None:
-    if user := ctx.tx.first(_FIRST_USER, space=ids.space_of(row), first=span[0], last=span[1]):
+    if user := ctx.tx.first(_ONE_USER, ids=[row["id"]], first=span[0], last=span[1]):
         raise Conflict(
             f"ID {user['number']} of range {row['id']} is in use by network {user['network_id']}"
             f" of project {user['project_id']}.",
@@ -113,18 +115,19 @@ def _check_unused(ctx: Context, row: Row, span: Span) -> None:
 
 
 def _load_used(ctx: Context, rows: list[Row]) -> None:
-    for row in rows:
-        first, last = ids.span_of(row)
-        users = ctx.tx.tuples(_USERS, space=ids.space_of(row), first=first, last=last)
-        row["used"] = {str(number): project_id for number, project_id, _ in users}
+    used = {row["id"]: row.setdefault("used", {}) for row in rows}
+    for range_id, number, project_id, _ in ctx.tx.tuples(_ALL_USERS, ids=used.keys()):
+        used[range_id][str(number)] = project_id
 
 
 def _load_free_spans(ctx: Context, rows: list[Row]) -> None:
+    if "available_ranges" in rows[0]:
+        return
+    taken = allocator.taken(ctx.tx, set(map(ids.space_of, rows)))
     for row in rows:
-        if "available_ranges" not in row:
-            free = allocator.free_spans(ctx.tx, ids.space_of(row), ids.span_of(row))
-            row["available_ranges"] = [{"minimum": first, "maximum": last} for first, last in free]
-            row["available_count"] = spans.size(free)
+        free = spans.subtract([ids.span_of(row)], taken[ids.space_of(row)])
+        row["available_ranges"] = [{"minimum": first, "maximum": last} for first, last in free]
+        row["available_count"] = spans.size(free)
 
 
 def _load_available(ctx: Context, rows: list[Row]) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, Table, bindparam, exists, or_, select, union
 
 from kaon.errors import Conflict
+from kaon.networking.networks.tables import networks
 from kaon.networking.ports.tables import port_groups, ports
 from kaon.networking.routers.tables import floating_ips, router_ports, routers
 from kaon.networking.security.tables import security_group_rules as rules
@@ -55,6 +56,10 @@ USERS: Mapping[tuple[str, str], list[Select[Any]]] = {
         _projects(rules.c.remote_group_id, rules.c.project_id),
     ],
     ("address_group", SHARED): [_projects(rules.c.remote_address_group_id, rules.c.project_id)],
+    ("qos_policy", SHARED): [
+        _projects(table.c.qos_policy_id, table.c.project_id)
+        for table in (networks, ports, floating_ips)
+    ],
     ("subnetpool", SHARED): [_projects(subnets.c.subnetpool_id, subnets.c.project_id)],
     ("address_scope", SHARED): [
         _projects(subnet_pools.c.address_scope_id, subnet_pools.c.project_id),
@@ -97,13 +102,22 @@ def open_to_everyone(ctx: Context, kind: str, row: Row, action: str = SHARED) ->
         ctx.tx.insert(policies, [policy])
 
 
-def revoke(ctx: Context, kind: str, row: Row, action: str, lost: set[str], error: str) -> None:
-    """Remove the grants to `lost`, unless a project that relies on them would lose access."""
+def revoke(
+    ctx: Context, kind: str, row: Row, action: str, lost: set[str], error: str, successor: str = ""
+) -> None:
+    """Remove the grants to `lost`, unless a project that relies on them would lose access.
+
+    `successor` is a target that is about to be granted in their place.
+    """
     remaining = targets(ctx, row["id"], action) - lost
     if lost and EVERYONE not in remaining:
         users = set(ctx.tx.scalars(_USERS[kind, action], object_id=row["id"]))
-        stranded = users - remaining - {row["project_id"], ""}
-        if action == EXTERNAL and not remaining:  # the network stops being external at all
+        # Neutron is stricter with QoS policies: it excuses neither the owner nor a new target.
+        excused = set() if kind == "qos_policy" else {row["project_id"], successor}
+        stranded = set() if EVERYONE in excused else users - remaining - excused - {""}
+        if action == EXTERNAL and not (
+            remaining or successor
+        ):  # the network stops being external at all
             stranded = users
         elif EVERYONE not in lost:
             stranded &= lost

@@ -5,6 +5,7 @@ from typing import Any
 from kaon.errors import Conflict, InvalidInput
 from kaon.networking import quotas
 from kaon.networking.networks.resource import NETWORKS
+from kaon.networking.qos.policies import QOS_POLICIES
 from kaon.networking.security.address_groups import ADDRESS_GROUPS
 from kaon.networking.security.groups import SECURITY_GROUPS
 from kaon.networking.sharing import grants
@@ -25,6 +26,7 @@ SHAREABLE = {
         ADDRESS_GROUPS,
         subnet_pools.SUBNET_POOLS,
         ADDRESS_SCOPES,
+        QOS_POLICIES,
     )
 }
 
@@ -52,12 +54,12 @@ def _grant(ctx: Context, policy: Row, shared: Row) -> None:
     ctx.tx.insert(rbac_policies, [policy])
 
 
-def _revoke(ctx: Context, policy: Row, shared: Row) -> None:
+def _revoke(ctx: Context, policy: Row, shared: Row, successor: str = "") -> None:
     kind, action, target = policy["object_type"], policy["action"], policy["target_tenant"]
     if (action, target) == (grants.EXTERNAL, grants.EVERYONE) and shared["is_default"]:
         message = f"Network {shared['id']} is the default external one, so it stays open to all."
         raise Conflict(message, "RbacPolicyInUse")
-    grants.revoke(ctx, kind, shared, action, {target}, "RbacPolicyInUse")
+    grants.revoke(ctx, kind, shared, action, {target}, "RbacPolicyInUse", successor)
 
 
 def create(ctx: Context, policies: list[Row]) -> None:
@@ -74,12 +76,9 @@ def create(ctx: Context, policies: list[Row]) -> None:
 
 def update(ctx: Context, policy: Row, changes: Row) -> None:
     if changes:
-        # Grant before revoking, so that a project that both targets cover is never stranded.
         shared = _hold_object(ctx, policy, as_admin=True)
-        interim = standard.new_row(ctx.now)["id"]
-        _grant(ctx, policy | changes | {"id": interim}, shared)
-        _revoke(ctx, policy, shared)
-        ctx.tx.update(rbac_policies, {"id": policy["id"]}, id=interim)
+        _revoke(ctx, policy, shared, changes["target_tenant"])
+        _grant(ctx, policy | changes, shared)
 
 
 def delete(ctx: Context, policy: Row) -> None:

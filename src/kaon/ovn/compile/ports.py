@@ -1,11 +1,11 @@
-"""Ports. Each comes with its surroundings, its `security_groups` and its `router_link`."""
+"""Ports. Each comes with its surroundings, `security_groups`, `qos_rules` and `router_link`."""
 
 from collections import defaultdict
 from ipaddress import ip_address
 
 from kaon.networking.ports import dhcp_options, dns, owners
 from kaon.networking.subnets import layout
-from kaon.ovn.compile import dhcp, routers, security, switches
+from kaon.ovn.compile import dhcp, qos, routers, security, switches
 from kaon.ovn.rows import NbRow, named, place, uuid_of
 from kaon.rest import values
 from kaon.settings import Settings
@@ -15,7 +15,7 @@ from kaon.store.transaction import Row
 def port_rows(port: Row, settings: Settings) -> list[NbRow]:
     switch = switches.switch_name(port["network_id"], port["segment"])
     if port["router_link"]:
-        return [_router_peer(port, switch)]
+        return [_router_peer(port, switch), *qos.port_rows(port)]
     if owners.is_floating_ip(port):
         return []
     groups = [security.group_name(group_id) for group_id in port["security_groups"]]
@@ -34,10 +34,11 @@ def port_rows(port: Row, settings: Settings) -> list[NbRow]:
         addresses=addresses,
         port_security=allowed,
         enabled=port["admin_state_up"],
-        options={"requested-chassis": host} if host else {},
+        options=({"requested-chassis": host} if host else {}) | qos.port_options(port),
         external_ids={"neutron:port_name": port["name"]},
     )
-    return [switch_port, *_attach_dhcp(switch_port, port, settings), *_dns(port, switch, settings)]
+    dhcp_copies = _attach_dhcp(switch_port, port, settings)
+    return [switch_port, *dhcp_copies, *_dns(port, switch, settings), *qos.port_rows(port)]
 
 
 def _router_peer(port: Row, switch: str) -> NbRow:

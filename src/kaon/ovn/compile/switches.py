@@ -29,6 +29,7 @@ def segment_rows(segment: Row) -> list[NbRow]:
             addresses={"unknown"},
             options={"network_name": segment["physical_network"]},
             tag_request=segment["segmentation_id"],
+            tag=segment["segmentation_id"],  # northd sets it from the above, but never clears it
         )
         rows.append(localnet)
     return rows

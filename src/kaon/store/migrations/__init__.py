@@ -35,16 +35,17 @@ def upgrade(database: Database) -> None:
         with database.engine.connect() as connection:
             # Servers that start together wait here for the first.
             if connection.dialect.name == "sqlite":
+                # To alter a table, SQLite copies and drops it, which would cascade to its children.
+                connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
                 connection.exec_driver_sql("BEGIN")
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
             try:
                 _upgrade(connection, name)
-            except BaseException:
-                connection.invalidate()
-                raise
-            connection.exec_driver_sql("COMMIT")
+                connection.exec_driver_sql("COMMIT")
+            finally:
+                connection.invalidate()  # which also rolls back after a failure
     except DBAPIError as error:
         raise KaonError(f"Cannot open the database {name}: {error.orig}") from error
 

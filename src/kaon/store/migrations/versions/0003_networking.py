@@ -1,4 +1,4 @@
-"""Networks, subnets, ports, and what they are built from."""
+"""Everything behind the Networking API."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from sqlalchemy import (
     Boolean,
     Column,
     ForeignKey,
+    Index,
     Integer,
     LargeBinary,
     UniqueConstraint,
@@ -48,19 +49,20 @@ def upgrade() -> None:
         _required("heartbeat_timestamp", string(20)),
         _required("configurations", JSON),
         _required("physnets", JSON),
+        _required("bridges", JSON),
         _required("datapath_type", string(64)),
+        _required("resource_options", JSON),
+        _required("providers", JSON),
+        Column("resources_synced", Boolean),
+        _required("resources_problems", JSON),
     )
     op.create_table(
-        "networks",
+        "qos_policies",
         Column("id", string(36), primary_key=True),
         _required("project_id", string(255), index=True),
         *_history(),
-        _required("name", string(255), index=True),
-        _required("admin_state_up", Boolean),
-        _required("port_security_enabled", Boolean),
+        _required("name", string(255)),
         _required("is_default", Boolean),
-        _required("mtu", Integer),
-        _required("dns_domain", string(255)),
     )
     op.create_table(
         "quotas",
@@ -77,6 +79,18 @@ def upgrade() -> None:
         _required("action", string(32)),
         _required("target_tenant", string(255), index=True),
         UniqueConstraint("object_id", "action", "target_tenant"),
+    )
+    op.create_table(
+        "routers",
+        Column("id", string(36), primary_key=True),
+        _required("project_id", string(255), index=True),
+        *_history(),
+        _required("name", string(255), index=True),
+        _required("admin_state_up", Boolean),
+        _required("enable_snat", Boolean),
+        _required("enable_default_route_ecmp", Boolean),
+        _required("enable_default_route_bfd", Boolean),
+        _required("routes", JSON),
     )
     op.create_table(
         "security_groups",
@@ -133,7 +147,34 @@ def upgrade() -> None:
         _required("used_in_default_sg", Boolean),
         _required("used_in_non_default_sg", Boolean),
     )
-    _create_tags("networks")
+    op.create_table(
+        "networks",
+        Column("id", string(36), primary_key=True),
+        _required("project_id", string(255), index=True),
+        *_history(),
+        _required("name", string(255), index=True),
+        _required("admin_state_up", Boolean),
+        _required("port_security_enabled", Boolean),
+        _required("is_default", Boolean),
+        _required("mtu", Integer),
+        _required("dns_domain", string(255)),
+        Column("qos_policy_id", string(36), ForeignKey("qos_policies.id"), index=True),
+    )
+    _create_tags("qos_policies")
+    op.create_table(
+        "qos_rules",
+        Column("id", string(36), primary_key=True),
+        _required("qos_policy_id", string(36), ForeignKey("qos_policies.id", ondelete="CASCADE")),
+        _required("type", string(32)),
+        _required("direction", string(8)),
+        Column("min_kbps", Integer),
+        Column("max_kbps", Integer),
+        Column("max_burst_kbps", Integer),
+        Column("min_kpps", Integer),
+        Column("dscp_mark", Integer),
+        UniqueConstraint("qos_policy_id", "type", "direction"),
+    )
+    _create_tags("routers")
     op.create_table(
         "security_group_rules",
         Column("id", string(36), primary_key=True),
@@ -162,6 +203,22 @@ def upgrade() -> None:
     _create_tags("security_groups")
     _create_tags("segment_ranges")
     op.create_table(
+        "subnet_pools",
+        Column("id", string(36), primary_key=True),
+        _required("project_id", string(255), index=True),
+        *_history(),
+        _required("name", string(255)),
+        _required("ip_version", Integer),
+        _required("prefixes", JSON),
+        _required("min_prefixlen", Integer),
+        _required("default_prefixlen", Integer),
+        _required("max_prefixlen", Integer),
+        Column("default_quota", BigInteger),
+        _required("is_default", Boolean),
+        Column("address_scope_id", string(36), ForeignKey("address_scopes.id"), index=True),
+    )
+    _create_tags("networks")
+    op.create_table(
         "segments",
         Column("id", string(36), primary_key=True),
         *_history(),
@@ -177,21 +234,7 @@ def upgrade() -> None:
         _required("number", BigInteger),
         UniqueConstraint("space", "number"),
     )
-    op.create_table(
-        "subnet_pools",
-        Column("id", string(36), primary_key=True),
-        _required("project_id", string(255), index=True),
-        *_history(),
-        _required("name", string(255)),
-        _required("ip_version", Integer),
-        _required("prefixes", JSON),
-        _required("min_prefixlen", Integer),
-        _required("default_prefixlen", Integer),
-        _required("max_prefixlen", Integer),
-        Column("default_quota", BigInteger),
-        _required("is_default", Boolean),
-        Column("address_scope_id", string(36), ForeignKey("address_scopes.id"), index=True),
-    )
+    _create_tags("subnet_pools")
     op.create_table(
         "ports",
         Column("id", string(36), primary_key=True),
@@ -211,15 +254,16 @@ def upgrade() -> None:
         _required("extra_dhcp_opts", JSON),
         _required("dns_name", string(255)),
         _required("dns_domain", string(255)),
+        Column("qos_policy_id", string(36), ForeignKey("qos_policies.id"), index=True),
         _required("binding_host_id", string(255), index=True),
         _required("binding_vnic_type", string(64)),
         _required("binding_profile", JSON),
         _required("binding_vif_type", string(64)),
         _required("binding_vif_details", JSON),
         _required("binding_failure_reason", string(1024)),
+        _required("claims", JSON),
         UniqueConstraint("mac_address", "network_id"),
     )
-    _create_tags("subnet_pools")
     op.create_table(
         "subnets",
         Column("id", string(36), primary_key=True),
@@ -253,6 +297,29 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "floating_ips",
+        Column("id", string(36), primary_key=True),
+        _required("project_id", string(255), index=True),
+        *_history(),
+        _required("floating_network_id", string(36), ForeignKey("networks.id"), index=True),
+        _required("floating_port_id", string(36), ForeignKey("ports.id"), index=True),
+        _required("floating_ip_address", string(64), index=True),
+        Column("port_id", string(36), ForeignKey("ports.id")),
+        Column("fixed_ip_address", string(64)),
+        Column("router_id", string(36), ForeignKey("routers.id"), index=True),
+        _required("dns_name", string(255)),
+        _required("dns_domain", string(255)),
+        Column("qos_policy_id", string(36), ForeignKey("qos_policies.id"), index=True),
+        UniqueConstraint("port_id", "fixed_ip_address", "floating_network_id"),
+    )
+    op.create_table(
+        "gateway_hosts",
+        Column("port_id", string(36), ForeignKey("ports.id", ondelete="CASCADE"), primary_key=True),
+        Column("rank", Integer, primary_key=True),
+        _required("agent_id", string(255)),
+        Index(None, "agent_id", "rank"),
+    )
+    op.create_table(
         "port_security_groups",
         Column("port_id", string(36), ForeignKey("ports.id", ondelete="CASCADE"), primary_key=True),
         Column(
@@ -265,7 +332,17 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     _create_tags("ports")
+    op.create_table(
+        "router_ports",
+        Column("port_id", string(36), ForeignKey("ports.id", ondelete="CASCADE"), primary_key=True),
+        _required("router_id", string(36), ForeignKey("routers.id"), index=True),
+        _required("is_gateway", Boolean),
+        _required("position", Integer),
+        _required("bfd", JSON),
+        _required("uplink_answers", Boolean),
+    )
     _create_tags("subnets")
+    _create_tags("floating_ips")
 
 
 def _required(*arguments: Any, **options: Any) -> Column[Any]:

@@ -1,0 +1,1 @@
+"""Guaranteed bandwidth: what hosts offer, what ports ask for, and the claims between."""

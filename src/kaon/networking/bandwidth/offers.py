@@ -1,0 +1,78 @@
+"""Reads what a host offers from its `resource_provider_*` options. No database."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from kaon.rest import values
+from kaon.store.transaction import Row
+
+TUNNELS_DEVICE = "rp_tunnelled"
+
+BANDWIDTHS = "resource_provider_bandwidths"
+DEFAULTS = "resource_provider_inventory_defaults"
+HYPERVISORS = "resource_provider_hypervisors"
+PACKET_RATES = "resource_provider_packet_processing_with_direction"
+PACKET_RATE = "resource_provider_packet_processing_without_direction"
+PACKET_DEFAULTS = "resource_provider_packet_processing_inventory_defaults"
+
+_AMOUNT = values.optional(values.integer(0))
+
+
+def _ratio(text: str) -> float:
+    if not (math.isfinite(ratio := float(text)) and 0 < ratio <= 1_000_000):
+        raise ValueError(f"{text} is not a positive ratio")
+    return ratio
+
+
+_INVENTORY = values.record(
+    {},
+    {
+        "allocation_ratio": _ratio,
+        "reserved": values.integer(0),
+        **dict.fromkeys(("min_unit", "max_unit", "step_size"), values.integer(1)),
+    },
+)
+
+
+def parse(options: Mapping[str, str], host: str) -> Row:
+    """The options as Neutron's agents report them. Raises ValueError, naming the one at fault."""
+    parsed: Row = {}
+    for name, text in options.items():
+        try:
+            parsed[name] = _option(name, text, host)
+        except ValueError as error:
+            raise ValueError(f"{name}={text}: {error}.") from None
+    if parsed.get(PACKET_RATE) and parsed.get(PACKET_RATES):
+        raise ValueError(f"Give {PACKET_RATE} or {PACKET_RATES}, not both.")
+    return parsed
+
+
+def _option(name: str, text: str, host: str) -> Any:
+    if name in (DEFAULTS, PACKET_DEFAULTS):
+        return _INVENTORY(dict(_entries(text, "KEY:VALUE", 2, 2)))
+    if name == HYPERVISORS:
+        return {key: values.word(150)(value) for key, value in _entries(text, "BRIDGE:NAME", 2, 2)}
+    if name == PACKET_RATE:
+        return {
+            key or host: {"any": _AMOUNT(rate)} for key, rate in _entries(text, "HOST:RATE", 2, 2)
+        }
+    if name not in (BANDWIDTHS, PACKET_RATES):
+        raise ValueError("Kaon knows no such option")
+    return {
+        key or host: {"egress": _AMOUNT(egress), "ingress": _AMOUNT(ingress)}
+        for key, egress, ingress in _entries(text, "NAME:EGRESS:INGRESS", 1, 3)
+    }
+
+
+def _entries(text: str, form: str, least: int, most: int) -> Iterator[list[str]]:
+    """Entries are separated by semicolons, since commas separate the options themselves."""
+    seen = set()
+    for entry in filter(str.strip, text.split(";")):
+        parts = [part.strip() for part in entry.split(":")]
+        if not least <= len(parts) <= most:
+            raise ValueError(f"{entry.strip()!r} is not {form}")
+        if parts[0] in seen:
+            raise ValueError(f"{parts[0]!r} is given twice")
+        seen.add(parts[0])
+        yield parts + [""] * (most - len(parts))

@@ -1,0 +1,104 @@
+"""Finds one host with room for some ports, and binds them there. It is for clouds without Nova."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from sqlalchemy import func, select
+
+from kaon.errors import BadRequest, Conflict
+from kaon.networking.agents.tables import agents
+from kaon.networking.bandwidth import capacity, requests
+from kaon.networking.bandwidth.accounts import Unmet, in_words
+from kaon.networking.ports import binding
+from kaon.networking.ports.resource import PORTS
+from kaon.networking.ports.tables import ports as port_table
+from kaon.placement import ledger
+from kaon.rest import inputs, reading, values, writing
+from kaon.rest.context import Context, Service
+from kaon.rest.http import Reply, Request, Route
+from kaon.rest.policy import ADMIN, SERVICE
+from kaon.store.transaction import Row
+
+MAX_PORTS = 64
+HOSTS_EXPLAINED = 5
+
+_HOST = port_table.c["binding:host_id"]
+_PORT_COUNTS = select(_HOST, func.count()).where(_HOST > "").group_by(_HOST)
+
+
+def routes(service: Service) -> list[Route]:
+    def schedule(request: Request) -> Reply:
+        listed = inputs.unwrap(request.body, "ports", list)
+        if not (
+            port_ids := inputs.parse_value("ports", values.list_of(values.uuid, MAX_PORTS), listed)
+        ):
+            raise BadRequest("Name at least one port.")
+        return Reply(service.write(request, lambda ctx: _schedule(ctx, port_ids)))
+
+    return [Route("POST", "/kaon/schedule", schedule, ADMIN | SERVICE)]
+
+
+def _schedule(ctx: Context, port_ids: list[str]) -> Row:
+    ctx.tx.lock_name("scheduler")
+    ports = [reading.hold(ctx, PORTS, port_id) for port_id in port_ids]
+    for port in ports:
+        if port["binding:vif_type"] == binding.BOUND:
+            message = f"Port {port['id']} is bound to {port['binding:host_id']}. Unbind it first."
+            raise Conflict(message, "PortBound")
+    host = _choose(ctx, ports)
+    for port in ports:
+        writing.change(ctx, PORTS, port, {"binding:host_id": host})
+        if reason := port["binding:failure_reason"]:
+            raise Conflict(f"Port {port['id']} cannot be bound to {host}. {reason}", "NoValidHost")
+    return {"host": host, "ports": [reading.view(ctx, PORTS, key)["port"] for key in port_ids]}
+
+
+def _choose(ctx: Context, ports: list[Row]) -> str:
+    """The host that would have the largest share of its capacity left, then fewest ports."""
+    live = ctx.tx.find(agents, alive=True, admin_state_up=True)
+    trials = [port | {"binding:host_id": agent["host"]} for agent in live for port in ports]
+    hosts = binding.Hosts(ctx.tx, trials)
+    for trial in trials:
+        trial.update(hosts.bind(trial, trial["segment_id"]))
+    groups = requests.of_ports(ctx.tx, trials)
+    room: dict[str, float] = {}
+    reasons = []
+    for index, agent in enumerate(live):
+        own = slice(index * len(ports), (index + 1) * len(ports))
+        try:
+            room[agent["host"]] = _share_left(ctx, _demand(agent, trials[own], groups[own]))
+        except Unmet as unmet:
+            reasons.append(f"{agent['host']}: {unmet}")
+    if room:
+        counts = dict(ctx.tx.tuples(_PORT_COUNTS))
+        return min(room, key=lambda host: (-room[host], counts.get(host, 0), host))
+    more = [f"And {len(reasons) - HOSTS_EXPLAINED} more."] if len(reasons) > HOSTS_EXPLAINED else []
+    causes = " ".join(reasons[:HOSTS_EXPLAINED] + more) or "No host is alive."
+    raise Conflict(f"No valid host was found. {causes}", "NoValidHost")
+
+
+def _demand(
+    agent: Row, ports: list[Row], groups: list[list[requests.Group]]
+) -> Mapping[str, Counter[str]]:
+    demand: dict[str, Counter[str]] = defaultdict(Counter)
+    for port, own in zip(ports, groups, strict=True):
+        if port["binding:failure_reason"]:
+            raise Unmet(port["binding:failure_reason"])
+        for group in own:
+            # A host that would take the port as best effort has not shown that it has room.
+            if not (provider_id := capacity.provider_for(agent, group)):
+                raise Unmet(f"It offers nothing for {in_words(group.resources.items())}.")
+            demand[provider_id].update(group.resources)
+    return demand
+
+
+def _share_left(ctx: Context, demand: Mapping[str, Counter[str]]) -> float:
+    shares = [1.0]
+    for provider_id, amounts in demand.items():
+        if (provider := ledger.provider(ctx.tx, provider_id)) is None:
+            raise Unmet("Its resource providers are not in step: see its agent.")
+        left = {name: provider.free(name) - amount for name, amount in amounts.items()}
+        if missing := [(name, -amount) for name, amount in left.items() if amount < 0]:
+            raise Unmet(f"{in_words(missing)} is missing on {provider.name}.")
+        shares += [amount / provider.inventories[name].capacity for name, amount in left.items()]
+    return min(shares)
