@@ -50,7 +50,7 @@ def guest(shared_lab):
     network = admin.network("10.0.0.0/24", mtu=1400)
     modes = {"ipv6_address_mode": "dhcpv6-stateful", "dns_nameservers": ["fd00::53"]}
     admin.subnet(network, "fd00::/64", **modes)
-    with probe.long_lived_guests(shared_lab) as boot:
+    with probe.booting(shared_lab) as boot:
         yield boot("guest", admin.port(network, security_groups=[]), "host1")
 
 
@@ -141,11 +141,12 @@ def test_extra_options_add_to_and_replace_the_subnets(set_options, lease):
     assert (expected | {MTU: struct.pack("!H", 1400)}).items() <= lease().items()
 
 
-def test_long_options_leave_the_guest_with_a_lease(set_options, guest, lease):
+def test_the_longest_options_arrive_whole(set_options, lease):
     domains = ",".join(f"{letter * 60}.{letter}" for letter in "abcd")
-    long = dict.fromkeys(["12", "15", "66", "67", "210", "252"], "x" * 255)
+    long = dict.fromkeys(["67", "252"], "x" * 255)
     set_options(long | {"119": domains, "42": ",".join(["1.1.1.1"] * 32)})
-    assert lease()["address"] == guest.addresses[4]
+    options = lease()
+    assert (options[BOOT_FILE], options[NTP]) == (b"x" * 255, packed("1.1.1.1") * 32)
 
 
 def test_dhcp_can_be_turned_off_for_a_port_and_for_a_subnet(

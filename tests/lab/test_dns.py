@@ -11,7 +11,7 @@ from tests.support.waiting import eventually
 @pytest.fixture(scope="module")
 def guest(shared_lab):
     network = shared_lab.admin.network("10.0.0.0/24", "fd00::/64", dns_domain="example.org.")
-    with probe.long_lived_guests(shared_lab) as boot:
+    with probe.booting(shared_lab) as boot:
         yield boot("guest", shared_lab.admin.port(network), "host1")
 
 

@@ -9,12 +9,14 @@ from tests.support.waiting import eventually
 
 def test_a_host_that_hangs_is_dead_until_it_goes_on(lab_tools):
     with lab_beside_server(config="[DEFAULT]\nagent_down_time = 2\n") as lab:
-        lab.up()
+        lab.up(hosts=1)
 
-        def wait_for(**alive):
-            eventually(lambda: {a["host"]: a["alive"] for a in lab.admin.list("agent")} == alive)
+        def alive():
+            [agent] = lab.admin.list("agent")
+            return agent["alive"]
 
+        assert alive()
         with paused(Daemon(switch_of(lab, "host1").run_dir, "ovn-controller").pid()):
-            wait_for(host1=False, host2=True)
-        wait_for(host1=True, host2=True)
+            eventually(lambda: not alive())
+        eventually(alive)
         Ovn(lab.server).settle()

@@ -50,7 +50,7 @@ def guests(shared_lab):
             "segment", network_id=network["id"], physical_network=f"physnet{rack}"
         )
     ]
-    with probe.long_lived_guests(shared_lab) as boot:
+    with probe.booting(shared_lab) as boot:
         near = boot("near", admin.port(network, dns_name="near"), "host1")
         peer = boot("peer", admin.port(network), "host2")
         deferred = admin.port(network, dns_name="far")

@@ -20,7 +20,7 @@ ECHO_REQUEST = {4: 8, 6: 128}
 def guests(shared_lab):
     admin = shared_lab.admin
     network = admin.network("10.0.0.0/24", "fd00::/64")
-    with probe.long_lived_guests(shared_lab) as boot:
+    with probe.booting(shared_lab) as boot:
         places = {"client": "host1", "server": "host2", "neighbour": "host2"}
         yield [boot(name, admin.port(network), host) for name, host in places.items()]
 
