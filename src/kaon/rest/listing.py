@@ -93,12 +93,11 @@ def _page(ctx: Context, resource: Resource, query: Mapping[str, list[str]]) -> P
 def _sort_key(resource: Resource, name: str) -> ColumnElement[Any]:
     key = filters.expression(resource, resource.by_name[name])
     assert key is not None
-    if name == "name":
-        key = func.upper(key, type_=key.type)  # as on Neutron's usual database
-    elif getattr(key, "nullable", False) or resource.by_name[name].sql is not None:
+    if getattr(key, "nullable", True):
         # NULL compares with nothing, and the two databases put it at opposite ends.
         key = func.coalesce(key, key.type.python_type(), type_=key.type)
-    return key
+    # Names sort whatever their case, as on Neutron's usual database.
+    return func.upper(key, type_=key.type) if name == "name" else key
 
 
 @lru_cache(maxsize=256)

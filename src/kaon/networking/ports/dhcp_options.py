@@ -15,6 +15,7 @@ from kaon.rest import values
 from kaon.store.transaction import Row
 
 MAX_OPTIONS = 100
+MAX_SERVED_BYTES = 800
 # An option's length is one byte.
 MAX_ROUTES = 255 // 9
 
@@ -156,7 +157,10 @@ def translate(options: list[Row]) -> tuple[dict[int, dict[str, str]], list[Row]]
             if (version, given_name) not in _BY_ANY_NAME:
                 raise ValueError("OVN has no such option")
             name, write = _BY_ANY_NAME[version, given_name]
-            served[version][name] = write(option["opt_value"])
+            value = write(option["opt_value"])
+            if sum(map(len, [value, *served[version].values()])) > MAX_SERVED_BYTES:
+                raise ValueError("with the options before it, a reply would not fit in a packet")
+            served[version][name] = value
         except ValueError as error:
             ignored.append({"opt_name": given_name, "ip_version": version, "reason": str(error)})
     return served, ignored

@@ -27,7 +27,7 @@ RULE_FIELDS = [
     Field("description", "Free text.", create=ANYONE, default=""),
     Field("security_group_id", "Its group.", values.uuid, create=ANYONE, default=REQUIRED),
     *traffic.fields(values.lenient(values.uuid)),
-    Field("normalized_cidr", "`remote_ip_prefix` without host bits."),
+    Field("normalized_cidr", "`remote_ip_prefix` without host bits.", values.cidr),
     Field(
         "belongs_to_default_sg",
         "Whether its group is a project's `default`.",

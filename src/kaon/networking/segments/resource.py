@@ -1,5 +1,7 @@
 """Segments."""
 
+from collections.abc import Collection
+
 from kaon.errors import Conflict, InvalidInput
 from kaon.networking.networks.resource import NETWORKS
 from kaon.networking.ports.tables import ports
@@ -27,7 +29,7 @@ def create(ctx: Context, rows: list[Row]) -> None:
         if (limit := ids.max_mtu(ctx.settings, segment)) < network["mtu"]:
             writing.change(ctx, NETWORKS, network, {"mtu": limit})
     ctx.tx.insert(segments, rows)
-    standard.touch(ctx.tx, NETWORKS.table, siblings)
+    _networks_changed(ctx, siblings.keys())
 
 
 def delete(ctx: Context, segment: Row) -> None:
@@ -36,7 +38,12 @@ def delete(ctx: Context, segment: Row) -> None:
             message = f"Segment {segment['id']} cannot be deleted: {noun} {user['id']} is on it."
             raise Conflict(message, "SegmentInUse")
     ids.release(ctx.tx, [segment])
-    standard.touch(ctx.tx, NETWORKS.table, [segment["network_id"]])
+    _networks_changed(ctx, [segment["network_id"]])
+
+
+def _networks_changed(ctx: Context, network_ids: Collection[str]) -> None:
+    standard.touch(ctx.tx, NETWORKS.table, network_ids)
+    ctx.tx.mark(NETWORKS.name, network_ids)
 
 
 SEGMENTS = Resource(

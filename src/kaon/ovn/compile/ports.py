@@ -38,7 +38,7 @@ def port_rows(port: Row, settings: Settings) -> list[NbRow]:
         external_ids={"neutron:port_name": port["name"]},
     )
     dhcp_copies = _attach_dhcp(switch_port, port, settings)
-    return [switch_port, *dhcp_copies, *_dns(port, switch, settings), *qos.port_rows(port)]
+    return [switch_port, *dhcp_copies, *_dns(port, settings), *qos.port_rows(port)]
 
 
 def _router_peer(port: Row, switch: str) -> NbRow:
@@ -87,7 +87,7 @@ def _attach_dhcp(switch_port: NbRow, port: Row, settings: Settings) -> list[NbRo
     return copies
 
 
-def _dns(port: Row, switch: str, settings: Settings) -> list[NbRow]:
+def _dns(port: Row, settings: Settings) -> list[NbRow]:
     addresses = [ip["ip_address"] for ip in port["fixed_ips"]]
     if not (port["dns_name"] and addresses):
         return []
@@ -96,5 +96,8 @@ def _dns(port: Row, switch: str, settings: Settings) -> list[NbRow]:
     names = [f"{host}.{zone.rstrip('.')}" for zone in zones if zone]
     records = dict.fromkeys([host, *names], " ".join(addresses))
     records |= {ip_address(address).reverse_pointer: names[0] for address in addresses}
-    on_switch = frozenset({place("Logical_Switch", switch, "dns_records")})
-    return [NbRow("DNS", port["id"], {"records": records}, on_switch)]
+    everywhere = frozenset(
+        place("Logical_Switch", switches.switch_name(port["network_id"], segment), "dns_records")
+        for segment in port["network"]["segments"]
+    )
+    return [NbRow("DNS", port["id"], {"records": records}, everywhere)]

@@ -15,7 +15,7 @@ DROP, ALLOW = 1001, 1002
 # What a guest needs before any rule can matter. OVN lets its own DHCP replies through.
 _BOOTSTRAP = {
     "egress": (
-        "ip4.dst == 255.255.255.255 && udp.src == 68 && udp.dst == 67",
+        "ip4 && udp.src == 68 && udp.dst == 67",
         "ip6.dst == ff02::1:2 && udp.src == 546 && udp.dst == 547",
         "(nd || nd_rs || mldv1 || mldv2)",
     ),
