@@ -1,6 +1,10 @@
+from contextlib import closing
+
 import pytest
 from hypothesis import settings
 
+from kaon.store import migrations
+from kaon.store.database import Database
 from tests.support.postgres import running_postgres
 from tests.support.server import Server
 
@@ -20,6 +24,15 @@ def new_database(request):
     if request.param == "sqlite":
         return lambda: None
     return request.getfixturevalue("postgres").new_database
+
+
+@pytest.fixture(scope="module")
+def migrated(new_database, tmp_path_factory):
+    """A database with Kaon's tables, no rows and no server."""
+    url = new_database() or f"sqlite:///{tmp_path_factory.mktemp('store')}/kaon.db"
+    with closing(Database(url)) as database:
+        migrations.upgrade(database)
+        yield database
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import uuid
+from functools import cached_property
 from pathlib import Path
 
 from tests.support.client import Client
@@ -101,3 +102,24 @@ class Server:
             [role] = identity("GET", f"roles?name={role_name}")["roles"]
             identity("PUT", f"projects/{project['id']}/users/{user['id']}/roles/{role['id']}")
         return Client.login(self.origin, name, password, project["name"])
+
+    def project(self, *roles):
+        """Like `user`, but with no password to hash: one user holds roles in all such projects."""
+        guest, role_ids = self._guest
+        body = {"project": {"name": uuid.uuid4().hex}}
+        project_id = self.admin.request("POST", "/identity/v3/projects", body).ok()["project"]["id"]
+        for role in roles:
+            grant = f"projects/{project_id}/users/{guest.user_id}/roles/{role_ids[role]}"
+            self.admin.request("PUT", f"/identity/v3/{grant}").ok()
+        auth = {
+            "identity": {"methods": ["token"], "token": {"id": guest.token}},
+            "scope": {"project": {"id": project_id}},
+        }
+        reply = self.admin.request("POST", "/identity/v3/auth/tokens?nocatalog", {"auth": auth})
+        reply.ok()
+        return Client(self.origin, reply.headers["X-Subject-Token"], project_id, guest.user_id)
+
+    @cached_property
+    def _guest(self):
+        roles = self.admin.request("GET", "/identity/v3/roles").ok()["roles"]
+        return self.user("reader"), {role["name"]: role["id"] for role in roles}

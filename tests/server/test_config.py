@@ -1,0 +1,136 @@
+"""Config files, as operators keep and editors save them."""
+
+from dataclasses import replace
+
+import pytest
+
+from kaon.errors import KaonError
+from kaon.server import config
+from kaon.settings import Settings
+
+TIDY = """\
+[DEFAULT]
+dns_domain = cloud.example.
+[ml2]
+type_drivers = geneve,vlan,flat
+tenant_network_types = vlan,geneve
+[ml2_type_vlan]
+network_vlan_ranges = a:100:199,a:300:399,b
+[kaon]
+shared_range_fallback = false
+"""
+MEANT = Settings(
+    dns_domain="cloud.example.",
+    network_types=("geneve", "vlan", "flat"),
+    project_network_types=("vlan", "geneve"),
+    vlan_ranges={"a": ((100, 199), (300, 399)), "b": ()},
+    shared_range_fallback=False,
+)
+SAVED = {
+    "tidy": TIDY,
+    "byte order mark": f"\ufeff{TIDY}",
+    "CRLF": TIDY.replace("\n", "\r\n"),
+    "no last newline": TIDY.rstrip(),
+    "comments": TIDY.replace("\n", "\n\n# vni_ranges = 1:2\n; é\n"),
+    "comments after values": TIDY.replace("\n", "  # why\n"),
+    "double quotes": TIDY.replace("geneve,vlan,flat", '"geneve,vlan,flat"'),
+    "single quotes": TIDY.replace("false", "'false'"),
+    "no spaces": TIDY.replace(" = ", "="),
+    "more spaces": TIDY.replace(" = ", "\t=  ").replace(",", " , ").replace("\n", " \t\n"),
+    "indented": TIDY.replace("\n", "\n  ").replace("  [", "["),
+    "continuation lines": TIDY.replace(",", ",\n    "),
+    "trailing comma": TIDY.replace(",b", ",b,"),
+    "other case": TIDY.replace("false", "False").replace("[ml2]", "[ML2]"),
+    "newer option name": TIDY.replace("tenant_", "project_"),
+    "domain without a dot": TIDY.replace("example.", "example"),
+    "type local": TIDY.replace("geneve,vlan", "local,geneve,vlan"),
+    "section twice": f"[kaon]\nshared_range_fallback = true\n{TIDY}",
+    "empty value": f"{TIDY}[quotas]\nquota_port =\n",
+}
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(*texts):
+        paths = [tmp_path / f"{n}.ini" for n in range(len(texts))]
+        for path, text in zip(paths, texts, strict=True):
+            path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return config.load(paths)
+
+    return load
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_file_means_the_same_however_it_is_saved(load, way):
+    assert load(SAVED[way]) == (MEANT, [])
+
+
+def test_later_files_win_option_by_option(load):
+    first = f"{TIDY}[quotas]\nquota_port = 1\nquota_network = 2"
+    second = "[ml2]\nproject_network_types = geneve\n[quotas]\nquota_port = 3"
+    quotas = {"port": 3, "network": 2}
+    assert load(first, second)[0] == replace(
+        MEANT, project_network_types=("geneve",), quotas=quotas
+    )
+
+
+def test_other_sections_do_not_inherit_from_default(load):
+    assert load("[DEFAULT]\nvni_ranges = 5:6\n[ml2_type_geneve]\n")[0] == Settings()
+
+
+def test_ignored_options_are_reported_without_their_values(load, tmp_path):
+    text = (
+        "[DEFAULT]\ncore_plugin = ml2\ntransport_url = s3cret%$x\n[database]\nconnection = s3cret"
+    )
+    assert load(text) == (
+        Settings(),
+        [
+            f"{tmp_path}/0.ini: [DEFAULT] ignored: core_plugin, transport_url",
+            f"{tmp_path}/0.ini: [database] ignored: connection",
+        ],
+    )
+
+
+@pytest.mark.parametrize(
+    ("section", "option", "value", "cause"),
+    [
+        ("ml2_type_vlan", "network_vlan_ranges", "a:1:4095", "4095 is not between 1 and 4094"),
+        ("ml2_type_vlan", "network_vlan_ranges", "a:100", "MINIMUM:MAXIMUM"),
+        ("ml2_type_vxlan", "vni_ranges", "1-1000", "MINIMUM:MAXIMUM"),
+        ("ml2_type_geneve", "vni_ranges", "9:1", "ends before it starts"),
+        ("ml2", "type_drivers", "geneve,vlam", "'vlam' is not one of"),
+        ("ml2", "physical_network_mtus", "a", "not an integer"),
+        ("DEFAULT", "global_physnet_mtu", "1,500", "not an integer"),
+        ("DEFAULT", "base_mac", "01:00:00:00:00:00", "unicast"),
+        ("quotas", "quota_port", "-2", "not between -1"),
+        ("kaon", "segment_range_api", "flase", "neither true nor false"),
+    ],
+)
+def test_a_bad_value_is_named_with_its_place(load, section, option, value, cause):
+    with pytest.raises(KaonError, match=cause) as refusal:
+        load(f"[{section}]\n{option} = {value}\n")
+    assert f"0.ini: [{section}] {option} = {value!r}" in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (TIDY.encode("utf-16"), "0.ini is not UTF-8"),
+        ("debug = true", "0.ini is not an INI file"),
+        ("[ml2]\ntype_drivers vlan", "line +2"),
+        ("#" * (2**20 + 1), "limit of 1 MiB"),
+        ("[ml2]\ntype_drivers = vlan", "geneve, but .* type_drivers does not list it"),
+        ("[ml2]\nproject_network_types = flat", "lists flat"),
+        ("[ml2]\ntype_drivers = geneve\n  tenant_network_types = geneve", "tenant_network_types"),
+    ],
+    ids=["UTF-16", "no section", "no equals", "large", "not loaded", "flat", "stray indent"],
+)
+def test_a_file_that_cannot_be_used_is_refused_with_the_cause(load, content, cause):
+    with pytest.raises(KaonError, match=cause):
+        load(content)
+
+
+def test_a_file_that_is_not_ini_is_refused_without_quoting_its_secrets(load):
+    with pytest.raises(KaonError) as refusal:
+        load("[keystone_authtoken]\npassword s3cret\n")
+    assert "s3cret" not in str(refusal.value)
