@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from kaon.identity.credentials import ensure_admin
+from kaon.identity.credentials import ensure_admin, publish
 from kaon.state import StateDir
 from kaon.store import migrations
 from kaon.store.database import Database
@@ -25,11 +25,11 @@ def server(new_database):
 
 def start(url, folder, origin="http://kaon.example", **extra_env):
     with closing(Database(url)) as database:
-        ensure_admin(database, StateDir(folder), origin, extra_env)
+        publish(StateDir(folder), origin, ensure_admin(database, StateDir(folder)), extra_env)
 
 
-def saved_login(folder):
-    auth = json.loads((folder / "clouds.yaml").read_text())["clouds"]["kaon"]["auth"]
+def saved_login(folder, name="clouds.yaml"):
+    auth = json.loads((folder / name).read_text())["clouds"]["kaon"]["auth"]
     return auth["username"], auth["password"], auth["project_name"]
 
 
@@ -75,7 +75,8 @@ def test_a_first_start_that_dies_halfway_loses_nothing(new_database, fails_in):
         failure, extra_env = "surrogates", {"UNWRITABLE": os.fsdecode(b"\xff")}
     with pytest.raises(Exception, match=failure):
         start(server.database, server.state_dir, **extra_env)
-    promised = saved_login(server.state_dir)
+    promised = saved_login(server.state_dir, "new-login.json")
+    assert not (server.state_dir / "openrc").exists()
     with server:
         assert saved_login(server.state_dir) == promised
         assert [user["name"] for user in listed(server.admin, "users")] == ["admin"]

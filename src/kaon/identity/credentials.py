@@ -2,8 +2,8 @@
 
 The database holds only a hash, so these two files are the record of the password. Three rules:
 
-- A new password reaches `clouds.yaml` before the database, and `openrc` after it. A crash at any
-  point therefore loses nothing.
+- A new password reaches a draft file before the database, and the two files once the server
+  answers. So a crash at any point loses nothing, and whoever waits for a file can use it at once.
 - A start never changes an existing user, whom another server's files may name. If there is no
   `openrc` and no saved login works, it adds a further admin instead. That is both how a second
   server gets its login and how an operator who is locked out gets back in.
@@ -15,6 +15,7 @@ import secrets
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import structlog
 
@@ -34,21 +35,20 @@ CLOUD = "kaon"
 
 
 @dataclass(frozen=True, repr=False)
-class _Login:
+class Login:
     username: str
     project_name: str
     password: str
 
 
-def ensure_admin(
-    database: Database, state: StateDir, origin: str, extra_env: Mapping[str, str]
-) -> None:
-    """Bootstrap the database, and write both files for a server that listens at `origin`."""
+def ensure_admin(database: Database, state: StateDir) -> Login:
+    """Bootstrap the database, and find or make the login that `publish` is to write."""
     in_openrc = _read_openrc(state)
-    saved = [login for login in (in_openrc, _read_clouds(state)) if login]
+    found = in_openrc, _read_clouds(_draft(state)), _read_clouds(state.clouds_yaml)
+    saved = [login for login in found if login]
     if not saved:
-        saved = [_Login(ADMIN_NAME, ADMIN_NAME, _new_password())]
-        _write_clouds(state, origin, saved[0])
+        saved = [Login(ADMIN_NAME, ADMIN_NAME, _new_password())]
+        _write_clouds(_draft(state), "", saved[0])
     database.write(lambda tx: bootstrap(tx, saved[0].password))
     bootstrapped = replace(saved[0], username=ADMIN_NAME, project_name=ADMIN_NAME)
     candidates = dict.fromkeys([*saved, bootstrapped])
@@ -59,16 +59,25 @@ def ensure_admin(
             " that file to get a new admin; then restart.",
             openrc=str(state.openrc),
         )
-    login = login or in_openrc or _add_further_admin(database, state, origin)
-    _write_clouds(state, origin, login)
+    return login or in_openrc or _add_further_admin(database, state)
+
+
+def publish(state: StateDir, origin: str, login: Login, extra_env: Mapping[str, str]) -> None:
+    """Write both files, for a server that listens at `origin`."""
+    _write_clouds(state.clouds_yaml, origin, login)
     _write_openrc(state, origin, login, extra_env)
+    _draft(state).unlink(missing_ok=True)
+
+
+def _draft(state: StateDir) -> Path:
+    return state.path / "new-login.json"
 
 
 def _new_password() -> str:
     return secrets.token_hex(20)
 
 
-def _works(database: Database, login: _Login) -> bool:
+def _works(database: Database, login: Login) -> bool:
     def admins_hash(tx: Transaction) -> str | None:
         user = USERS.named(tx, login.username)
         project = PROJECTS.named(tx, login.project_name)
@@ -81,18 +90,18 @@ def _works(database: Database, login: _Login) -> bool:
     return passwords.matches(login.password, database.read(admins_hash))
 
 
-def _add_further_admin(database: Database, state: StateDir, origin: str) -> _Login:
+def _add_further_admin(database: Database, state: StateDir) -> Login:
     name = f"{ADMIN_NAME}-{secrets.token_hex(4)}"
     project = database.read(lambda tx: PROJECTS.named(tx, ADMIN_NAME))
-    login = _Login(name, ADMIN_NAME if project and project["enabled"] else name, _new_password())
-    _write_clouds(state, origin, login)
+    login = Login(name, ADMIN_NAME if project and project["enabled"] else name, _new_password())
+    _write_clouds(_draft(state), "", login)
     password_hash = passwords.digest(login.password)
     database.write(lambda tx: add_admin(tx, name, login.project_name, password_hash))
     log.info("Added an admin, since the state directory had no login that works.", user=name)
     return login
 
 
-def _auth(origin: str, login: _Login) -> dict[str, str]:
+def _auth(origin: str, login: Login) -> dict[str, str]:
     return {
         "auth_url": origin + IDENTITY_PATH,
         "username": login.username,
@@ -106,14 +115,12 @@ def _auth(origin: str, login: _Login) -> dict[str, str]:
 _OPTIONS = {"auth_type": "password", "identity_api_version": "3", "region_name": REGION}
 
 
-def _write_clouds(state: StateDir, origin: str, login: _Login) -> None:
+def _write_clouds(path: Path, origin: str, login: Login) -> None:
     clouds = {"clouds": {CLOUD: {"auth": _auth(origin, login), **_OPTIONS}}}
-    write_private(state.clouds_yaml, json.dumps(clouds, indent=2, ensure_ascii=False) + "\n")
+    write_private(path, json.dumps(clouds, indent=2, ensure_ascii=False) + "\n")
 
 
-def _write_openrc(
-    state: StateDir, origin: str, login: _Login, extra_env: Mapping[str, str]
-) -> None:
+def _write_openrc(state: StateDir, origin: str, login: Login, extra_env: Mapping[str, str]) -> None:
     env = {f"OS_{key.upper()}": value for key, value in (_auth(origin, login) | _OPTIONS).items()}
     lines = [
         f"export {name}={shlex.quote(value)}\n" for name, value in {**env, **extra_env}.items()
@@ -121,18 +128,18 @@ def _write_openrc(
     write_private(state.openrc, "".join(lines))
 
 
-def _read_clouds(state: StateDir) -> _Login | None:
+def _read_clouds(path: Path) -> Login | None:
     try:
-        auth = json.loads(state.clouds_yaml.read_bytes())["clouds"][CLOUD]["auth"]
-        return _Login(str(auth["username"]), str(auth["project_name"]), str(auth["password"]))
+        auth = json.loads(path.read_bytes())["clouds"][CLOUD]["auth"]
+        return Login(str(auth["username"]), str(auth["project_name"]), str(auth["password"]))
     except (FileNotFoundError, ValueError, LookupError, TypeError):
         return None
 
 
-def _read_openrc(state: StateDir) -> _Login | None:
+def _read_openrc(state: StateDir) -> Login | None:
     try:
         words = shlex.split(state.openrc.read_text(encoding="utf-8"), comments=True)
         env = dict(word.split("=", 1) for word in words if "=" in word)
-        return _Login(env["OS_USERNAME"], env["OS_PROJECT_NAME"], env["OS_PASSWORD"])
+        return Login(env["OS_USERNAME"], env["OS_PROJECT_NAME"], env["OS_PASSWORD"])
     except (FileNotFoundError, ValueError, LookupError):
         return None

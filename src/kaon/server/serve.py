@@ -3,12 +3,17 @@
 import fcntl
 import gc
 import multiprocessing
+import os
 import shlex
+import shutil
+import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from granian.constants import HTTPModes, Interfaces
@@ -17,7 +22,7 @@ from granian.server.mp import MPServer
 from sqlalchemy import URL
 
 from kaon.errors import KaonError
-from kaon.identity.credentials import ensure_admin
+from kaon.identity import credentials
 from kaon.networking import api as networking
 from kaon.ovn import connect, controller
 from kaon.ovn.doorbell import Doorbell
@@ -37,17 +42,15 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
     """Returns after SIGTERM or SIGINT."""
     logs.configure(debug=settings.debug)
     multiprocessing.set_start_method("fork")
+    os.umask(0o077)  # the database holds the key that signs tokens
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # until the HTTP server takes it over
     with ExitStack() as stack:
         stack.enter_context(_sole_use_of(state))
         address = listener.claim(settings.bind_host, settings.bind_port)
         settings, managed, ovn_status = _choose_ovn(state, settings, ovn_mode)
         doorbell = Doorbell() if settings.ovn_northbound else None
-        url = settings.database or URL.create("sqlite", database=str(state.database))
-        database = Database(url, doorbell.ring if doorbell else None)
-        migrations.upgrade(database)
-        database.write(facts.cloud_id)
-        database.write(partial(networking.prepare, settings=settings))
-        ensure_admin(database, state, address.origin, _ovn_environment(settings))
+        database = _open_database(state, settings, doorbell)
+        login = credentials.ensure_admin(database, state)
         app = application(database, settings)
         server = _http_server(address, settings.workers)
         database.close()
@@ -61,13 +64,15 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
             stack.callback(supervisor.stop)
 
         def once_serving() -> None:
-            if address.wait_until_open(seconds=30):
-                if supervisor:
-                    supervisor.start()
-                say(
-                    f"Kaon is listening on {address.origin}\n{ovn_status}\n\nNext, in another"
-                    f" terminal:\n  . {shlex.quote(str(state.openrc))} && openstack network list"
-                )
+            if not address.wait_until_open(seconds=60):
+                return
+            if supervisor:
+                supervisor.start()
+            credentials.publish(state, address.origin, login, _ovn_environment(settings))
+            say(
+                f"Kaon is listening on {address.origin}\n{ovn_status}\n\nNext, in another"
+                f" terminal:\n  . {shlex.quote(str(state.openrc))} && {_client()} network list"
+            )
 
         def load_in_worker() -> Any:
             end_with_parent()
@@ -75,6 +80,25 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
 
         threading.Thread(target=once_serving, daemon=True).start()
         server.serve(target_loader=load_in_worker, wrap_loader=False)
+
+
+def _open_database(state: StateDir, settings: Settings, doorbell: Doorbell | None) -> Database:
+    url = settings.database or URL.create("sqlite", database=str(state.database))
+    database = Database(url, doorbell.ring if doorbell else None)
+    migrations.upgrade(database)
+    database.write(facts.cloud_id)
+    database.write(partial(networking.prepare, settings=settings))
+    return database
+
+
+def _client() -> str:
+    """The `openstack` that was installed beside Kaon need not be on the user's PATH."""
+    beside = Path(sys.executable).with_name("openstack")
+    return (
+        shlex.quote(str(beside))
+        if beside.exists() and not shutil.which("openstack")
+        else "openstack"
+    )
 
 
 @contextmanager

@@ -1,12 +1,12 @@
-"""Claims, and moving them in Placement's ledger.
+"""Claims, and exchanging them in Placement's ledger.
 
-A claim is a consumer, a provider and amounts. The consumer of a server's port is the server, whose
-allocation Nova edits too, so Kaon only ever adds to it and takes from it. Any other port is its
-own consumer.
+A claim is a consumer, a provider and amounts. A port's `claims` column holds one for each kind of
+guarantee. The consumer of a server's port is the server, whose allocation Nova edits too, so Kaon
+only ever adds to it and takes from it. Any other port is its own consumer.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from kaon.errors import BadRequest, Conflict
@@ -16,6 +16,9 @@ from kaon.placement import ledger
 from kaon.rest import values
 from kaon.rest.context import Context
 from kaon.store.transaction import Row
+
+# By consumer, provider and resource class.
+Amounts = Counter[tuple[str, str, str]]
 
 
 class Unmet(Exception):
@@ -29,6 +32,10 @@ def consumer_of(port: Row) -> str:
     return str(port["id"])
 
 
+def is_of_server(port: Row) -> bool:
+    return bool(consumer_of(port) != port["id"])
+
+
 def new_claim(port: Row, group: Group, provider_id: str) -> Row:
     return {
         "consumer": consumer_of(port),
@@ -37,45 +44,64 @@ def new_claim(port: Row, group: Group, provider_id: str) -> Row:
     }
 
 
-def total(claims: Iterable[Row]) -> dict[tuple[str, str], Counter[str]]:
-    sums: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for claim in claims:
-        sums[claim["consumer"], claim["provider"]].update(claim["resources"])
-    return sums
+def total(*claims_of_ports: Row) -> Amounts:
+    amounts: Amounts = Counter()
+    for claims in claims_of_ports:
+        for claim in claims.values():
+            for name, amount in claim["resources"].items():
+                amounts[claim["consumer"], claim["provider"], name] += amount
+    return amounts
 
 
-def move(ctx: Context, moves: Sequence[tuple[Row, Iterable[Row], Iterable[Row]]]) -> None:
-    """For each port, give up some claims and take others, in one step."""
-    given_up = total(claim for _, old, _ in moves for claim in old)
-    change = total(claim for _, _, new in moves for claim in new)
-    if not (given_up or change):
+def held_by(ctx: Context, consumer_ids: Iterable[str]) -> Amounts:
+    """What the ledger has for these consumers, which stay locked."""
+    return Counter(
+        {
+            (consumer.id, provider_id, name): amount
+            for consumer in ledger.consumers(ctx.tx, set(consumer_ids), hold=True).values()
+            for provider_id, resources in consumer.allocations.items()
+            for name, amount in resources.items()
+        }
+    )
+
+
+def release(ctx: Context, amounts: Amounts) -> None:
+    exchange(ctx, [], amounts, Counter())
+
+
+def exchange(ctx: Context, takers: Iterable[Row], old: Amounts, new: Amounts) -> None:
+    """Give up `old` and take `new` for the ports `takers`. Raises `Unmet` and changes nothing."""
+    if not (old or new):
         return
-    consumers = ledger.consumers(ctx.tx, {key for key, _ in [*given_up, *change]}, hold=True)
-    for (consumer_id, provider_id), amounts in given_up.items():
-        # Someone may have freed it through Placement's own API, and it is freed only once.
-        held = consumers[consumer_id].allocations if consumer_id in consumers else {}
-        change[consumer_id, provider_id].subtract(amounts & Counter(held.get(provider_id, {})))
-    deltas: dict[str, dict[str, Counter[str]]] = defaultdict(dict)
-    for (consumer_id, provider_id), amounts in change.items():
-        deltas[consumer_id][provider_id] = amounts
-    owners = {consumer_of(port): _owner(ctx, port) for port, _, _ in moves}
+    change = new.copy()
+    # Someone may have freed it through Placement's own API, and it is freed only once.
+    change.subtract(old & held_by(ctx, (consumer_id for consumer_id, _, _ in old + new)))
+    deltas: dict[str, dict[str, dict[str, int]]] = defaultdict(lambda: defaultdict(dict))
+    for (consumer_id, provider_id, name), amount in change.items():
+        deltas[consumer_id][provider_id][name] = amount
     try:
-        ledger.adjust(ctx.tx, deltas, owners)
+        ledger.adjust(ctx.tx, deltas, _owners(ctx, takers))
     except ledger.OverCapacity as full:
         raise Unmet(" ".join(map(_describe, full.shortfalls))) from None
     except (Conflict, BadRequest) as refusal:  # the inventory's units, or a provider that is gone
         raise Unmet(str(refusal)) from None
 
 
-def _owner(ctx: Context, port: Row) -> ledger.Owner:
-    kind = "PORT" if consumer_of(port) == port["id"] else "INSTANCE"
-    return ledger.Owner(port["project_id"], ctx.caller.user_id, kind)
+def _owners(ctx: Context, ports: Iterable[Row]) -> Mapping[str, ledger.Owner]:
+    return {
+        consumer_of(port): ledger.Owner(
+            port["project_id"], ctx.caller.user_id, "INSTANCE" if is_of_server(port) else "PORT"
+        )
+        for port in ports
+    }
 
 
 def _describe(shortfall: ledger.Shortfall) -> str:
-    missing = in_words([(shortfall.resource_class, shortfall.missing)])
-    return f"Host {shortfall.root_name} is full: {missing} is missing on {shortfall.provider.name}."
+    name, provider = shortfall.resource_class, shortfall.provider
+    state = "is full" if name in provider.inventories else "offers none in that direction"
+    missing = in_words({name: shortfall.missing})
+    return f"Host {shortfall.root_name} {state}: {missing} is missing on {provider.name}."
 
 
-def in_words(amounts: Iterable[tuple[str, int]]) -> str:
-    return " and ".join(f"{amount} {requests.UNITS[name]}" for name, amount in amounts)
+def in_words(resources: Mapping[str, int]) -> str:
+    return " and ".join(f"{resources[name]} {requests.UNITS[name]}" for name in sorted(resources))

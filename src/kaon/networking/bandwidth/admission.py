@@ -1,10 +1,17 @@
 """The claims that a port would hold on a host: by the host's offer, or by Nova's allocation."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from kaon.networking.bandwidth import capacity
-from kaon.networking.bandwidth.accounts import Unmet, consumer_of, in_words, new_claim, total
+from kaon.networking.bandwidth.accounts import (
+    Unmet,
+    consumer_of,
+    held_by,
+    in_words,
+    is_of_server,
+    new_claim,
+    total,
+)
 from kaon.networking.bandwidth.requests import Group
 from kaon.networking.ports.tables import ports
 from kaon.placement import ledger
@@ -13,7 +20,10 @@ from kaon.store.transaction import Row
 
 
 def offered(port: Row, groups: list[Group], agent: Row | None, held: Row) -> Row:
-    """Claims on the host's own providers. What it does not account for at all is best effort."""
+    """Claims on the providers in `held`, else on the host's own. It does not check for room.
+
+    A kind of guarantee that the host does not account for at all is best effort, and has no claim.
+    """
     claims = {}
     for group in groups:
         if group.kind in held:
@@ -22,7 +32,7 @@ def offered(port: Row, groups: list[Group], agent: Row | None, held: Row) -> Row
             if not (provider_id := capacity.provider_for(agent, group)):
                 raise Unmet(
                     f"Host {agent['host']} reports no bandwidth for {group.physnet or 'tunnels'},"
-                    f" so {in_words(group.resources.items())} is missing. Add it to the host's"
+                    f" so {in_words(group.resources)} is missing. Add it to the host's"
                     " resource_provider_bandwidths."
                 )
             claims[group.kind] = new_claim(port, group, provider_id)
@@ -32,34 +42,38 @@ def offered(port: Row, groups: list[Group], agent: Row | None, held: Row) -> Row
 def verified(
     ctx: Context, port: Row, groups: list[Group], agent: Row | None, unsaved: Sequence[Row]
 ) -> Row:
-    allocation, host, consumer_id = (
-        port["binding:profile"]["allocation"],
-        port["binding:host_id"],
-        consumer_of(port),
-    )
-    consumer = ledger.consumers(ctx.tx, [consumer_id], hold=True).get(consumer_id)
-    stored = ctx.tx.find(ports, device_id=port["device_id"]) if consumer_id != port["id"] else []
-    needed = total(
-        c for p in [*stored, *unsaved] if p["id"] != port["id"] for c in p["claims"].values()
-    )
-    claims = {}
+    """The claims that the port's `allocation` names, which its consumer must hold already.
+
+    A server must hold those of its other ports too. `unsaved` are ports not yet in the database.
+    """
+    providers = {group.kind: _named_provider(ctx, port, group, agent) for group in groups}
+    claims = {group.kind: new_claim(port, group, providers[group.kind].id) for group in groups}
+    consumer_id = consumer_of(port)
+    held = held_by(ctx, [consumer_id])  # first, so that the server's ports bind one at a time
+    stored = ctx.tx.find(ports, device_id=port["device_id"]) if is_of_server(port) else []
+    others = [other["claims"] for other in [*stored, *unsaved] if other["id"] != port["id"]]
+    short = total(claims, *others) - held
     for group in groups:
-        named = allocation.get(group.id) if isinstance(allocation, dict) else None
-        if not (provider := isinstance(named, str) and ledger.provider(ctx.tx, named)):
-            raise Unmet(
-                f"binding:profile.allocation must map request group {group.id} to an existing"
-                " resource provider. Take the group from the port's resource_request."
-            )
-        if not capacity.belongs_to(ctx.tx, provider, host, agent):
-            raise Unmet(f"Resource provider {provider.name} does not belong to host {host}.")
-        if lacking := set(group.traits) - provider.traits:
-            raise Unmet(f"Resource provider {provider.name} lacks the trait {min(lacking)}.")
-        held = consumer.allocations.get(provider.id, {}) if consumer else {}
-        short = Counter(group.resources) + needed[consumer_id, provider.id] - Counter(held)
-        if missing := [(name, short[name]) for name in group.resources if short[name]]:
+        provider = providers[group.kind]
+        keys = short.keys() & {(consumer_id, provider.id, name) for name in group.resources}
+        if missing := {key[2]: short[key] for key in keys}:
             raise Unmet(
                 f"The allocation of consumer {consumer_id} on {provider.name} is"
                 f" {in_words(missing)} short of what its ports are guaranteed."
             )
-        claims[group.kind] = new_claim(port, group, provider.id)
     return claims
+
+
+def _named_provider(ctx: Context, port: Row, group: Group, agent: Row | None) -> ledger.Provider:
+    allocation, host = port["binding:profile"]["allocation"], port["binding:host_id"]
+    named = allocation.get(group.id) if isinstance(allocation, dict) else None
+    if not (provider := isinstance(named, str) and ledger.provider(ctx.tx, named)):
+        raise Unmet(
+            f"binding:profile.allocation must map request group {group.id} to an existing"
+            " resource provider. Take the group from the port's resource_request."
+        )
+    if not capacity.belongs_to(ctx.tx, provider, host, agent):
+        raise Unmet(f"Resource provider {provider.name} does not belong to host {host}.")
+    if lacking := set(group.traits) - provider.traits:
+        raise Unmet(f"Resource provider {provider.name} lacks the trait {min(lacking)}.")
+    return provider

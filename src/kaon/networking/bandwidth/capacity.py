@@ -9,7 +9,7 @@ An agent's `providers` column records which of them serves what, and `all` that 
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from uuid import UUID, uuid5
 
@@ -37,7 +37,7 @@ class _Node:
 
     hypervisor: str
     device: str | None = None
-    physnet: str | None = None
+    physnets: Sequence[str] = ()
     inventories: Mapping[str, ledger.Inventory] = field(default_factory=dict)
 
     @property
@@ -63,7 +63,7 @@ def provider_for(agent: Row, group: Group) -> str | None:
 
 
 def belongs_to(tx: Transaction, provider: ledger.Provider, host: str, agent: Row | None) -> bool:
-    if agent and provider.id in agent["providers"].get("all", ()):
+    if agent and provider.id in _made(agent):
         return True
     root = ledger.provider(tx, provider.root_id)
     return root is not None and root.name == host
@@ -84,17 +84,21 @@ def sync(tx: Transaction, reported: list[Row]) -> None:
 
 
 def withdraw(tx: Transaction, agent: Row) -> None:
-    """For an agent that is being deleted. A successor on its host makes them again."""
-    _apply(tx, agent, [])
-    if agent["providers"]:
-        tx.update(agents, {"resources_synced": None}, host=agent["host"])
+    """For an agent that is being deleted. A reinstalled host's new agent has the same providers."""
+    others = [other for other in tx.find(agents, host=agent["host"]) if other["id"] != agent["id"]]
+    kept = {provider_id for other in others for provider_id in _made(other)}
+    _retire_all(tx, [provider_id for provider_id in _made(agent) if provider_id not in kept])
+
+
+def _made(agent: Row) -> list[str]:
+    """The IDs of its providers, parents first."""
+    return list(agent["providers"].get("all", ()))
 
 
 def _nodes(agent: Row) -> Iterator[_Node]:
     """Parents before their children."""
     offer = offers.parse(agent["resource_options"], agent["host"])
-    physnet_of = {bridge: physnet for physnet, bridge in agent["bridges"].items()}
-    physnet_of[offers.TUNNELS_DEVICE] = requests.TUNNELS
+    mappings = {**agent["bridges"], requests.TUNNELS: offers.TUNNELS_DEVICE}
     hypervisors = defaultdict(lambda: agent["host"], offer.get(offers.HYPERVISORS, {}))
     bandwidths = offer.get(offers.BANDWIDTHS, {})
     packet_rates = offer.get(offers.PACKET_RATE) or offer.get(offers.PACKET_RATES, {})
@@ -104,13 +108,16 @@ def _nodes(agent: Row) -> Iterator[_Node]:
             name, inventories=_inventories(PACKET_RATE, packet_rates.get(name, {}), defaults)
         )
     for device, rates in bandwidths.items():
-        if device not in physnet_of:
+        if not (physnets := [name for name, bridge in mappings.items() if bridge == device]):
             raise ValueError(f"{offers.BANDWIDTHS} names {device}, but no bridge mapping does.")
         inventories = _inventories(BANDWIDTH, rates, offer.get(offers.DEFAULTS, {}))
-        yield _Node(hypervisors[device], device, physnet_of[device], inventories)
+        yield _Node(hypervisors[device], device, physnets, inventories)
 
 
 def _inventories(kind: str, rates: Row, defaults: Row) -> dict[str, ledger.Inventory]:
+    reserved = defaults.get("reserved", 0)
+    if short := [total for total in rates.values() if total and total < reserved]:
+        raise ValueError(f"The inventory defaults reserve {reserved}, out of only {short[0]}.")
     return {
         requests.CLASSES[kind][direction]: ledger.Inventory(total, **defaults)
         for direction, total in rates.items()
@@ -127,14 +134,12 @@ def _apply(tx: Transaction, agent: Row, nodes: list[_Node]) -> Row:
         except ApiError as error:
             problems.append(f"{node.name}: {error}")
         if node.device:
-            providers[BANDWIDTH][node.physnet] = node.id
+            providers[BANDWIDTH] |= dict.fromkeys(node.physnets, node.id)
         elif node.inventories:
             providers[PACKET_RATE][node.hypervisor] = node.id
-    former = agent["providers"].get("all", [])
-    for provider_id in reversed([key for key in former if key not in providers["all"]]):
-        if stuck := _retire(tx, provider_id):
-            providers["all"].insert(0, provider_id)
-            problems.append(f"{stuck} is no longer offered, but still in use.")
+    for stuck in _retire_all(tx, [key for key in _made(agent) if key not in providers["all"]]):
+        providers["all"].append(stuck.id)
+        problems.append(f"{stuck.name} is no longer offered, but still in use.")
     synced = not problems if providers["all"] else None
     return {
         "providers": providers if providers["all"] else {},
@@ -146,16 +151,22 @@ def _apply(tx: Transaction, agent: Row, nodes: list[_Node]) -> Row:
 def _ensure(tx: Transaction, node: _Node) -> None:
     if len(node.name) > 200:
         raise BadRequest("the name is longer than Placement's 200 characters")
-    if node.physnet is None:
+    if node.device is None:
         parent_id, traits = ledger.ensure_root(tx, node.hypervisor).id, _VNIC_TRAITS
     else:
         parent_id = _Node(node.hypervisor).id
-        traits = [*_VNIC_TRAITS, requests.physnet_trait(node.physnet)]
+        traits = [*_VNIC_TRAITS, *map(requests.physnet_trait, node.physnets)]
     ledger.ensure_provider(tx, node.id, node.name, parent_id, traits, node.inventories)
 
 
-def _retire(tx: Transaction, provider_id: str) -> str | None:
-    """Delete a provider, and a placeholder left bare. Returns its name if it must stay."""
+def _retire_all(tx: Transaction, parents_first: list[str]) -> list[ledger.Provider]:
+    """Returns those that must stay, in the same order."""
+    stuck = [_retire(tx, provider_id) for provider_id in reversed(parents_first)]
+    return [provider for provider in reversed(stuck) if provider]
+
+
+def _retire(tx: Transaction, provider_id: str) -> ledger.Provider | None:
+    """Delete a provider, and a placeholder left bare. Returns the provider if it must stay."""
     if (provider := ledger.provider(tx, provider_id)) is None:
         return None
     if not ledger.delete_if_unused(tx, provider_id):
@@ -163,7 +174,7 @@ def _retire(tx: Transaction, provider_id: str) -> str | None:
         ledger.ensure_provider(
             tx, provider.id, provider.name, provider.parent_id, (), provider.inventories
         )
-        return provider.name
+        return provider
     root = ledger.provider(tx, provider.root_id)
     if root and root.placeholder:
         ledger.delete_if_unused(tx, root.id)
@@ -179,7 +190,7 @@ def _physnets_by_trait(tx: Transaction) -> dict[str, set[str]]:
 
 
 def _collisions(nodes: list[_Node], physnets: Mapping[str, set[str]]) -> list[str]:
-    traits = sorted({requests.physnet_trait(node.physnet) for node in nodes if node.physnet})
+    traits = sorted({requests.physnet_trait(name) for node in nodes for name in node.physnets})
     return [
         f"The physnets {' and '.join(sorted(physnets[trait]))} share the trait {trait}, so Nova"
         " cannot tell them apart. Rename one."

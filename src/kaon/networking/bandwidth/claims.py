@@ -1,31 +1,34 @@
 """Keeps Placement's allocations equal to the guarantees of bound ports, in the ports' transaction.
 
-A port's `claims` column records what it holds, by the kind of guarantee.
+Two things happen to a guarantee. A port is *bound*: what does not fit fails that binding, and the
+request succeeds. Or ports stay where they are and are *resized*: what does not fit is a 409.
+
+On PostgreSQL, an edit of a rule must either see a port bound or be seen by it. The edit locks its
+policy and then the policy's bound ports. So a port that is not among those yet shares the lock on
+the policy, and one that is must not, or the two would deadlock.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sqlalchemy import and_, bindparam, or_, select
 
 from kaon.errors import Conflict
 from kaon.networking.agents.tables import of_hosts
-from kaon.networking.bandwidth import admission, requests
-from kaon.networking.bandwidth.accounts import Unmet, consumer_of, move
-from kaon.networking.bandwidth.requests import Group
+from kaon.networking.bandwidth import accounts, admission, migrating, requests
+from kaon.networking.bandwidth.accounts import Unmet, consumer_of, is_of_server, total
+from kaon.networking.bandwidth.requests import Group, policy_of
 from kaon.networking.networks.tables import networks
 from kaon.networking.ports import binding
 from kaon.networking.ports.tables import ports
 from kaon.networking.qos.tables import qos_policies
-from kaon.placement import ledger
 from kaon.rest import standard
 from kaon.rest.context import Context
 from kaon.rest.policy import ADMIN, SERVICE
 from kaon.store.transaction import Row
 
-PROFILE = "binding:profile"
-REFUSAL = "QosPlacementAllocationUpdateConflict"
+PROFILE, HOST = "binding:profile", "binding:host_id"
 
+_PLACE = (HOST, "binding:vif_type", "segment_id")
 _BOUND = (
     select(ports, networks.c.qos_policy_id.label("qos_network_policy_id"))
     .join_from(ports, networks)
@@ -46,133 +49,135 @@ _BOUND_WITH_POLICY = _BOUND.where(
 def on_create(ctx: Context, new_ports: list[Row]) -> None:
     for port in new_ports:
         port["claims"] = {}
-    guaranteed = [port for port in new_ports if _is_bound(port) and requests.policy_of(port)]
-    unsaved: dict[str, list[Row]] = defaultdict(list)
-    for port in guaranteed:
-        port.update(_bind(ctx, port, port, unsaved[consumer_of(port)]))
-        unsaved[consumer_of(port)].append(port)
+    bound = [port for port in new_ports if _is_bound(port) and policy_of(port)]
+    hold_policies(ctx, bound)
+    for port, groups in zip(bound, requests.of_ports(ctx.tx, bound), strict=True):
+        port.update(_bind(ctx, port, groups, unsaved=bound))
 
 
 def on_update(ctx: Context, before: Row, after: Row) -> Row:
     """The further changes to the port."""
-    if not (before["claims"] or requests.policy_of(after)):
+    if not (before["claims"] or policy_of(after)):
         return {}
-    allocation = after[PROFILE].get("allocation")
-    is_new_allocation = bool(allocation) and allocation != before[PROFILE].get("allocation")
-    place = ("binding:host_id", "binding:vif_type", "segment_id")
-    has_moved = any(before[key] != after[key] for key in place)
-    if has_moved or is_new_allocation or consumer_of(before) != consumer_of(after):
-        return _bind(ctx, before, after)
-    # A profile that was replaced must get its allocation back.
-    is_affected = requests.policy_of(before) != requests.policy_of(after) or (
-        after["claims"] and not allocation
-    )
-    return _resize(ctx, [after]).get(after["id"], {}) if is_affected and _is_bound(after) else {}
+    has_new_policy = policy_of(before) != policy_of(after)
+    has_new_consumer = consumer_of(before) != consumer_of(after)
+    if _is_bound(after) and (has_new_policy or not _is_bound(before)):
+        hold_policies(ctx, [after])
+    if _brings_allocation(before, after):
+        return _bind(ctx, after, _groups_if_bound(ctx, after))
+    if any(before[key] != after[key] for key in _PLACE):
+        # A server keeps its allocation when its port leaves. Any other ends with this binding.
+        if before["claims"] and (has_new_consumer or not is_of_server(after)):
+            profile = {key: value for key, value in after[PROFILE].items() if key != "allocation"}
+            after = after | {PROFILE: profile}
+        return {PROFILE: after[PROFILE]} | _bind(ctx, after, _groups_if_bound(ctx, after))
+    if _is_bound(after) and (has_new_policy or (has_new_consumer and before["claims"])):
+        return _resize(ctx, [after]).get(after["id"], {})
+    if before["claims"] and not _allocation(after):  # the profile was replaced
+        return {PROFILE: after[PROFILE] | {"allocation": _allocation(before)}}
+    return {}
 
 
 def on_delete(ctx: Context, port: Row) -> None:
     """When Nova deletes a server's port it frees the share itself, and twice would be too much."""
-    if port["claims"] and not (ctx.caller.via_service and consumer_of(port) != port["id"]):
-        move(ctx, [(port, port["claims"].values(), [])])
+    if not (ctx.caller.via_service and is_of_server(port)):
+        accounts.release(ctx, total(port["claims"]))
 
 
 def follow_policy(ctx: Context, policy_id: str) -> None:
-    _save(ctx, ctx.tx.all(_BOUND_WITH_POLICY, id=policy_id))
+    """After the rules of a held policy changed."""
+    affected = ctx.tx.all(_BOUND_WITH_POLICY, id=policy_id)
+    if affected and ctx.tx.has_rivals:
+        # While that waited for a port, the port's network may have taken another policy.
+        affected = ctx.tx.all(_BOUND_WITH_POLICY, id=policy_id)
+    _resize_and_save(ctx, affected)
 
 
 def follow_network(ctx: Context, network_id: str, policy_id: str | None) -> None:
+    """Before a held network takes another policy, which is held too."""
     affected = ctx.tx.all(_BOUND_ON_NETWORK, id=network_id)
-    _save(ctx, [port | {"qos_network_policy_id": policy_id} for port in affected])
+    _resize_and_save(ctx, [port | {"qos_network_policy_id": policy_id} for port in affected])
 
 
-def _save(ctx: Context, affected: list[Row]) -> None:
-    by_id = {port["id"]: port for port in affected}
-    for port_id, changes in _resize(ctx, affected).items():
-        standard.save(ctx, ports, by_id[port_id], changes)
+def hold_policies(ctx: Context, binding_ports: Iterable[Row]) -> None:
+    """Keep the rules of ports that are about to be bound from changing."""
+    policy_ids = {policy_id for policy_id in map(policy_of, binding_ports) if policy_id}
+    ctx.tx.lock_rows(qos_policies, policy_ids, shared=True)
 
 
 def _is_bound(port: Row) -> bool:
     return bool(port["binding:vif_type"] == binding.BOUND)
 
 
-def _groups(ctx: Context, bound: Sequence[Row]) -> list[list[Group]]:
-    # A rule that is being edited must either see these ports bound, or be seen by them.
-    policy_ids = {policy_id for policy_id in map(requests.policy_of, bound) if policy_id}
-    ctx.tx.lock_rows(qos_policies, policy_ids, shared=True)
-    return requests.of_ports(ctx.tx, bound)
+def _allocation(port: Row) -> object:
+    return port[PROFILE].get("allocation")
 
 
-def _recorded(port: Row, groups: list[Group], claims: Row) -> Row:
-    """The port's changes, if any. Nova reads `allocation` to know what to free on a detach."""
-    allocation = {
-        group.id: claims[group.kind]["provider"] for group in groups if group.kind in claims
-    }
-    profile = (
-        port[PROFILE] | {"allocation": allocation} if claims or port["claims"] else port[PROFILE]
-    )
-    wanted = {"claims": claims, PROFILE: profile}
-    return {key: value for key, value in wanted.items() if value != port[key]}
+def _brings_allocation(before: Row, after: Row) -> bool:
+    """Whether the request names an allocation, and does not just repeat the port's."""
+    if not _allocation(after) or PROFILE not in after["given"]:
+        return False
+    # Nova may well choose the provider that the port has claimed on for itself.
+    joins_server = is_of_server(after) and consumer_of(before) != consumer_of(after)
+    return joins_server or _allocation(after) != _allocation(before)
 
 
-def _bind(ctx: Context, before: Row, port: Row, unsaved: Sequence[Row] = ()) -> Row:
-    """Verify the allocation that the port comes with, or claim one. Failing that, fail to bind."""
-    own = [claim for claim in before["claims"].values() if claim["consumer"] == port["id"]]
-    allocation = port[PROFILE].get("allocation")
-    is_leftover = before["claims"] and allocation == before[PROFILE].get("allocation")
-    profile = port[PROFILE]
-    if is_leftover and (own or consumer_of(before) != consumer_of(port)):
-        profile = {key: value for key, value in profile.items() if key != "allocation"}
-    outcome: Row = {"claims": {}, PROFILE: profile}
-    if _is_bound(port) and (groups := _groups(ctx, [port])[0]):
-        agent = of_hosts(ctx.tx, [port["binding:host_id"]]).get(port["binding:host_id"])
-        try:
-            if profile.get("allocation"):
-                claims = admission.verified(ctx, port | outcome, groups, agent, unsaved)
-                kept = {(claim["consumer"], claim["provider"]) for claim in claims.values()}
-                move(
-                    ctx,
-                    [(port, [c for c in own if (c["consumer"], c["provider"]) not in kept], [])],
-                )
-            else:
-                claims = admission.offered(port, groups, agent, {})
-                move(ctx, [(port, own, claims.values())])
-            return outcome | _recorded(port | outcome, groups, claims)
-        except Unmet as unmet:
-            outcome |= binding.failure(str(unmet)) | {"status": "DOWN"}
-    move(ctx, [(port, own, [])])
-    return outcome
+def _groups_if_bound(ctx: Context, port: Row) -> list[Group]:
+    return requests.of_ports(ctx.tx, [port])[0] if _is_bound(port) else []
+
+
+def _bind(ctx: Context, port: Row, groups: list[Group], unsaved: Sequence[Row] = ()) -> Row:
+    """Verify the allocation that the port comes with, or claim one. Failing that, fail to bind.
+
+    `port` still has the claims of its last binding. Those that a server holds are Nova's to free,
+    unless Kaon claims in their stead.
+    """
+    own = total({kind: c for kind, c in port["claims"].items() if c["consumer"] == port["id"]})
+    if not groups:
+        accounts.release(ctx, own)
+        return {"claims": {}}
+    agent = of_hosts(ctx.tx, [port[HOST]]).get(port[HOST])
+    try:
+        if _allocation(port):
+            claims = admission.verified(ctx, port, groups, agent, unsaved)
+            accounts.release(ctx, own - total(claims))
+        else:
+            claims = admission.offered(port, groups, agent, held={})
+            accounts.exchange(ctx, [port], total(port["claims"]), total(claims))
+    except Unmet as unmet:
+        accounts.release(ctx, own)
+        return {"claims": {}, "status": "DOWN", **binding.failure(str(unmet))}
+    return _holding(port, groups, claims) if claims else {"claims": {}}
+
+
+def _holding(port: Row, groups: list[Group], claims: Row) -> Row:
+    """The port's columns. Nova reads `allocation` to know what to free on a detach."""
+    allocation = {g.id: claims[g.kind]["provider"] for g in groups if g.kind in claims}
+    return {"claims": claims, PROFILE: port[PROFILE] | {"allocation": allocation}}
+
+
+def _resize_and_save(ctx: Context, bound: list[Row]) -> None:
+    by_id = {port["id"]: port for port in bound}
+    for port_id, changes in _resize(ctx, bound).items():
+        standard.save(ctx, ports, by_id[port_id], changes)
 
 
 def _resize(ctx: Context, bound: list[Row]) -> dict[str, Row]:
-    """Bring ports that stay where they are in line with their policies: all of them, or none."""
-    agents = of_hosts(ctx.tx, {port["binding:host_id"] for port in bound})
-    changes, moves = {}, []
+    """Bring all these ports in line with their policies, or none. Gives the changes, by ID."""
+    agents = of_hosts(ctx.tx, {port[HOST] for port in bound})
+    changing, changes = [], {}
     try:
-        for port, groups in zip(bound, _groups(ctx, bound), strict=True):
-            claims = admission.offered(
-                port, groups, agents.get(port["binding:host_id"]), port["claims"]
-            )
-            if claims != port["claims"]:
-                moves.append((port, port["claims"].values(), claims.values()))
-            if recorded := _recorded(port, groups, claims):
-                changes[port["id"]] = recorded
-        _check_none_is_migrating(ctx, [port for port, _, _ in moves])
-        move(ctx, moves)
+        for port, groups in zip(bound, requests.of_ports(ctx.tx, bound), strict=True):
+            claims = admission.offered(port, groups, agents.get(port[HOST]), port["claims"])
+            columns = _holding(port, groups, claims)
+            if (claims or port["claims"]) and any(port[key] != columns[key] for key in columns):
+                changing.append((port, claims))
+                changes[port["id"]] = columns
+        migrating.check_none(ctx, changing)
+        old = total(*(port["claims"] for port, _ in changing))
+        accounts.exchange(ctx, bound, old, total(*(claims for _, claims in changing)))
     except Unmet as unmet:
         may_know_hosts = (ADMIN | SERVICE).allows(ctx.caller, {})
         cause = unmet if may_know_hosts else "A host that it is bound to has no room for it."
-        raise Conflict(f"The guarantee cannot change. {cause}", REFUSAL) from None
+        raise Conflict(f"The guarantee cannot change. {cause}", migrating.REFUSAL) from None
     return changes
-
-
-def _check_none_is_migrating(ctx: Context, changing: list[Row]) -> None:
-    """In a cold migration, the only sign is that Nova has moved the server's allocation."""
-    servers = ledger.consumers(
-        ctx.tx, {consumer_of(p) for p in changing if consumer_of(p) != p["id"]}, hold=True
-    )
-    for port in changing:
-        server = servers.get(consumer_of(port))
-        providers = {claim["provider"] for claim in port["claims"].values()}
-        if port[PROFILE].get("migrating_to") or (server and providers - server.allocations.keys()):
-            message = f"Port {port['id']} is migrating. Change its guarantee once that has ended."
-            raise Conflict(message, REFUSAL)

@@ -1,13 +1,12 @@
 """Finds one host with room for some ports, and binds them there. It is for clouds without Nova."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
 
 from sqlalchemy import func, select
 
 from kaon.errors import BadRequest, Conflict
 from kaon.networking.agents.tables import agents
-from kaon.networking.bandwidth import capacity, requests
+from kaon.networking.bandwidth import capacity, claims, requests
 from kaon.networking.bandwidth.accounts import Unmet, in_words
 from kaon.networking.ports import binding
 from kaon.networking.ports.resource import PORTS
@@ -21,6 +20,9 @@ from kaon.store.transaction import Row
 
 MAX_PORTS = 64
 HOSTS_EXPLAINED = 5
+
+# What each port would take, by provider.
+Demand = dict[str, list[Counter[str]]]
 
 _HOST = port_table.c["binding:host_id"]
 _PORT_COUNTS = select(_HOST, func.count()).where(_HOST > "").group_by(_HOST)
@@ -42,15 +44,26 @@ def _schedule(ctx: Context, port_ids: list[str]) -> Row:
     ctx.tx.lock_name("scheduler")
     ports = [reading.hold(ctx, PORTS, port_id) for port_id in port_ids]
     for port in ports:
-        if port["binding:vif_type"] == binding.BOUND:
-            message = f"Port {port['id']} is bound to {port['binding:host_id']}. Unbind it first."
-            raise Conflict(message, "PortBound")
+        _check_is_free(port)
+    claims.hold_policies(ctx, ports)
     host = _choose(ctx, ports)
     for port in ports:
         writing.change(ctx, PORTS, port, {"binding:host_id": host})
         if reason := port["binding:failure_reason"]:
             raise Conflict(f"Port {port['id']} cannot be bound to {host}. {reason}", "NoValidHost")
     return {"host": host, "ports": [reading.view(ctx, PORTS, key)["port"] for key in port_ids]}
+
+
+def _check_is_free(port: Row) -> None:
+    if port["binding:vif_type"] == binding.BOUND:
+        message = f"Port {port['id']} is bound to {port['binding:host_id']}. Unbind it first."
+        raise Conflict(message, "PortBound")
+    if port["binding:profile"].get("allocation"):
+        raise Conflict(
+            f"Port {port['id']} has an allocation, so its host is chosen already. Bind it there, or"
+            " free the allocation and remove it from binding:profile.",
+            "PortInUse",
+        )
 
 
 def _choose(ctx: Context, ports: list[Row]) -> str:
@@ -77,28 +90,30 @@ def _choose(ctx: Context, ports: list[Row]) -> str:
     raise Conflict(f"No valid host was found. {causes}", "NoValidHost")
 
 
-def _demand(
-    agent: Row, ports: list[Row], groups: list[list[requests.Group]]
-) -> Mapping[str, Counter[str]]:
-    demand: dict[str, Counter[str]] = defaultdict(Counter)
+def _demand(agent: Row, ports: list[Row], groups: list[list[requests.Group]]) -> Demand:
+    demand: Demand = defaultdict(list)
     for port, own in zip(ports, groups, strict=True):
         if port["binding:failure_reason"]:
             raise Unmet(port["binding:failure_reason"])
         for group in own:
             # A host that would take the port as best effort has not shown that it has room.
             if not (provider_id := capacity.provider_for(agent, group)):
-                raise Unmet(f"It offers nothing for {in_words(group.resources.items())}.")
-            demand[provider_id].update(group.resources)
+                raise Unmet(f"It offers nothing for {in_words(group.resources)}.")
+            demand[provider_id].append(Counter(group.resources))
     return demand
 
 
-def _share_left(ctx: Context, demand: Mapping[str, Counter[str]]) -> float:
+def _share_left(ctx: Context, demand: Demand) -> float:
     shares = [1.0]
-    for provider_id, amounts in demand.items():
+    for provider_id, asked in demand.items():
         if (provider := ledger.provider(ctx.tx, provider_id)) is None:
             raise Unmet("Its resource providers are not in step: see its agent.")
+        amounts = sum(asked, Counter[str]())
         left = {name: provider.free(name) - amount for name, amount in amounts.items()}
-        if missing := [(name, -amount) for name, amount in left.items() if amount < 0]:
+        if missing := {name: -amount for name, amount in left.items() if amount < 0}:
             raise Unmet(f"{in_words(missing)} is missing on {provider.name}.")
+        for resources in asked:
+            if not provider.can_give(resources):
+                raise Unmet(f"{in_words(resources)} does not fit the units of {provider.name}.")
         shares += [amount / provider.inventories[name].capacity for name, amount in left.items()]
     return min(shares)

@@ -1,5 +1,6 @@
 """Limits and DSCP marks, for ports, gateways and floating IPs. Each comes with its `qos_rules`."""
 
+from kaon.networking.ports.binding import FAILED
 from kaon.networking.ports.owners import GATEWAY
 from kaon.ovn.compile import routers, switches
 from kaon.ovn.rows import NbRow, place
@@ -15,6 +16,8 @@ def port_rows(port: Row) -> list[NbRow]:
 
 def port_options(port: Row) -> dict[str, str]:
     """The guarantee, in bit/s. OVN keeps one for what leaves the host, and none for what enters."""
+    if port["binding:vif_type"] == FAILED:  # it would take from those that were admitted
+        return {}
     for rule in port["qos_rules"]:
         if rule["min_kbps"] and rule["direction"] == "egress":
             return {"qos_min_rate": str(rule["min_kbps"] * 1000)}
