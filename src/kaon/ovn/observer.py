@@ -89,7 +89,7 @@ class Observer:
             self._southbound.sessions,
         )
         for port_id in port_ids:
-            self._keeper.note(port_id, sessions.get(port_id, {}))
+            self._keeper.note(port_id, sessions.get(port_id, {}), claims.get(port_id))
         if gateways := self._database.read(
             lambda tx: health.outdated(tx, port_ids, claims, sessions)
         ):

@@ -162,8 +162,11 @@ def _options_in(path: Path) -> Iterator[tuple[str, str, str]]:
         raise KaonError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeError:
         raise KaonError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except configparser.Error as error:
-        raise KaonError(f"{path} is not an INI file: {error}") from None
+    except configparser.ParsingError as error:
+        # Not the line's text, which may hold a password.
+        line = getattr(error, "lineno", None) or error.errors[0][0]
+        cause = "is neither [SECTION] nor OPTION = VALUE within a section"
+        raise KaonError(f"{path} is not an INI file: line {line} {cause}.") from None
     for section in parser.sections():
         for option, text in parser.items(section):
             yield section, option, re.sub(r"""^(["'])(.*)\1$""", r"\2", text.strip())

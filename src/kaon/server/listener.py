@@ -57,6 +57,8 @@ def claim(host: str, port: int) -> Listener:
                 probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
                 probe.bind(address)
                 return Listener(*probe.getsockname()[:2])
+        except UnicodeError:
+            raise KaonError(f"Cannot listen on {host}:{port}: that is not a host name.") from None
         except OSError as error:
             if error.errno != errno.EADDRINUSE or time.monotonic() > patience:
                 raise KaonError(

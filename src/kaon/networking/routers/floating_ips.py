@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import bindparam, case, exists, select
+from sqlalchemy import ColumnElement, bindparam, case, exists, select
 
 from kaon.errors import BadRequest, Conflict, NotFound
 from kaon.networking import quotas, spans
@@ -42,6 +42,28 @@ _ROUTERS_ON = (
     .where(subnets.c.id == bindparam("subnet_id"), ~router_ports.c.is_gateway)
     .order_by(case((fixed_ips.c.ip_address == subnets.c.gateway_ip, 0), else_=1))
 )
+
+
+def _is_on_its_subnet(port_id: ColumnElement[str]) -> ColumnElement[bool]:
+    own, other = fixed_ips.alias(), fixed_ips.alias()
+    return (
+        exists()
+        .where(
+            own.c.port_id == floating_ips.c.floating_port_id,
+            other.c.subnet_id == own.c.subnet_id,
+            other.c.port_id == port_id,
+        )
+        .correlate_except(own, other)
+    )
+
+
+_sibling = router_ports.alias()
+_HAS_GATEWAY_ON_ITS_SUBNET = (
+    exists()
+    .where(_sibling.c.router_id == floating_ips.c.router_id, _is_on_its_subnet(_sibling.c.port_id))
+    .correlate_except(_sibling)
+)
+# Among those that `topology.gateways_for` gives, here in SQL so that it can be filtered on.
 _HAS_WORKING_GATEWAY = exists().where(
     routers.c.id == floating_ips.c.router_id,
     routers.c.admin_state_up,
@@ -51,6 +73,7 @@ _HAS_WORKING_GATEWAY = exists().where(
     ports.c.id == router_ports.c.port_id,
     ports.c.network_id == floating_ips.c.floating_network_id,
     ports.c.status == status.ACTIVE,
+    _is_on_its_subnet(ports.c.id) | ~_HAS_GATEWAY_ON_ITS_SUBNET,
 )
 
 
@@ -158,14 +181,16 @@ def _load_port_details(ctx: Context, rows: list[Row]) -> None:
 
 
 def _load_reason(ctx: Context, rows: list[Row]) -> None:
-    by_id = ctx.tx.by_id(routers, (f["router_id"] for f in rows if f["status"] == status.DOWN))
+    down = [f for f in rows if f["router_id"] and f["status"] == status.DOWN]
+    by_id = ctx.tx.by_id(routers, (floating["router_id"] for floating in down))
     topology.load(ctx.tx, list(by_id.values()))
     paths = {key: health.describe(router, with_hosts=False) for key, router in by_id.items()}
     for floating in rows:
-        network_id = floating["floating_network_id"]
-        own = (p for p in paths.get(floating["router_id"], ()) if p["network_id"] == network_id)
-        unused = None if floating["port_id"] else "It is not associated with a port."
-        floating["status_reason"] = next(filter(None, (path["reason"] for path in own)), unused)
+        floating["status_reason"] = None if floating["port_id"] else "It has no port."
+    for floating in down:
+        own = {g["id"] for g in topology.gateways_for(by_id[floating["router_id"]], floating)}
+        reasons = (p["reason"] for p in paths[floating["router_id"]] if p["port_id"] in own)
+        floating["status_reason"] = next(filter(None, reasons), None)
 
 
 def _optional(name: str, about: str, parse: values.Parser, **who: Any) -> Field:

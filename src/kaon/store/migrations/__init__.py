@@ -30,7 +30,7 @@ def alembic_config(connection: Connection) -> "Config":
 
 
 def upgrade(database: Database) -> None:
-    name = database.engine.url.render_as_string()
+    name = database.engine.url.set(drivername=database.engine.name).render_as_string()
     try:
         with database.engine.connect() as connection:
             # Servers that start together wait here for the first.
@@ -47,7 +47,8 @@ def upgrade(database: Database) -> None:
             finally:
                 connection.invalidate()  # which also rolls back after a failure
     except DBAPIError as error:
-        raise KaonError(f"Cannot open the database {name}: {error.orig}") from error
+        cause = " ".join(str(error.orig).split())
+        raise KaonError(f"Cannot open the database {name}: {cause}") from error
 
 
 def _upgrade(connection: Connection, name: str) -> None:
