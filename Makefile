@@ -3,13 +3,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := PYTHON=$(PYTHON) scripts/install-packages
 
-.PHONY: run test lint bench conformance clean
+.PHONY: run test lint bench conformance bytecode clean
 
-run: .venv/has-client
+run: .venv/has-client bytecode
 	@$(PACKAGES) lab || echo "Going on: the API works without them, but no packets flow."
 	exec $(BIN)/kaon serve $(ARGS)
 
-test: lint
+test: lint bytecode
 	@$(PACKAGES) lab test || echo "Going on: the tests that need them skip, or fail in CI."
 	scripts/run-tests
 
@@ -19,12 +19,16 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/has-dev
+bench: .venv/has-dev bytecode
 	@$(PACKAGES) lab test
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
-conformance: .venv/has-dev
+conformance: .venv/has-dev bytecode
 	$(BIN)/python conformance/run.py $(ARGS)
+
+# As an installed wheel has it. Under PYTHONDONTWRITEBYTECODE, every start would compile it anew.
+bytecode: | $(BIN)/pip
+	@$(BIN)/python -m compileall -q src
 
 clean:
 	rm -rf .venv .conformance .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache dist
