@@ -141,12 +141,10 @@ def test_extra_options_add_to_and_replace_the_subnets(set_options, lease):
     assert (expected | {MTU: struct.pack("!H", 1400)}).items() <= lease().items()
 
 
-def test_the_longest_options_arrive_whole(set_options, lease):
-    domains = ",".join(f"{letter * 60}.{letter}" for letter in "abcd")
-    long = dict.fromkeys(["67", "252"], "x" * 255)
-    set_options(long | {"119": domains, "42": ",".join(["1.1.1.1"] * 32)})
-    options = lease()
-    assert (options[BOOT_FILE], options[NTP]) == (b"x" * 255, packed("1.1.1.1") * 32)
+def test_long_options_arrive_whole_and_those_that_cannot_fit_are_named(set_options, lease):
+    port = set_options(dict.fromkeys(["67", "12", "15", "66", "210", "252"], "x" * 255))
+    assert "252" in [option["opt_name"] for option in port["extra_dhcp_opts_ignored"]]
+    assert lease()[BOOT_FILE] == b"x" * 255
 
 
 def test_dhcp_can_be_turned_off_for_a_port_and_for_a_subnet(

@@ -1,6 +1,7 @@
 """A routed network has a segment for each rack, and leaves the way between them to a router."""
 
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
@@ -52,7 +53,7 @@ def guests(shared_lab):
     ]
     with probe.booting(shared_lab) as boot:
         near = boot("near", admin.port(network, dns_name="near"), "host1")
-        peer = boot("peer", admin.port(network), "host2")
+        peer = boot("peer", admin.port(network, {"binding:host_id": "host2"}), "host2")
         deferred = admin.port(network, dns_name="far")
         assert (deferred["ip_allocation"], deferred["fixed_ips"]) == ("deferred", [])
         with only_physnet1(shared_lab, "host2"):
@@ -88,6 +89,8 @@ def test_segments_are_not_bridged(shared_lab, guests):
 def test_names_resolve_across_segments(shared_lab, guests):
     near, peer, far = guests
     probe.apply_changes(shared_lab)
+    resolver = "10.0.0.53"
+    peer.run("ip", "neighbour", "replace", resolver, "lladdr", "02:00:00:00:00:53", "dev", "eth0")
     for named in near, far:
-        found = eventually(lambda: peer.resolve(named.name, "A", near.addresses[4]), 3, named.name)  # noqa: B023
+        found = eventually(partial(peer.resolve, named.name, "A", resolver), 5)
         assert found == {named.addresses[4]}

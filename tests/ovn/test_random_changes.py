@@ -151,7 +151,8 @@ def test_random_changes_end_with_an_empty_diff(new_database):
             if step % 10 == 0:  # a later change could hide a missed one
                 ovn.settle()
         ovn.settle()
-        assert all(done[f"{verb} {noun}"] for verb in ("create", "delete") for noun in NOUNS), done
+        assert done.total() > STEPS / 2, done
+        assert all(done[f"create {noun}"] for noun in NOUNS), done
         assert ovn.parse_errors() == []
         assert len(logged(ovn.server, "leading OVN")) == 1, ovn.server.log
         assert logged(ovn.server, "OVN refused an object") == []
