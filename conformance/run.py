@@ -20,6 +20,7 @@ import pytest
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from conformance import tempest_setup
+from kaon.server import managed_ovn
 from tests.support.postgres import running_postgres
 from tests.support.server import Server, clean_environment
 
@@ -35,6 +36,8 @@ def main():
     lists = {name: tests for name, tests in lists.items() if tests}
     if not lists:
         sys.exit("No listed test matches.")
+    if missing := managed_ovn.missing_programs():
+        sys.exit(f"OVN is not installed (missing: {', '.join(missing)}). `make test` installs it.")
     python = tempest_setup.install(STATE / "tempest-venv")
     failures = {}
     for database in [arguments.database] if arguments.database else DATABASES:
@@ -81,7 +84,9 @@ def run_list(python, tests, database_url, out):
     shutil.rmtree(out, ignore_errors=True)
     out.mkdir(parents=True)
     results = out / "results.json"
-    with Server(database=database_url, config=(HERE / "neutron.conf").read_text()) as server:
+    config = (HERE / "neutron.conf").read_text()
+    # With OVN, since some tests wait for a router's ports to turn ACTIVE.
+    with Server(ovn="managed", database=database_url, config=config) as server:
         environment = clean_environment() | tempest_setup.configure(server, out)
         command = [python, HERE / "tempest_runner.py", results]
         done = subprocess.run(command, input="\n".join(tests), text=True, env=environment, cwd=out)

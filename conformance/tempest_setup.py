@@ -54,7 +54,11 @@ def _settings(server, folder):
         "identity": {"uri_v3": openrc["OS_AUTH_URL"], "region": openrc["OS_REGION_NAME"]},
         "service_available": dict.fromkeys(["nova", "glance", "cinder", "swift", "horizon"], False),
         "enforce_scope": {"neutron": True},
-        "network": {"default_network": "10.200.0.0/16", "public_network_id": public["id"]},
+        "network": {
+            "default_network": "10.200.0.0/16",
+            "public_network_id": public["id"],
+            "build_timeout": 20,  # for a status to change; by default a failure takes minutes
+        },
         "network-feature-enabled": {
             "api_extensions": ",".join(sorted(aliases)),
             "ipv6_subnet_attributes": True,
