@@ -37,6 +37,8 @@ def record(tx: Transaction, reports: Mapping[str, Row]) -> None:
     known, to_sync = tx.by_id(agents, reports), []
     for agent_id, report in reports.items():
         before = known.get(agent_id)
+        if not before and "host" not in report:
+            continue  # an admin deleted it just as its chassis went
         agent = (before or {"id": agent_id, **_NEW}) | report
         if before:
             tx.update(agents, report, id=agent_id)

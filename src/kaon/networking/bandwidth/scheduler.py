@@ -1,6 +1,7 @@
 """Finds one host with room for some ports, and binds them there. It is for clouds without Nova."""
 
 from collections import Counter, defaultdict
+from itertools import chain
 
 from sqlalchemy import func, select
 
@@ -75,31 +76,35 @@ def _choose(ctx: Context, ports: list[Row]) -> str:
         trial.update(hosts.bind(trial, trial["segment_id"]))
     groups = requests.of_ports(ctx.tx, trials)
     room: dict[str, float] = {}
-    reasons = []
+    lacking, unfit = [], []
     for index, agent in enumerate(live):
         own = slice(index * len(ports), (index + 1) * len(ports))
+        if obstacle := next(filter(None, (t["binding:failure_reason"] for t in trials[own])), None):
+            unfit.append(f"{agent['host']}: {obstacle}")
+            continue
         try:
-            room[agent["host"]] = _share_left(ctx, _demand(agent, trials[own], groups[own]))
+            room[agent["host"]] = _share_left(ctx, _demand(agent, groups[own]))
         except Unmet as unmet:
-            reasons.append(f"{agent['host']}: {unmet}")
-    if room:
-        counts = dict(ctx.tx.tuples(_PORT_COUNTS))
-        return min(room, key=lambda host: (-room[host], counts.get(host, 0), host))
+            lacking.append(f"{agent['host']}: {unmet}")
+    if not room:
+        raise _no_valid_host(sorted(lacking) + sorted(unfit))  # the near misses first
+    counts = dict(ctx.tx.tuples(_PORT_COUNTS))
+    return min(room, key=lambda host: (-room[host], counts.get(host, 0), host))
+
+
+def _no_valid_host(reasons: list[str]) -> Conflict:
     more = [f"And {len(reasons) - HOSTS_EXPLAINED} more."] if len(reasons) > HOSTS_EXPLAINED else []
     causes = " ".join(reasons[:HOSTS_EXPLAINED] + more) or "No host is alive."
-    raise Conflict(f"No valid host was found. {causes}", "NoValidHost")
+    return Conflict(f"No valid host was found. {causes}", "NoValidHost")
 
 
-def _demand(agent: Row, ports: list[Row], groups: list[list[requests.Group]]) -> Demand:
+def _demand(agent: Row, groups_of_ports: list[list[requests.Group]]) -> Demand:
     demand: Demand = defaultdict(list)
-    for port, own in zip(ports, groups, strict=True):
-        if port["binding:failure_reason"]:
-            raise Unmet(port["binding:failure_reason"])
-        for group in own:
-            # A host that would take the port as best effort has not shown that it has room.
-            if not (provider_id := capacity.provider_for(agent, group)):
-                raise Unmet(f"It offers nothing for {in_words(group.resources)}.")
-            demand[provider_id].append(Counter(group.resources))
+    for group in chain.from_iterable(groups_of_ports):
+        # A host that would take the port as best effort has not shown that it has room.
+        if not (provider_id := capacity.provider_for(agent, group)):
+            raise Unmet(f"It offers nothing for {in_words(group.resources)}.")
+        demand[provider_id].append(Counter(group.resources))
     return demand
 
 
