@@ -9,6 +9,7 @@ from sqlalchemy import false
 
 from kaon.networking import extensions
 from kaon.networking.api import PREFIX, RESOURCES
+from kaon.networking.bandwidth.scheduler import MAX_PORTS
 from kaon.networking.networks.resource import NETWORKS
 from kaon.networking.ports import dhcp_options, filtering, search
 from kaon.networking.ports.resource import MAX_FIXED_IPS
@@ -54,7 +55,7 @@ Kaon serves OpenStack's Networking API under `{PREFIX}`. Requests carry a token 
 `GET`, `PUT` or `DELETE` on `.../tags/TAG` |
 | Filter by tags | `?tags=a,b`, `tags-any`, `not-tags`, `not-tags-any` |
 
-The words of a collection's name may be joined with hyphens or underscores.
+Where a path below has hyphens in its collection's name, underscores work too.
 
 ## Errors
 
@@ -99,12 +100,15 @@ OTHER_ROUTES = {
     f"{PREFIX}/extensions": "The extensions below",
     f"{PREFIX}/extensions/{{alias}}": "One extension",
     f"{PREFIX}/floatingip-pools": "The subnets that floating IPs can come from",
+    f"{PREFIX}/qos/rule-types": "The kinds of QoS rule",
+    f"{PREFIX}/qos/rule-types/{{type}}": "One kind, with its parameters",
     f"{PREFIX}/quotas": "The projects that have quotas of their own",
     f"{PREFIX}/quotas/tenant": "The caller's project",
     f"{PREFIX}/quotas/{{id}}": "A project's quotas. Only admin and service see another project's",
     f"{PREFIX}/quotas/{{id}}/default": "The quotas that it has by default",
     f"{PREFIX}/quotas/{{id}}/details": "Its quotas, with their use",
     f"{PREFIX}/kaon/ovn-diff": "How OVN differs from the database",
+    f"{PREFIX}/kaon/schedule": "Binds `ports` to one host that can keep their guarantees",
 }
 
 LIMITS = {
@@ -124,6 +128,7 @@ LIMITS = {
     "Interfaces of a router": MAX_INTERFACES,
     "Gateways of a router": MAX_GATEWAYS,
     "Routes of a router, unless configured": Settings.max_routes,
+    "Ports scheduled together": MAX_PORTS,
     "Addresses given for an address group": MAX_ADDRESSES,
 }
 
@@ -150,21 +155,21 @@ def page():
 
 def overview_row(resource):
     operations = resource.create, resource.update, resource.delete
-    link = f"[{resource.collection}](#{resource.collection})"
+    link = f"[{resource.name}](#{resource.name})"
     return link, *(operation.policy.who if operation else "" for operation in operations)
 
 
 def section(resource, common):
-    path = PREFIX + routes_for(None, resource)[0].path
     rows = [field_row(resource, field) for field in resource.fields]
     facts = {
-        "Path": f"`{path}`",
+        "Path": f"`{PREFIX}{resource.paths[0]}`",
+        "Keys in bodies": resource.wrapper and quoted([resource.member, resource.collection]),
         "Seen by": seen_by(resource),
         "Actions": quoted(action.name for action in resource.actions),
         "More filters": quoted(n for n in resource.extra_filters if n not in resource.by_name),
         "Common fields": ", ".join(row[0] for row in common if row in rows),
     }
-    yield f"### {resource.collection}"
+    yield f"### {resource.name}"
     yield wrap(resource.about)
     yield "\n".join(wrap(f"- {name}: {fact}", "  ") for name, fact in facts.items() if fact)
     if own := [row for row in rows if row not in common]:
