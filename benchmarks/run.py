@@ -19,7 +19,7 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from benchmarks import api, footprint, plug, ports, segments
+from benchmarks import api, footprint, placement, plug, ports, segments
 from kaon.errors import KaonError
 from kaon.host import programs
 
@@ -32,6 +32,7 @@ MEASUREMENTS = {
     "ranges": segments.ranges,
     "networks": segments.networks,
     "api": api.on_kaon,
+    "placement": placement.on_kaon,
 }
 
 
