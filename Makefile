@@ -24,6 +24,7 @@ bench: .venv/has-dev bytecode
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 conformance: .venv/has-dev bytecode
+	@$(PACKAGES) lab test
 	$(BIN)/python conformance/run.py $(ARGS)
 
 # As an installed wheel has it. Under PYTHONDONTWRITEBYTECODE, every start would compile it anew.
