@@ -103,7 +103,10 @@ class _Term:
         def fenced(tx: Transaction) -> None:
             tx.lock_name(LOCK)
             if facts.read(tx, LOCK) != self._token:
-                raise KaonError("Another controller has taken over.")
+                raise KaonError(
+                    "Another controller has taken over. If this repeats, the servers that share"
+                    " this database do not share one OVN: give them the same --ovn-nb and --ovn-sb."
+                )
             work(tx)
 
         self._database.write(fenced, durable=durable)

@@ -28,6 +28,7 @@ AGENT_NAME = "OVN Controller agent"
 # Neutron's list, so that a Nova that is moved over finds the providers unchanged.
 _VNIC_TYPES = "normal direct direct-physical macvtap vdpa remote-managed baremetal virtio-forwarder"
 _VNIC_TRAITS = [requests.vnic_trait(vnic_type) for vnic_type in _VNIC_TYPES.split()]
+_OFFER = ("host", "bridges", "resource_options")
 _MAPPINGS = select(cast(agents.c.physnets, Text)).distinct()
 
 
@@ -67,6 +68,13 @@ def belongs_to(tx: Transaction, provider: ledger.Provider, host: str, agent: Row
         return True
     root = ledger.provider(tx, provider.root_id)
     return root is not None and root.name == host
+
+
+def is_due(before: Row | None, agent: Row) -> bool:
+    """Whether a report calls for `sync`. A plain heartbeat does only while something is wrong."""
+    is_same = before is not None and all(before[key] == agent[key] for key in _OFFER)
+    has_offer = agent["resource_options"] or agent["providers"]
+    return bool(agent["resources_problems"] or (has_offer and not is_same))
 
 
 def sync(tx: Transaction, reported: list[Row]) -> None:
