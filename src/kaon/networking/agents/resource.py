@@ -22,7 +22,6 @@ _NEW: Row = {
     "resources_synced": None,
     "resources_problems": [],
 }
-_OFFER = ("host", "bridges", "resource_options")
 
 
 def stored(tx: Transaction) -> list[Row]:
@@ -44,10 +43,7 @@ def record(tx: Transaction, reports: Mapping[str, Row]) -> None:
             tx.update(agents, report, id=agent_id)
         else:
             tx.insert(agents, [agent])
-        is_same = before and all(before[key] == agent[key] for key in _OFFER)
-        if (agent["resource_options"] or agent["providers"]) and not (
-            is_same and agent["resources_synced"]
-        ):
+        if capacity.is_due(before, agent):
             to_sync.append(agent)
     capacity.sync(tx, to_sync)
 
