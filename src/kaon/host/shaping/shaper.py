@@ -14,8 +14,8 @@ from kaon.ovsdb.replica import Change, Replica
 from kaon.ovsdb.transport import Tls
 
 RETRY_SECONDS = 1
-# Neither database tells when a device loses its qdisc or gets its address.
-RECHECK_SECONDS = 30
+# No database tells when a device gets its address, or loses its qdisc to a starting ovs-vswitchd.
+RECHECK_SECONDS = 10
 
 
 class Shaper:
