@@ -1,9 +1,15 @@
-"""Restarts BFD sessions that are down, in case they are only stuck.
+"""Restarts the BFD sessions whose rows cannot be trusted.
 
-When a gateway port changes hands, the host that lost it can write `down` last. The session is
-then up, yet its row says otherwise, and OVN keeps the route withdrawn for good. Writing
-`admin_down` makes northd and the host begin the session anew. A session that is really down has
-no route to lose, so trying costs nothing; the tries only grow further apart.
+A host writes a session's row only when the session changes state, which goes wrong in two ways
+when a gateway port changes hands:
+
+- The host that lost the port can write `down` last. The session is up, yet OVN keeps the route
+  withdrawn for good. A session that is really down has no route to lose, so every one that stays
+  down is restarted; the tries only grow further apart.
+- The host that took the port starts from down. If its uplink is broken it never writes, the row
+  stays `up`, and OVN sends it traffic for good. So a session that moves must come up anew.
+
+Writing `admin_down` makes northd and the host begin the session again.
 """
 
 import time
@@ -14,33 +20,45 @@ from kaon.ovn.northbound import on_row
 from kaon.ovn.rows import uuid_of
 from kaon.ovsdb.client import Operation
 
-FIRST_WAIT_SECONDS = 10
+FIRST_WAIT_SECONDS = 5
 LONGEST_WAIT_SECONDS = 160
 
 
 class SessionKeeper:
     def __init__(self) -> None:
-        # For each session that is down: when to restart it, and how long that wait was.
-        self._down: dict[tuple[str, str], tuple[float, float]] = {}
+        # The host that last had each port with sessions.
+        self._hosts: dict[str, str] = {}
+        self._moved: list[tuple[str, str]] = []
+        # By port and next hop, for each session that is down: when to restart it, after what wait.
+        self._down: dict[str, dict[str, tuple[float, float]]] = {}
 
-    def note(self, port_id: str, sessions: Mapping[str, str]) -> None:
-        for key in [key for key in self._down if key[0] == port_id]:
-            if sessions.get(key[1], "up") == "up":
-                del self._down[key]
-        for next_hop, state in sessions.items():
-            if state == "down":
-                first = time.monotonic() + FIRST_WAIT_SECONDS, FIRST_WAIT_SECONDS
-                self._down.setdefault((port_id, next_hop), first)
+    def note(self, port_id: str, sessions: Mapping[str, str], host: str | None) -> None:
+        """`host` is the one that has the port now, if any does."""
+        if not sessions:
+            self._hosts.pop(port_id, None)
+        elif host and self._hosts.setdefault(port_id, host) != host:
+            self._hosts[port_id] = host
+            self._moved += ((port_id, next_hop) for next_hop in sessions)
+        earlier = self._down.pop(port_id, {})
+        first = time.monotonic() + FIRST_WAIT_SECONDS, FIRST_WAIT_SECONDS
+        if down := [next_hop for next_hop, state in sessions.items() if state == "down"]:
+            self._down[port_id] = {next_hop: earlier.get(next_hop, first) for next_hop in down}
 
     def restarts(self) -> list[Operation]:
-        now, operations = time.monotonic(), []
-        for key, (due, waited) in self._down.items():
-            if due <= now:
-                wait = min(2 * waited, LONGEST_WAIT_SECONDS)
-                self._down[key] = now + wait, wait
-                restart = on_row(
-                    "BFD", uuid_of("BFD", bfd_key(*key)), "update", row={"status": "admin_down"}
-                )
-                restart["where"].append(["status", "==", "down"])
-                operations.append(restart)
+        operations = [_restart(*key, if_status="up") for key in self._moved]
+        self._moved.clear()
+        now = time.monotonic()
+        for port_id, own in self._down.items():
+            for next_hop, (due, waited) in own.items():
+                if due <= now:
+                    wait = min(2 * waited, LONGEST_WAIT_SECONDS)
+                    own[next_hop] = now + wait, wait
+                    operations.append(_restart(port_id, next_hop, if_status="down"))
         return operations
+
+
+def _restart(port_id: str, next_hop: str, *, if_status: str) -> Operation:
+    row = uuid_of("BFD", bfd_key(port_id, next_hop))
+    operation = on_row("BFD", row, "update", row={"status": "admin_down"})
+    operation["where"].append(["status", "==", if_status])
+    return operation

@@ -38,19 +38,19 @@ def record(tx: Transaction, gateways: list[Row]) -> None:
     tx.lock_rows(ports, [gateway["port_id"] for gateway in gateways])
     for gateway in gateways:
         ipv4 = [state for hop, state in gateway["bfd"].items() if spans.version(hop) == 4]
-        answers = all(state == "up" for state in ipv4)
+        answers = "up" in ipv4 or not ipv4
         tx.update(ports, gateway, id=gateway["port_id"])
         seen = {"bfd": gateway["bfd"], "uplink_answers": answers}
         tx.update(router_ports, seen, port_id=gateway["port_id"])
 
 
 def describe(router: Row, *, with_hosts: bool) -> list[Row]:
-    """One entry for each uplink, and one for a gateway that has none."""
+    """One entry for each exit, and one for a gateway that has none."""
     default = {path.key for path in topology.default_paths(router)}
-    watched = topology.watched_paths(router)
+    exits, watched = topology.exits(router), topology.watched_paths(router)
     entries = []
     for gateway in router["gateways"]:
-        for next_hop in [path.next_hop for path in topology.uplinks(gateway)] or [""]:
+        for next_hop in [hop for port_id, hop in exits if port_id == gateway["id"]] or [""]:
             key = gateway["id"], next_hop
             bfd = gateway["bfd"].get(next_hop, "down") if key in watched else None
             if bfd and gateway["status"] != status.ACTIVE:

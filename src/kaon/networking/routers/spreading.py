@@ -6,7 +6,7 @@ only when that frees it, or a sibling, from sharing a host.
 """
 
 import random
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass
 
 # The one that is active, and its backups. Each pair of them keeps a BFD session on their tunnel.
@@ -14,6 +14,8 @@ LIVE_HOSTS = 3
 
 # How many ports have a host at a place in their lists.
 Load = Counter[tuple[str, int]]
+# The port, by its index, that each host is to carry.
+Holders = dict[str, int]
 
 
 @dataclass
@@ -65,31 +67,49 @@ def _spare(slot: Slot, alive: set[str]) -> set[str]:
 
 
 def _carriers(slots: list[Slot], alive: set[str], load: Load) -> list[str | None]:
-    """As many different hosts as can be had: a bipartite matching, grown from the present one."""
+    """As many different hosts as can be had, for the fewest moves: a minimum-cost matching."""
     present = [_first_alive(slot, alive) for slot in slots]
-    holder: dict[str, int] = {}
+    usable = [sorted(slot.fit & alive, key=lambda h: (load[h, 0], h)) for slot in slots]
+    holders: Holders = {}
     for index, host in enumerate(present):
         if host:
-            holder.setdefault(host, index)
-
-    def choices(index: int) -> list[str]:
-        return sorted(slots[index].fit & alive, key=lambda h: (h in holder, load[h, 0], h))
-
-    def seat(index: int, tried: set[str]) -> bool:
-        for host in choices(index):
-            if host not in tried:
-                tried.add(host)
-                if host not in holder or seat(holder[host], tried):
-                    holder[host] = index
-                    return True
-        return False
-
-    for index in range(len(slots)):
-        if index not in holder.values():
-            seat(index, set())
-    seated = {index: host for host, index in holder.items()}
+            holders.setdefault(host, index)
+    for _ in slots:
+        chains = _chains(usable, present, holders)
+        if not (free := chains.keys() - holders.keys()):
+            break
+        _, _, best = min((chains[host][0], load[host, 0], host) for host in free)
+        holders |= chains[best][1]
+    seated = {index: host for host, index in holders.items()}
     carriers = [seated.get(index, host) for index, host in enumerate(present)]
     for index, carrier in enumerate(carriers):
         if carrier is None:  # more ports than hosts
-            carriers[index] = min(choices(index), key=carriers.count, default=None)
+            carriers[index] = min(usable[index], key=carriers.count, default=None)
     return carriers
+
+
+def _chains(
+    usable: list[list[str]], present: list[str | None], holders: Holders
+) -> dict[str, tuple[int, Holders]]:
+    """For each host, the cheapest way to seat one more port that ends there, and its moves.
+
+    A port with no host of its own takes one, whose holder takes another, and so on. This is
+    Bellman-Ford: the matching so far is the cheapest of its size, so no cycle gains and it ends.
+    """
+
+    def moves(index: int, host: str) -> int:
+        return int(present[index] not in (None, host))
+
+    best: dict[str, tuple[int, Holders]] = {}
+    queue: deque[tuple[int, int, Holders]] = deque(
+        (index, 0, {}) for index in range(len(usable)) if index not in holders.values()
+    )
+    while queue:
+        index, spent, chain = queue.popleft()
+        for host in usable[index]:
+            cost = spent + moves(index, host)
+            if host not in chain and (host not in best or cost < best[host][0]):
+                best[host] = cost, chain | {host: index}
+                if (ousted := holders.get(host)) is not None:
+                    queue.append((ousted, cost - moves(ousted, host), best[host][1]))
+    return best

@@ -10,6 +10,8 @@ from kaon.networking.ports.tables import ports
 from kaon.networking.routers.tables import gateway_hosts, router_ports
 from kaon.store.transaction import Row, Transaction
 
+EVERYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
+
 
 @dataclass(frozen=True)
 class Path:
@@ -59,41 +61,55 @@ def uplinks(gateway: Row) -> Iterator[Path]:
             yield Path(gateway, subnet["gateway_ip"])
 
 
-def default_paths(router: Row) -> list[Path]:
-    gateways = router["gateways"][: None if router["enable_default_route_ecmp"] else 1]
-    return [path for gateway in gateways for path in uplinks(gateway)]
+def gateways_for(router: Row, floating: Row) -> list[Row]:
+    """Those that carry a floating IP: on its subnet or, failing that, on its network."""
+    own = [g for g in router["gateways"] if g["network_id"] == floating["floating_network_id"]]
+    return [g for g in own if _is_beside(g, floating["floating_ip_address"])] or own
 
 
 def paths_to(router: Row, next_hop: str) -> list[Path]:
     """Through the ports that are on a subnet with this neighbour."""
-    version, number = spans.version(next_hop), spans.number(next_hop)
-    paths = [
-        Path(port, next_hop)
-        for port in router["interfaces"] + router["gateways"]
-        if any(
-            subnet["ip_version"] == version
-            and spans.contains(spans.of_cidr(subnet["cidr"]), number)
-            for subnet in subnets_of([port])
-        )
-    ]
+    sides = router["interfaces"] + router["gateways"]
+    paths = [Path(port, next_hop) for port in sides if _is_beside(port, next_hop)]
     return paths if router["enable_default_route_ecmp"] else paths[:1]
 
 
 def routes(router: Row) -> dict[str, list[Path]]:
     """Each destination with all its paths, whether they work now or not."""
     table: dict[str, dict[tuple[str, str], Path]] = {}
-    for path in default_paths(router):
-        everywhere = "0.0.0.0/0" if spans.version(path.next_hop) == 4 else "::/0"
-        table.setdefault(everywhere, {})[path.key] = path
+    for gateway in router["gateways"][: None if router["enable_default_route_ecmp"] else 1]:
+        for path in uplinks(gateway):
+            table.setdefault(EVERYWHERE[spans.version(path.next_hop)], {})[path.key] = path
     for route in router["routes"]:
         for path in paths_to(router, route["nexthop"]):
             table.setdefault(route["destination"], {})[path.key] = path
     return {destination: list(paths.values()) for destination, paths in table.items()}
 
 
+def default_paths(router: Row) -> list[Path]:
+    """Through gateways: the uplinks in use, and any further next hops that `routes` names."""
+    table = routes(router)
+    paths = (path for destination in EVERYWHERE.values() for path in table.get(destination, ()))
+    return [path for path in paths if path.port["is_gateway"]]
+
+
+def exits(router: Row) -> dict[tuple[str, str], Path]:
+    """Every path to an upstream router, in use or not."""
+    every = [path for gateway in router["gateways"] for path in uplinks(gateway)]
+    return {path.key: path for path in every + default_paths(router)}
+
+
 def watched_paths(router: Row) -> dict[tuple[str, str], Path]:
-    """Those with a BFD session: the uplinks that some route uses."""
+    """Those with a BFD session: the exits that some route uses."""
     if not router["enable_default_route_bfd"]:
         return {}
     used = {path.key for paths in routes(router).values() for path in paths}
-    return {p.key: p for gateway in router["gateways"] for p in uplinks(gateway) if p.key in used}
+    return {key: path for key, path in exits(router).items() if key in used}
+
+
+def _is_beside(port: Row, address: str) -> bool:
+    version, number = spans.version(address), spans.number(address)
+    return any(
+        subnet["ip_version"] == version and spans.contains(spans.of_cidr(subnet["cidr"]), number)
+        for subnet in subnets_of([port])
+    )

@@ -1,7 +1,8 @@
 """Routers, as `topology.load` leaves them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from ipaddress import ip_network
 
 from kaon.networking import spans
 from kaon.networking.routers import topology
@@ -47,16 +48,21 @@ def router_rows(router: Row, settings: Settings) -> list[NbRow]:
     # same one. A table of its own ties each port's packets to it.
     on_network = Counter(gateway["network_id"] for gateway in router["gateways"])
     tied = {p.port["id"] for p in watched.values() if on_network[p.port["network_id"]] > 1}
+    is_central = _is_central(router)
+    inside_mtus = [port["network"]["mtu"] for port in router["interfaces"]]
+    largest_mtu = max(inside_mtus, default=0)
+    if not is_central:  # even a VLAN's traffic then reaches its gateway by tunnel
+        inside_mtus.append(max_mtu(settings, {"network_type": "geneve"}))
     return [
         logical_router,
-        *(_interface(router, port) for port in router["interfaces"]),
+        *(_interface(router, port, is_central, largest_mtu) for port in router["interfaces"]),
         *(
             row
             for port in router["gateways"]
-            for row in _gateway(router, port, port["id"] in tied, settings)
+            for row in _gateway(router, port, port["id"] in tied, inside_mtus)
         ),
         *(_bfd(path, settings) for path in watched.values()),
-        *_routes(router, set(watched), tied),
+        *_routes(router, watched, tied),
         *_snat(router),
     ]
 
@@ -77,15 +83,24 @@ def _port(router: Row, port: Row, **columns: object) -> NbRow:
     )
 
 
-def _interface(router: Row, port: Row) -> NbRow:
-    # Then a VLAN's traffic reaches the gateway's host on that VLAN, and needs no tunnel.
-    beside_gateway = _is_physical(port) and len(router["gateways"]) == 1
-    options = {"reside-on-redirect-chassis": "true"} if beside_gateway else {}
+def _interface(router: Row, port: Row, is_central: bool, largest_mtu: int) -> NbRow:
+    options = {"reside-on-redirect-chassis": "true"} if is_central else {}
+    if (mtu := port["network"]["mtu"]) < largest_mtu:  # so that a sender is told, by ICMP
+        options["gateway_mtu"] = str(mtu)
     return _port(router, port, options=options, ipv6_ra_configs=_advertisements(port))
 
 
-def _is_physical(port: Row) -> bool:
-    return bool(port["segment"] and port["segment"]["physical_network"])
+def _is_central(router: Row) -> bool:
+    """Whether it routes on its gateway's host alone, which its VLANs then reach with no tunnel.
+
+    A tunnelled network is routed on every host whatever is asked. Its packets would enter a VLAN
+    from any of them with the router's MAC, and the switches would send the replies there.
+    """
+    return (
+        len(router["gateways"]) == 1
+        and topology.has_live_host(router["gateways"][0])
+        and all(p["segment"] and p["segment"]["physical_network"] for p in router["interfaces"])
+    )
 
 
 def _advertisements(port: Row) -> dict[str, str]:
@@ -105,11 +120,10 @@ def _advertisements(port: Row) -> dict[str, str]:
     }
 
 
-def _gateway(router: Row, port: Row, has_own_table: bool, settings: Settings) -> Iterator[NbRow]:
-    mtus = [side["network"]["mtu"] for side in [port, *router["interfaces"]]]
-    if len(router["gateways"]) > 1:  # even a VLAN's traffic then reaches its gateway by tunnel
-        mtus.append(max_mtu(settings, {"network_type": "geneve"}))
-    options = {"gateway_mtu": str(min(mtus))}
+def _gateway(
+    router: Row, port: Row, has_own_table: bool, inside_mtus: list[int]
+) -> Iterator[NbRow]:
+    options = {"gateway_mtu": str(min([port["network"]["mtu"], *inside_mtus]))}
     if has_own_table:
         options["route_table"] = port["id"]
     yield (row := _port(router, port, options=options))
@@ -144,7 +158,9 @@ def carried(paths: list[Path]) -> list[Path]:
     return live or paths
 
 
-def _routes(router: Row, watched: set[tuple[str, str]], tied: set[str]) -> Iterator[NbRow]:
+def _routes(
+    router: Row, watched: Mapping[tuple[str, str], Path], tied: set[str]
+) -> Iterator[NbRow]:
     def route(destination: str, path: Path, table: str = "") -> NbRow:
         has_bfd = path.key in watched and not table
         return member(
@@ -165,13 +181,12 @@ def _routes(router: Row, watched: set[tuple[str, str]], tied: set[str]) -> Itera
         for table in tied:
             usable = (p for p in paths if not p.port["is_gateway"] or p.port["id"] == table)
             yield from (route(destination, path, table) for path in usable)
-    for gateway in router["gateways"]:
-        for path in topology.uplinks(gateway) if gateway["id"] in tied else ():
-            peer = f"{path.next_hop}/{32 if spans.version(path.next_hop) == 4 else 128}"
-            yield route(peer, path, gateway["id"])
+    for (port_id, next_hop), path in watched.items():
+        if port_id in tied:
+            yield route(str(ip_network(next_hop)), path, port_id)
 
 
-def inside_prefixes(router: Row) -> set[str]:
+def _inside_prefixes(router: Row) -> set[str]:
     """The IPv4 prefixes behind the router: its subnets, and those it reaches through them."""
     beyond = (
         destination
@@ -196,7 +211,7 @@ def nat(router: Row, gateway: Row, kind: str, outside: str, inside: str) -> NbRo
 
 
 def _snat(router: Row) -> Iterator[NbRow]:
-    prefixes = inside_prefixes(router) if router["enable_snat"] else ()
+    prefixes = _inside_prefixes(router) if router["enable_snat"] else ()
     for gateway in router["gateways"]:
         ipv4 = [ip["ip_address"] for ip in gateway["fixed_ips"] if ip["subnet"]["ip_version"] == 4]
         for address in ipv4[:1]:
