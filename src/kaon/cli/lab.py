@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from kaon.lab.nodes import Lab
     from kaon.remote.cloud import Cloud
 
+NodeArgument = Annotated[str, typer.Argument(metavar="NODE", help="Such as isp1 or host1.")]
+
 app = typer.Typer(
     help="Simulated hosts and guests that carry real packets. Needs root.", no_args_is_help=True
 )
@@ -60,13 +62,13 @@ def vm(
 @app.command("exec")
 def exec_(
     target: Annotated[
-        str, typer.Argument(metavar="PORT", help="A port's name or ID, a host, or 'fabric'.")
+        str, typer.Argument(metavar="PORT", help="A port, a host, ispN, internet or fabric.")
     ],
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
     state_dir: StateDirOption = None,
     os_cloud: OsCloudOption = None,
 ) -> None:
-    """Run a command in a port's guest, on a host or on the physical fabric."""
+    """Run a command in a port's guest, or on any other node of the lab."""
     from kaon.lab import shell
 
     lab = _lab(state_dir)
@@ -88,8 +90,62 @@ def rm(
 
 
 @app.command()
+def upstream(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="isp1 to isp9.")],
+    subnet: Annotated[
+        list[str], typer.Option("--subnet", metavar="SUBNET", help="External. Can be repeated.")
+    ],
+    address: Annotated[
+        list[str] | None, typer.Option(metavar="IP", help="Instead of a subnet's gateway_ip.")
+    ] = None,
+    state_dir: StateDirOption = None,
+    os_cloud: OsCloudOption = None,
+) -> None:
+    """Start a router that answers BFD and leads from external subnets to a simulated internet."""
+    from kaon.lab.internet import PREFIXES
+    from kaon.lab.upstream import find_subnet, start
+
+    lab = _lab(state_dir)
+    cloud = _connect(lab, os_cloud)
+    subnets = [find_subnet(cloud, one) for one in subnet]
+    own, neighbours = start(lab, cloud, name, subnets, address or [])
+    print(f"{name} is up at {', '.join(own)}, and leads to {' and '.join(PREFIXES.values())}.")
+    print(f"BFD neighbours: {', '.join(neighbours) or 'none'}. For new gateways, run this again.")
+
+
+@app.command()
+def cut(node: NodeArgument, state_dir: StateDirOption = None) -> None:
+    """Silently cut an upstream router or a host off the physnets."""
+    from kaon.lab import faults
+
+    faults.set_uplinks(_lab(state_dir), node, working=False)
+    print(f"{node} is cut off. To undo this: kaon lab repair {node}")
+
+
+@app.command()
+def repair(node: NodeArgument, state_dir: StateDirOption = None) -> None:
+    """Undo `cut`."""
+    from kaon.lab import faults
+
+    faults.set_uplinks(_lab(state_dir), node, working=True)
+    print(f"{node} is connected.")
+
+
+@app.command()
+def kill(
+    host: Annotated[str, typer.Argument(metavar="HOST", help="Such as host1.")],
+    state_dir: StateDirOption = None,
+) -> None:
+    """Stop a host without warning."""
+    from kaon.lab import faults
+
+    faults.kill(_lab(state_dir).host(host))
+    print(f"{host} is dead. To start it again: kaon lab up")
+
+
+@app.command()
 def down(state_dir: StateDirOption = None, os_cloud: OsCloudOption = None) -> None:
-    """Remove the guests, the hosts and their agents."""
+    """Remove the guests, the upstream routers, the hosts and their agents."""
     from kaon.lab import lifecycle
 
     lab = _lab(state_dir)

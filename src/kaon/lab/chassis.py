@@ -3,12 +3,13 @@
 That datapath needs no kernel module, so the lab also runs in small VMs and in containers.
 """
 
+import json
 from collections.abc import Sequence
 from itertools import permutations
 
 from kaon.host import daemons, network
 from kaon.host.daemons import Daemon
-from kaon.host.switch import Switch, external_ids
+from kaon.host.switch import Switch
 from kaon.lab import fabric
 from kaon.lab.nodes import FABRIC, HOST_NAMES, Lab, Node
 
@@ -49,7 +50,10 @@ def _start_switch(lab: Lab, host: Node) -> None:
     if database.pid() is None:
         daemons.prepare_database(host.directory / "conf.db", "vswitch.ovsschema")
         database.start("ovsdb-server", str(host.directory / "conf.db"), "--remote=punix:db.sock")
-    commands = ["init", "--", "set", "Open_vSwitch", ".", *external_ids(_settings(lab, host))]
+    # `add` keeps a key's value, so what a user has changed outlasts a restart.
+    commands = ["init", "--", "add", "Open_vSwitch", ".", "external_ids"]
+    commands += [f"{key}={json.dumps(value)}" for key, value in _settings(lab, host).items()]
+    commands += ["--", "set", "Open_vSwitch", "."]
     commands += ["other_config:n-handler-threads=1", "other_config:n-revalidator-threads=1"]
     for segment in fabric.SEGMENTS:
         bridge = f"br-{segment}"

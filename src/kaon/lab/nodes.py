@@ -1,6 +1,6 @@
 """What a lab is made of, and where that is kept.
 
-A node is a network namespace and a directory: the fabric, a host or a guest. Both are named
+A node is a network namespace and a directory, such as a host or a guest. Both are named
 after the state directory, so labs do not collide and whatever exists can be found and removed
 without a record of it. The files are under /run, so a reboot takes them with the namespaces.
 """
@@ -17,6 +17,9 @@ from kaon.state import StateDir
 
 MAX_HOSTS = 32
 HOST_NAMES = tuple(f"host{number}" for number in range(1, MAX_HOSTS + 1))
+# Short, because a cable's name must hold one of these and a physnet in 15 characters.
+UPSTREAM_NAMES = tuple(f"isp{number}" for number in range(1, 10))
+INTERNET = "internet"
 FABRIC = "fabric"
 GUEST_PREFIX = "vm-"
 NETNS_DIR = Path("/run/netns")
@@ -48,12 +51,12 @@ class Node:
     def remove(self) -> None:
         """End the node's processes; its devices go with the namespace."""
         if self.exists():
-            daemons.terminate(self._processes)
+            daemons.terminate(self.processes)
             programs.run("ip", "netns", "delete", self.namespace)
         if self.directory.exists():
             shutil.rmtree(self.directory)
 
-    def _processes(self) -> list[int]:
+    def processes(self) -> list[int]:
         return [int(pid) for pid in programs.run("ip", "netns", "pids", self.namespace).split()]
 
 

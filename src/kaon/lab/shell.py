@@ -1,4 +1,4 @@
-"""Running a command in a guest, on a host or on the fabric."""
+"""Running a command in a guest or on any other node of the lab."""
 
 import os
 import signal
@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from kaon.host import daemons, programs
 from kaon.lab import guest
-from kaon.lab.nodes import FABRIC, HOST_NAMES, Lab, Node
+from kaon.lab.nodes import FABRIC, HOST_NAMES, INTERNET, UPSTREAM_NAMES, Lab, Node
 
 # `ip netns exec` gives the command mounts of its own, so the machine's file stays as it is.
 WITH_RESOLVER = 'mount --bind "$1" /etc/resolv.conf && shift && exec "$@"'
@@ -19,8 +19,8 @@ def find_node(lab: Lab, target: str, look_up_id: Callable[[str], str]) -> Node:
     if not guest.matching(lab, target):
         if target in HOST_NAMES:
             return lab.host(target)
-        if target == FABRIC and lab.node(FABRIC).exists():
-            return lab.node(FABRIC)
+        if target in (FABRIC, INTERNET, *UPSTREAM_NAMES) and lab.node(target).exists():
+            return lab.node(target)
     return guest.find(lab, target, look_up_id).node(lab)
 
 

@@ -1,0 +1,39 @@
+"""Failures that give no warning, as real ones do not."""
+
+import os
+import signal
+from contextlib import suppress
+
+from kaon.errors import KaonError
+from kaon.host import network
+from kaon.host.daemons import GRACE, wait_until
+from kaon.lab import fabric, internet
+from kaon.lab.nodes import FABRIC, UPSTREAM_NAMES, Lab, Node
+
+
+def set_uplinks(lab: Lab, name: str, *, working: bool) -> None:
+    """Take a host's or an upstream router's cables off the physnets, or put them back.
+
+    They keep their carrier, so only BFD can tell. A host's tunnels go on working.
+    """
+    lab.require_up()
+    node = lab.node(name)
+    if name not in UPSTREAM_NAMES:
+        node = lab.host(name)
+    elif not node.exists():
+        raise KaonError(f"The lab has no {name}. Start it with `kaon lab upstream`.")
+    with network.inside(lab.node(FABRIC).namespace_path) as ip:
+        for physnet in fabric.PHYSNETS:
+            for cable in ip.link_lookup(ifname=f"{name}-{physnet}"):
+                bridge = ip.link_lookup(ifname=physnet)[0] if working else 0
+                ip.link("set", index=cable, master=bridge)
+    if name in UPSTREAM_NAMES:  # as its routing protocol would, it stops attracting replies
+        internet.set_link(node, working=working)
+
+
+def kill(host: Node) -> None:
+    """As a power cut would: the host cannot give up its ports or remove its chassis."""
+    for pid in host.processes():
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: not host.processes(), GRACE)
