@@ -61,7 +61,7 @@ class OverCapacity(Conflict):
 
 
 def read(tx: Transaction, ids: Collection[str], *, hold: bool = False) -> dict[str, Consumer]:
-    """Those of these consumers that exist."""
+    """Those of these consumers that exist. With `hold`, nobody else changes them meanwhile."""
     rows = tx.all(_HELD_CONSUMERS if hold else _CONSUMERS, ids=ids)
     found = {row["id"]: Consumer(**row) for row in rows}
     if found:

@@ -15,7 +15,7 @@ from kaon.errors import BadRequest
 from kaon.placement import providers, tables
 from kaon.placement.model import MAX_INT, Provider
 from kaon.placement.query import UNSUFFIXED, Candidate, Query
-from kaon.placement.search import Filling, Search
+from kaon.placement.search import Filling, Search, Turn
 from kaon.placement.slots import Slot, plan
 from kaon.placement.tables import inventories
 from kaon.store.transaction import Transaction
@@ -111,25 +111,26 @@ class Finder:
 
 def _in_turn(unstarted: Iterator[Search]) -> Iterator[tuple[Provider, Filling]]:
     """Ends early if the steps run out, and refuses if by then it knows nothing."""
-    waiting: deque[Search] = deque()
+    waiting: deque[Iterator[Turn]] = deque()
     seen = set()
     steps_left = MAX_STEPS
     while steps_left > 0:
         if search := next(unstarted, None):
+            waiting.appendleft(search.turns(TURN_STEPS))
             steps_left += TURN_STEPS
-        elif waiting:
-            search = waiting.popleft()
-        else:
+        if not waiting:
             return
-        before = search.steps
-        filling = search.resume(TURN_STEPS)
-        steps_left -= 1 + search.steps - before
-        if not search.finished:
-            waiting.append(search)
+        turn = next(waiting[0], None)
+        if turn is None:
+            waiting.popleft()
+            continue
+        waiting.rotate(-1)
+        root, filling, steps = turn
+        steps_left -= 1 + steps
         # Sharing providers can make up the same candidate for several trees.
         if filling and (key := tuple(filling[index].id for index in sorted(filling))) not in seen:
             seen.add(key)
-            yield search.root, filling
+            yield root, filling
     if not seen:
         raise TooComplex(
             f"The search gave up after more than {MAX_STEPS} steps without finding a candidate or"

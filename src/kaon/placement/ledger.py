@@ -1,5 +1,9 @@
 """Placement for the rest of Kaon: plain calls inside the caller's own transaction.
 
+    read      `provider`, `provider_named`, `tree`, `consumers`, `candidates`
+    offer     `ensure_root`, `ensure_provider`, `delete_if_unused`
+    claim     `adjust`
+
 A function that refuses has changed no provider and no allocation, so its caller may catch the
 error and go on. Returned values are copies: later changes do not show in them.
 

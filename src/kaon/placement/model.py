@@ -54,7 +54,9 @@ class Provider(Struct, gc=False):
     def can_give(self, resources: Resources) -> bool:
         for name, amount in resources.items():
             inventory = self.inventories.get(name)
-            if not (inventory and inventory.allows(amount) and amount <= self.free(name)):
+            if inventory is None or not inventory.allows(amount):
+                return False
+            if self.usage[name] + amount > inventory.capacity:
                 return False
         return True
 

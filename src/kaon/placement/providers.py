@@ -6,10 +6,9 @@ A function that changes a provider takes one that `hold` returned, and keeps tha
 import time
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
-from typing import Any
 
 from msgspec.structs import asdict
-from sqlalchemy import Select, Table, bindparam, func, literal_column, select, update
+from sqlalchemy import ColumnElement, Table, bindparam, select, true, update
 
 from kaon.errors import Conflict
 from kaon.placement.model import Inventory, Provider
@@ -18,30 +17,48 @@ from kaon.placement.tables import inventories, provider_aggregates, provider_tra
 from kaon.store.schema import among
 from kaon.store.transaction import Transaction
 
-# As SQL: a plain string would be filled in after compiling, which `Transaction` does not do.
-_COMMA: Any = literal_column("','")
+_LABELS = {"traits": provider_traits, "aggregates": provider_aggregates}
 
 
-def _joined(labels: Table) -> Any:
-    # One string a provider: hosts have dozens of traits, and mostly the same ones.
-    joined = func.aggregate_strings(labels.c.label, _COMMA)
-    return select(joined).where(labels.c.provider_id == providers.c.id).scalar_subquery()
+class _Lookup:
+    """Two statements, whatever the number of providers. They come oldest first."""
+
+    def __init__(self, condition: ColumnElement[bool]) -> None:
+        oldest_first = providers.c.created_at, providers.c.id
+        self._providers = select(providers).where(condition).order_by(*oldest_first)
+        self._inventories = select(inventories).join(providers).where(condition)
+
+    def __call__(self, tx: Transaction, values: Collection[str] = ()) -> list[Provider]:
+        found = {}
+        for *columns, traits, aggregates in tx.tuples(self._providers, values=values):
+            provider = Provider(*columns)
+            provider.traits, provider.aggregates = _split(traits), _split(aggregates)
+            found[provider.id] = provider
+        rows = tx.tuples(self._inventories, values=values) if found else ()
+        for provider_id, name, *limits, used in rows:
+            # In a write transaction, the second statement may see providers that the first did not.
+            if provider_id in found:
+                found[provider_id].inventories[name] = Inventory(*limits)
+                found[provider_id].usage[name] = used
+        return list(found.values())
 
 
-def _labelled(labels: Table) -> Select[Any]:
-    members = select(labels.c.provider_id).where(among(labels.c.label, "values"))
-    return _ALL.where(providers.c.id.in_(members))
+@lru_cache(maxsize=1024)
+def _split(joined: str) -> frozenset[str]:
+    return frozenset(joined.split(",") if joined else ())
 
 
-_ALL = select(providers, _joined(provider_traits), _joined(provider_aggregates)).order_by(
-    providers.c.created_at, providers.c.id
-)
-_BY_ID = _ALL.where(among(providers.c.id, "values"))
-_BY_NAME = _ALL.where(among(providers.c.name, "values"))
-_BY_ROOT = _ALL.where(among(providers.c.root_id, "values"))
-_BY_TRAIT = _labelled(provider_traits)
-_BY_AGGREGATE = _labelled(provider_aggregates)
-_INVENTORIES = select(inventories).where(among(inventories.c.provider_id, "ids"))
+def _labelled(labels: Table) -> ColumnElement[bool]:
+    return providers.c.id.in_(select(labels.c.provider_id).where(among(labels.c.label, "values")))
+
+
+everything = _Lookup(true())
+with_any_trait = _Lookup(_labelled(provider_traits))
+in_any_aggregate = _Lookup(_labelled(provider_aggregates))
+_with_ids = _Lookup(among(providers.c.id, "values"))
+_with_names = _Lookup(among(providers.c.name, "values"))
+_with_roots = _Lookup(among(providers.c.root_id, "values"))
+
 _ADVANCE = (
     update(providers)
     .where(among(providers.c.id, "ids"))
@@ -49,12 +66,8 @@ _ADVANCE = (
 )
 
 
-def everything(tx: Transaction) -> list[Provider]:
-    return _load(tx, _ALL)
-
-
 def by_id(tx: Transaction, ids: Collection[str]) -> dict[str, Provider]:
-    return {provider.id: provider for provider in _load(tx, _BY_ID, ids)} if ids else {}
+    return {provider.id: provider for provider in _with_ids(tx, ids)} if ids else {}
 
 
 def get(tx: Transaction, provider_id: str) -> Provider | None:
@@ -62,44 +75,18 @@ def get(tx: Transaction, provider_id: str) -> Provider | None:
 
 
 def named(tx: Transaction, name: str) -> Provider | None:
-    return next(iter(_load(tx, _BY_NAME, [name])), None)
+    return next(iter(_with_names(tx, [name])), None)
 
 
 def under(tx: Transaction, root_ids: Collection[str]) -> list[Provider]:
     """The whole trees of these roots, oldest provider first."""
-    return _load(tx, _BY_ROOT, root_ids) if root_ids else []
-
-
-def with_any_trait(tx: Transaction, traits: Collection[str]) -> list[Provider]:
-    return _load(tx, _BY_TRAIT, traits)
-
-
-def in_any_aggregate(tx: Transaction, aggregates: Collection[str]) -> list[Provider]:
-    return _load(tx, _BY_AGGREGATE, aggregates)
+    return _with_roots(tx, root_ids) if root_ids else []
 
 
 def hold(tx: Transaction, ids: Collection[str]) -> dict[str, Provider]:
     """A provider's row guards its traits, aggregates, inventories and usage."""
     tx.lock_rows(providers, ids)
     return by_id(tx, ids)
-
-
-def _load(tx: Transaction, statement: Select[Any], values: Collection[str] = ()) -> list[Provider]:
-    found = {
-        row[0]: Provider(*row[:-2], _split(row[-2]), _split(row[-1]))  # type: ignore[call-arg]
-        for row in tx.tuples(statement, values=values)
-    }
-    if found:
-        for provider_id, name, *limits, used in tx.tuples(_INVENTORIES, ids=found):
-            provider = found[provider_id]
-            provider.inventories[name] = Inventory(*limits)
-            provider.usage[name] = used
-    return list(found.values())
-
-
-@lru_cache(maxsize=1024)
-def _split(joined: str | None) -> frozenset[str]:
-    return frozenset(joined.split(",") if joined else ())
 
 
 def advance(tx: Transaction, changed: Collection[Provider]) -> None:
@@ -116,7 +103,7 @@ def set_traits(tx: Transaction, provider: Provider, traits: Iterable[str]) -> No
     if wanted != provider.traits:
         context = f"Unable to set the traits of resource provider {provider.id}"
         TRAITS.require(tx, wanted, context, hold=True)
-        _relabel(tx, provider_traits, provider, wanted)
+        _relabel(tx, provider, "traits", wanted)
         provider.traits = wanted
         advance(tx, [provider])
 
@@ -124,12 +111,13 @@ def set_traits(tx: Transaction, provider: Provider, traits: Iterable[str]) -> No
 def set_aggregates(tx: Transaction, provider: Provider, aggregates: Iterable[str]) -> None:
     """The generation stays: whether it rises depends on the microversion."""
     provider.aggregates = frozenset(aggregates)
-    _relabel(tx, provider_aggregates, provider, provider.aggregates)
+    _relabel(tx, provider, "aggregates", provider.aggregates)
 
 
-def _relabel(tx: Transaction, table: Table, provider: Provider, labels: Iterable[str]) -> None:
-    tx.delete(table, provider_id=provider.id)
-    tx.insert(table, ({"provider_id": provider.id, "label": label} for label in labels))
+def _relabel(tx: Transaction, provider: Provider, kind: str, labels: Collection[str]) -> None:
+    tx.update(providers, {kind: ",".join(sorted(labels))}, id=provider.id)
+    tx.delete(_LABELS[kind], provider_id=provider.id)
+    tx.insert(_LABELS[kind], ({"provider_id": provider.id, "label": label} for label in labels))
 
 
 def check_droppable(provider: Provider, kept: Collection[str]) -> None:

@@ -9,6 +9,7 @@ two cost nothing while all goes well. Work is counted in steps, about one a prov
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from kaon.placement.model import Provider
 from kaon.placement.slots import SOLITUDE, Options, Slot
@@ -17,11 +18,16 @@ from kaon.placement.slots import SOLITUDE, Options, Slot
 Filling = dict[int, Provider]
 
 
+class Turn(NamedTuple):
+    root: Provider
+    filling: Filling | None
+    steps: int
+
+
 class Search:
     def __init__(self, slots: Sequence[Slot], root: Provider, pool: Sequence[Provider]) -> None:
-        self.root = root
-        self.steps = 0
-        self.finished = False
+        self._root = root
+        self._steps = 0
         self._slots = slots
         self._pool = pool
         self._options: list[Options] = []
@@ -30,21 +36,19 @@ class Search:
         self._room: dict[str, dict[str, int]] = {}
         self._picked: Filling = {}
         self._found = 0
-        self._outcomes = self._run()
 
-    def resume(self, steps: int) -> Filling | None:
-        """The next filling, unless about that many steps find none, or there is none left."""
-        pause = self.steps + steps
-        for filling in self._outcomes:
-            if filling or self.steps >= pause:
-                return filling
-        self.finished = True
-        return None
+    def turns(self, length: int) -> Iterator[Turn]:
+        """A turn ends with a filling, after about `length` steps without one, or at the end."""
+        for filling in self._run():
+            if filling or self._steps >= length:
+                yield Turn(self._root, filling, self._steps)
+                self._steps = 0
+        yield Turn(self._root, None, self._steps)
 
     def _run(self) -> Iterator[Filling | None]:
         for slot in self._slots:
-            self.steps += len(self._pool)
-            if not (options := slot.options(self.root, self._pool)):
+            self._steps += len(self._pool)
+            if not (options := slot.options(self._root, self._pool)):
                 return
             self._options.append(options)
             for name in slot.contested:
@@ -85,13 +89,13 @@ class Search:
             self._room[name][provider.id] += sign * amount
 
     def _admits(self, index: int, provider: Provider) -> bool:
-        self.steps += 1
+        self._steps += 1
         slot, picked = self._slots[index], self._picked
         for name, amount in slot.contested.items():
             if self._room[name][provider.id] < amount:
                 return False
         for rule in slot.rules:
-            self.steps += len(rule.slots)
+            self._steps += len(rule.slots)
             chosen = [provider, *(picked[other] for other in rule.slots if other in picked)]
             rest = [self._options[i] for i in rule.slots if i != index and i not in picked]
             if not rule.can_hold(chosen, rest):
@@ -119,7 +123,7 @@ class Search:
             spaces = [room[key] for key in reach]
             # For each size, how many amounts are at least that large.
             counts = {size: n for n, size in enumerate(sorted(amounts, reverse=True), 1)}
-            self.steps += len(demands) + len(counts) * len(spaces) // 8
+            self._steps += len(demands) + len(counts) * len(spaces) // 8
             if sum(amounts) > sum(spaces) or any(
                 count > sum(space // size for space in spaces) for size, count in counts.items()
             ):
@@ -128,7 +132,7 @@ class Search:
 
     def _kind(self, provider: Provider) -> Hashable:
         """Equal for providers that could swap places in every filling that is still to come."""
-        self.steps += 1 + len(self._slots) // 4
+        self._steps += 1 + len(self._slots) // 4
         if provider.id in self._parents or any(provider is each for each in self._picked.values()):
             return provider.id
         return (
@@ -142,7 +146,7 @@ class Search:
     @cached_property
     def _parents(self) -> set[str | None]:
         # A sharing provider may have descendants outside the pool, and more in it below those.
-        foreign = {provider.id for provider in self._pool if provider.root_id != self.root.id}
+        foreign = {provider.id for provider in self._pool if provider.root_id != self._root.id}
         return {provider.parent_id for provider in self._pool} | foreign
 
 

@@ -17,6 +17,7 @@ from sqlalchemy import (
     Index,
     Integer,
     Table,
+    Text,
 )
 
 from kaon.store.schema import metadata, string
@@ -60,8 +61,12 @@ providers = Table(
     Column("placeholder", Boolean, nullable=False),
     Column("created_at", BigInteger, nullable=False),
     Column("updated_at", BigInteger, nullable=False),
+    # Joined by commas: a host has dozens of traits, and a search reads a thousand hosts.
+    Column("traits", Text, nullable=False),
+    Column("aggregates", Text, nullable=False),
 )
 
+# The same again, to find providers by.
 provider_traits = _labels("provider_traits")
 provider_aggregates = _labels("provider_aggregates")
 

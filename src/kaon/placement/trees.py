@@ -30,7 +30,10 @@ def lock(tx: Transaction) -> None:
 
 
 def around(tx: Transaction, provider_id: str, *, hold: bool = False) -> list[Provider]:
-    """The tree that a provider is in, oldest first; empty if there is no such provider."""
+    """The tree that a provider is in, oldest first; empty if there is no such provider.
+
+    With `hold`, nobody else changes these providers or their usage before the transaction ends.
+    """
     member = tx.get(tables.providers, id=provider_id)
     tree = providers.under(tx, [member["root_id"]]) if member else []
     if hold and tx.has_rivals:
@@ -60,7 +63,7 @@ def create(
         return _take_over(tx, namesake["id"], provider_id)
     now = time.time_ns()
     provider = Provider(provider_id, name, parent_id, root_id, 0, placeholder, now, now)
-    tx.insert(tables.providers, [asdict(provider)])
+    tx.insert(tables.providers, [{**asdict(provider), "traits": "", "aggregates": ""}])
     return provider
 
 

@@ -129,7 +129,8 @@ def _request(version: int, candidate: Candidate) -> dict[str, Any]:
 
 
 def _summarised(finder: Finder, found: Sequence[Candidate], nested: bool) -> list[Provider]:
-    used = [finder.known[key] for key in {key: 0 for each in found for key in each.allocations}]
+    used_ids = dict.fromkeys(key for candidate in found for key in candidate.allocations)
+    used = [finder.known[key] for key in used_ids]
     if not nested:
         return used
     root_ids = dict.fromkeys(provider.root_id for provider in used)

@@ -12,6 +12,7 @@ from sqlalchemy import (
     ForeignKeyConstraint,
     Index,
     Integer,
+    Text,
 )
 
 from kaon.store.schema import string
@@ -42,6 +43,8 @@ def _create_providers() -> None:
         Column("placeholder", Boolean, nullable=False),
         Column("created_at", BigInteger, nullable=False),
         Column("updated_at", BigInteger, nullable=False),
+        Column("traits", Text, nullable=False),
+        Column("aggregates", Text, nullable=False),
     )
     for name in ("provider_traits", "provider_aggregates"):
         op.create_table(
