@@ -1,0 +1,48 @@
+from contextlib import closing
+
+import pytest
+
+from kaon.store.database import Database
+from tests.bandwidth.helpers import Nova, Site
+from tests.support.ovn import managed_ovn
+
+
+@pytest.fixture(scope="session")
+def database(server):
+    with closing(Database(server.database)) as database:
+        yield database
+
+
+@pytest.fixture
+def admin(server):
+    return server.project("admin", "service")
+
+
+@pytest.fixture
+def member(server):
+    return server.project("member")
+
+
+@pytest.fixture
+def site(admin, database):
+    with closing(Site(admin, database)) as site:
+        yield site
+
+
+@pytest.fixture
+def nova(site):
+    return Nova(site)
+
+
+@pytest.fixture(scope="session")
+def bandwidth_ovn():
+    with managed_ovn() as ovn:
+        yield ovn
+
+
+@pytest.fixture
+def ovn(bandwidth_ovn):
+    """A server with managed OVN, which each test must leave matching the database."""
+    yield bandwidth_ovn
+    bandwidth_ovn.settle()
+    assert "Traceback" not in bandwidth_ovn.server.log
