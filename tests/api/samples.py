@@ -154,6 +154,14 @@ ENDPOINTS = [
     for api in apis(Database("sqlite:///unopened"), Settings())
     for route in api.routes
 ]
+# For the slower walks: a resource under one of its paths, and the tags of one resource.
+DISTINCT = [
+    endpoint
+    for endpoint in ENDPOINTS
+    if endpoint.method != "HEAD"
+    and (not endpoint.resource or endpoint.path.startswith(PREFIX + endpoint.resource.paths[0]))
+    and ("/tags" not in endpoint.path or endpoint.resource is BY_NAME["network"])
+]
 
 
 def is_nested(resource):

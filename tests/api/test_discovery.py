@@ -51,3 +51,9 @@ def test_what_is_not_there_is_a_404_in_neutrons_envelope(server, path, kind):
 def test_a_wrong_method_is_told_the_right_ones(server):
     reply = server.admin.request("DELETE", "/v2.0/networks")
     assert (reply.status, reply.headers["Allow"]) == (405, "GET, POST")
+
+
+def test_a_path_may_end_in_json(member):
+    for path in "networks", f"networks/{member.network()['id']}", "extensions":
+        plain = member.request("GET", f"/v2.0/{path}?fields=id").ok()
+        assert member.request("GET", f"/v2.0/{path}.json?fields=id").ok() == plain

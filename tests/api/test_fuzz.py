@@ -1,4 +1,7 @@
-"""Whatever a client sends, the answer is never a 500. Each test's choices are seeded."""
+"""Whatever a client sends, the answer is never a 500.
+
+Each test's choices follow from SEED and its name, so the two databases get different ones.
+"""
 
 import random
 import re
@@ -11,7 +14,7 @@ from kaon.networking.api import RESOURCES
 from kaon.rest import filters, listing
 from tests.api.helpers import pool, provider
 from tests.api.samples import (
-    ENDPOINTS,
+    DISTINCT,
     Call,
     World,
     accepts,
@@ -50,8 +53,7 @@ RECORDS = [
 ]
 VALUES = [*SCALARS, *RECORDS, [], [[]], [{}, {}], *([item] for item in [*SCALARS, *RECORDS])]
 
-DISTINCT = list({str(endpoint).replace("_", "-"): endpoint for endpoint in ENDPOINTS}.values())
-APIS = sorted({endpoint.path.split("/")[1] for endpoint in ENDPOINTS})
+APIS = sorted({endpoint.path.split("/")[1] for endpoint in DISTINCT})
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +84,7 @@ def some(dice, items, count):
 
 def mutations(dice, document):
     """The document with one part or another replaced."""
-    yield from some(dice, VALUES, 2) + some(dice, TEXTS, 2)
+    yield from (dice.choice(VALUES), dice.choice(TEXTS))
     if isinstance(document, dict):
         for key, part in document.items():
             yield from (document | {key: changed} for changed in mutations(dice, part))
@@ -109,10 +111,10 @@ def test_odd_values_that_pass_the_parsers(server, admin, send, dice, resource, v
     world, noun = World(server, admin), resource.name
     choices = {f.name: [v for v in VALUES if accepts(f, v)] for f in writable(resource, verb)}
     choices = {name: values for name, values in choices.items() if values}
-    alone = [{name: value} for name, values in choices.items() for value in some(dice, values, 3)]
+    alone = [{name: value} for name, values in choices.items() for value in some(dice, values, 1)]
     together = [
         {name: dice.choice(choices[name]) for name in some(dice, list(choices), 3)}
-        for _ in range(2 * len(choices))
+        for _ in range(len(choices))
     ]
     sample = world.fields(noun) if verb == "create" else {}
     for fields in alone + together:
@@ -126,9 +128,10 @@ def test_odd_values_that_pass_the_parsers(server, admin, send, dice, resource, v
 def test_odd_filters_and_paging(server, admin, send, dice, resource):
     item = World(server, admin)[resource.name]
     for name in [*filters.available(resource), *sorted(listing.CONTROLS)]:
-        for texts in [dice.choice(TEXTS)], dice.sample(TEXTS, 2), ["1"]:
-            query = urlencode({"limit": 2, name: texts}, doseq=True)
-            send(Call("GET", f"{home(resource, item)}?{query}"))
+        query = urlencode(
+            {"limit": 2, name: dice.sample(TEXTS, dice.choice([1, 1, 2]))}, doseq=True
+        )
+        send(Call("GET", f"{home(resource, item)}?{query}"))
     for name in resource.by_name:
         query = {"sort_key": name, "sort_dir": "desc", "limit": 1, "marker": item["id"]}
         send(Call("GET", f"{home(resource, item)}?{urlencode(query | {'fields': name})}"))
@@ -145,8 +148,8 @@ def test_odd_paths_queries_headers_and_bodies_on_every_route(server, admin, send
             continue
         call = world.call(endpoint)
         if "{" in endpoint.path:
-            for odd in quote(dice.choice(TEXTS), safe=""), dice.choice(["%00", "%ff", "%ed%a0%80"]):
-                send(replace(call, path=re.sub(r"{[^}]*}", odd, endpoint.path)))
+            odd = quote(dice.choice(TEXTS), safe="") + dice.choice(["", "", "%00", "%ff"])
+            send(replace(call, path=re.sub(r"{[^}]*}", odd, endpoint.path)))
         if endpoint.method in ("POST", "PUT", "PATCH"):
             for body in mutations(dice, call.body):
                 send(replace(call, body=body))

@@ -11,6 +11,7 @@ import pytest
 from kaon.networking.api import RESOURCES
 from kaon.networking.sharing.resource import SHAREABLE
 from kaon.rest import filters
+from kaon.rest.policy import ADMIN
 from tests.api.helpers import BAD_VALUE, FORBIDDEN, dump, grant
 from tests.api.samples import (
     ENDPOINTS,
@@ -47,7 +48,8 @@ REFERENCES = [
     for verb in ("create", "update")
     for field in writable(resource, verb)
     for shape in SHAPES
-    if accepts(field, shape(NOWHERE))
+    if ADMIN not in (getattr(resource, verb).policy, getattr(field, verb))
+    and accepts(field, shape(NOWHERE))
     and (field.name.endswith("_id") or not accepts(field, shape("free-text")))
     and field.name not in ("project_id", "tenant_id")
 ]

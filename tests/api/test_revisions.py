@@ -33,3 +33,9 @@ def test_a_write_needs_the_revision_that_it_names(member, method, suffix, body):
     assert [write(1).refusal, write(3).refusal, write("x").status] == [STALE, STALE, 400]
     assert member.show("network", network) == network
     write(2).ok()
+
+
+def test_a_port_sent_back_as_it_was_read_keeps_its_revision(member):
+    port = member.port(member.network("10.0.0.0/24"))
+    for name in "fixed_ips", "security_groups":
+        assert member.update("port", port, {name: port[name]}) == port, name

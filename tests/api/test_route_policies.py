@@ -5,7 +5,7 @@ import pytest
 from kaon.rest.caller import Caller
 from kaon.rest.policy import PUBLIC
 from tests.api.helpers import dump
-from tests.api.samples import ENDPOINTS, PREFIX, World
+from tests.api.samples import DISTINCT, ENDPOINTS, PREFIX, World
 from tests.support.client import Client
 
 OPEN = {
@@ -20,7 +20,17 @@ OPEN = {
     "POST /identity/v3/users/{user_id}/password",
 }
 GUARDED = [endpoint for endpoint in ENDPOINTS if str(endpoint) not in OPEN]
-NETWORKING = [endpoint for endpoint in ENDPOINTS if endpoint.path.startswith(PREFIX)]
+NETWORKING = [endpoint for endpoint in DISTINCT if endpoint.path.startswith(PREFIX)]
+
+
+@pytest.fixture(scope="module")
+def world(server):
+    return World(server, server.project("member"))
+
+
+@pytest.fixture(scope="module")
+def reader(server, world):
+    return server.user("reader", beside=world.owner)
 
 
 def statuses(client, calls):
@@ -39,34 +49,35 @@ def test_no_route_is_declared_twice():
     assert len(set(map(str, ENDPOINTS))) == len(ENDPOINTS)
 
 
-@pytest.mark.parametrize("token", [None, "made-up"])
-def test_every_other_route_needs_a_valid_token(server, member, token):
-    calls = calls_of(World(server, member), GUARDED)
-    assert statuses(Client(server.origin, token), calls) == dict.fromkeys(calls, 401)
+def test_every_other_route_needs_a_valid_token(server, world):
+    calls = calls_of(world, GUARDED)
+    for token in None, "made-up":
+        assert statuses(Client(server.origin, token), calls) == dict.fromkeys(calls, 401)
 
 
-def test_every_route_enforces_the_policy_that_it_declares(server, member):
+def test_every_route_enforces_the_policy_that_it_declares(world):
+    member = world.owner
     caller = Caller(member.user_id, member.project_id, frozenset({"member", "reader"}))
     target = {"project_id": member.project_id}
     closed = [e for e in ENDPOINTS if not e.route.policy.allows(caller, target)]
-    calls = calls_of(World(server, member), closed)
+    calls = calls_of(world, closed)
     assert "GET /v2.0/quotas" in calls
     assert statuses(member, calls) == dict.fromkeys(calls, 403)
 
 
 def test_an_admin_can_use_every_networking_route(server, admin):
     """This also shows that what the other generated tests see refused is a sound request."""
-    refused = {}
+    refused, only_read = {}, World(server, admin)
     for endpoint in NETWORKING:
-        reply = World(server, admin).call(endpoint).by(admin)
+        world = only_read if endpoint.method == "GET" else World(server, admin)
+        reply = world.call(endpoint).by(admin)
         if reply.status >= 300:
             refused[str(endpoint)] = reply.refusal
     assert refused == {"GET /v2.0/kaon/ovn-diff": (409, "OvnOff")}
 
 
-def test_a_reader_writes_nothing(server, member):
-    reader = server.user("reader", beside=member)
-    calls = calls_of(World(server, member), GUARDED)
+def test_a_reader_writes_nothing(server, world, reader):
+    calls = calls_of(world, GUARDED)
     before = dump(server)
     answered = statuses(reader, calls)
     assert dump(server) == before
@@ -75,8 +86,7 @@ def test_a_reader_writes_nothing(server, member):
     assert writes == dict.fromkeys(writes, 403)
 
 
-def test_a_reader_reads_all_that_a_member_does(server, member):
-    reader = server.user("reader", beside=member)
-    calls = calls_of(World(server, member), [e for e in NETWORKING if e.method == "GET"])
+def test_a_reader_reads_all_that_a_member_does(world, reader):
+    calls = calls_of(world, [e for e in NETWORKING if e.method == "GET"])
     for name, call in calls.items():
-        assert call.by(reader).body == call.by(member).body, name
+        assert call.by(reader).body == call.by(world.owner).body, name

@@ -76,3 +76,10 @@ def test_a_pool_is_shared_no_wider_than_its_scope(member, stranger):
     of_scope = member.create("rbac_policy", grant("address_scope", scope, stranger.project_id))
     member.create("rbac_policy", of_pool)
     assert member.remove("rbac_policy", of_scope).refusal == IN_USE
+
+
+def test_sharing_with_everyone_works_when_the_admins_project_had_access(admin, member, stranger):
+    network = member.network()
+    member.create("rbac_policy", grant("network", network, admin.project_id))
+    admin.update("network", network, shared=True)
+    assert ids(stranger.list("network", id=network["id"])) == [network["id"]]

@@ -1,6 +1,7 @@
 """`kaon serve` as a process: starting, refusing to, stopping and being killed."""
 
 import os
+import re
 import signal
 import socket
 import sqlite3
@@ -62,7 +63,7 @@ def running():
 def test_it_says_where_it_listens_what_to_type_next_and_what_it_ignores(running):
     said = (running.state_dir / "stdout").read_text()
     assert f"listening on {running.origin}\n" in said
-    assert f". {running.state_dir}/openrc && openstack " in said
+    assert re.search(rf"\. {running.state_dir}/openrc && \S*openstack network list", said)
     assert running.openrc["OS_PASSWORD"] not in said + running.log
     assert f"{running.config_file}: [DEFAULT] ignored: core_plugin\n" in running.log
 
