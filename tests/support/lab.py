@@ -17,6 +17,7 @@ from tests.support.server import KAON, Server, clean_environment
 from tests.support.waiting import eventually
 
 TOOLS = ("ovn-northd", "ovn-controller", "ovs-vswitchd", "ethtool", "busybox", "ping", "tcpdump")
+ROUTING_TOOLS = ("bird", "dhclient")
 
 
 def succeeded(done):
@@ -33,7 +34,7 @@ def refused(done):
 
 
 class Lab:
-    """A `place` is a port that has a guest, a host's name, or "fabric"."""
+    """A `place` is a port that has a guest, or the name of any other node."""
 
     def __init__(self, server):
         self.server = server
@@ -66,6 +67,20 @@ class Lab:
     def remove(self, port):
         del self.guests[port["id"]]
         succeeded(self.kaon("lab", "rm", port["id"]))
+
+    def upstream(self, name, *subnet_ids, address=None):
+        """Start an upstream router. Its BFD neighbours are the gateways that exist now."""
+        options = [f"--subnet={subnet_id}" for subnet_id in subnet_ids]
+        options += [f"--address={address}"] if address else []
+        return self.command("upstream", name, *options)
+
+    def command(self, *arguments):
+        return succeeded(self.kaon("lab", *arguments))
+
+    def map_physnets(self, host, *physnets):
+        mappings = ",".join(f"{physnet}:br-{physnet}" for physnet in physnets)
+        setting = f'external_ids:ovn-bridge-mappings="{mappings}"'
+        self.output(host, "ovs-vsctl", "set", "Open_vSwitch", ".", setting)
 
     def run(self, place, *command, **options):
         return self.kaon("lab", "exec", _target(place), "--", *command, **options)
@@ -171,7 +186,7 @@ def pytest_configure(config):
 def lab_tools():
     if os.geteuid() != 0:
         unavailable("the lab needs root")
-    if missing := programs.missing(TOOLS):
+    if missing := programs.missing(TOOLS + ROUTING_TOOLS):
         unavailable(f"the lab needs {', '.join(missing)}")
 
 

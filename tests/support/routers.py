@@ -1,0 +1,69 @@
+"""Shorthand for the routers' API."""
+
+from tests.support.client import path_of
+
+ECMP_AND_BFD = {"enable_default_route_ecmp": True, "enable_default_route_bfd": True}
+
+
+def act(client, router, action, body):
+    return client.request("PUT", path_of("router", router["id"], action), body)
+
+
+def change_gateways(client, router, verb, *gateways):
+    """`verb` is add, update or remove. Returns the Reply."""
+    body = {"router": {"external_gateways": gateways}}
+    return act(client, router, f"{verb}_external_gateways", body)
+
+
+def gateway(network, *addresses):
+    named = {"external_fixed_ips": [{"ip_address": address} for address in addresses]}
+    return {"network_id": network["id"], **(named if addresses else {})}
+
+
+def external(admin, *cidrs, physnet=None, **fields):
+    flat = {"provider:network_type": "flat", "provider:physical_network": physnet}
+    fields |= {"router:external": True, **(flat if physnet else {})}
+    return admin.network(*cidrs, subnet={"enable_dhcp": False}, **fields)
+
+
+def attach(client, router, *networks):
+    """Give the router an interface on each of their subnets."""
+    for subnet_id in (key for network in networks for key in network["subnets"]):
+        act(client, router, "add_router_interface", {"subnet_id": subnet_id}).ok()
+
+
+def new_router(client, *gateways, inside=(), **fields):
+    router = client.create("router", fields)
+    attach(client, router, *inside)
+    return change_gateways(client, router, "add", *gateways).ok()["router"]
+
+
+def disconnect(client, router):
+    """Remove its gateways, and what needs them."""
+    for floating in client.list("floatingip", router_id=router["id"]):
+        client.delete("floatingip", floating)
+    client.update("router", router, routes=[])
+    change_gateways(client, router, "update").ok()
+
+
+def delete_router(client, router):
+    disconnect(client, router)
+    owned = {"device_id": router["id"], "device_owner": "network:router_interface"}
+    for port in client.list("port", owned):
+        act(client, router, "remove_router_interface", {"port_id": port["id"]}).ok()
+    client.delete("router", router)
+
+
+def floating_ip(client, network, port, **fields):
+    return client.create(
+        "floatingip", fields, floating_network_id=network["id"], port_id=port["id"]
+    )
+
+
+def public_addresses(router):
+    """The first of each gateway, in order."""
+    return [g["external_fixed_ips"][0]["ip_address"] for g in router["external_gateways"]]
+
+
+def paths(client, router, field):
+    return [path[field] for path in client.show("router", router)["gateway_paths"]]

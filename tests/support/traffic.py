@@ -1,0 +1,88 @@
+"""TCP between a lab's nodes. The sockets are made in their namespaces and used from here."""
+
+import socket
+import socketserver
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+from kaon.host.network import inside
+from kaon.lab.nodes import GUEST_PREFIX, Lab
+from kaon.state import StateDir
+from tests.support.waiting import eventually
+
+PORT = 7000
+INTERNET = "203.0.113.1"
+INTERNET_V6 = "2001:db8:ffff::1"
+LOST = "lost"
+
+
+def namespace(lab, place):
+    name = place if isinstance(place, str) else f"{GUEST_PREFIX}{place['id']}"
+    return inside(Lab(StateDir(lab.server.state_dir)).node(name).namespace_path)
+
+
+class _Echo(socketserver.StreamRequestHandler):
+    """Answers with the client's address on one line, then with all that the client sent."""
+
+    timeout = 30
+
+    def handle(self):
+        with suppress(OSError):
+            seen = self.client_address[0].removeprefix("::ffff:")
+            self.wfile.write(f"{seen}\n".encode() + self.rfile.read())
+
+
+class _Server(socketserver.ThreadingTCPServer):
+    address_family = socket.AF_INET6  # which takes IPv4 too
+    allow_reuse_address = daemon_threads = True
+    request_queue_size = 128
+
+
+@contextmanager
+def serving(lab, place):
+    with namespace(lab, place):
+        server = _Server(("::", PORT), _Echo)
+    with server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
+
+
+def wait_for_sources(lab, place, address, *expected, count=32):
+    """Until, of many new connections, none is lost and the server sees just these addresses."""
+    seen = []
+
+    def is_right():
+        seen.append(sources(lab, place, address, count, seconds=1.5))
+        return seen[-1].keys() == set(expected)
+
+    try:
+        eventually(is_right, 20)
+    except AssertionError:
+        raise AssertionError(f"{address} saw {seen[-3:]}, not {expected}") from None
+
+
+def sources(lab, place, address, count=1, payload=b"hello", seconds=10):
+    """Make connections, and count them by the address that the server saw, or as LOST."""
+    with namespace(lab, place):
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        clients = [socket.socket(family) for _ in range(count)]
+
+    def talk(client):
+        with client, client.makefile("rb") as reply:
+            try:
+                client.settimeout(seconds)
+                client.connect((address, PORT))
+                client.sendall(payload)
+                client.shutdown(socket.SHUT_WR)
+                seen, _, echoed = reply.read().partition(b"\n")
+            except OSError:
+                return LOST
+        return seen.decode() if echoed == payload else LOST
+
+    with ThreadPoolExecutor(count) as threads:
+        return Counter(threads.map(talk, clients))
