@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := PYTHON=$(PYTHON) scripts/install-packages
 
-.PHONY: run test lint bench conformance bytecode clean
+.PHONY: run test lint bench conformance ansible bytecode clean
 
 run: .venv/has-client bytecode
 	@$(PACKAGES) lab || echo "Going on: the API works without them, but no packets flow."
@@ -30,6 +30,12 @@ conformance: .venv/has-dev bytecode
 # As an installed wheel has it. Under PYTHONDONTWRITEBYTECODE, every start would compile it anew.
 bytecode: | $(BIN)/pip
 	@$(BIN)/python -m compileall -q src
+
+# In an environment of its own: Ansible is large, and its modules fail on the newest SDK.
+ansible: .venv/has-dev
+	$(PYTHON) -m venv .venv/ansible
+	.venv/ansible/bin/pip install --quiet --disable-pip-version-check ansible==12.3.0 openstacksdk==4.8.0
+	$(BIN)/python scripts/check_ansible.py .venv/ansible/bin/ansible-playbook
 
 clean:
 	rm -rf .venv .conformance .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache dist

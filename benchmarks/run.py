@@ -19,7 +19,7 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from benchmarks import api, footprint, placement, plug, ports, segments
+from benchmarks import api, footprint, gateways, placement, plug, ports, segments
 from kaon.errors import KaonError
 from kaon.host import programs
 
@@ -31,6 +31,8 @@ MEASUREMENTS = {
     "plug": plug.to_active,
     "ranges": segments.ranges,
     "networks": segments.networks,
+    "gateways": gateways.add,
+    "failover": gateways.outages,
     "api": api.on_kaon,
     "placement": placement.on_kaon,
 }
