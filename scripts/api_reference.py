@@ -13,14 +13,16 @@ from kaon.networking.bandwidth.scheduler import MAX_PORTS
 from kaon.networking.networks.resource import NETWORKS
 from kaon.networking.ports import dhcp_options, filtering, search
 from kaon.networking.ports.resource import MAX_FIXED_IPS
+from kaon.networking.routers import own_ports
 from kaon.networking.routers.gateways import MAX_GATEWAYS
 from kaon.networking.routers.interfaces import MAX_INTERFACES
 from kaon.networking.security.address_groups import MAX_ADDRESSES
 from kaon.networking.segments.provider import MAX_SEGMENTS
-from kaon.networking.subnets.rules import MAX_PER_NETWORK
-from kaon.rest import body, filters, inputs, reading, tags
+from kaon.networking.sharing.resource import RBAC_POLICIES
+from kaon.networking.subnets.rules import MAX_AUTOCONFIGURED, MAX_PER_NETWORK
+from kaon.rest import body, filters, reading, tags
 from kaon.rest.policy import ANYONE
-from kaon.rest.resource import NO_DEFAULT, REQUIRED
+from kaon.rest.resource import MAX_BULK, NO_DEFAULT, REQUIRED
 from kaon.rest.routes import routes_for
 from kaon.server.app import apis
 from kaon.settings import Settings
@@ -114,10 +116,13 @@ OTHER_ROUTES = {
 LIMITS = {
     "Request body, MiB": body.MAX_BYTES // 2**20,
     "Levels of nesting in a body": body.MAX_DEPTH,
-    "Objects in a bulk create": inputs.MAX_BULK,
+    "Objects in a bulk create": MAX_BULK,
+    "Routers or floating IPs in a bulk create": own_ports.MAX_BULK,
+    "RBAC policies in a bulk create": RBAC_POLICIES.max_bulk,
     "Tags on an object": tags.MAX_TAGS,
     "Segments given for a network": MAX_SEGMENTS,
     "Subnets of a network": MAX_PER_NETWORK,
+    "SLAAC or stateless subnets of a network": MAX_AUTOCONFIGURED,
     "DNS servers of a subnet, unless configured": Settings.max_dns_nameservers,
     "Host routes of a subnet, unless configured": Settings.max_host_routes,
     "Fixed IPs of a port": MAX_FIXED_IPS,

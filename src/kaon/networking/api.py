@@ -83,7 +83,7 @@ def apis(database: Database, settings: Settings, more_routes: list[Route]) -> li
         *more_routes,
     ]
     versions = Api("", [Route("GET", "", _versions, PUBLIC)], _neutron_error)
-    return [versions, Api(PREFIX, routes, _neutron_error)]
+    return [versions, Api(PREFIX, routes, _neutron_error, suffix=".json")]
 
 
 def _neutron_error(error: ApiError) -> Any:

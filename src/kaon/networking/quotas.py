@@ -54,14 +54,15 @@ _parse_limits = values.record(
 )
 
 
-def claim(ctx: Context, resource: str, rows: list[Row]) -> None:
-    """Call before inserting the rows."""
+def claim(ctx: Context, resource: str, rows: list[Row], *, inserted: bool = False) -> None:
+    """Call before inserting the rows, or after if other locks have to come first."""
     for project_id, wanted in sorted(Counter(row["project_id"] for row in rows).items()):
         limit = _limits(ctx, project_id)[resource]
         if limit == UNLIMITED or not project_id:  # gateways' and floating IPs' ports have none
             continue
         ctx.tx.lock_name(f"quota {project_id}")
-        if (used := _used(ctx, resource, project_id)) + wanted > limit:
+        used = _used(ctx, resource, project_id) - (wanted if inserted else 0)
+        if used + wanted > limit:
             raise Conflict(
                 f"Quota exceeded for resources: [{resource!r}]. Project {project_id} has {used}"
                 f" of {limit} and asks for {wanted} more.",

@@ -76,7 +76,7 @@ class _Term:
         self._settings = settings
         self._north, self._south = north, south
         self._northbound = Northbound(north)
-        self._reconciler = Reconciler(database, settings, self._northbound)
+        self._reconciler = Reconciler(database, settings, self._northbound, self._poll)
         self._claim()
         self._token = str(uuid.uuid4())
         database.write(partial(_take_over, token=self._token))
@@ -88,8 +88,8 @@ class _Term:
         wakers = [self._north.fileno(), self._south.fileno(), doorbell.fileno()]
         while True:
             self._north.poll()
-            self._south.poll()
             was_busy = self._push(rung=doorbell.answer())
+            self._south.poll()  # last, so that no host is judged by old news
             self._observer.step()
             if was_busy:
                 time.sleep(GATHER_SECONDS)
@@ -134,6 +134,10 @@ class _Term:
             self._observer.after_changes(marked)
             self.record(partial(marks.clear, handled=pending))
         return bool(owners)
+
+    def _poll(self) -> None:
+        self._north.poll()
+        self._south.poll()
 
     def _claim(self) -> None:
         cloud_id = self._database.read(facts.cloud_id)

@@ -10,7 +10,7 @@ from sqlalchemy import Column, Select, Table, select
 
 from kaon.networking.bandwidth.requests import policy_of
 from kaon.networking.networks.tables import networks
-from kaon.networking.ports import filtering, surroundings
+from kaon.networking.ports import filtering, surroundings, virtual
 from kaon.networking.ports.owners import is_network_device
 from kaon.networking.ports.tables import fixed_ips, ports
 from kaon.networking.qos.tables import qos_policies, qos_rules
@@ -52,10 +52,12 @@ def _complete_ports(tx: Transaction, rows: list[Row]) -> None:
     on_subnets = {ip["subnet_id"]: ip["subnet"] for port in rows for ip in port["fixed_ips"]}
     _complete_subnets(tx, list(on_subnets.values()))
     groups = filtering.groups_of(tx, [port["id"] for port in rows])
+    parents = virtual.parents_of(tx, rows)
     devices = [port["id"] for port in rows if is_network_device(port)]
     links = {link["port_id"]: link for link in tx.find_among(router_ports, "port_id", devices)}
     for port in rows:
         port["security_groups"] = groups[port["id"]]
+        port["virtual_parents"] = parents[port["id"]]
         port["router_link"] = links.get(port["id"])
         port["qos_network_policy_id"] = port["network"]["qos_policy_id"]
     _add_qos_rules(tx, rows, list(map(policy_of, rows)))

@@ -22,7 +22,16 @@ BATCH = 1000
 
 
 class Reconciler:
-    def __init__(self, database: Database, settings: Settings, northbound: Northbound) -> None:
+    """`breathe` is called between batches: a server drops a client that is silent for long."""
+
+    def __init__(
+        self,
+        database: Database,
+        settings: Settings,
+        northbound: Northbound,
+        breathe: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._breathe = breathe
         self._database = database
         self._settings = settings
         self._northbound = northbound
@@ -50,6 +59,7 @@ class Reconciler:
     def _compiled(self, owners: Collection[Owner]) -> Iterator[dict[Owner, list[NbRow]]]:
         ordered = desired.in_order(owners)
         for start in range(0, len(ordered), BATCH):
+            self._breathe()
             batch = ordered[start : start + BATCH]
             yield self._database.read(
                 partial(desired.rows_of, owners=batch, settings=self._settings)

@@ -20,6 +20,7 @@ from kaon.ovsdb.transport import Tls, members, open_stream
 
 REPLY_SECONDS = 60
 PROBE_SECONDS = 5
+MAX_CHUNKS_A_POLL = 1000
 
 Operation = dict[str, Any]
 
@@ -114,7 +115,9 @@ class Client:
 
     def poll(self) -> None:
         """Handle what has arrived, and make sure that a silent server is still there."""
-        self._receive(0)
+        for _ in range(MAX_CHUNKS_A_POLL):
+            if not self._receive(0):
+                break
         if time.monotonic() - self._heard_at > PROBE_SECONDS:
             self.call("echo")
 

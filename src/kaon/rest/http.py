@@ -85,6 +85,8 @@ class Api:
     routes: Sequence[Route]
     render_error: Callable[[ApiError], Any]
     dialect: Dialect = field(default_factory=Dialect)
+    # What a path may end in, to no effect.
+    suffix: str = ""
 
 
 def keystone_error(error: ApiError) -> Any:
@@ -92,9 +94,20 @@ def keystone_error(error: ApiError) -> Any:
     return {"error": {"code": error.status, "title": title, "message": str(error)}}
 
 
+class _Suffixes:
+    def __init__(self, apis: Sequence[Api]) -> None:
+        self._apis = [api for api in apis if api.suffix]
+
+    def process_request(self, raw: falcon.Request, _: falcon.Response) -> None:
+        for api in self._apis:
+            if raw.path.startswith(api.prefix) and "/tags/" not in raw.path:  # a tag is any text
+                raw.path = raw.path.removesuffix(api.suffix)
+
+
 def build_app(apis: Sequence[Api], authenticate: Authenticator) -> falcon.App[Any, Any]:
     # Without a default, a reply with no body has no content type.
-    app = falcon.App(media_type=None)  # type: ignore[call-overload]
+    app = falcon.App(middleware=[_Suffixes(apis)])
+    app.resp_options.default_media_type = None  # type: ignore[assignment]
     app.req_options.strip_url_path_trailing_slash = True
     # Falcon tries the sink that was added last first, so the longest prefix must come last.
     for api in sorted(apis, key=lambda api: len(api.prefix)):

@@ -9,8 +9,6 @@ from kaon.rest import values
 from kaon.rest.resource import NO_DEFAULT, REQUIRED, Field, Resource
 from kaon.store.transaction import Row
 
-MAX_BULK = 10_000
-
 
 def parse_value(name: str, parse: values.Parser, value: Any) -> Any:
     try:
@@ -37,8 +35,8 @@ def for_create(resource: Resource, body: Any) -> list[Row]:
     if not is_bulk(resource, body):
         return [_new_item(resource, unwrap(body, resource.member))]
     items = unwrap(body, resource.collection, list)
-    if not 0 < len(items) <= MAX_BULK:
-        raise BadRequest(f"A bulk request takes 1 to {MAX_BULK} items, not {len(items)}.")
+    if not 0 < len(items) <= resource.max_bulk:
+        raise BadRequest(f"A bulk request takes 1 to {resource.max_bulk} items, not {len(items)}.")
     if not all(isinstance(item, dict) for item in items):
         raise BadRequest(f"Each item of {resource.collection!r} must be an object.")
     # Neutron also takes items that are wrapped one by one.

@@ -17,6 +17,8 @@ from kaon.rest.http import Request
 from kaon.rest.policy import ADMIN, ANYONE, MEMBER, WRITER, Rule
 from kaon.store.transaction import Row
 
+MAX_BULK = 10_000
+
 REQUIRED: Any = object()
 NO_DEFAULT: Any = object()
 
@@ -97,6 +99,7 @@ class Resource:
     sees_all: Rule = ADMIN
     visible: ColumnElement[bool] | None = None
     tags: Table | None = None
+    max_bulk: int = MAX_BULK
     # Whether the controller must hear of changes.
     in_ovn: bool = False
     before_list: Callable[[Service, Request], None] | None = None

@@ -9,6 +9,7 @@ from typing import Any
 
 from kaon.errors import KaonError
 from kaon.networking import quotas
+from kaon.networking.ports.dhcp_options import MAX_ROUTES
 from kaon.networking.routers.spreading import SCHEDULERS
 from kaon.rest import values
 from kaon.settings import NETWORK_TYPES, SEGMENT_ID_BOUNDS, UNLIMITED, Settings, Span
@@ -84,7 +85,10 @@ OPTIONS: dict[tuple[str, str], tuple[str, Callable[[str], Any]]] = {
     ("default", "global_physnet_mtu"): ("physnet_mtu", _MTU),
     ("default", "agent_down_time"): ("agent_down_seconds", values.integer(1)),
     ("default", "max_dns_nameservers"): ("max_dns_nameservers", _COUNT),
-    ("default", "max_subnet_host_routes"): ("max_host_routes", _COUNT),
+    ("default", "max_subnet_host_routes"): (
+        "max_host_routes",
+        lambda text: min(_COUNT(text), MAX_ROUTES - 1),
+    ),
     ("default", "max_allowed_address_pair"): ("max_address_pairs", _COUNT),
     ("default", "max_routes"): ("max_routes", _COUNT),
     ("default", "enable_snat_by_default"): ("snat_by_default", _switch),

@@ -69,11 +69,7 @@ def update(ctx: Context, network: Row, changes: Row) -> None:
         changes["mtu"] = _fit_mtu(ctx, changes["mtu"] or (0 if own else network["mtu"]), own)
         for subnet in ctx.tx.find(subnets, network_id=network["id"]):
             check_carries(network | changes, subnet["ip_version"])
-    if changes.get("shared"):
-        grants.open_to_everyone(ctx, "network", network)
-    elif "shared" in changes:
-        lost = {grants.EVERYONE}
-        grants.revoke(ctx, "network", network, grants.SHARED, lost, "InvalidSharedSetting")
+    grants.follow_shared(ctx, "network", network, changes, "InvalidSharedSetting")
     if changes.get("router:external"):
         grants.open_to_everyone(ctx, "network", network, grants.EXTERNAL)
     elif "router:external" in changes:

@@ -47,7 +47,8 @@ def release(tx: Transaction, held: list[Row]) -> None:
 class Allocation:
     """One request's worth. Call `add` or `replace` for each port, then `finish`.
 
-    They set the port's `fixed_ips`, `ip_allocation` and, on a routed network, `segment_id`.
+    They set the port's `fixed_ips` and, on a routed network, `segment_id`; `add` also sets
+    `ip_allocation`.
     """
 
     def __init__(self, tx: Transaction, network_ids: set[str], reach: Reach) -> None:

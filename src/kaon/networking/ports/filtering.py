@@ -71,7 +71,9 @@ def update(ctx: Context, port: Row, changes: Row) -> None:
     _check(ctx, changed)
     if "allowed_address_pairs" in changes:
         changes["allowed_address_pairs"] = changed["allowed_address_pairs"]
-    if "security_groups" in changes:
+    if set(changed["security_groups"]) == set(held):
+        changes.pop("security_groups", None)
+    else:
         _check_groups(ctx, [changed["security_groups"]], held)
         ctx.tx.delete(port_groups, port_id=port["id"])
         save(ctx.tx, [changed])

@@ -3,6 +3,9 @@
 from kaon.networking.ports import owners
 from kaon.rest.policy import ADMIN, MANAGER, MEMBER, SERVICE, Rule, parent_owner
 
+# Or one port could drain a shared subnet, whatever the quota.
+MAX_FOR_GUESTS = 8
+
 OPERATOR = ADMIN | SERVICE
 NETWORK_OWNER = OPERATOR | parent_owner("network")
 NETWORK_MANAGER = Rule(
@@ -14,8 +17,11 @@ ON_SHARED_NETWORK = Rule(
     lambda caller, port: port["parent"]["shared"] and MEMBER.allows(caller, port),
 )
 SUBNETS_ONLY = Rule(
-    "anyone who names only subnets",
-    lambda _, port: not any("ip_address" in wanted for wanted in port["fixed_ips"]),
+    f"anyone who names only subnets, {MAX_FOR_GUESTS} at most",
+    lambda _, port: (
+        len(port["fixed_ips"]) <= MAX_FOR_GUESTS
+        and not any("ip_address" in wanted for wanted in port["fixed_ips"])
+    ),
 )
 NO_NETWORK_DEVICE = Rule(
     "anyone, except for `network:*`", lambda _, port: not owners.is_network_device(port)

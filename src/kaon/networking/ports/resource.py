@@ -134,7 +134,12 @@ PORTS = Resource(
             load=_load_ignored_options,
         ),
         _settable("dns_name", "Answered by OVN on this network.", values.dns_name, default=""),
-        _settable("dns_domain", "Stands in for the network's.", values.dns_zone, default=""),
+        _settable(
+            "dns_domain",
+            "Stands in for the network's, on the project's own network.",
+            values.dns_zone,
+            default="",
+        ),
         Field("dns_assignment", "The name of each address.", load=_load_addresses),
         _settable(
             "binding:host_id",

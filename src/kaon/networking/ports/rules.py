@@ -12,6 +12,7 @@ from kaon.networking.ports import (
     macs,
     owners,
     status,
+    virtual,
 )
 from kaon.networking.ports.tables import fixed_ips, ports
 from kaon.networking.qos import attachment
@@ -42,6 +43,7 @@ def create(ctx: Context, rows: list[Row]) -> None:
     ctx.tx.insert(ports, rows)
     addresses.save(ctx.tx, rows)
     filtering.save(ctx.tx, rows)
+    virtual.adopt(ctx.tx, rows)
 
 
 def update(ctx: Context, port: Row, changes: Row) -> None:
@@ -57,6 +59,9 @@ def update(ctx: Context, port: Row, changes: Row) -> None:
         given = changes["extra_dhcp_opts"]
         changes["extra_dhcp_opts"] = dhcp_options.merge(port["extra_dhcp_opts"], given)
     filtering.update(ctx, port, changes)
+    if "allowed_address_pairs" in changes:
+        virtual.disown(ctx.tx, port)
+        virtual.adopt(ctx.tx, [port | changes])
     attachment.check_change(ctx, port, changes)
     # Any update tries a failed binding again, since its cause may have been mended.
     failed = port["binding:vif_type"] == binding.FAILED
@@ -71,6 +76,7 @@ def update(ctx: Context, port: Row, changes: Row) -> None:
 def delete(ctx: Context, port: Row) -> None:
     guards.before_port_delete(ctx, port)
     claims.on_delete(ctx, port)
+    virtual.disown(ctx.tx, port)
     addresses.release(ctx.tx, ctx.tx.find(fixed_ips, port_id=port["id"]))
 
 
@@ -100,9 +106,13 @@ def _place(ctx: Context, port: Row, changes: Row) -> None:
         allocation.replace(changed, held)
     allocation.finish()
     settled: list[Row] = changed["fixed_ips"]
-    if settled != held:
+    if settled == held:
+        changes.pop("fixed_ips", None)
+    else:
         guards.before_addresses_change(ctx, port, held, settled)
         changes["fixed_ips"] = settled
+        if port["ip_allocation"] == "none":
+            changes["ip_allocation"] = "immediate"
         ctx.tx.delete(fixed_ips, port_id=port["id"])
         addresses.save(ctx.tx, [changed])
     if "binding:host_id" not in changes and port["binding:vif_type"] != binding.FAILED:

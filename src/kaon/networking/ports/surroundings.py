@@ -21,8 +21,8 @@ def load(tx: Transaction, rows: list[Row]) -> None:
         network["segments"] = by_network[network_id]
         for segment in network["segments"]:
             on_segments[network_id, segment["id"]] = segment
-            if not segment["position"]:  # where a port is until it has a segment of its own
-                on_segments[network_id, None] = segment
+            # A port is on the first until it has a segment of its own.
+            on_segments.setdefault((network_id, None), segment)
     for port in rows:
         port["network"] = on_networks[port["network_id"]]
         port["segment"] = on_segments.get((port["network_id"], port["segment_id"]))

@@ -59,3 +59,11 @@ port_groups = Table(
     reference("security_group_id", security_groups, primary_key=True),
     sqlite_with_rowid=False,
 )
+
+# The single addresses among each port's allowed pairs, so that their holders can be found.
+paired_addresses = Table(
+    "paired_addresses",
+    metadata,
+    reference("port_id", ports, ondelete="CASCADE", primary_key=True, index=False),
+    text_column("ip_address", 64, primary_key=True, index=True),
+)

@@ -24,10 +24,7 @@ def create(ctx: Context, policies: list[Row]) -> None:
 def update(ctx: Context, policy: Row, changes: Row) -> None:
     if "is_default" in changes:
         _check_default(ctx, policy | changes)
-    if changes.get("shared"):
-        grants.open_to_everyone(ctx, "qos_policy", policy)
-    elif "shared" in changes:
-        grants.revoke(ctx, "qos_policy", policy, grants.SHARED, {grants.EVERYONE}, "QosPolicyInUse")
+    grants.follow_shared(ctx, "qos_policy", policy, changes, "QosPolicyInUse")
 
 
 def delete(ctx: Context, policy: Row) -> None:

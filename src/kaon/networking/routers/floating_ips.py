@@ -2,17 +2,16 @@
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, case, exists, select
+from sqlalchemy import ColumnElement, case, exists
 
-from kaon.errors import BadRequest, Conflict, NotFound
+from kaon.errors import BadRequest
 from kaon.networking import quotas, spans
-from kaon.networking.ports import addresses, owners, status
-from kaon.networking.ports.resource import PORTS
+from kaon.networking.networks.resource import NETWORKS
+from kaon.networking.ports import owners, status
 from kaon.networking.ports.tables import fixed_ips, ports
 from kaon.networking.qos import attachment
-from kaon.networking.routers import health, own_ports, topology
+from kaon.networking.routers import association, health, own_ports, topology
 from kaon.networking.routers.guards import UNASSOCIATED
-from kaon.networking.routers.resource import ROUTERS
 from kaon.networking.routers.tables import floating_ip_tags, floating_ips, router_ports, routers
 from kaon.networking.sharing import grants
 from kaon.networking.subnets.resource import SUBNETS
@@ -32,15 +31,6 @@ _DETAILS = (
     "status",
     "device_id",
     "device_owner",
-)
-
-# The routers on a subnet, the one that is its default gateway first.
-_ROUTERS_ON = (
-    select(router_ports.c.router_id)
-    .join_from(router_ports, fixed_ips, fixed_ips.c.port_id == router_ports.c.port_id)
-    .join(subnets)
-    .where(subnets.c.id == bindparam("subnet_id"), ~router_ports.c.is_gateway)
-    .order_by(case((fixed_ips.c.ip_address == subnets.c.gateway_ip, 0), else_=1))
 )
 
 
@@ -78,22 +68,31 @@ _HAS_WORKING_GATEWAY = exists().where(
 
 
 def create(ctx: Context, rows: list[Row]) -> None:
-    quotas.claim(ctx, "floatingip", rows)
     attachment.check(ctx, rows)
     for floating in rows:
+        own_ports.check_external(ctx, reading.fetch(ctx, NETWORKS, floating["floating_network_id"]))
         floating.setdefault("qos_policy_id", None)
-        network = own_ports.external_network(ctx, floating["floating_network_id"])
-        floating |= _association(ctx, floating | UNASSOCIATED, floating)
-        named = {"subnet_id": floating["subnet_id"], "ip_address": floating["floating_ip_address"]}
-        wanted = [{key: value for key, value in named.items() if value}]
-        fields = {"project_id": "", "device_id": floating["id"], "device_owner": owners.FLOATING_IP}
-        port = own_ports.create(ctx, network, fixed_ips=wanted if wanted[0] else None, **fields)
-        if not port["fixed_ips"] or spans.version(port["fixed_ips"][0]["ip_address"]) != 4:
-            message = f"A floating IP needs an IPv4 subnet on network {network['id']}."
-            raise BadRequest(message, "BadRequest")
-        address = port["fixed_ips"][0]["ip_address"]
-        floating.update(floating_port_id=port["id"], floating_ip_address=address)
+        floating |= association.settle(ctx, floating, floating)
+        floating |= _reserve_address(ctx, floating)
         ctx.tx.insert(floating_ips, [floating])
+    quotas.claim(ctx, "floatingip", rows, inserted=True)
+
+
+def _reserve_address(ctx: Context, floating: Row) -> Row:
+    network = own_ports.external_network(ctx, floating["floating_network_id"])
+    named = {"subnet_id": floating["subnet_id"], "ip_address": floating["floating_ip_address"]}
+    wanted = {key: value for key, value in named.items() if value}
+    fields = {"project_id": "", "device_id": floating["id"], "device_owner": owners.FLOATING_IP}
+    port = own_ports.create(ctx, network, fixed_ips=[wanted] if wanted else None, **fields)
+    if not port["fixed_ips"] or spans.version(port["fixed_ips"][0]["ip_address"]) != 4:
+        message = f"A floating IP needs an IPv4 subnet on network {network['id']}."
+        raise BadRequest(message, "BadRequest")
+    subnet_id, address = (port["fixed_ips"][0][key] for key in named)
+    pools = map(spans.of_pool, ctx.tx.by_id(subnets, [subnet_id])[subnet_id]["allocation_pools"])
+    if not any(spans.contains(pool, spans.number(address)) for pool in pools):
+        # It may be the upstream router's own.
+        ADMIN.enforce(ctx.caller, floating, "A floating IP outside the allocation pools")
+    return {"floating_port_id": port["id"], "floating_ip_address": address}
 
 
 def update(ctx: Context, floating: Row, changes: Row) -> None:
@@ -102,75 +101,14 @@ def update(ctx: Context, floating: Row, changes: Row) -> None:
         changes |= UNASSOCIATED if floating["port_id"] else {}
     elif changes.keys() & UNASSOCIATED.keys():
         kept = UNASSOCIATED if "port_id" in changes else floating
-        changes |= _association(ctx, floating, {**kept, "router_id": None, **floating["given"]})
+        changes |= association.settle(
+            ctx, floating, {**kept, "router_id": None, **floating["given"]}
+        )
 
 
 def delete(ctx: Context, floating: Row) -> None:
     ctx.tx.delete(floating_ips, id=floating["id"])  # before the port that it refers to
     own_ports.delete(ctx, floating["floating_port_id"])
-
-
-def _association(ctx: Context, floating: Row, wanted: Row) -> Row:
-    if not wanted["port_id"]:
-        if wanted["fixed_ip_address"] or wanted["router_id"]:
-            raise BadRequest("fixed_ip_address and router_id need a port_id.", "BadRequest")
-        return dict(UNASSOCIATED)
-    port = reading.hold(ctx, PORTS, wanted["port_id"])
-    if not ADMIN.allows(ctx.caller, port) and port["project_id"] != floating["project_id"]:
-        raise BadRequest(f"Port {port['id']} belongs to another project.", "BadRequest")
-    fixed_ip = _fixed_ip(ctx, port, wanted["fixed_ip_address"])
-    router_id = _router(ctx, floating["floating_network_id"], fixed_ip, wanted["router_id"])
-    for other in ctx.tx.find(
-        floating_ips, port_id=port["id"], fixed_ip_address=fixed_ip["ip_address"]
-    ):
-        # A router sends all of one address's replies out one way, so a second would get none.
-        same_way = other["router_id"] == router_id
-        same_network = other["floating_network_id"] == floating["floating_network_id"]
-        if other["id"] != floating["id"] and (same_way or same_network):
-            raise Conflict(
-                f"{fixed_ip['ip_address']} of port {port['id']} already has a floating IP on that"
-                " external network or router.",
-                "FloatingIPPortAlreadyAssociated",
-            )
-    return {
-        "port_id": port["id"],
-        "fixed_ip_address": fixed_ip["ip_address"],
-        "router_id": router_id,
-    }
-
-
-def _fixed_ip(ctx: Context, port: Row, address: str | None) -> Row:
-    held = addresses.of_ports(ctx.tx, [port["id"]])[port["id"]]
-    ipv4 = [fixed_ip for fixed_ip in held if spans.version(fixed_ip["ip_address"]) == 4]
-    fitting = [fixed_ip for fixed_ip in ipv4 if address in (None, fixed_ip["ip_address"])]
-    if len(fitting) != 1:
-        choices = ", ".join(fixed_ip["ip_address"] for fixed_ip in ipv4) or "it has none"
-        message = f"fixed_ip_address must name one IPv4 address of port {port['id']}: {choices}."
-        raise BadRequest(message, "BadRequest")
-    return fitting[0]
-
-
-def _router(ctx: Context, network_id: str, fixed_ip: Row, asked_for: str | None) -> str:
-    """The router on the port's subnet, or one further away that the caller names."""
-    nearby = ctx.tx.scalars(_ROUTERS_ON, subnet_id=fixed_ip["subnet_id"])
-    ctx.tx.lock_rows(routers, [asked_for] if asked_for else nearby, shared=True)
-    if asked_for:
-        candidates = [reading.fetch(ctx, ROUTERS, asked_for)]
-    else:  # again, now that none of them can change
-        nearby = ctx.tx.scalars(_ROUTERS_ON, subnet_id=fixed_ip["subnet_id"])
-        candidates = list(reading.fetch_all(ctx, ROUTERS, nearby, as_admin=True).values())
-    topology.load(ctx.tx, candidates)
-    for router in candidates:
-        if any(gateway["network_id"] == network_id for gateway in router["gateways"]):
-            return str(router["id"])
-    if asked_for:
-        message = f"Router {asked_for} has no gateway on network {network_id}."
-        raise Conflict(message, "FloatingIPRouterGatewayMismatch")
-    raise NotFound(
-        f"External network {network_id} is not reachable from subnet {fixed_ip['subnet_id']}."
-        " Connect them with a router first.",
-        "ExternalGatewayForFloatingIPNotFound",
-    )
 
 
 def _load_port_details(ctx: Context, rows: list[Row]) -> None:
@@ -243,6 +181,7 @@ FLOATING_IPS = Resource(
     update=Operation(update),
     delete=Operation(delete),
     tags=floating_ip_tags,
+    max_bulk=own_ports.MAX_BULK,
     in_ovn=True,
     not_found_kind="FloatingIPNotFound",
 )

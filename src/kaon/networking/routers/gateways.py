@@ -95,7 +95,8 @@ def arrange(ctx: Context, router: Row, pairs: list[Pair]) -> Row:
     # Those that name their addresses go first, so that the others cannot take them.
     for position, (item, old) in sorted(enumerate(pairs), key=lambda p: not _named(p[1][0])):
         _place(ctx, router, position, item, old)
-    scheduling.schedule(ctx.tx, ctx.settings, [router["id"]])
+    if pairs:
+        scheduling.schedule(ctx.tx, ctx.settings, [router["id"]])
     own_ports.check_router(ctx, router)
     if not pairs:
         return {}

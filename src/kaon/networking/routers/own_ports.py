@@ -3,9 +3,9 @@
 from kaon.errors import BadRequest, Conflict
 from kaon.networking import spans
 from kaon.networking.networks.resource import NETWORKS
-from kaon.networking.ports import addresses
+from kaon.networking.ports import rules
 from kaon.networking.ports.resource import PORTS
-from kaon.networking.ports.tables import fixed_ips, ports
+from kaon.networking.ports.tables import ports
 from kaon.networking.routers import topology
 from kaon.networking.routers.tables import floating_ips, router_ports
 from kaon.networking.sharing import grants
@@ -14,14 +14,20 @@ from kaon.rest.context import Context
 from kaon.rest.policy import ADMIN, MEMBER
 from kaon.store.transaction import Row
 
+# Each router or floating IP makes its ports one by one, while other writers wait.
+MAX_BULK = 500
+
+
+def check_external(ctx: Context, network: Row) -> None:
+    open_to = grants.targets(ctx, network["id"], grants.EXTERNAL)
+    is_granted = open_to & {grants.EVERYONE, ctx.caller.project_id}
+    if not (is_granted or (open_to and (ADMIN | MEMBER).allows(ctx.caller, network))):
+        raise BadRequest(f"Network {network['id']} is not an external network.", "BadRequest")
+
 
 def external_network(ctx: Context, network_id: str) -> Row:
     """Held, and external to the caller."""
-    network = reading.hold(ctx, NETWORKS, network_id)
-    open_to = grants.targets(ctx, network_id, grants.EXTERNAL)
-    is_granted = open_to & {grants.EVERYONE, ctx.caller.project_id}
-    if not (is_granted or (open_to and (ADMIN | MEMBER).allows(ctx.caller, network))):
-        raise BadRequest(f"Network {network_id} is not an external network.", "BadRequest")
+    check_external(ctx, network := reading.hold(ctx, NETWORKS, network_id))
     return network
 
 
@@ -40,8 +46,9 @@ def change(ctx: Context, port_id: str, given: Row) -> None:
 
 
 def delete(ctx: Context, port_id: str) -> None:
-    reading.hold(ctx, PORTS, port_id, as_admin=True)
-    addresses.release(ctx.tx, ctx.tx.find(fixed_ips, port_id=port_id))
+    port = reading.hold(ctx, PORTS, port_id, as_admin=True)
+    ctx.tx.delete(router_ports, port_id=port_id)  # which makes it a port like any other
+    rules.delete(ctx, port)
     ctx.tx.delete(ports, id=port_id)
     ctx.tx.mark(PORTS.name, [port_id])
 

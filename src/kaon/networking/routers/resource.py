@@ -7,7 +7,7 @@ from sqlalchemy import literal
 
 from kaon.errors import BadRequest, Conflict
 from kaon.networking import quotas, spans
-from kaon.networking.routers import gateways, health, interfaces, topology
+from kaon.networking.routers import gateways, health, interfaces, own_ports, topology
 from kaon.networking.routers.tables import router_tags, routers
 from kaon.networking.subnets.resource import ROUTE
 from kaon.rest import inputs, reading, standard, tags, values
@@ -20,7 +20,6 @@ _ROUTES = values.list_of(ROUTE)
 
 
 def create(ctx: Context, rows: list[Row]) -> None:
-    quotas.claim(ctx, "router", rows)
     for router in rows:
         router.setdefault("enable_default_route_ecmp", ctx.settings.default_route_ecmp)
         router.setdefault("enable_default_route_bfd", ctx.settings.default_route_bfd)
@@ -29,6 +28,7 @@ def create(ctx: Context, rows: list[Row]) -> None:
     for router in rows:
         if info := router["external_gateway_info"]:
             ctx.tx.update(routers, gateways.set_first(ctx, router, info), id=router["id"])
+    quotas.claim(ctx, "router", rows, inserted=True)
 
 
 def update(ctx: Context, router: Row, changes: Row) -> None:
@@ -157,5 +157,6 @@ ROUTERS = Resource(
         _editing("remove_external_gateways", gateways.remove),
     ],
     tags=router_tags,
+    max_bulk=own_ports.MAX_BULK,
     in_ovn=True,
 )

@@ -19,6 +19,7 @@ from kaon.store.schema import among
 from kaon.store.transaction import Row
 
 MAX_LISTED = 65_536
+MAX_LISTED_IN_REPLY = 32 * MAX_LISTED
 
 _IN_SPACE = (
     segments.c.space == segment_ranges.c.network_type + ":" + segment_ranges.c.physical_network
@@ -132,9 +133,11 @@ def _load_free_spans(ctx: Context, rows: list[Row]) -> None:
 
 def _load_available(ctx: Context, rows: list[Row]) -> None:
     _load_free_spans(ctx, rows)
+    room = MAX_LISTED_IN_REPLY
     for row in rows:
         free = (range(span["minimum"], span["maximum"] + 1) for span in row["available_ranges"])
-        row["available"] = list(islice(chain.from_iterable(free), MAX_LISTED))
+        row["available"] = list(islice(chain.from_iterable(free), min(room, MAX_LISTED)))
+        room -= len(row["available"])
 
 
 def _drop_from_defaults(_: Context, rows: list[Row]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from kaon.errors import Conflict, InvalidInput
 from kaon.networking.networks.resource import NETWORKS
 from kaon.networking.ports.tables import ports
+from kaon.networking.routers import guards
 from kaon.networking.segments import ids, provider
 from kaon.networking.segments.tables import of_networks, segments
 from kaon.networking.subnets.tables import subnets
@@ -37,6 +38,11 @@ def delete(ctx: Context, segment: Row) -> None:
         if user := ctx.tx.get(table, segment_id=segment["id"]):
             message = f"Segment {segment['id']} cannot be deleted: {noun} {user['id']} is on it."
             raise Conflict(message, "SegmentInUse")
+    if (
+        of_networks(ctx.tx, [segment["network_id"]])[segment["network_id"]][0]["id"]
+        == segment["id"]
+    ):
+        guards.before_first_segment_delete(ctx, segment)
     ids.release(ctx.tx, [segment])
     _networks_changed(ctx, [segment["network_id"]])
 

@@ -102,6 +102,18 @@ def open_to_everyone(ctx: Context, kind: str, row: Row, action: str = SHARED) ->
         ctx.tx.insert(policies, [policy])
 
 
+def follow_shared(ctx: Context, kind: str, row: Row, changes: Row, error: str) -> None:
+    """For an update. The row's `shared` is only as the caller sees it, so go by what was given."""
+    wanted = row["given"].get("shared")
+    if wanted is None or wanted == (EVERYONE in targets(ctx, row["id"])):
+        return
+    changes["shared"] = wanted
+    if wanted:
+        open_to_everyone(ctx, kind, row)
+    else:
+        revoke(ctx, kind, row, SHARED, {EVERYONE}, error)
+
+
 def revoke(
     ctx: Context, kind: str, row: Row, action: str, lost: set[str], error: str, successor: str = ""
 ) -> None:

@@ -32,9 +32,7 @@ SHAREABLE = {
 
 
 def _target(value: Any) -> str:
-    if value != grants.EVERYONE:
-        values.uuid(value)
-    return str(value).lower()
+    return grants.EVERYONE if value == grants.EVERYONE else values.uuid(value).replace("-", "")
 
 
 def _hold_object(ctx: Context, policy: Row, *, as_admin: bool) -> Row:
@@ -47,7 +45,9 @@ def _hold_object(ctx: Context, policy: Row, *, as_admin: bool) -> Row:
 
 
 def _grant(ctx: Context, policy: Row, shared: Row) -> None:
-    if policy["target_tenant"] in grants.targets(ctx, shared["id"], policy["action"]):
+    if ctx.tx.get(
+        rbac_policies, **{key: policy[key] for key in ("object_id", "action", "target_tenant")}
+    ):
         raise Conflict("An RBAC policy already exists with those values.", "DuplicateRbacPolicy")
     if policy["object_type"] == "subnetpool":
         subnet_pools.check_scope_is_open(ctx, shared, {policy["target_tenant"]})
@@ -63,10 +63,12 @@ def _revoke(ctx: Context, policy: Row, shared: Row, successor: str = "") -> None
 
 
 def create(ctx: Context, policies: list[Row]) -> None:
-    objects = [_hold_object(ctx, policy, as_admin=False) for policy in policies]
+    distinct = {(policy["object_id"], policy["object_type"]): policy for policy in policies}
+    held = {key: _hold_object(ctx, distinct[key], as_admin=False) for key in sorted(distinct)}
     quotas.claim(ctx, "rbac_policy", policies)
-    for policy, shared in zip(policies, objects, strict=True):
+    for policy in policies:
         kind = policy["object_type"]
+        shared = held[policy["object_id"], kind]
         if (kind, policy["action"]) not in grants.USERS:
             raise InvalidInput(f"{policy['action']} does not apply to a {kind}.")
         if shared["project_id"] != ctx.caller.project_id and not ADMIN.allows(ctx.caller, policy):
@@ -118,6 +120,7 @@ RBAC_POLICIES = Resource(
             default=REQUIRED,
         ),
     ],
+    max_bulk=1000,
     create=Operation(create),
     update=Operation(update),
     delete=Operation(delete),

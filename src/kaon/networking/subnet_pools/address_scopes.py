@@ -18,7 +18,7 @@ def create(ctx: Context, scopes: list[Row]) -> None:
 
 
 def update(ctx: Context, scope: Row, changes: Row) -> None:
-    if changes.get("shared"):
+    if scope["given"].get("shared"):
         grants.open_to_everyone(ctx, "address_scope", scope)
     elif "shared" in changes:
         raise BadRequest("A shared address scope cannot be unshared.", "AddressScopeUpdateError")

@@ -1,6 +1,7 @@
 """Gives new subnets their CIDRs from subnet pools."""
 
 from collections import Counter, defaultdict
+from itertools import islice
 
 from kaon.errors import BadRequest, Conflict, InvalidInput
 from kaon.networking import spans
@@ -9,6 +10,7 @@ from kaon.networking.subnet_pools.tables import subnet_pools
 from kaon.networking.subnets.tables import subnets
 from kaon.rest import reading
 from kaon.rest.context import Context
+from kaon.settings import Span
 from kaon.store.transaction import Row
 
 _BITS = {4: 32, 6: 128}
@@ -26,9 +28,12 @@ def carve(ctx: Context, new_subnets: list[Row]) -> None:
         existing = ctx.tx.find(subnets, subnetpool_id=pool_id)
         taken = (spans.of_cidr(subnet["cidr"]) for subnet in existing)
         free = spans.subtract(map(spans.of_cidr, pool["prefixes"]), taken)
-        for subnet in sorted(by_pool[pool_id], key=lambda subnet: not subnet["cidr"]):
-            subnet["cidr"] = _find(pool, free, subnet)
-            free = spans.subtract(free, [spans.of_cidr(subnet["cidr"])])
+        by_length = defaultdict(list)
+        for subnet in by_pool[pool_id]:
+            by_length[_length(pool, subnet)].append(subnet)
+        free = _take_named(pool, free, [s["cidr"] for s in by_pool[pool_id] if s["cidr"]])
+        for length, same_size in sorted(by_length.items()):
+            free = _choose(pool, free, length, [s for s in same_size if not s["cidr"]])
         _check_quota(pool, existing, by_pool[pool_id])
 
 
@@ -67,7 +72,7 @@ def _choose_pool(ctx: Context, subnet: Row) -> None:
         raise InvalidInput("allocation_pools needs a cidr.")
 
 
-def _find(pool: Row, free: list[tuple[int, int]], subnet: Row) -> str:
+def _length(pool: Row, subnet: Row) -> int:
     version, wanted = pool["ip_version"], subnet["cidr"]
     if subnet["ip_version"] != version:
         raise InvalidInput(f"Subnet pool {pool['id']} is for IPv{version}.")
@@ -79,15 +84,32 @@ def _find(pool: Row, free: list[tuple[int, int]], subnet: Row) -> str:
             f" /{pool['max_prefixlen']}, not /{length}.",
             f"{'Min' if length < pool['min_prefixlen'] else 'Max'}PrefixSubnetAllocationError",
         )
-    if wanted and not spans.subtract([spans.of_cidr(wanted)], free):
-        return str(wanted)
-    size = 2 ** (_BITS[version] - length)
-    for first, last in [] if wanted else free:
-        aligned = -(-first // size) * size
-        if aligned + size - 1 <= last:
-            return f"{spans.address(aligned, version)}/{length}"
-    message = f"Subnet pool {pool['id']} has no room for {wanted or f'a /{length}'}."
-    raise Conflict(message, "SubnetAllocationError")
+    return int(length)
+
+
+def _take_named(pool: Row, free: list[Span], cidrs: list[str]) -> list[Span]:
+    """Like `_choose`, it returns what stays free."""
+    named = list(map(spans.of_cidr, cidrs))
+    if missing := spans.subtract(named, free) or list(spans.find_overlap(named) or ()):
+        raise _no_room(pool, spans.as_cidrs(missing, pool["ip_version"])[0])
+    return spans.subtract(free, named)
+
+
+def _choose(pool: Row, free: list[Span], length: int, waiting: list[Row]) -> list[Span]:
+    size = 2 ** (_BITS[pool["ip_version"]] - length)
+    aligned = (
+        s for first, last in free for s in range(-(-first // size) * size, last + 2 - size, size)
+    )
+    starts = list(islice(aligned, len(waiting)))
+    if len(starts) < len(waiting):
+        raise _no_room(pool, f"a /{length}")
+    for subnet, start in zip(waiting, starts, strict=True):
+        subnet["cidr"] = f"{spans.address(start, pool['ip_version'])}/{length}"
+    return spans.subtract(free, [(start, start + size - 1) for start in starts])
+
+
+def _no_room(pool: Row, wanted: str) -> Conflict:
+    return Conflict(f"Subnet pool {pool['id']} has no room for {wanted}.", "SubnetAllocationError")
 
 
 def _check_quota(pool: Row, existing: list[Row], new: list[Row]) -> None:

@@ -9,7 +9,7 @@ from kaon.errors import BadRequest, Conflict, InvalidInput
 from kaon.networking import quotas, spans
 from kaon.networking.sharing import grants
 from kaon.networking.subnet_pools.address_scopes import ADDRESS_SCOPES
-from kaon.networking.subnet_pools.tables import address_scopes, subnet_pool_tags, subnet_pools
+from kaon.networking.subnet_pools.tables import subnet_pool_tags, subnet_pools
 from kaon.networking.subnets.tables import subnets
 from kaon.rest import inputs, reading, standard, tags, values, writing
 from kaon.rest.context import Context
@@ -52,8 +52,10 @@ def create(ctx: Context, pools: list[Row]) -> None:
             grants.open_to_everyone(ctx, "subnetpool", pool)
         _check_lengths(pool)
         _check_default(ctx, pool)
-        _check_scope(ctx, pool, as_admin=False)
+        _join_scope(ctx, pool)
         ctx.tx.insert(subnet_pools, [pool])
+    for pool in {pool["address_scope_id"]: pool for pool in pools}.values():
+        _check_no_overlap(ctx, pool)
 
 
 def update(ctx: Context, pool: Row, changes: Row) -> None:
@@ -73,9 +75,11 @@ def update(ctx: Context, pool: Row, changes: Row) -> None:
                 f"Network {network_id} would have subnets in two address scopes.",
                 "NetworkAddressScopeAffinityError",
             )
-        _check_scope(ctx, changed, as_admin=False)
+        _join_scope(ctx, changed)
     elif "prefixes" in changes:
-        _check_scope(ctx, changed, as_admin=True)
+        _check_may_grow(ctx, changed)
+    if changes.keys() & {"address_scope_id", "prefixes"}:
+        _check_no_overlap(ctx, changed)
 
 
 def delete(ctx: Context, pool: Row) -> None:
@@ -139,27 +143,35 @@ def _check_default(ctx: Context, pool: Row) -> None:
             raise InvalidInput(f"Subnet pool {other['id']} is the default for this IP version.")
 
 
-def _check_scope(ctx: Context, pool: Row, *, as_admin: bool) -> None:
+def _join_scope(ctx: Context, pool: Row) -> None:
     if not (scope_id := pool["address_scope_id"]):
         return
-    ctx.tx.lock_rows(address_scopes, [scope_id])
-    scope = reading.fetch(ctx, ADDRESS_SCOPES, scope_id, as_admin=as_admin)
+    scope = reading.hold(ctx, ADDRESS_SCOPES, scope_id)
     if scope["ip_version"] != pool["ip_version"]:
         raise BadRequest(
             f"Address scope {scope_id} is for IPv{scope['ip_version']}.",
             "IllegalSubnetPoolIpVersionAssociationToAddressScope",
         )
-    if as_admin and not (ADMIN | MEMBER).allows(ctx.caller, scope):
-        raise BadRequest(
-            f"Only the owner of address scope {scope_id} may grow the pools in it.",
-            "IllegalSubnetPoolUpdate",
-        )
     check_scope_is_open(ctx, pool, grants.targets(ctx, pool["id"]))
-    others = ctx.tx.find(subnet_pools, address_scope_id=scope_id)
-    taken = [
-        prefix for other in others if other["id"] != pool["id"] for prefix in other["prefixes"]
-    ]
-    if spans.find_overlap(_spans(taken + pool["prefixes"])):
+
+
+def _check_may_grow(ctx: Context, pool: Row) -> None:
+    if scope_id := pool["address_scope_id"]:
+        scope = reading.hold(ctx, ADDRESS_SCOPES, scope_id, as_admin=True)
+        if not (ADMIN | MEMBER).allows(ctx.caller, scope):
+            message = f"Only the owner of address scope {scope_id} may grow the pools in it."
+            raise BadRequest(message, "IllegalSubnetPoolUpdate")
+
+
+def _check_no_overlap(ctx: Context, pool: Row) -> None:
+    """Among all the pools of its scope, which the caller holds."""
+    if not (scope_id := pool["address_scope_id"]):
+        return
+    in_scope = {
+        other["id"]: other for other in ctx.tx.find(subnet_pools, address_scope_id=scope_id)
+    }
+    prefixes = (p for each in (in_scope | {pool["id"]: pool}).values() for p in each["prefixes"])
+    if spans.find_overlap(_spans(prefixes)):
         raise Conflict(
             f"A prefix overlaps another subnet pool of address scope {scope_id}.",
             "AddressScopePrefixConflict",

@@ -17,6 +17,8 @@ from kaon.rest.context import Context
 from kaon.store.transaction import Row
 
 MAX_PER_NETWORK = 2000
+# Every port gets an address in each of these.
+MAX_AUTOCONFIGURED = 16
 
 
 def create(ctx: Context, rows: list[Row]) -> None:
@@ -70,6 +72,7 @@ def update(ctx: Context, subnet: Row, changes: Row) -> None:
 
 def delete(ctx: Context, subnet: Row) -> None:
     if layout.is_autoconfigured(subnet):
+        guards.before_subnet_delete(ctx, subnet)
         addresses.withdraw(ctx, subnet)
     if held := ctx.tx.get(fixed_ips, subnet_id=subnet["id"]):
         raise Conflict(
@@ -92,6 +95,10 @@ def _check_segment(ctx: Context, subnet: Row) -> None:
 def _check_together(siblings: list[Row]) -> None:
     if len(siblings) > MAX_PER_NETWORK:
         raise InvalidInput(f"A network has at most {MAX_PER_NETWORK} subnets.")
+    if sum(map(layout.is_autoconfigured, siblings)) > MAX_AUTOCONFIGURED:
+        raise InvalidInput(
+            f"A network has at most {MAX_AUTOCONFIGURED} SLAAC or stateless subnets."
+        )
     if len({bool(subnet["segment_id"]) for subnet in siblings}) > 1:
         raise BadRequest(
             "Either all subnets of a network are on a segment, or none is.",

@@ -1,4 +1,4 @@
-"""Ports. Each comes with its surroundings, `security_groups`, `qos_rules` and `router_link`."""
+"""Ports. Each comes with its surroundings, and with what `desired` adds to them."""
 
 from collections import defaultdict
 from ipaddress import ip_address
@@ -37,6 +37,13 @@ def port_rows(port: Row, settings: Settings) -> list[NbRow]:
         options=({"requested-chassis": host} if host else {}) | qos.port_options(port),
         external_ids={"neutron:port_name": port["name"]},
     )
+    if port["virtual_parents"]:
+        address, parents = min(port["virtual_parents"].items())  # OVN takes one for a port
+        switch_port.columns["type"] = "virtual"
+        switch_port.columns["options"] = {
+            "virtual-ip": address,
+            "virtual-parents": ",".join(parents),
+        }
     dhcp_copies = _attach_dhcp(switch_port, port, settings)
     return [switch_port, *dhcp_copies, *_dns(port, settings), *qos.port_rows(port)]
 
@@ -92,9 +99,12 @@ def _dns(port: Row, settings: Settings) -> list[NbRow]:
     if not (port["dns_name"] and addresses):
         return []
     host = dns.host_name(port["dns_name"], settings.dns_domain)
-    zones = [port["dns_domain"] or port["network"]["dns_domain"], settings.dns_domain]
+    # OVN answers ahead of every real DNS server, so on a shared network a guest must not be able
+    # to take any name that it likes: only the network's owner chooses zones.
+    own_zone = port["dns_domain"] if port["project_id"] == port["network"]["project_id"] else ""
+    zones = [own_zone or port["network"]["dns_domain"], settings.dns_domain]
     names = [f"{host}.{zone.rstrip('.')}" for zone in zones if zone]
-    records = dict.fromkeys([host, *names], " ".join(addresses))
+    records = dict.fromkeys(names if "." in host else [host, *names], " ".join(addresses))
     records |= {ip_address(address).reverse_pointer: names[0] for address in addresses}
     everywhere = frozenset(
         place("Logical_Switch", switches.switch_name(port["network_id"], segment), "dns_records")

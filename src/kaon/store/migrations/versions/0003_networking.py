@@ -320,6 +320,11 @@ def upgrade() -> None:
         Index(None, "agent_id", "rank"),
     )
     op.create_table(
+        "paired_addresses",
+        Column("port_id", string(36), ForeignKey("ports.id", ondelete="CASCADE"), primary_key=True),
+        Column("ip_address", string(64), primary_key=True, index=True),
+    )
+    op.create_table(
         "port_security_groups",
         Column("port_id", string(36), ForeignKey("ports.id", ondelete="CASCADE"), primary_key=True),
         Column(
