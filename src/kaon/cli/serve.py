@@ -1,5 +1,6 @@
 """`kaon serve`."""
 
+import gc
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -53,6 +54,7 @@ def serve(
     ] = None,
 ) -> None:
     """Serve the API, and keep OVN in step with it."""
+    gc.disable()  # imports make much and drop little; `serve` turns it on again
     from kaon.server import config, listener
     from kaon.server.serve import serve
 

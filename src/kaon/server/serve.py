@@ -34,6 +34,7 @@ from kaon.state import StateDir
 from kaon.store import facts, migrations
 from kaon.store.backends import CONNECTIONS
 from kaon.store.database import Database
+from kaon.store.schema import metadata
 
 INSTALL_OVN = "apt-get install ovn-central"
 
@@ -55,6 +56,7 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
         server = _http_server(address, settings.workers)
         database.close()
         gc.freeze()  # the collector would otherwise write to, and so copy, the shared pages
+        gc.enable()
         if managed:
             stack.callback(managed.stop)
             managed.ensure_running()
@@ -85,7 +87,7 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
 def _open_database(state: StateDir, settings: Settings, doorbell: Doorbell | None) -> Database:
     url = settings.database or URL.create("sqlite", database=str(state.database))
     database = Database(url, doorbell.ring if doorbell else None)
-    migrations.upgrade(database)
+    migrations.upgrade(database, metadata)
     database.write(facts.cloud_id)
     database.write(partial(networking.prepare, settings=settings))
     return database

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sqlalchemy import Connection, inspect
+from sqlalchemy import Column, Connection, MetaData, String, Table, inspect
 from sqlalchemy.exc import DBAPIError
 
 from kaon.errors import KaonError
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 _HERE = Path(__file__).parent
 _MIGRATION_LOCK = 0x6B616F6E
+# Alembic's version table.
+_FORMAT = Table("kaon_format", MetaData(), Column("version_num", String(32), primary_key=True))
 
 
 def formats() -> list[str]:
@@ -29,7 +31,8 @@ def alembic_config(connection: Connection) -> "Config":
     return config
 
 
-def upgrade(database: Database) -> None:
+def upgrade(database: Database, complete: MetaData | None = None) -> None:
+    """Given all of this release's tables, an empty database gets them without the scripts."""
     name = database.engine.url.set(drivername=database.engine.name).render_as_string()
     try:
         with database.engine.connect() as connection:
@@ -42,7 +45,7 @@ def upgrade(database: Database) -> None:
                 connection.exec_driver_sql("BEGIN")
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
             try:
-                _upgrade(connection, name)
+                _upgrade(connection, name, complete)
                 connection.exec_driver_sql("COMMIT")
             finally:
                 connection.invalidate()  # which also rolls back after a failure
@@ -51,11 +54,11 @@ def upgrade(database: Database) -> None:
         raise KaonError(f"Cannot open the database {name}: {cause}") from error
 
 
-def _upgrade(connection: Connection, name: str) -> None:
+def _upgrade(connection: Connection, name: str, complete: MetaData | None) -> None:
     tables = inspect(connection).get_table_names()
     found = None
-    if "kaon_format" in tables:
-        found = connection.exec_driver_sql("SELECT version_num FROM kaon_format").scalar()
+    if _FORMAT.name in tables:
+        found = connection.scalar(_FORMAT.select())
     elif tables:
         raise KaonError(f"The database {name} holds another program's tables. Use an empty one.")
     known = formats()
@@ -64,7 +67,11 @@ def _upgrade(connection: Connection, name: str) -> None:
             f"The database {name} was written by a newer Kaon: it has format {found}, and this"
             f" release knows formats up to {known[-1]}. Upgrade Kaon, or restore a backup."
         )
-    if found != known[-1]:
-        from alembic import command  # costs 0.1 s and 10 MB, which most starts can skip
+    if complete and not tables:
+        complete.create_all(connection, checkfirst=False)
+        _FORMAT.create(connection)
+        connection.execute(_FORMAT.insert().values(version_num=known[-1]))
+    elif found != known[-1]:
+        from alembic import command  # costs 0.3 s and 10 MB, which most starts can skip
 
         command.upgrade(alembic_config(connection), "head")
