@@ -1,7 +1,9 @@
 """TCP between a lab's nodes. The sockets are made in their namespaces and used from here."""
 
+import itertools
 import socket
 import socketserver
+import struct
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +18,11 @@ PORT = 7000
 INTERNET = "203.0.113.1"
 INTERNET_V6 = "2001:db8:ffff::1"
 LOST = "lost"
+
+# Open vSwitch 3.1.0's userspace datapath can abort on a packet of a connection that has just
+# expired. So no port is used twice, and a connection that fails sends nothing afterwards.
+_SOURCE_PORTS = itertools.cycle(range(10_000, 32_000))
+_RESET_ON_CLOSE = socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
 
 
 def namespace(lab, place):
@@ -44,6 +51,7 @@ class _Server(socketserver.ThreadingTCPServer):
 def serving(lab, place):
     with namespace(lab, place):
         server = _Server(("::", PORT), _Echo)
+    server.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_SYNCNT, 3)  # give up within 15 s
     with server:
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
@@ -71,6 +79,8 @@ def sources(lab, place, address, count=1, payload=b"hello", seconds=10):
     with namespace(lab, place):
         family = socket.AF_INET6 if ":" in address else socket.AF_INET
         clients = [socket.socket(family) for _ in range(count)]
+    for client in clients:
+        client.bind(("", next(_SOURCE_PORTS)))
 
     def talk(client):
         with client, client.makefile("rb") as reply:
@@ -81,6 +91,7 @@ def sources(lab, place, address, count=1, payload=b"hello", seconds=10):
                 client.shutdown(socket.SHUT_WR)
                 seen, _, echoed = reply.read().partition(b"\n")
             except OSError:
+                client.setsockopt(*_RESET_ON_CLOSE)
                 return LOST
         return seen.decode() if echoed == payload else LOST
 

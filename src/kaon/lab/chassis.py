@@ -62,7 +62,8 @@ def _start_switch(lab: Lab, host: Node) -> None:
         commands += ["--", "--may-exist", "add-port", bridge, segment]
     commands += ["--", "set", "Bridge", TUNNEL_BRIDGE, f"other_config:hwaddr={_tunnel_mac(host)}"]
     switch.vsctl("--no-wait", *commands)
-    Daemon(host.directory, "ovs-vswitchd").start("ovs-vswitchd", "--disable-system")
+    # As on a real host, a crash restarts it. This datapath's connection tracker aborts in 3.1.0.
+    Daemon(host.directory, "ovs-vswitchd").start("ovs-vswitchd", "--disable-system", "--monitor")
 
 
 def _settings(lab: Lab, host: Node) -> dict[str, str]:
