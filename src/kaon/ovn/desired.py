@@ -52,12 +52,11 @@ def _complete_ports(tx: Transaction, rows: list[Row]) -> None:
     on_subnets = {ip["subnet_id"]: ip["subnet"] for port in rows for ip in port["fixed_ips"]}
     _complete_subnets(tx, list(on_subnets.values()))
     groups = filtering.groups_of(tx, [port["id"] for port in rows])
-    parents = virtual.parents_of(tx, rows)
+    virtual.load_parents(tx, rows)
     devices = [port["id"] for port in rows if is_network_device(port)]
     links = {link["port_id"]: link for link in tx.find_among(router_ports, "port_id", devices)}
     for port in rows:
         port["security_groups"] = groups[port["id"]]
-        port["virtual_parents"] = parents[port["id"]]
         port["router_link"] = links.get(port["id"])
         port["qos_network_policy_id"] = port["network"]["qos_policy_id"]
     _add_qos_rules(tx, rows, list(map(policy_of, rows)))

@@ -43,7 +43,8 @@ def create(ctx: Context, rows: list[Row]) -> None:
     ctx.tx.insert(ports, rows)
     addresses.save(ctx.tx, rows)
     filtering.save(ctx.tx, rows)
-    virtual.adopt(ctx.tx, rows)
+    for port in rows:
+        virtual.adopt(ctx.tx, port)
 
 
 def update(ctx: Context, port: Row, changes: Row) -> None:
@@ -61,7 +62,7 @@ def update(ctx: Context, port: Row, changes: Row) -> None:
     filtering.update(ctx, port, changes)
     if "allowed_address_pairs" in changes:
         virtual.disown(ctx.tx, port)
-        virtual.adopt(ctx.tx, [port | changes])
+        virtual.adopt(ctx.tx, port | changes)
     attachment.check_change(ctx, port, changes)
     # Any update tries a failed binding again, since its cause may have been mended.
     failed = port["binding:vif_type"] == binding.FAILED

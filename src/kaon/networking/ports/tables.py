@@ -1,4 +1,4 @@
-from sqlalchemy import Column, Integer, Table, UniqueConstraint
+from sqlalchemy import Column, Index, Integer, Table, UniqueConstraint
 
 from kaon.networking.networks.tables import networks
 from kaon.networking.qos.tables import policy_column
@@ -65,5 +65,7 @@ paired_addresses = Table(
     "paired_addresses",
     metadata,
     reference("port_id", ports, ondelete="CASCADE", primary_key=True, index=False),
-    text_column("ip_address", 64, primary_key=True, index=True),
+    text_column("ip_address", 64, primary_key=True),
+    text_column("network_id", 36),
+    Index(None, "ip_address", "network_id"),
 )

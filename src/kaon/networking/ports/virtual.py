@@ -7,50 +7,53 @@ allowed address pairs. They are its parents: whichever announces the address get
 from collections import defaultdict
 from ipaddress import ip_interface
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
-from kaon.networking.ports.tables import fixed_ips, paired_addresses, ports
+from kaon.networking.ports.tables import fixed_ips, paired_addresses
+from kaon.networking.subnets.tables import subnets
 from kaon.store.schema import among
 from kaon.store.transaction import Row, Transaction
 
-_holder, _parent = ports.alias(), ports.alias()
-_PAIRINGS = (
-    select(fixed_ips.c.port_id, fixed_ips.c.ip_address, paired_addresses.c.port_id.label("parent"))
-    .join_from(fixed_ips, paired_addresses, paired_addresses.c.ip_address == fixed_ips.c.ip_address)
-    .join(_holder, _holder.c.id == fixed_ips.c.port_id)
-    .join(_parent, _parent.c.id == paired_addresses.c.port_id)
-    .where(_holder.c.network_id == _parent.c.network_id, _holder.c.id != _parent.c.id)
+_HOLDERS = select(fixed_ips.c.port_id).where(
+    among(fixed_ips.c.ip_address, "addresses"),
+    fixed_ips.c.subnet_id.in_(
+        select(subnets.c.id).where(subnets.c.network_id == bindparam("network_id"))
+    ),
 )
-_BY_HOLDER = _PAIRINGS.where(among(fixed_ips.c.port_id, "ids"))
-_BY_PARENT = _PAIRINGS.where(among(paired_addresses.c.port_id, "ids"))
+_PAIRED = select(*paired_addresses.c["network_id", "ip_address", "port_id"]).where(
+    among(paired_addresses.c.ip_address, "addresses"),
+    among(paired_addresses.c.network_id, "network_ids"),
+)
 
 
-def adopt(tx: Transaction, parents: list[Row]) -> None:
-    """After these ports got their pairs."""
-    rows = [
-        {"port_id": port["id"], "ip_address": address}
-        for port in parents
-        for address in _single_addresses(port)
-    ]
-    if rows:
-        tx.insert(paired_addresses, rows)
-        tx.mark("port", tx.scalars(_BY_PARENT, ids={row["port_id"] for row in rows}))
+def adopt(tx: Transaction, parent: Row) -> None:
+    """After the port got its pairs."""
+    if addresses := _single_addresses(parent):
+        owner = {"port_id": parent["id"], "network_id": parent["network_id"]}
+        tx.insert(paired_addresses, (owner | {"ip_address": address} for address in addresses))
+        tx.mark("port", tx.scalars(_HOLDERS, addresses=addresses, **owner))
 
 
 def disown(tx: Transaction, parent: Row) -> None:
     """Before the port loses its pairs."""
-    if parent["allowed_address_pairs"]:
-        tx.mark("port", tx.scalars(_BY_PARENT, ids=[parent["id"]]))
+    if addresses := _single_addresses(parent):
         tx.delete(paired_addresses, port_id=parent["id"])
+        tx.mark("port", tx.scalars(_HOLDERS, addresses=addresses, network_id=parent["network_id"]))
 
 
-def parents_of(tx: Transaction, holders: list[Row]) -> dict[str, dict[str, list[str]]]:
-    """For each unbound port, the parents of each of its addresses that has any."""
-    found: dict[str, dict[str, list[str]]] = defaultdict(dict)
-    unbound = [port["id"] for port in holders if not port["binding:host_id"]]
-    for port_id, address, parent_id in sorted(tx.tuples(_BY_HOLDER, ids=unbound)):
-        found[port_id].setdefault(address, []).append(parent_id)
-    return found
+def load_parents(tx: Transaction, ports: list[Row]) -> None:
+    """Give each port its `virtual_parents`, by address. It has its `fixed_ips`."""
+    addresses = {ip["ip_address"] for port in ports for ip in port["fixed_ips"]}
+    network_ids = {port["network_id"] for port in ports}
+    listing = defaultdict(set)
+    for network_id, address, port_id in tx.tuples(
+        _PAIRED, addresses=addresses, network_ids=network_ids
+    ):
+        listing[network_id, address].add(port_id)
+    for port in ports:
+        reserved = () if port["binding:host_id"] else (ip["ip_address"] for ip in port["fixed_ips"])
+        parents = ((a, listing[port["network_id"], a] - {port["id"]}) for a in reserved)
+        port["virtual_parents"] = {address: sorted(ids) for address, ids in parents if ids}
 
 
 def _single_addresses(port: Row) -> set[str]:

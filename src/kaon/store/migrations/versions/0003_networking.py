@@ -322,7 +322,9 @@ def upgrade() -> None:
     op.create_table(
         "paired_addresses",
         Column("port_id", string(36), ForeignKey("ports.id", ondelete="CASCADE"), primary_key=True),
-        Column("ip_address", string(64), primary_key=True, index=True),
+        Column("ip_address", string(64), primary_key=True),
+        _required("network_id", string(36)),
+        Index(None, "ip_address", "network_id"),
     )
     op.create_table(
         "port_security_groups",

@@ -1,0 +1,37 @@
+"""Routers and floating IPs while what lies under them changes."""
+
+from functools import partial
+
+from tests.api.helpers import race, unique
+from tests.support.routers import external, floating_ip, gateway, new_router
+
+
+def test_a_floating_ip_that_moves_while_its_old_port_is_deleted_arrives(admin):
+    public = external(admin, "198.51.100.0/24")
+    left, right = admin.network("10.1.0.0/24"), admin.network("10.2.0.0/24")
+    new_router(admin, gateway(public), inside=[left, right])
+    for _ in range(5):
+        old, new = admin.port(left), admin.port(right)
+        floating = floating_ip(admin, public, old)
+        move = partial(admin.update, "floatingip", floating, port_id=new["id"])
+        race([move, partial(admin.delete, "port", old)])
+        assert admin.show("floatingip", floating)["port_id"] == new["id"]
+
+
+def test_the_segment_under_a_gateway_stays(admin):
+    public = external(admin, "198.51.100.0/24", physnet=unique())
+    router = new_router(admin, gateway(public))
+    [segment] = admin.list("segment", network_id=public["id"])
+    assert admin.remove("segment", segment).refusal == (409, "SegmentInUse")
+    admin.delete("router", router)
+    admin.delete("segment", segment)
+
+
+def test_an_autoconfigured_subnet_that_a_route_needs_stays(admin):
+    public = external(admin)
+    subnet = admin.subnet(public, "2001:db8::/64", ipv6_address_mode="slaac")
+    router = new_router(admin, gateway(public))
+    admin.update("router", router, routes=[{"destination": "fd00::/8", "nexthop": "2001:db8::9"}])
+    assert admin.remove("subnet", subnet).refusal == (409, "SubnetInUse")
+    admin.update("router", router, routes=[])
+    admin.delete("subnet", subnet)
