@@ -20,7 +20,7 @@ lint: .venv/has-dev
 	$(BIN)/lint-imports
 
 bench: .venv/has-dev bytecode
-	@$(PACKAGES) lab test
+	@$(PACKAGES) lab test bench
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 conformance: .venv/has-dev bytecode

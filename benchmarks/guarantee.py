@@ -7,8 +7,6 @@ from contextlib import contextmanager
 
 from benchmarks.measuring import Figure
 from kaon.host import programs
-from kaon.lab import nodes, shaping
-from kaon.state import StateDir
 from tests.host import queues
 from tests.support.lab import lab_beside_server, succeeded
 from tests.support.needs import unavailable
@@ -40,7 +38,6 @@ def under_load():
         unavailable("the lab needs root, and this measurement iperf3")
     with lab_beside_server() as lab:
         lab.up()
-        shaping.start(nodes.Lab(StateDir.locate(lab.server.state_dir)).host("host1"))
         _slow_down(lab)
         policy = _policy(lab)
         for segment in NETWORKS:

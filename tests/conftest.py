@@ -12,6 +12,15 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the markers
+def pytest_collection_modifyitems(items):
+    """One worker takes a file's tests on one database, so that their fixtures are made once."""
+    for item in items:
+        database = getattr(item, "callspec", None) and item.callspec.params.get("new_database")
+        group = f"{item.path.parent.name}.{item.path.stem}.{database}"
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with running_postgres() as postgres:

@@ -20,7 +20,7 @@ def run(*command, cwd=None):
 
 
 def wheel(pip, folder):
-    run(pip, "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
+    run(*pip, "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
     [built] = folder.glob("kaon-*.whl")
     return built
 
@@ -40,10 +40,10 @@ def git_url(_pip, folder):
 @pytest.mark.parametrize("source", [wheel, git_url])
 def test_an_installed_kaon_serves(source, tmp_path, monkeypatch):
     venv = tmp_path / "venv"
-    run(sys.executable, "-m", "venv", venv)
-    pip = venv / "bin/pip"
+    run(sys.executable, "-m", "venv", "--without-pip", venv)
+    pip = [sys.executable, "-m", "pip", "--python", venv]
     requirement = source(pip, tmp_path / "source")
-    run(pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", requirement)
+    run(*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", requirement)
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.setattr(server, "KAON", [venv / "bin/kaon"])

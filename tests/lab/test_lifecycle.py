@@ -43,7 +43,7 @@ def test_down_leaves_nothing_and_spares_another_lab(lab, own_lab):
     assert machine_network() == before
     directory = own_lab.run_dir("host1").parent
     pids = daemon_pids(directory)
-    assert len(pids) == 6
+    assert len(pids) == 8
 
     with own_lab.background(bound_by_lab, "sh", "-c", "echo started; exec sleep 600") as process:
         assert process.stdout.readline() == "started\n"

@@ -22,7 +22,6 @@ DATAGRAM = bytes(1000)
 
 @pytest.fixture
 def lab(shared_lab):
-    shaping.start(host1(shared_lab))
     return shared_lab
 
 

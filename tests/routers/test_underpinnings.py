@@ -3,7 +3,7 @@
 from functools import partial
 
 from tests.api.helpers import race, unique
-from tests.support.routers import external, floating_ip, gateway, new_router
+from tests.support.routers import change_gateways, external, floating_ip, gateway, new_router
 
 
 def test_a_floating_ip_that_moves_while_its_old_port_is_deleted_arrives(admin):
@@ -35,3 +35,16 @@ def test_an_autoconfigured_subnet_that_a_route_needs_stays(admin):
     assert admin.remove("subnet", subnet).refusal == (409, "SubnetInUse")
     admin.update("router", router, routes=[])
     admin.delete("subnet", subnet)
+
+
+def test_a_layout_that_would_lose_a_floating_ips_replies_is_refused(admin):
+    one, other = external(admin, "198.51.100.0/24"), external(admin, "203.0.113.0/24")
+    inside, refusal = admin.network("10.1.0.0/24"), (409, "FloatingIPGatewayLayoutNotSupported")
+    router = new_router(admin, gateway(one), gateway(other), inside=[inside])
+    floating = floating_ip(admin, one, port := admin.port(inside))
+    assert change_gateways(admin, router, "add", gateway(one)).refusal == refusal
+
+    admin.update("floatingip", floating, port_id=None)
+    change_gateways(admin, router, "add", gateway(one)).ok()
+    assert admin.put("floatingip", floating, port_id=port["id"]).refusal == refusal
+    floating_ip(admin, other, port)

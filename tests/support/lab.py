@@ -1,6 +1,6 @@
 """A pytest plugin with the `lab` fixture: a server with managed OVN and two real hosts.
 
-Tests that use `lab`, `own_lab` or `lab_tools` get the marker `lab` and share one xdist worker.
+Tests that use `lab`, `own_lab` or `lab_tools` get the marker `lab`.
 """
 
 import os
@@ -170,12 +170,11 @@ def lab_beside_server(*arguments, **options):
             lab.down()
 
 
-@pytest.hookimpl(tryfirst=True)  # before `-m` and xdist read the markers
+@pytest.hookimpl(tryfirst=True)  # before `-m` reads the markers
 def pytest_collection_modifyitems(items):
     for item in items:
         if "lab_tools" in getattr(item, "fixturenames", ()):
             item.add_marker(pytest.mark.lab)
-            item.add_marker(pytest.mark.xdist_group("lab"))
 
 
 def pytest_configure(config):

@@ -10,7 +10,7 @@ from itertools import permutations
 from kaon.host import daemons, network
 from kaon.host.daemons import Daemon
 from kaon.host.switch import Switch
-from kaon.lab import fabric
+from kaon.lab import fabric, shaping
 from kaon.lab.nodes import FABRIC, HOST_NAMES, Lab, Node
 
 TUNNEL_BRIDGE = f"br-{fabric.UNDERLAY}"
@@ -33,6 +33,7 @@ def start(lab: Lab, host: Node) -> None:
         ip.addr("replace", index=index, address=_tunnel_address(host), prefixlen=24)
         ip.link("set", index=index, state="up")
         Daemon(host.directory, "ovn-controller").start("ovn-controller")
+    shaping.start(host)  # after ovs-vswitchd, which clears the queues when it starts
 
 
 def introduce(hosts: Sequence[Node]) -> None:

@@ -21,6 +21,7 @@ DEBIAN_PACKAGES = {
     "ovn-controller": "ovn-host",
     "ovn-sbctl": "ovn-common",
     "ip": "iproute2",
+    "tc": "iproute2",
     "ethtool": "ethtool",
     "busybox": "busybox",
 }

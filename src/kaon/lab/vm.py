@@ -23,8 +23,6 @@ def boot(lab: Lab, cloud: Cloud, port: Json, host: Node) -> Addressing:
         raise KaonError(f"{host.name} is not running. Start it again with `kaon lab up`.")
     if binding.bound_host(port) not in [node.name for node in lab.hosts()]:
         binding.refuse_elsewhere(port, host.name)
-    subnet_ids = {fixed_ip["subnet_id"] for fixed_ip in port["fixed_ips"]}
-    subnets = {id_: cloud.get(f"subnets/{id_}")["subnet"] for id_ in subnet_ids}
 
     wanted = binding.bind(cloud, port, host.name)
     earlier = matching(lab, port["id"])
@@ -38,8 +36,11 @@ def boot(lab: Lab, cloud: Cloud, port: Json, host: Node) -> Addressing:
     device = nic.plug(Switch(host.directory), wanted, node.namespace)
 
     _wait_for_flows(host, wanted)
-    result = addressing.configure(node, device, wanted.mtu, port, subnets)
     path = f"ports/{port['id']}"
+    port = cloud.get(path)["port"]  # on a routed network, binding has given it its addresses
+    subnet_ids = {fixed_ip["subnet_id"] for fixed_ip in port["fixed_ips"]}
+    subnets = {id_: cloud.get(f"subnets/{id_}")["subnet"] for id_ in subnet_ids}
+    result = addressing.configure(node, device, wanted.mtu, port, subnets)
     if not wait_until(lambda: cloud.get(path)["port"]["status"] == "ACTIVE", TIMEOUT):
         raise KaonError(f"{host.name} has claimed port {port['id']}, but it is not ACTIVE.")
     return result

@@ -74,6 +74,7 @@ def create(ctx: Context, rows: list[Row]) -> None:
         floating.setdefault("qos_policy_id", None)
         floating |= association.settle(ctx, floating, floating)
         floating |= _reserve_address(ctx, floating)
+        _check_layout(ctx, floating)
         ctx.tx.insert(floating_ips, [floating])
     quotas.claim(ctx, "floatingip", rows, inserted=True)
 
@@ -95,6 +96,12 @@ def _reserve_address(ctx: Context, floating: Row) -> Row:
     return {"floating_port_id": port["id"], "floating_ip_address": address}
 
 
+def _check_layout(ctx: Context, floating: Row) -> None:
+    for router in ctx.tx.by_id(routers, [floating["router_id"]]).values():
+        topology.load(ctx.tx, [router])
+        topology.check_can_carry(router, floating)
+
+
 def update(ctx: Context, floating: Row, changes: Row) -> None:
     attachment.check_change(ctx, floating, changes)
     if not floating["given"]:  # as in Neutron, an empty update disassociates
@@ -104,6 +111,7 @@ def update(ctx: Context, floating: Row, changes: Row) -> None:
         changes |= association.settle(
             ctx, floating, {**kept, "router_id": None, **floating["given"]}
         )
+        _check_layout(ctx, floating | changes)
 
 
 def delete(ctx: Context, floating: Row) -> None:

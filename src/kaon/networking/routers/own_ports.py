@@ -77,6 +77,7 @@ def check_router(ctx: Context, router: Row) -> None:
                 f" {floating['floating_network_id']} for floating IP {floating['id']}.",
                 "RouterExternalGatewayInUseByFloatingIp",
             )
+        topology.check_can_carry(router, floating)
 
 
 def _check_no_overlap(router: Row) -> None:

@@ -21,9 +21,16 @@ from kaon.store.transaction import Row, Transaction
 _LOAD = select(*gateway_hosts.c["agent_id", "rank"], func.count()).group_by(
     *gateway_hosts.c["agent_id", "rank"]
 )
+_other = segments.alias()
+_FIRST_POSITION = (
+    select(func.min(_other.c.position))
+    .where(_other.c.network_id == ports.c.network_id)
+    .correlate(ports)
+    .scalar_subquery()
+)
 _ITS_SEGMENT = or_(
     segments.c.id == ports.c.segment_id,
-    and_(ports.c.segment_id.is_(None), segments.c.position == 0),
+    and_(ports.c.segment_id.is_(None), segments.c.position == _FIRST_POSITION),
 )
 _GATEWAYS = (
     select(*router_ports.c["router_id", "port_id"], segments.c.physical_network)

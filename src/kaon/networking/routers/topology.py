@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from kaon.errors import Conflict
 from kaon.networking import spans
 from kaon.networking.agents.tables import agents
 from kaon.networking.ports import surroundings
@@ -65,6 +66,17 @@ def gateways_for(router: Row, floating: Row) -> list[Row]:
     """Those that carry a floating IP: on its subnet or, failing that, on its network."""
     own = [g for g in router["gateways"] if g["network_id"] == floating["floating_network_id"]]
     return [g for g in own if _is_beside(g, floating["floating_ip_address"])] or own
+
+
+def check_can_carry(router: Row, floating: Row) -> None:
+    """Among other gateways, OVN cannot keep a floating IP to two of them and use both."""
+    if 1 < len(gateways_for(router, floating)) < len(router["gateways"]):
+        raise Conflict(
+            f"Floating IP {floating['floating_ip_address']} would lose replies on router"
+            f" {router['id']}, which has several gateways beside it and others elsewhere. Keep one"
+            " gateway on its subnet, or none elsewhere.",
+            "FloatingIPGatewayLayoutNotSupported",
+        )
 
 
 def paths_to(router: Row, next_hop: str) -> list[Path]:

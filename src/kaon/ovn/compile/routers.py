@@ -107,6 +107,9 @@ def _advertisements(port: Row) -> dict[str, str]:
     served = [s for s in topology.subnets_of([port]) if s["ip_version"] == 6 and s["enable_dhcp"]]
     # An address mode alone means that a router outside the cloud advertises.
     served = [s for s in served if s["ipv6_ra_mode"] or not s["ipv6_address_mode"]]
+    # On another project's subnet, only the holder of its gateway address may draw guests to it.
+    held = {ip["ip_address"] for ip in port["fixed_ips"]}
+    served = [s for s in served if s["project_id"] == port["project_id"] or s["gateway_ip"] in held]
     if not served:
         return {}
     # OVN has one mode for a port. With this order, stateful DHCPv6 is announced if any needs it.
