@@ -21,11 +21,6 @@ DATAGRAM = bytes(1000)
 
 
 @pytest.fixture
-def lab(shared_lab):
-    return shared_lab
-
-
-@pytest.fixture
 def boot(lab):
     """Guests without port security, on ports that go afterwards and so free their bandwidth."""
     ports = []

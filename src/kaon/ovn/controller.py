@@ -34,8 +34,9 @@ LOCK = "kaon_controller"
 RETRY_SECONDS = 0.2
 # Other servers cannot ring this one's doorbell.
 POLL_SECONDS = 0.25
-# After a pass, changes gather for this long, so that a burst becomes a few large writes.
-GATHER_SECONDS = 0.02
+# After a pass, changes gather: this long for each object that it had, up to the most. So a lone
+# change goes out at once, and a burst as a few large writes, each of which costs northd a pass.
+GATHER_SECONDS, GATHER_MOST_SECONDS = 0.01, 0.2
 RETRY_REFUSED_SECONDS = 5
 FULL_PASS_SECONDS = 300
 
@@ -85,16 +86,20 @@ class _Term:
         self._push(rung=True)
 
     def serve(self, doorbell: Doorbell) -> None:
-        wakers = [self._north.fileno(), self._south.fileno(), doorbell.fileno()]
+        gathering_until: float | None = None
         while True:
             self._north.poll()
-            was_busy = self._push(rung=doorbell.answer())
+            if gathering_until is None or time.monotonic() >= gathering_until:
+                handled = self._push(rung=doorbell.answer())
+                pause = min(handled * GATHER_SECONDS, GATHER_MOST_SECONDS)
+                gathering_until = time.monotonic() + pause if handled else None
             self._south.poll()  # last, so that no host is judged by old news
             self._observer.step()
-            if was_busy:
-                time.sleep(GATHER_SECONDS)
+            sockets = [self._north.fileno(), self._south.fileno()]
+            if gathering_until is None:
+                select.select([*sockets, doorbell.fileno()], [], [], POLL_SECONDS)
             else:
-                select.select(wakers, [], [], POLL_SECONDS)
+                select.select(sockets, [], [], max(gathering_until - time.monotonic(), 0))
 
     def transact(self, operations: list[Operation]) -> None:
         self._north.transact([{"op": "assert", "lock": LOCK}, *operations])
@@ -111,15 +116,15 @@ class _Term:
 
         self._database.write(fenced, durable=durable)
 
-    def _push(self, *, rung: bool) -> bool:
-        """From the store to OVN. False if there was nothing to look at."""
+    def _push(self, *, rung: bool) -> int:
+        """From the store to OVN. Returns how many objects it looked at."""
         now = time.monotonic()
         owners = self._northbound.disturbed()
         if now >= self._next_retry:
             self._next_retry = now + RETRY_REFUSED_SECONDS
             owners |= self._reconciler.refused
         if not (rung or owners or now >= self._next_poll):
-            return False
+            return 0
         self._next_poll = now + POLL_SECONDS
         pending = self._database.read(marks.pending)
         marked = {Owner(mark["kind"], mark["object_id"]) for mark in pending}
@@ -133,7 +138,7 @@ class _Term:
         if pending:
             self._observer.after_changes(marked)
             self.record(partial(marks.clear, handled=pending))
-        return bool(owners)
+        return len(owners)
 
     def _poll(self) -> None:
         self._north.poll()
