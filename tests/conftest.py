@@ -15,6 +15,7 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)  # before xdist reads the markers
 def pytest_collection_modifyitems(items):
     """One worker takes a file's tests on one database, so that their fixtures are made once."""
+    items.sort(key=lambda item: item.path.name != "test_packaging.py")  # the slowest goes first
     for item in items:
         database = getattr(item, "callspec", None) and item.callspec.params.get("new_database")
         group = f"{item.path.parent.name}.{item.path.stem}.{database}"
@@ -51,17 +52,24 @@ def server(new_database):
         yield server
 
 
+@pytest.fixture(scope="session")
+def database(server):
+    """The shared server's own, as the rest of Kaon reaches it."""
+    with closing(Database(server.database)) as database:
+        yield database
+
+
 @pytest.fixture
 def admin(server):
-    return server.user("admin", "service")
+    return server.project("admin", "service")
 
 
 @pytest.fixture
 def member(server):
-    return server.user("member")
+    return server.project("member")
 
 
 @pytest.fixture
 def stranger(server):
     """A member of another project."""
-    return server.user("member")
+    return server.project("member")

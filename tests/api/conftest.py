@@ -32,19 +32,3 @@ def configured(new_database):
     """A second shared server, on which little is left at its default."""
     with Server("--workers", "2", database=new_database(), config=CONFIG) as server:
         yield server
-
-
-@pytest.fixture
-def admin(server):
-    return server.project("admin", "service")
-
-
-@pytest.fixture
-def member(server):
-    return server.project("member")
-
-
-@pytest.fixture
-def stranger(server):
-    """A member of another project."""
-    return server.project("member")

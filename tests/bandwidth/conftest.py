@@ -2,25 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from kaon.store.database import Database
 from tests.bandwidth.helpers import Nova, Site
 from tests.support.ovn import managed_ovn
-
-
-@pytest.fixture(scope="session")
-def database(server):
-    with closing(Database(server.database)) as database:
-        yield database
-
-
-@pytest.fixture
-def admin(server):
-    return server.project("admin", "service")
-
-
-@pytest.fixture
-def member(server):
-    return server.project("member")
 
 
 @pytest.fixture

@@ -164,3 +164,13 @@ def test_a_moved_port_is_down_until_its_new_host_claims_it(admin, network, new_c
 
     new.claim(port)
     wait_for_status(admin, port, "ACTIVE")
+
+
+def test_bandwidths_separated_by_commas_all_count(new_chassis):
+    options = "resource_provider_bandwidths=br-physnet0:10:20,rp_tunnelled:30:,enable-chassis-as-gw"
+    chassis = new_chassis(cms_options=options)
+    assert chassis.agent["agent_type"] == "OVN Controller Gateway agent"
+    assert chassis.agent["configurations"]["resource_provider_bandwidths"] == {
+        "br-physnet0": {"egress": 10, "ingress": 20},
+        "rp_tunnelled": {"egress": 30, "ingress": None},
+    }

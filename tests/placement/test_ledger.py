@@ -6,7 +6,7 @@ import pytest
 
 from kaon.errors import BadRequest, Conflict
 from kaon.placement import ledger
-from kaon.placement.ledger import Group, Inventory, Labels, Owner, Query
+from kaon.placement.ledger import Inventory, Owner
 from tests.api.helpers import race
 from tests.placement.helpers import custom, new_id
 
@@ -121,15 +121,6 @@ def test_racing_deltas_add_up_and_never_oversell(placement, adjust, new_bridge):
     shares = placement.show(bridge.id, "allocations")["allocations"].values()
     assert sum(share["resources"][EGRESS] for share in shares) == 9
     assert placement.usage(bridge.id) == {EGRESS: 9}
-
-
-def test_candidates_name_their_host(run, new_bridge):
-    trait = custom()
-    (root, bridge), _ = new_bridge(100, [trait]), new_bridge(99, [trait])
-    group = Group({EGRESS: 50}, Labels.all_of([trait]))
-    [found] = run(ledger.candidates, Query({"a": group, "b": group}))
-    assert (found.root.name, found.allocations) == (root.name, {bridge.id: {EGRESS: 100}})
-    assert found.mappings == {"a": [bridge.id], "b": [bridge.id]}
 
 
 def test_a_client_takes_over_a_placeholder(placement, run, adjust, new_bridge):

@@ -51,3 +51,14 @@ def test_the_environment_comes_before_the_state_directory(server, monkeypatch):
     monkeypatch.delenv("OS_PASSWORD")
     with pytest.raises(KaonError, match="password"):
         connect(state, None)
+
+
+def test_only_an_admin_passes_for_one(server, monkeypatch):
+    state = StateDir(server.state_dir)
+    connect(state, None).require_admin()
+    member = server.project("member")
+    login = {"AUTH_TYPE": "token", "TOKEN": member.token, "PROJECT_ID": member.project_id}
+    for name, value in {**login, "AUTH_URL": server.openrc["OS_AUTH_URL"]}.items():
+        monkeypatch.setenv(f"OS_{name}", value)
+    with pytest.raises(KaonError, match="needs an admin"):
+        connect(state, None).require_admin()

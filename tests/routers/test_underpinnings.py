@@ -48,3 +48,18 @@ def test_a_layout_that_would_lose_a_floating_ips_replies_is_refused(admin):
     change_gateways(admin, router, "add", gateway(one)).ok()
     assert admin.put("floatingip", floating, port_id=port["id"]).refusal == refusal
     floating_ip(admin, other, port)
+
+
+def test_a_gateway_gets_its_address_when_a_subnet_comes_that_fits_its_router(admin):
+    public = external(admin)
+    waiting = new_router(admin, gateway(public))
+    clashing = new_router(admin, gateway(public), inside=[admin.network("198.51.100.0/25")])
+    for cidr in "198.51.100.0/24", "203.0.113.0/24", "2001:db8::/64":
+        admin.subnet(public, cidr)
+
+    def addresses(router):
+        held = admin.show("router", router)["external_gateway_info"]["external_fixed_ips"]
+        return [fixed_ip["ip_address"].rstrip("12") for fixed_ip in held]
+
+    assert addresses(waiting) == ["198.51.100.", "2001:db8::"]
+    assert addresses(clashing) == ["203.0.113.", "2001:db8::"]

@@ -134,3 +134,8 @@ def test_a_file_that_is_not_ini_is_refused_without_quoting_its_secrets(load):
     with pytest.raises(KaonError) as refusal:
         load("[keystone_authtoken]\npassword s3cret\n")
     assert "s3cret" not in str(refusal.value)
+
+
+def test_a_mistyped_option_gets_a_hint(load):
+    _, [note] = load("[ml2_type_vlan]\nnetwork_vlan_range = physnet0:1:9")
+    assert note.endswith("ignored: network_vlan_range (did you mean network_vlan_ranges?)")

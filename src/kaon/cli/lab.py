@@ -51,6 +51,8 @@ def vm(
     cloud = _connect(lab, os_cloud)
     got = boot(lab, cloud, cloud.find_port(port), node)
     print(f"Port {port!r} is ACTIVE on {host}, with MTU {got.mtu}.")
+    if not got.addresses:
+        print("  It has no address. Give it one: openstack port set --fixed-ip subnet=SUBNET PORT")
     for address in got.addresses:
         print(f"  address {address} ({'DHCP' if address == got.leased else 'static'})")
     for destination, via in got.routes.items():
@@ -62,7 +64,7 @@ def vm(
 @app.command("exec")
 def exec_(
     target: Annotated[
-        str, typer.Argument(metavar="PORT", help="A port, a host, ispN, internet or fabric.")
+        str, typer.Argument(metavar="NODE", help="A port, a host, ispN, internet or fabric.")
     ],
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
     state_dir: StateDirOption = None,
@@ -169,7 +171,9 @@ def _lab(state_dir: Path | None) -> "Lab":
 def _connect(lab: "Lab", os_cloud: str | None) -> "Cloud":
     from kaon.remote.cloud import connect
 
-    return connect(lab.state, os_cloud)
+    cloud = connect(lab.state, os_cloud)
+    cloud.require_admin()
+    return cloud
 
 
 def _port_ids(lab: "Lab", os_cloud: str | None) -> Callable[[str], str]:

@@ -13,6 +13,7 @@ app = typer.Typer(
     help="A network control plane that speaks OpenStack's Networking API and drives OVN.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
 app.command()(serve.serve)

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from kaon.errors import KaonError
+from kaon.errors import Forbidden, KaonError
 from kaon.host import programs
 from kaon.host.daemons import wait_until
 from kaon.lab import chassis, fabric, vm
@@ -64,6 +64,12 @@ def up(lab: Lab, cloud: Cloud, count: int) -> list[Node]:
 
 def down(lab: Lab, connect: Callable[[], Cloud]) -> str | None:
     """Remove the lab. If the cloud cannot be made to forget it too, return the reason."""
+    try:
+        cloud: Cloud | KaonError = connect()
+    except Forbidden:
+        raise  # before the records go of what an admin could still undo
+    except KaonError as error:
+        cloud = error
     nodes, known = lab.nodes(), guests(lab)
     link = lab.southbound_socket
     socket = link.readlink() if link.is_symlink() else None
@@ -73,7 +79,8 @@ def down(lab: Lab, connect: Callable[[], Cloud]) -> str | None:
         shutil.rmtree(lab.directory)
     try:
         try:  # either of the API and OVN may be up without the other
-            cloud = connect()
+            if isinstance(cloud, KaonError):
+                raise cloud
             for guest in known:
                 vm.unbind(cloud, guest)
         finally:

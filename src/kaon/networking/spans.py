@@ -74,3 +74,10 @@ def subtract(spans: Iterable[Span], holes: Iterable[Span]) -> list[Span]:
 
 def find_overlap(spans: Iterable[Span]) -> tuple[Span, Span] | None:
     return next(((a, b) for a, b in pairwise(sorted(spans)) if b[0] <= a[1]), None)
+
+
+def find_cidr_overlap(cidrs: Iterable[str]) -> tuple[str, str] | None:
+    """Among CIDRs of either IP version."""
+    ordered = sorted(cidrs, key=lambda cidr: (version(cidr), of_cidr(cidr)))
+    same_version = ((a, b) for a, b in pairwise(ordered) if version(a) == version(b))
+    return next(((a, b) for a, b in same_version if of_cidr(b)[0] <= of_cidr(a)[1]), None)

@@ -5,6 +5,7 @@ dead when it has left one unanswered for too long. The clock starts when the hea
 southbound database, so a stalled northd makes no host look dead.
 """
 
+import re
 import time
 
 from kaon.networking.agents.tables import GATEWAY_AGENT
@@ -106,6 +107,12 @@ def _pairs(text: str, separator: str) -> dict[str, str]:
     return {key.strip(): value.strip() for key, _, value in items}
 
 
+def _offer(text: str) -> dict[str, str]:
+    """Entries written with commas, as for Neutron's agents, stay with their option."""
+    rejoined = re.sub(r",(?=[^,=]*:[^,=]*(,|$))", ";", text)
+    return {k: v for k, v in _pairs(rejoined, "=").items() if k.startswith("resource_provider_")}
+
+
 def _describe(chassis: Columns) -> Row:
     config = chassis["other_config"]
     options = _pairs(config.get("ovn-cms-options", ""), "=")
@@ -121,7 +128,5 @@ def _describe(chassis: Columns) -> Row:
         "physnets": list(bridges),
         "bridges": bridges,
         "datapath_type": config.get("datapath-type", "")[:64] or "system",
-        "resource_options": {
-            k: v for k, v in options.items() if k.startswith("resource_provider_")
-        },
+        "resource_options": _offer(config.get("ovn-cms-options", "")),
     }

@@ -1,6 +1,6 @@
 """Placement for the rest of Kaon: plain calls inside the caller's own transaction.
 
-    read      `provider`, `provider_named`, `tree`, `consumers`, `candidates`
+    read      `provider`, `provider_named`, `tree`, `consumers`
     offer     `ensure_root`, `ensure_provider`, `delete_if_unused`
     claim     `adjust`
 
@@ -10,8 +10,7 @@ error and go on. Returned values are copies: later changes do not show in them.
 On PostgreSQL, locks are taken in this order: the shape of the trees (`ensure_root`,
 `ensure_provider`, `delete_if_unused`), then consumers, then providers. Each call keeps to it. A
 transaction that makes several calls out of this order is still correct, but may deadlock and run
-again; so gather all deltas into one `adjust`. To choose a provider and claim it with no rival in
-between, call `consumers(hold=True)`, `tree(hold=True)`, `candidates` and `adjust`.
+again; so gather all deltas into one `adjust`.
 
 A *placeholder* is the root of a host that no compute service has reported. When a client creates a
 root with its name, it gets that client's UUID and keeps all else. So remember a root by its name.
@@ -24,30 +23,22 @@ from kaon.errors import Conflict
 from kaon.placement import providers, trees
 from kaon.placement.allocations import Book, OverCapacity, Shortfall, entries
 from kaon.placement.allocations import read as consumers
-from kaon.placement.candidates import Finder, TooComplex
 from kaon.placement.model import Allocations, Consumer, Inventory, Owner, Provider
 from kaon.placement.names import CLASSES, TRAITS
 from kaon.placement.providers import get as provider
 from kaon.placement.providers import named as provider_named
-from kaon.placement.query import Candidate, Group, Labels, Query
 from kaon.placement.trees import around as tree
 from kaon.store.transaction import Transaction
 
 __all__ = [
     "Allocations",
-    "Candidate",
     "Consumer",
-    "Group",
     "Inventory",
-    "Labels",
     "OverCapacity",
     "Owner",
     "Provider",
-    "Query",
     "Shortfall",
-    "TooComplex",
     "adjust",
-    "candidates",
     "consumers",
     "delete_if_unused",
     "ensure_provider",
@@ -143,12 +134,3 @@ def _plus(held: Allocations, delta: Allocations) -> Allocations:
         if amount > 0:
             result.setdefault(provider_id, {})[name] = amount
     return result
-
-
-def candidates(tx: Transaction, query: Query) -> list[Candidate]:
-    """The ways to serve a query, one for each host before a second for any. Claims nothing.
-
-    A trait or class that does not exist matches nothing. Raises `TooComplex` if the search reaches
-    its bound with no answer.
-    """
-    return Finder(tx, query).candidates()

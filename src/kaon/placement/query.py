@@ -16,10 +16,6 @@ class Labels:
     required: Sequence[frozenset[str]] = ()
     forbidden: frozenset[str] = frozenset()
 
-    @classmethod
-    def all_of(cls, names: Collection[str]) -> "Labels":
-        return cls([frozenset([name]) for name in names])
-
     @property
     def names(self) -> frozenset[str]:
         return self.forbidden.union(*self.required)

@@ -4,17 +4,18 @@ import logging
 import os
 import uuid
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlencode
 
 from keystoneauth1 import exceptions
+from keystoneauth1.identity.base import BaseIdentityPlugin
 from keystoneauth1.session import Session
 from openstack.config import OpenStackConfig
 from openstack.config.cloud_region import CloudRegion
 from openstack.exceptions import ConfigException
 from requests import Response
 
-from kaon.errors import ApiError, KaonError, NotFound
+from kaon.errors import ApiError, Forbidden, KaonError, NotFound
 from kaon.state import StateDir
 
 Json = dict[str, Any]
@@ -44,6 +45,12 @@ class Cloud:
 
     def delete(self, path: str) -> None:
         self._request("DELETE", path)
+
+    def require_admin(self) -> None:
+        """To anyone else, hosts and others' ports look as if they did not exist."""
+        access = cast(BaseIdentityPlugin, self._session.auth).get_access(self._session)
+        if "admin" not in (access.role_names or ()):
+            raise Forbidden(f"This needs an admin's credentials, and {access.username} is not one.")
 
     def find_port(self, name_or_id: str) -> Json:
         for field in ("id", "name") if is_uuid(name_or_id) else ("name",):

@@ -3,6 +3,7 @@
 import configparser
 import re
 from collections.abc import Callable, Iterator, Sequence
+from difflib import get_close_matches
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
@@ -138,7 +139,7 @@ def load(paths: Sequence[Path]) -> tuple[Settings, list[str]]:
     for path in paths:
         for section, option, text in _options_in(path):
             if (known := OPTIONS.get((section.strip().lower(), option))) is None:
-                ignored.setdefault(f"{path}: [{section}]", []).append(option)
+                ignored.setdefault(f"{path}: [{section}]", []).append(_with_hint(section, option))
                 continue
             setting, parse = known
             if not text and setting not in _LISTS:
@@ -151,6 +152,13 @@ def load(paths: Sequence[Path]) -> tuple[Settings, list[str]]:
             chosen[name] = {**chosen.get(name, {}), key: value} if key else value
     notes = [f"{place} ignored: {', '.join(options)}" for place, options in ignored.items()]
     return _consistent(Settings(**chosen)), notes
+
+
+def _with_hint(section: str, option: str) -> str:
+    """So that a typo stands out among the many options that only Neutron has."""
+    known = [name for place, name in OPTIONS if place == section.strip().lower()]
+    close = get_close_matches(option, known, n=1, cutoff=0.92)
+    return f"{option} (did you mean {close[0]}?)" if close else option
 
 
 def _options_in(path: Path) -> Iterator[tuple[str, str, str]]:

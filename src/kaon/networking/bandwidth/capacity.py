@@ -109,7 +109,7 @@ def _nodes(agent: Row) -> Iterator[_Node]:
     mappings = {**agent["bridges"], requests.TUNNELS: offers.TUNNELS_DEVICE}
     hypervisors = defaultdict(lambda: agent["host"], offer.get(offers.HYPERVISORS, {}))
     bandwidths = offer.get(offers.BANDWIDTHS, {})
-    packet_rates = offer.get(offers.PACKET_RATE) or offer.get(offers.PACKET_RATES, {})
+    packet_rates = offer.get(offers.PACKETS_IN_ALL) or offer.get(offers.PACKETS_BY_DIRECTION, {})
     for name in sorted({*packet_rates, *(hypervisors[device] for device in bandwidths)}):
         defaults = offer.get(offers.PACKET_DEFAULTS, {})
         yield _Node(

@@ -12,8 +12,8 @@ TUNNELS_DEVICE = "rp_tunnelled"
 BANDWIDTHS = "resource_provider_bandwidths"
 DEFAULTS = "resource_provider_inventory_defaults"
 HYPERVISORS = "resource_provider_hypervisors"
-PACKET_RATES = "resource_provider_packet_processing_with_direction"
-PACKET_RATE = "resource_provider_packet_processing_without_direction"
+PACKETS_BY_DIRECTION = "resource_provider_packet_processing_with_direction"
+PACKETS_IN_ALL = "resource_provider_packet_processing_without_direction"
 PACKET_DEFAULTS = "resource_provider_packet_processing_inventory_defaults"
 
 _AMOUNT = values.optional(values.integer(0))
@@ -43,8 +43,8 @@ def parse(options: Mapping[str, str], host: str) -> Row:
             parsed[name] = _option(name, text, host)
         except ValueError as error:
             raise ValueError(f"{name}={text}: {error}.") from None
-    if parsed.get(PACKET_RATE) and parsed.get(PACKET_RATES):
-        raise ValueError(f"Give {PACKET_RATE} or {PACKET_RATES}, not both.")
+    if parsed.get(PACKETS_IN_ALL) and parsed.get(PACKETS_BY_DIRECTION):
+        raise ValueError(f"Give {PACKETS_IN_ALL} or {PACKETS_BY_DIRECTION}, not both.")
     return parsed
 
 
@@ -53,11 +53,11 @@ def _option(name: str, text: str, host: str) -> Any:
         return _INVENTORY(dict(_entries(text, "KEY:VALUE", 2, 2)))
     if name == HYPERVISORS:
         return {key: values.word(150)(value) for key, value in _entries(text, "BRIDGE:NAME", 2, 2)}
-    if name == PACKET_RATE:
+    if name == PACKETS_IN_ALL:
         return {
             key or host: {"any": _AMOUNT(rate)} for key, rate in _entries(text, "HOST:RATE", 2, 2)
         }
-    if name not in (BANDWIDTHS, PACKET_RATES):
+    if name not in (BANDWIDTHS, PACKETS_BY_DIRECTION):
         raise ValueError("Kaon knows no such option")
     return {
         key or host: {"egress": _AMOUNT(egress), "ingress": _AMOUNT(ingress)}

@@ -63,6 +63,7 @@ _HAS_WORKING_GATEWAY = exists().where(
     ports.c.id == router_ports.c.port_id,
     ports.c.network_id == floating_ips.c.floating_network_id,
     ports.c.status == status.ACTIVE,
+    exists().where(fixed_ips.c.port_id == ports.c.id).correlate(ports),
     _is_on_its_subnet(ports.c.id) | ~_HAS_GATEWAY_ON_ITS_SUBNET,
 )
 

@@ -81,6 +81,8 @@ def _trouble(router: Row, gateway: Row, next_hop: str, bfd: str | None) -> str |
         return "Every host that could carry this gateway is dead."
     if gateway["status"] != status.ACTIVE:
         return "No host has claimed this gateway yet."
+    if not gateway["fixed_ips"]:
+        return "The gateway has no address. Its network needs a subnet with a free one."
     if not next_hop:
         return "The gateway's subnet has no gateway_ip to route to."
     if bfd not in (None, "up"):

@@ -1,13 +1,15 @@
 """Makes, changes and removes the ports that routers and floating IPs own."""
 
+from sqlalchemy import bindparam, select
+
 from kaon.errors import BadRequest, Conflict
 from kaon.networking import spans
 from kaon.networking.networks.resource import NETWORKS
-from kaon.networking.ports import rules
+from kaon.networking.ports import addresses, owners, rules
 from kaon.networking.ports.resource import PORTS
 from kaon.networking.ports.tables import ports
 from kaon.networking.routers import topology
-from kaon.networking.routers.tables import floating_ips, router_ports
+from kaon.networking.routers.tables import floating_ips, router_ports, routers
 from kaon.networking.sharing import grants
 from kaon.rest import reading, writing
 from kaon.rest.context import Context
@@ -16,6 +18,12 @@ from kaon.store.transaction import Row
 
 # Each router or floating IP makes its ports one by one, while other writers wait.
 MAX_BULK = 500
+
+_ROUTERS_OUT_THROUGH = (
+    select(router_ports.c.router_id)
+    .join_from(router_ports, ports)
+    .where(ports.c.network_id == bindparam("network_id"), router_ports.c.is_gateway)
+)
 
 
 def check_external(ctx: Context, network: Row) -> None:
@@ -58,6 +66,30 @@ def link(ctx: Context, router: Row, port_id: str, position: int, *, is_gateway: 
     ctx.tx.insert(router_ports, [row | {"position": position, "bfd": {}, "uplink_answers": True}])
 
 
+def address_waiting_gateways(ctx: Context, subnet: Row) -> None:
+    """A new subnet serves the gateways on its held network that lack its IP version."""
+    if subnet["service_types"] and owners.GATEWAY not in subnet["service_types"]:
+        return
+    on_network = ctx.tx.scalars(_ROUTERS_OUT_THROUGH, network_id=subnet["network_id"])
+    their_routers = list(ctx.tx.by_id(routers, on_network).values())
+    topology.load(ctx.tx, their_routers)
+    waiting = [
+        gateway
+        for router in their_routers
+        # One project's clash must not keep an admin from adding the subnet.
+        if _fits(subnet, router)
+        for gateway in router["gateways"]
+        if gateway["network_id"] == subnet["network_id"]
+        and gateway["segment_id"] == subnet["segment_id"]
+        and all(own["ip_version"] != subnet["ip_version"] for own in topology.subnets_of([gateway]))
+    ]
+    room = spans.size(map(spans.of_pool, subnet["allocation_pools"]))
+    for gateway in waiting[:room]:
+        held = addresses.of_ports(ctx.tx, [gateway["id"]])[gateway["id"]]
+        if all(fixed_ip["subnet_id"] != subnet["id"] for fixed_ip in held):
+            change(ctx, gateway["id"], {"fixed_ips": [*held, {"subnet_id": subnet["id"]}]})
+
+
 def check_router(ctx: Context, router: Row) -> None:
     """After its ports changed: load them again, and check that the whole still holds together."""
     topology.load(ctx.tx, [router])
@@ -88,9 +120,13 @@ def _check_no_overlap(router: Row) -> None:
         for port in router["interfaces"]
         for subnet in {s["id"]: s for s in topology.subnets_of([port])}.values()
     ]
-    for version in 4, 6:
-        cidrs = [s["cidr"] for s in [*outside.values(), *inside] if s["ip_version"] == version]
-        if overlap := spans.find_overlap(map(spans.of_cidr, cidrs)):
-            one, other = (spans.as_cidrs([span], version)[0] for span in overlap)
-            message = f"Cidr {other} overlaps with cidr {one} on router {router['id']}."
-            raise BadRequest(message, "BadRequest")
+    if overlap := spans.find_cidr_overlap(s["cidr"] for s in [*outside.values(), *inside]):
+        message = f"Cidr {overlap[1]} overlaps with cidr {overlap[0]} on router {router['id']}."
+        raise BadRequest(message, "BadRequest")
+
+
+def _fits(subnet: Row, router: Row) -> bool:
+    own = {
+        s["id"]: s["cidr"] for s in topology.subnets_of(router["interfaces"] + router["gateways"])
+    }
+    return not spans.find_cidr_overlap((own | {subnet["id"]: subnet["cidr"]}).values())

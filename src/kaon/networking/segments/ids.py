@@ -115,7 +115,10 @@ class Ids:
                     segment["segmentation_id"] = taken[0]
                     return
         tried = ", ".join(f"{describe(r)} ({'shared' if r['shared'] else 'own'})" for r in ranges)
-        cause = f"These ranges are full: {tried}" if ranges else "No range applies to it"
+        wanted = describe(segment) or "project networks"
+        cause = (
+            f"These ranges are full: {tried}" if ranges else f"No range is open to it for {wanted}"
+        )
         raise Unavailable(
             f"No segment ID is left for project {project_id}. {cause}. An admin can add or grow a"
             " range with `openstack network segment range`.",

@@ -6,7 +6,7 @@ from kaon.networking.networks.resource import check_carries
 from kaon.networking.networks.tables import networks
 from kaon.networking.ports import addresses
 from kaon.networking.ports.tables import fixed_ips, ports
-from kaon.networking.routers import guards
+from kaon.networking.routers import guards, own_ports
 from kaon.networking.segments.resource import SEGMENTS
 from kaon.networking.segments.tables import segments
 from kaon.networking.subnet_pools import carving
@@ -42,6 +42,9 @@ def create(ctx: Context, rows: list[Row]) -> None:
     ctx.tx.insert(subnets, rows)
     for subnet in filter(layout.is_autoconfigured, rows):
         addresses.autoconfigure(ctx, subnet)
+    for subnet in rows:
+        if subnet["parent"]["router:external"]:
+            own_ports.address_waiting_gateways(ctx, subnet)
     standard.touch(ctx.tx, networks, by_network)
 
 
@@ -104,14 +107,11 @@ def _check_together(siblings: list[Row]) -> None:
             "Either all subnets of a network are on a segment, or none is.",
             "SubnetsNotAllAssociatedWithSegments",
         )
-    for version in 4, 6:
-        cidrs = [subnet["cidr"] for subnet in siblings if subnet["ip_version"] == version]
-        if overlap := spans.find_overlap(map(spans.of_cidr, cidrs)):
-            one, other = (spans.as_cidrs([span], version)[0] for span in overlap)
-            raise InvalidInput(
-                f"Subnet {other} overlaps with another subnet, {one}, on network"
-                f" {siblings[0]['network_id']}."
-            )
+    if overlap := spans.find_cidr_overlap(subnet["cidr"] for subnet in siblings):
+        raise InvalidInput(
+            f"Subnet {overlap[1]} overlaps with another subnet, {overlap[0]}, on network"
+            f" {siblings[0]['network_id']}."
+        )
 
 
 def _mark_peers(ctx: Context, siblings: list[Row]) -> None:
