@@ -1,7 +1,7 @@
 """Checks a request body against a resource's fields."""
 
 from collections.abc import Mapping
-from copy import copy
+from functools import cache
 from typing import Any
 
 from kaon.errors import BadRequest
@@ -55,10 +55,14 @@ def for_update(resource: Resource, body: Any) -> Row:
 
 def defaults(resource: Resource) -> Row:
     return {
-        field.name: copy(field.default)
-        for field in resource.fields
-        if field.default is not NO_DEFAULT and field.default is not REQUIRED
+        name: value.copy() if isinstance(value, list | dict) else value
+        for name, value in _defaults(resource).items()
     }
+
+
+@cache
+def _defaults(resource: Resource) -> Row:
+    return {f.name: f.default for f in resource.fields if f.default not in (NO_DEFAULT, REQUIRED)}
 
 
 def _new_item(resource: Resource, given: Mapping[str, Any]) -> Row:

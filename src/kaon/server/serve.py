@@ -32,10 +32,11 @@ from kaon.server.processes import Supervisor, end_with_parent
 from kaon.settings import Settings
 from kaon.state import StateDir
 from kaon.store import facts, migrations
-from kaon.store.backends import CONNECTIONS
 from kaon.store.database import Database
 from kaon.store.schema import metadata
 
+# In each worker. Each may hold a connection to the database.
+THREADS = 16
 INSTALL_OVN = "apt-get install ovn-central"
 
 
@@ -154,7 +155,7 @@ def _http_server(address: listener.Listener, workers: int) -> MPServer:
         http=HTTPModes.http1,
         websockets=False,
         workers=workers,
-        blocking_threads=CONNECTIONS,
+        blocking_threads=THREADS,
         backpressure=4096,  # counts open connections, idle ones too
         respawn_failed_workers=True,
         workers_kill_timeout=5,

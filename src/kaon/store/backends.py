@@ -9,13 +9,12 @@ from enum import Enum, auto
 from typing import Any, Protocol
 
 import msgspec
-from sqlalchemy import URL, Engine, create_engine, make_url
+from sqlalchemy import URL, Engine, NullPool, create_engine, make_url
 from sqlalchemy.exc import ArgumentError
 
 from kaon.errors import KaonError, Unavailable
 
 WAIT_SECONDS = 20
-CONNECTIONS = 16
 
 
 class Trouble(Enum):
@@ -53,8 +52,7 @@ def _engine(url: URL, **options: Any) -> Engine:
         url,
         # Kaon sends BEGIN and COMMIT itself, and passes parameters by position.
         isolation_level="AUTOCOMMIT",
-        pool_size=CONNECTIONS,
-        pool_use_lifo=True,
+        poolclass=NullPool,
         pool_reset_on_return=None,
         **options,
     )

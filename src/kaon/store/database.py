@@ -2,14 +2,14 @@
 
 import random
 import time
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from sqlalchemy import URL
+from sqlalchemy import URL, PoolProxiedConnection
 from sqlalchemy.engine.interfaces import DBAPICursor
 
-from kaon.errors import Unavailable
+from kaon.errors import KaonError, Unavailable
 from kaon.store import marks
 from kaon.store.backends import Trouble, open_backend
 from kaon.store.transaction import Transaction
@@ -27,6 +27,8 @@ class Database:
         self.engine = self.backend.engine
         self._driver_error: type[Exception] = self.engine.dialect.loaded_dbapi.Error
         self._on_marks = on_marks
+        # A stack costs a tenth of the engine's pool, and each thread needs one connection at most.
+        self._idle: list[PoolProxiedConnection] = []
 
     def read(self, work: Callable[[Transaction], T]) -> T:
         """Run `work` on one consistent snapshot."""
@@ -41,7 +43,9 @@ class Database:
 
     def close(self) -> None:
         """Drop idle connections, as is needed before a fork. Later use opens new ones."""
-        self.engine.dispose()
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
 
     def _run(self, work: Callable[[Transaction], T], *, write: bool, durable: bool) -> T:
         attempt = 1
@@ -60,8 +64,24 @@ class Database:
             time.sleep(random.uniform(0, 0.002 * 2**attempt))
             attempt += 1
 
+    @contextmanager
+    def _connection(self) -> Iterator[PoolProxiedConnection]:
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = self.engine.raw_connection()
+        try:
+            yield connection
+        except BaseException as error:
+            if isinstance(error, KaonError) and not isinstance(error, Unavailable):
+                self._idle.append(connection)
+            else:  # its state is not known
+                connection.close()
+            raise
+        self._idle.append(connection)
+
     def _attempt(self, work: Callable[[Transaction], T], *, write: bool, durable: bool) -> T:
-        with closing(self.engine.raw_connection()) as connection:
+        with self._connection() as connection:
             cursor = connection.cursor()
             with self.backend.begin(cursor, write=write, durable=durable):
                 tx = Transaction(cursor, self.engine.dialect)

@@ -11,7 +11,6 @@ marks = Table(
     Column("id", BigInteger().with_variant(Integer(), "sqlite"), primary_key=True),
     Column("kind", String(32), nullable=False),
     Column("object_id", String(255), nullable=False),
-    sqlite_autoincrement=True,
 )
 
 

@@ -18,5 +18,4 @@ def upgrade() -> None:
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
         sa.Column("kind", sa.String(32), nullable=False),
         sa.Column("object_id", sa.String(255), nullable=False),
-        sqlite_autoincrement=True,
     )
