@@ -84,10 +84,8 @@ class Observer:
         self._hosts.watch_closely(self._database.read(scheduling.last_live_hosts))
 
     def _record_ports(self, port_ids: set[str]) -> None:
-        claims, sessions = (
-            self._southbound.claims(port_ids, self._hosts.dead),
-            self._southbound.sessions,
-        )
+        claims = self._southbound.claims(port_ids, self._hosts.dead)
+        sessions = self._southbound.sessions
         for port_id in port_ids:
             self._keeper.note(port_id, sessions.get(port_id, {}), claims.get(port_id))
         if gateways := self._database.read(

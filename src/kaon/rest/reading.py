@@ -93,9 +93,10 @@ def render(
     ctx: Context, resource: Resource, rows: list[Row], only: Collection[str] = ()
 ) -> list[Row]:
     """Complete the rows in place, and drop what the caller may not read or did not ask for."""
-    names, loaders = _plan(resource, ctx.caller.roles, frozenset(resource.by_name.keys() & only))
-    if only and not resource.by_name.keys() & only:
+    known = frozenset(resource.by_name.keys() & only)
+    if only and not known:
         return [{} for _ in rows]
+    names, loaders = _plan(resource, ctx.caller.roles, known)
     if rows:
         for load in loaders:
             load(ctx, rows)

@@ -27,7 +27,7 @@ class Database:
         self.engine = self.backend.engine
         self._driver_error: type[Exception] = self.engine.dialect.loaded_dbapi.Error
         self._on_marks = on_marks
-        # A stack costs a tenth of the engine's pool, and each thread needs one connection at most.
+        # Each thread needs one connection at most, so a plain stack does for a pool.
         self._idle: list[PoolProxiedConnection] = []
 
     def read(self, work: Callable[[Transaction], T]) -> T:

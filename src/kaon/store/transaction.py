@@ -1,7 +1,7 @@
 """Runs SQLAlchemy Core statements inside one transaction.
 
-A statement is compiled once and then run on the driver's own cursor, which takes a tenth of the
-time of `Connection.execute`. So build statements once, at import or behind a cache, and give them
+A statement is compiled once and then run on the driver's own cursor, which spares it the work
+of `Connection.execute`. So build statements once, at import or behind a cache, and give them
 their values by `bindparam` name. Rows are plain dicts, keyed by column key.
 """
 

@@ -36,7 +36,7 @@ def parse_info(value: Any) -> Row | None:
 
 
 def show(gateway: Row) -> Row:
-    held = [{k: ip[k] for k in ("subnet_id", "ip_address")} for ip in gateway["fixed_ips"]]
+    held = topology.plain_addresses(gateway)
     policy = {"qos_policy_id": gateway["qos_policy_id"]} if gateway["qos_policy_id"] else {}
     return {"network_id": gateway["network_id"], "external_fixed_ips": held, **policy}
 

@@ -49,7 +49,7 @@ def remove(ctx: Context, router: Row, body: Any) -> Row:
                     f"Floating IP {floating['id']} needs the interface on subnet {subnet['id']}.",
                     "RouterInterfaceInUseByFloatingIP",
                 )
-    if staying := [_plain(ip) for ip in port["fixed_ips"] if ip["subnet_id"] not in leaving]:
+    if staying := [ip for ip in topology.plain_addresses(port) if ip["subnet_id"] not in leaving]:
         own_ports.change(ctx, port["id"], {"fixed_ips": staying})
     else:
         own_ports.delete(ctx, port["id"])
@@ -84,7 +84,7 @@ def _join(ctx: Context, router: Row, subnet: Row) -> str:
     address = {"subnet_id": subnet["id"], "ip_address": subnet["gateway_ip"]}
     # One link has one advertising router port, so IPv6 subnets of a network share theirs.
     if subnet["ip_version"] == 6 and (port := _ipv6_port(router, network["id"])):
-        own_ports.change(ctx, port["id"], {"fixed_ips": [*map(_plain, port["fixed_ips"]), address]})
+        own_ports.change(ctx, port["id"], {"fixed_ips": [*topology.plain_addresses(port), address]})
         return str(port["id"])
     owner = {"project_id": router["project_id"], "device_id": router["id"], "device_owner": OWNER}
     port = own_ports.create(ctx, network, fixed_ips=[address], **owner)
@@ -137,10 +137,6 @@ def _find(router: Row, subnet_id: str, port_id: str) -> Row:
         f"Router {router['id']} has no interface {port_id or f'on subnet {subnet_id}'}.",
         "RouterInterfaceNotFound" if port_id else "RouterInterfaceNotFoundForSubnet",
     )
-
-
-def _plain(fixed_ip: Row) -> Row:
-    return {key: fixed_ip[key] for key in ("subnet_id", "ip_address")}
 
 
 def _subnet_ids(port: Row) -> list[str]:

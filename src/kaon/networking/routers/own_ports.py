@@ -5,7 +5,7 @@ from sqlalchemy import bindparam, select
 from kaon.errors import BadRequest, Conflict
 from kaon.networking import spans
 from kaon.networking.networks.resource import NETWORKS
-from kaon.networking.ports import addresses, owners, rules
+from kaon.networking.ports import owners, rules
 from kaon.networking.ports.resource import PORTS
 from kaon.networking.ports.tables import ports
 from kaon.networking.routers import topology
@@ -85,9 +85,8 @@ def address_waiting_gateways(ctx: Context, subnet: Row) -> None:
     ]
     room = spans.size(map(spans.of_pool, subnet["allocation_pools"]))
     for gateway in waiting[:room]:
-        held = addresses.of_ports(ctx.tx, [gateway["id"]])[gateway["id"]]
-        if all(fixed_ip["subnet_id"] != subnet["id"] for fixed_ip in held):
-            change(ctx, gateway["id"], {"fixed_ips": [*held, {"subnet_id": subnet["id"]}]})
+        wanted = [*topology.plain_addresses(gateway), {"subnet_id": subnet["id"]}]
+        change(ctx, gateway["id"], {"fixed_ips": wanted})
 
 
 def check_router(ctx: Context, router: Row) -> None:

@@ -50,6 +50,11 @@ def subnets_of(router_side: Iterable[Row]) -> list[Row]:
     return [fixed_ip["subnet"] for port in router_side for fixed_ip in port["fixed_ips"]]
 
 
+def plain_addresses(port: Row) -> list[Row]:
+    """A loaded port's `fixed_ips` as the API shows and takes them."""
+    return [{key: ip[key] for key in ("subnet_id", "ip_address")} for ip in port["fixed_ips"]]
+
+
 def has_live_host(gateway: Row) -> bool:
     return any(agent["alive"] for agent in gateway["hosts"])
 
