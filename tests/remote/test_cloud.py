@@ -1,4 +1,7 @@
+import json
 import os
+import subprocess
+import sys
 import uuid
 
 import pytest
@@ -62,3 +65,48 @@ def test_only_an_admin_passes_for_one(server, monkeypatch):
         monkeypatch.setenv(f"OS_{name}", value)
     with pytest.raises(KaonError, match="needs an admin"):
         connect(state, None).require_admin()
+
+
+@pytest.mark.parametrize("sourced", [False, True])
+def test_the_servers_own_login_needs_no_sdk(server, sourced):
+    code = """if True:
+        import sys
+        from kaon.remote.cloud import connect
+        from kaon.state import StateDir
+        connect(StateDir.locate(), None).require_admin()
+        print(sorted(sys.modules.keys() & {"openstack", "keystoneauth1", "requests"}))"""
+    environment = {"KAON_STATE_DIR": str(server.state_dir), **(server.openrc if sourced else {})}
+    output = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+    assert output == "[]\n"
+
+
+@pytest.mark.parametrize("name", [None, "kaon"])
+def test_other_services_are_reached_with_their_own_headers(server, monkeypatch, name):
+    monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(server.state_dir / "clouds.yaml"))
+    cloud = connect(StateDir(server.state_dir), name)
+    assert cloud.service("key-manager") is None
+    placement = cloud.service("placement", {"OpenStack-API-Version": "placement 1.39"})
+    assert "traits" in placement.get("traits")
+    with pytest.raises(ApiError, match="No resource provider with uuid"):
+        placement.get(f"resource_providers/{uuid.uuid4()}")
+    with pytest.raises(ApiError) as refusal:  # traits came with 1.6
+        cloud.service("placement").get("traits")
+    assert refusal.value.status == 404
+
+
+def test_a_cloud_with_no_catalog_has_only_the_services_that_are_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("OS_AUTH_TYPE", "none")
+    monkeypatch.setenv("OS_ENDPOINT", "http://127.0.0.1:9696/v2.0/")
+    monkeypatch.setenv("OS_BAREMETAL_ENDPOINT_OVERRIDE", "http://127.0.0.1:6385")
+    cloud = connect(StateDir(tmp_path), None)
+    cloud.require_admin()
+    assert cloud.url == "http://127.0.0.1:9696/v2.0"
+    assert cloud.service("baremetal", version="v1").url == "http://127.0.0.1:6385/v1"
+    assert cloud.service("placement") is None
+
+
+def test_an_edited_clouds_yaml_is_read_in_full(server, tmp_path):
+    cloud = json.loads((server.state_dir / "clouds.yaml").read_text())["clouds"]["kaon"]
+    cloud["placement_endpoint_override"] = f"{server.origin}/elsewhere"
+    (tmp_path / "clouds.yaml").write_text(f"# edited\nclouds:\n  kaon: {json.dumps(cloud)}\n")
+    assert connect(StateDir(tmp_path), None).service("placement").url.endswith("/elsewhere")

@@ -1,120 +1,130 @@
-"""The Networking API as Kaon's own commands use it. It may be any cloud's."""
+"""A cloud's APIs as Kaon's own commands use them. It may be any cloud."""
 
-import logging
+import json
 import os
 import uuid
-from dataclasses import dataclass
-from typing import Any, cast
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import urlencode
 
-from keystoneauth1 import exceptions
-from keystoneauth1.identity.base import BaseIdentityPlugin
-from keystoneauth1.session import Session
-from openstack.config import OpenStackConfig
-from openstack.config.cloud_region import CloudRegion
-from openstack.exceptions import ConfigException
-from requests import Response
-
 from kaon.errors import ApiError, Forbidden, KaonError, NotFound
+from kaon.remote.own_session import OWN_CLOUD, OwnSession, plain_login
+from kaon.remote.session import Reply, Session
 from kaon.state import StateDir
 
 Json = dict[str, Any]
 
-OWN_CLOUD = "kaon"
-TIMEOUT = 30
-
-# Its warnings repeat the errors that it raises, and without a handler they would be printed.
-logging.getLogger("keystoneauth").addHandler(logging.NullHandler())
+_JSON = {"Accept": "application/json", "Content-Type": "application/json"}
 
 
 @dataclass(frozen=True)
-class Cloud:
-    """Paths are relative to `/v2.0`. A refusal is an `ApiError` with the server's message."""
+class Service:
+    """Paths are relative to `url`. A refusal is an `ApiError` with the server's message."""
 
     _session: Session
-    _root: str
+    url: str
+    _headers: Mapping[str, str] = field(default_factory=dict)
 
     def get(self, path: str) -> Json:
-        return self._request("GET", path)
+        return self.request("GET", path)
 
     def post(self, path: str, body: Json) -> Json:
-        return self._request("POST", path, body)
+        return self.request("POST", path, body)
 
     def put(self, path: str, body: Json) -> Json:
-        return self._request("PUT", path, body)
+        return self.request("PUT", path, body)
 
     def delete(self, path: str) -> None:
-        self._request("DELETE", path)
+        self.request("DELETE", path)
+
+    def request(self, method: str, path: str, body: Json | list[Json] | None = None) -> Json:
+        url = f"{self.url}/{path.lstrip('/')}"
+        data = None if body is None else json.dumps(body).encode()
+        reply = self._session.send(method, url, data, {**_JSON, **self._headers})
+        if reply.status >= 300:
+            raise _refusal(url, reply)
+        try:
+            return json.loads(reply.content) if reply.content else {}
+        except ValueError:
+            raise KaonError(f"{url} did not answer in JSON. Is the endpoint right?") from None
+
+
+class Cloud(Service):
+    """The Networking API, under `/v2.0`, and the way to the cloud's other services."""
+
+    def service(
+        self,
+        service_type: str,
+        headers: Mapping[str, str] | None = None,
+        *,
+        version: str = "",
+        url: str | None = None,
+    ) -> Service | None:
+        """Another service, at `url` or where the catalog has it; `version` is a path, as `v1`."""
+        url = url or self._session.endpoint(service_type)
+        return Service(self._session, _versioned(url, version), headers or {}) if url else None
 
     def require_admin(self) -> None:
         """To anyone else, hosts and others' ports look as if they did not exist."""
-        access = cast(BaseIdentityPlugin, self._session.auth).get_access(self._session)
-        if "admin" not in (access.role_names or ()):
-            raise Forbidden(f"This needs an admin's credentials, and {access.username} is not one.")
+        user = self._session.user()
+        if user and "admin" not in user.roles:
+            raise Forbidden(f"This needs an admin's credentials, and {user.name} is not one.")
 
     def find_port(self, name_or_id: str) -> Json:
-        for field in ("id", "name") if is_uuid(name_or_id) else ("name",):
-            ports: list[Json] = self.get(f"ports?{urlencode({field: name_or_id})}")["ports"]
+        for key in ("id", "name") if is_uuid(name_or_id) else ("name",):
+            ports: list[Json] = self.get(f"ports?{urlencode({key: name_or_id})}")["ports"]
             if len(ports) == 1:
                 return ports[0]
             if ports:
                 raise KaonError(f"{len(ports)} ports are named {name_or_id!r}. Give an ID.")
         raise NotFound(f"No port has the name or ID {name_or_id!r}.", "PortNotFound")
 
-    def _request(self, method: str, path: str, body: Json | None = None) -> Json:
-        url = f"{self._root}/v2.0/{path.lstrip('/')}"
-        try:
-            response = self._session.request(url, method, json=body, raise_exc=False)
-        except exceptions.ClientException as error:
-            raise KaonError(f"The cloud did not answer: {error}") from None
-        if not response.ok:
-            raise _refusal(response)
-        return response.json() if response.content else {}
-
 
 def connect(state: StateDir, os_cloud: str | None) -> Cloud:
     """Credentials come from `--os-cloud`, else `OS_*`, else the state directory's clouds.yaml."""
-    try:
-        region = _region(state, os_cloud or os.environ.get("OS_CLOUD"))
-        session = region.get_session()
-    except (ConfigException, exceptions.ClientException, OSError) as error:
-        raise KaonError(f"Cannot load the cloud's credentials: {error}") from None
-    try:
-        endpoint = region.get_endpoint("network") or session.get_endpoint(
-            service_type="network",
-            interface=region.get_interface("network"),
-            region_name=region.get_region_name("network"),
-        )
-    except (exceptions.ConnectionError, exceptions.DiscoveryFailure) as error:
-        url = region.auth.get("auth_url")
-        raise KaonError(f"Cannot reach {url}. Is `kaon serve` running?\n{error}") from None
-    except Exception as error:  # keystoneauth raises a bare Exception for a missing password
-        raise KaonError(f"Cannot log in to the cloud: {error}") from None
+    session = _log_in(state, os_cloud or os.environ.get("OS_CLOUD"))
+    endpoint = session.endpoint("network")
     if not endpoint:
         raise KaonError("The cloud's catalog has no Networking API.")
-    # Catalogs list it both with and without its version.
-    return Cloud(session, endpoint.rstrip("/").removesuffix("/v2.0"))
+    return Cloud(session, _versioned(endpoint, "v2.0"))
 
 
-def _region(state: StateDir, name: str | None) -> CloudRegion:
-    if name or os.environ.keys() & {"OS_AUTH_URL", "OS_AUTH_TYPE"}:
-        return OpenStackConfig().get_one(name, api_timeout=TIMEOUT)
-    if not state.clouds_yaml.exists():
+def _log_in(state: StateDir, name: str | None) -> Session:
+    variables = {k[3:].lower(): v for k, v in os.environ.items() if k.startswith("OS_")}
+    elsewhere = name or variables.keys() & {"auth_url", "auth_type"}
+    login = plain_login(state.clouds_yaml)
+    if login and (not elsewhere or (not name and variables == login)):  # the latter: its openrc
+        return OwnSession(login)
+    if not elsewhere and not state.clouds_yaml.exists():
         raise KaonError(
             f"There are no credentials: {state.clouds_yaml} does not exist. Start `kaon serve`, "
             "name its --state-dir, or give --os-cloud or the OS_* variables."
         )
-    config = OpenStackConfig([str(state.clouds_yaml)], secure_files=[], load_envvars=False)
-    return config.get_one(OWN_CLOUD, api_timeout=TIMEOUT)
+
+    from kaon.remote.sdk_session import SdkSession
+
+    return SdkSession(name) if elsewhere else SdkSession(OWN_CLOUD, state.clouds_yaml)
 
 
-def _refusal(response: Response) -> ApiError:
+def _versioned(url: str, version: str) -> str:
+    """Catalogs list a service both with and without its version."""
+    url = url.rstrip("/")
+    return f"{url.removesuffix(f'/{version}')}/{version}" if version else url
+
+
+def _refusal(url: str, reply: Reply) -> ApiError:
     try:
-        error = response.json()["NeutronError"]
-        return ApiError(error["message"], error["type"], response.status_code)
-    except (ValueError, LookupError, TypeError):  # Keystone's middleware or a proxy answered
-        message = f"{response.url} answered {response.status_code} {response.reason}."
-        return ApiError(message, status=response.status_code)
+        match json.loads(reply.content):
+            case {"NeutronError": {"message": str(message), "type": str(kind)}}:
+                return ApiError(message, kind, reply.status)
+            case {"errors": [{"detail": str(message)} as placement, *_]}:
+                return ApiError(" ".join(message.split()), placement.get("code"), reply.status)
+            case {"error_message": str(ironic)}:
+                return ApiError(json.loads(ironic)["faultstring"], status=reply.status)
+    except (ValueError, LookupError, TypeError):
+        pass  # Keystone's middleware or a proxy answered
+    return ApiError(f"{url} answered {reply.status} {reply.reason}.", status=reply.status)
 
 
 def is_uuid(text: str) -> bool:
