@@ -1,13 +1,10 @@
 """Reads operators' `neutron.conf` and `ml2_conf.ini` into Settings."""
 
-import configparser
-import re
-from collections.abc import Callable, Iterator, Sequence
-from difflib import get_close_matches
+from collections.abc import Callable, Sequence
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Any
 
+from kaon import ini
 from kaon.errors import KaonError
 from kaon.networking import quotas
 from kaon.networking.ports.dhcp_options import MAX_ROUTES
@@ -15,24 +12,11 @@ from kaon.networking.routers.spreading import SCHEDULERS
 from kaon.rest import values
 from kaon.settings import NETWORK_TYPES, SEGMENT_ID_BOUNDS, UNLIMITED, Settings, Span
 
-MAX_FILE_BYTES = 1024 * 1024
-
-
-def _items(text: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(filter(None, map(str.strip, re.split(r"[,\n]", text)))))
-
-
-def _switch(text: str) -> bool:
-    try:
-        return configparser.ConfigParser.BOOLEAN_STATES[text.lower()]
-    except KeyError:
-        raise ValueError("it is neither true nor false") from None
-
 
 def _types(text: str) -> tuple[str, ...]:
     # Stock files list `local`, which never leaves a host and has no counterpart in OVN.
     known = values.one_of(*NETWORK_TYPES, "local")
-    return tuple(name for name in map(known, _items(text.lower())) if name != "local")
+    return tuple(name for name in map(known, ini.items(text.lower())) if name != "local")
 
 
 def _span(network_type: str, text: str) -> Span:
@@ -45,12 +29,12 @@ def _span(network_type: str, text: str) -> Span:
 
 
 def _tunnel_ranges(network_type: str) -> Callable[[str], tuple[Span, ...]]:
-    return lambda text: tuple(_span(network_type, item) for item in _items(text))
+    return lambda text: tuple(_span(network_type, item) for item in ini.items(text))
 
 
 def _vlan_ranges(text: str) -> dict[str, tuple[Span, ...]]:
     ranges: dict[str, tuple[Span, ...]] = {}
-    for item in _items(text):
+    for item in ini.items(text):
         name, colon, span = item.partition(":")
         physnet = values.physnet(name.strip())
         ranges[physnet] = ranges.get(physnet, ()) + ((_span("vlan", span),) if colon else ())
@@ -58,11 +42,11 @@ def _vlan_ranges(text: str) -> dict[str, tuple[Span, ...]]:
 
 
 def _flat_physnets(text: str) -> tuple[str, ...] | None:
-    return None if "*" in _items(text) else tuple(map(values.physnet, _items(text)))
+    return None if "*" in ini.items(text) else tuple(map(values.physnet, ini.items(text)))
 
 
 def _physnet_mtus(text: str) -> dict[str, int]:
-    pairs = (item.partition(":") for item in _items(text))
+    pairs = (item.partition(":") for item in ini.items(text))
     return {values.physnet(name.strip()): _MTU(mtu) for name, _, mtu in pairs}
 
 
@@ -75,9 +59,8 @@ _MTU = values.integer(576, 65535)
 _COUNT = values.integer(0)
 _QUOTA = values.integer(UNLIMITED)
 
-# (section, option) -> (setting, parser). A setting "a.b" is the key b of the mapping a.
-OPTIONS: dict[tuple[str, str], tuple[str, Callable[[str], Any]]] = {
-    ("default", "debug"): ("debug", _switch),
+OPTIONS: ini.Options = {
+    ("default", "debug"): ("debug", ini.switch),
     ("default", "bind_host"): ("bind_host", str),
     ("default", "bind_port"): ("bind_port", values.integer(0, 65535)),
     ("default", "api_workers"): ("workers", lambda text: max(1, _COUNT(text))),
@@ -92,9 +75,9 @@ OPTIONS: dict[tuple[str, str], tuple[str, Callable[[str], Any]]] = {
     ),
     ("default", "max_allowed_address_pair"): ("max_address_pairs", _COUNT),
     ("default", "max_routes"): ("max_routes", _COUNT),
-    ("default", "enable_snat_by_default"): ("snat_by_default", _switch),
-    ("default", "enable_default_route_ecmp"): ("default_route_ecmp", _switch),
-    ("default", "enable_default_route_bfd"): ("default_route_bfd", _switch),
+    ("default", "enable_snat_by_default"): ("snat_by_default", ini.switch),
+    ("default", "enable_default_route_ecmp"): ("default_route_ecmp", ini.switch),
+    ("default", "enable_default_route_bfd"): ("default_route_bfd", ini.switch),
     ("ml2", "type_drivers"): ("network_types", _types),
     ("ml2", "project_network_types"): ("project_network_types", _types),
     ("ml2", "tenant_network_types"): ("project_network_types", _types),
@@ -114,7 +97,10 @@ OPTIONS: dict[tuple[str, str], tuple[str, Callable[[str], Any]]] = {
         for database in ("nb", "sb")
         for part in ("private_key", "certificate", "ca_cert")
     },
-    ("ovn", "dns_servers"): ("dns_servers", lambda t: tuple(map(str, map(ip_address, _items(t))))),
+    ("ovn", "dns_servers"): (
+        "dns_servers",
+        lambda t: tuple(map(str, map(ip_address, ini.items(t)))),
+    ),
     ("ovn", "dhcp_default_lease_time"): ("dhcp_lease_seconds", values.integer(1)),
     ("ovn", "ovn_l3_scheduler"): ("gateway_scheduler", values.one_of(*SCHEDULERS)),
     ("ovn", "bfd_min_tx"): ("bfd_min_tx", values.integer(1, 3_600_000)),
@@ -124,8 +110,8 @@ OPTIONS: dict[tuple[str, str], tuple[str, Callable[[str], Any]]] = {
     **{("quotas", f"quota_{name}"): (f"quotas.{name}", _QUOTA) for name in quotas.COUNTED},
     ("kaon", "gateway_down_time"): ("gateway_down_seconds", values.integer(1)),
     ("kaon", "database"): ("database", str),
-    ("kaon", "segment_range_api"): ("segment_range_api", _switch),
-    ("kaon", "shared_range_fallback"): ("shared_range_fallback", _switch),
+    ("kaon", "segment_range_api"): ("segment_range_api", ini.switch),
+    ("kaon", "shared_range_fallback"): ("shared_range_fallback", ini.switch),
 }
 
 # For these, an empty value is an empty list. For the others it leaves the default.
@@ -134,54 +120,8 @@ _LISTS = {"geneve_ranges", "vxlan_ranges", "gre_ranges", "flat_physnets"}
 
 def load(paths: Sequence[Path]) -> tuple[Settings, list[str]]:
     """The settings, later files winning, and a line for each section with ignored options."""
-    chosen: dict[str, Any] = {}
-    ignored: dict[str, list[str]] = {}
-    for path in paths:
-        for section, option, text in _options_in(path):
-            if (known := OPTIONS.get((section.strip().lower(), option))) is None:
-                ignored.setdefault(f"{path}: [{section}]", []).append(_with_hint(section, option))
-                continue
-            setting, parse = known
-            if not text and setting not in _LISTS:
-                continue
-            try:
-                value = parse(text)
-            except ValueError as error:
-                raise KaonError(f"{path}: [{section}] {option} = {text!r}: {error}.") from None
-            name, _, key = setting.partition(".")
-            chosen[name] = {**chosen.get(name, {}), key: value} if key else value
-    notes = [f"{place} ignored: {', '.join(options)}" for place, options in ignored.items()]
+    chosen, notes = ini.read(paths, OPTIONS, _LISTS)
     return _consistent(Settings(**chosen)), notes
-
-
-def _with_hint(section: str, option: str) -> str:
-    """So that a typo stands out among the many options that only Neutron has."""
-    known = [name for place, name in OPTIONS if place == section.strip().lower()]
-    close = get_close_matches(option, known, n=1, cutoff=0.92)
-    return f"{option} (did you mean {close[0]}?)" if close else option
-
-
-def _options_in(path: Path) -> Iterator[tuple[str, str, str]]:
-    # [DEFAULT] is a section like any other to Neutron: the rest do not inherit from it.
-    parser = configparser.ConfigParser(
-        strict=False, interpolation=None, default_section="", inline_comment_prefixes=("#", ";")
-    )
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise KaonError(f"{path} is larger than the limit of 1 MiB for a config file.")
-        parser.read_string(path.read_text(encoding="utf-8-sig"), source=str(path))
-    except OSError as error:
-        raise KaonError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeError:
-        raise KaonError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except configparser.ParsingError as error:
-        # Not the line's text, which may hold a password.
-        line = getattr(error, "lineno", None) or error.errors[0][0]
-        cause = "is neither [SECTION] nor OPTION = VALUE within a section"
-        raise KaonError(f"{path} is not an INI file: line {line} {cause}.") from None
-    for section in parser.sections():
-        for option, text in parser.items(section):
-            yield section, option, re.sub(r"""^(["'])(.*)\1$""", r"\2", text.strip())
 
 
 def _consistent(settings: Settings) -> Settings:
