@@ -44,6 +44,8 @@ class InvalidInput(BadRequest):
 class Unauthorized(ApiError):
     status = 401
     kind = "HTTPUnauthorized"
+    # Where to get a token, if not from Kaon.
+    login_url: str | None = None
 
 
 class Forbidden(ApiError):

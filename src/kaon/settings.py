@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 Span = tuple[int, int]
 
@@ -25,6 +26,14 @@ class Settings:
     bind_host: str = "127.0.0.1"
     bind_port: int = 9696
     workers: int = 1
+
+    # "auto", "builtin" or "none".
+    auth: str = "auto"
+    allow_remote_noauth: bool = False
+    # The options of these sections, passwords among them. Empty where a section is not in use.
+    keystone_authtoken: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    placement: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    nova: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     network_types: tuple[str, ...] = NETWORK_TYPES
     project_network_types: tuple[str, ...] = ("geneve",)
@@ -70,3 +79,7 @@ class Settings:
     ovn_southbound: str | None = None
     # Paths of PEM files, by `nb_private_key`, `sb_ca_cert` and so on.
     ovn_tls: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def uses_keystone(self) -> bool:
+        return self.auth == "auto" and bool(self.keystone_authtoken)

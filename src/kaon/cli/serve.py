@@ -19,6 +19,12 @@ class OvnMode(StrEnum):
     off = "off"
 
 
+class AuthMode(StrEnum):
+    auto = "auto"
+    builtin = "builtin"
+    none = "none"
+
+
 def serve(
     state_dir: StateDirOption = None,
     listen: Annotated[
@@ -42,6 +48,17 @@ def serve(
         int | None,
         typer.Option(metavar="N", min=1, max=256, help="API processes.", show_default="1"),
     ] = None,
+    auth: Annotated[
+        AuthMode | None,
+        typer.Option(
+            help="auto uses the Keystone that a config file names, else Kaon's own tokens.",
+            show_default="auto",
+        ),
+    ] = None,
+    allow_remote_noauth: Annotated[
+        bool,
+        typer.Option("--allow-remote-noauth", help="Let --auth none listen beyond loopback."),
+    ] = False,
     ovn: Annotated[
         OvnMode,
         typer.Option(help="auto uses the OVN that is named, else runs one if it is installed."),
@@ -71,6 +88,8 @@ def serve(
         "bind_port": port,
         "database": database,
         "workers": workers,
+        "auth": auth and auth.value,
+        "allow_remote_noauth": allow_remote_noauth or None,
         "ovn_northbound": ovn_nb,
         "ovn_southbound": ovn_sb,
     }

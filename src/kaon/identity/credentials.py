@@ -69,6 +69,14 @@ def publish(state: StateDir, origin: str, login: Login, extra_env: Mapping[str, 
     _draft(state).unlink(missing_ok=True)
 
 
+def publish_address(state: StateDir, origin: str, extra_env: Mapping[str, str]) -> None:
+    """Under an outside Keystone: an `openrc` to source after the cloud's own, and no login."""
+    if login := _read_openrc(state) or _read_clouds(state.clouds_yaml):
+        _write_clouds(_draft(state), "", login)  # for a later start with Kaon's own tokens
+    state.clouds_yaml.unlink(missing_ok=True)
+    _export(state, {"OS_NETWORK_ENDPOINT_OVERRIDE": origin, **extra_env})
+
+
 def _draft(state: StateDir) -> Path:
     return state.path / "new-login.json"
 
@@ -122,9 +130,11 @@ def _write_clouds(path: Path, origin: str, login: Login) -> None:
 
 def _write_openrc(state: StateDir, origin: str, login: Login, extra_env: Mapping[str, str]) -> None:
     env = {f"OS_{key.upper()}": value for key, value in (_auth(origin, login) | _OPTIONS).items()}
-    lines = [
-        f"export {name}={shlex.quote(value)}\n" for name, value in {**env, **extra_env}.items()
-    ]
+    _export(state, {**env, **extra_env})
+
+
+def _export(state: StateDir, env: Mapping[str, str]) -> None:
+    lines = [f"export {name}={shlex.quote(value)}\n" for name, value in env.items()]
     write_private(state.openrc, "".join(lines))
 
 

@@ -13,6 +13,7 @@ Only the signature check is cached. Roles are read with the stamps, in the same 
 
 import secrets
 import time
+from dataclasses import replace
 from functools import cached_property, lru_cache
 
 import jwt
@@ -131,8 +132,15 @@ def revoke(tx: Transaction, claims: Claims) -> None:
 def authenticator(database: Database) -> Authenticator:
     signer = Signer(database)
 
-    def authenticate(token: str) -> Caller:
-        claims = signer.verify(token)
+    def check(token: str, grace_seconds: int = 0) -> Caller:
+        claims = signer.verify(token, grace_seconds)
         return database.read(lambda tx: caller_of(tx, claims))
+
+    def authenticate(token: str, service_token: str) -> Caller:
+        if not token:
+            raise Unauthorized("The request you have made requires authentication.")
+        if service_token and "service" in check(service_token).roles:
+            return replace(check(token, GRACE_SECONDS), via_service=True)
+        return check(token)
 
     return authenticate

@@ -15,5 +15,6 @@ class Caller:
     via_service: bool = False
 
 
-# Turns a token into its caller, or raises Unauthorized.
-Authenticator = Callable[[str], Caller]
+# Turns `X-Auth-Token` and `X-Service-Token`, each empty if absent, into the caller, or raises
+# Unauthorized. A service vouches for a token that has expired, as during a long migration.
+Authenticator = Callable[[str, str], Caller]

@@ -181,12 +181,9 @@ def _handle(
         return replace(refusal, headers={"Allow": allowed})
     caller = NOBODY
     if route.policy is not PUBLIC:
-        token = raw.get_header("X-Auth-Token")
-        if not token:
-            raise Unauthorized("The request you have made requires authentication.")
-        caller = authenticate(token)
-        if service_token := raw.get_header("X-Service-Token"):
-            caller = replace(caller, via_service="service" in authenticate(service_token).roles)
+        caller = authenticate(
+            raw.get_header("X-Auth-Token") or "", raw.get_header("X-Service-Token") or ""
+        )
         route.policy.enforce(caller, {"project_id": caller.project_id}, f"{raw.method} {raw.path}")
     body = api.dialect.read_body(raw) if raw.method in ("POST", "PUT", "PATCH") else None
     return route.handler(Request(raw, caller, path, _parse_query(raw.query_string), body))
@@ -203,7 +200,7 @@ def _parse_query(text: str) -> dict[str, list[str]]:
 
 def _refusal(api: Api, raw: falcon.Request, error: ApiError) -> Reply:
     if isinstance(error, Unauthorized):
-        challenge = f'Keystone uri="{_origin(raw)}{IDENTITY_PATH}"'
+        challenge = f'Keystone uri="{error.login_url or _origin(raw) + IDENTITY_PATH}"'
         return Reply(keystone_error(error), error.status, {"WWW-Authenticate": challenge})
     headers = {"Retry-After": "1"} if error.status == HTTPStatus.SERVICE_UNAVAILABLE else {}
     return Reply(api.render_error(error), error.status, headers)

@@ -5,12 +5,12 @@ from typing import Any
 import falcon
 
 from kaon.identity import api as identity
-from kaon.identity.tokens import authenticator
 from kaon.networking import api as networking
 from kaon.ovn import report
 from kaon.placement import api as placement
 from kaon.rest.http import Api, Reply, Request, Route, build_app, keystone_error
 from kaon.rest.policy import PUBLIC
+from kaon.server import access
 from kaon.settings import Settings
 from kaon.store import facts
 from kaon.store.database import Database
@@ -23,11 +23,11 @@ def apis(database: Database, settings: Settings) -> list[Api]:
 
     return [
         *networking.apis(database, settings, report.routes(database, settings)),
-        identity.api(database),
+        *([] if settings.uses_keystone else [identity.api(database)]),
         placement.api(database),
         Api("/healthz", [Route("GET", "", health, PUBLIC)], keystone_error),
     ]
 
 
 def application(database: Database, settings: Settings) -> falcon.App[Any, Any]:
-    return build_app(apis(database, settings), authenticator(database))
+    return build_app(apis(database, settings), access.authenticator(database, settings))

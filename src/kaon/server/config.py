@@ -10,6 +10,7 @@ from kaon.networking import quotas
 from kaon.networking.ports.dhcp_options import MAX_ROUTES
 from kaon.networking.routers.spreading import SCHEDULERS
 from kaon.rest import values
+from kaon.server import sections
 from kaon.settings import NETWORK_TYPES, SEGMENT_ID_BOUNDS, UNLIMITED, Settings, Span
 
 
@@ -55,6 +56,10 @@ def _mac_prefix(text: str) -> str:
     return mac[:8] if mac[9:11] == "00" else mac[:11]
 
 
+def _auth(text: str) -> str:
+    return "none" if values.one_of("keystone", "noauth")(text) == "noauth" else "auto"
+
+
 _MTU = values.integer(576, 65535)
 _COUNT = values.integer(0)
 _QUOTA = values.integer(UNLIMITED)
@@ -64,6 +69,7 @@ OPTIONS: ini.Options = {
     ("default", "bind_host"): ("bind_host", str),
     ("default", "bind_port"): ("bind_port", values.integer(0, 65535)),
     ("default", "api_workers"): ("workers", lambda text: max(1, _COUNT(text))),
+    ("default", "auth_strategy"): ("auth", _auth),
     ("default", "base_mac"): ("mac_prefix", _mac_prefix),
     ("default", "dns_domain"): ("dns_domain", lambda text: values.dns_zone(f"{text.rstrip('.')}.")),
     ("default", "global_physnet_mtu"): ("physnet_mtu", _MTU),
@@ -109,6 +115,8 @@ OPTIONS: ini.Options = {
     ("quotas", "default_quota"): ("default_quota", _QUOTA),
     **{("quotas", f"quota_{name}"): (f"quotas.{name}", _QUOTA) for name in quotas.COUNTED},
     ("kaon", "gateway_down_time"): ("gateway_down_seconds", values.integer(1)),
+    **sections.OPTIONS,
+    ("kaon", "allow_remote_noauth"): ("allow_remote_noauth", ini.switch),
     ("kaon", "database"): ("database", str),
     ("kaon", "segment_range_api"): ("segment_range_api", ini.switch),
     ("kaon", "shared_range_fallback"): ("shared_range_fallback", ini.switch),
@@ -121,6 +129,7 @@ _LISTS = {"geneve_ranges", "vxlan_ranges", "gre_ranges", "flat_physnets"}
 def load(paths: Sequence[Path]) -> tuple[Settings, list[str]]:
     """The settings, later files winning, and a line for each section with ignored options."""
     chosen, notes = ini.read(paths, OPTIONS, _LISTS)
+    notes += sections.drop_unused(chosen)
     return _consistent(Settings(**chosen)), notes
 
 

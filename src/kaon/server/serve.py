@@ -4,8 +4,6 @@ import fcntl
 import gc
 import multiprocessing
 import os
-import shlex
-import shutil
 import signal
 import sys
 import threading
@@ -13,7 +11,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from granian.constants import HTTPModes, Interfaces
@@ -22,11 +19,10 @@ from granian.server.mp import MPServer
 from sqlalchemy import URL
 
 from kaon.errors import KaonError
-from kaon.identity import credentials
 from kaon.networking import api as networking
 from kaon.ovn import connect, controller
 from kaon.ovn.doorbell import Doorbell
-from kaon.server import listener, logs, managed_ovn
+from kaon.server import access, listener, logs, managed_ovn
 from kaon.server.app import application
 from kaon.server.processes import Supervisor, end_with_parent
 from kaon.settings import Settings
@@ -49,10 +45,11 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
     with ExitStack() as stack:
         stack.enter_context(_sole_use_of(state))
         address = listener.claim(settings.bind_host, settings.bind_port)
+        access.check_address(settings, address.address)
         settings, managed, ovn_status = _choose_ovn(state, settings, ovn_mode)
         doorbell = Doorbell() if settings.ovn_northbound else None
         database = _open_database(state, settings, doorbell)
-        login = credentials.ensure_admin(database, state)
+        login = access.prepare(database, state, settings)
         app = application(database, settings)
         server = _http_server(address, settings.workers)
         database.close()
@@ -71,11 +68,9 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
                 return
             if supervisor:
                 supervisor.start()
-            credentials.publish(state, address.origin, login, _ovn_environment(settings))
-            say(
-                f"Kaon is listening on {address.origin}\n{ovn_status}\n\nNext, in another"
-                f" terminal:\n  . {shlex.quote(str(state.openrc))} && {_client()} network list"
-            )
+            access.publish(state, address.origin, login, _ovn_environment(settings))
+            greeting = access.greeting(state, settings)
+            say(f"Kaon is listening on {address.origin}\n{ovn_status}\n{greeting}")
 
         def load_in_worker() -> Any:
             end_with_parent()
@@ -92,16 +87,6 @@ def _open_database(state: StateDir, settings: Settings, doorbell: Doorbell | Non
     database.write(facts.cloud_id)
     database.write(partial(networking.prepare, settings=settings))
     return database
-
-
-def _client() -> str:
-    """The `openstack` that was installed beside Kaon need not be on the user's PATH."""
-    beside = Path(sys.executable).with_name("openstack")
-    return (
-        shlex.quote(str(beside))
-        if beside.exists() and not shutil.which("openstack")
-        else "openstack"
-    )
 
 
 @contextmanager

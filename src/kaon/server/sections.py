@@ -1,0 +1,79 @@
+"""The config sections that each give a login to another service, in keystoneauth's options."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from kaon import ini
+from kaon.rest import values
+
+# Each section's options end up in the mapping of the same name in Settings.
+SECTIONS = ("keystone_authtoken", "placement", "nova")
+
+# With none of these, a section names no service.
+_ADDRESSING = {"auth_type", "auth_url", "endpoint_override", "www_authenticate_uri"}
+
+_PLAIN = """auth_type auth_url system_scope domain_id domain_name project_id project_name trust_id
+    project_domain_id project_domain_name default_domain_id default_domain_name user_id username
+    user_domain_id user_domain_name application_credential_id application_credential_name endpoint
+    region_name endpoint_override cafile certfile keyfile"""
+_OLDER_NAMES = {
+    "auth_plugin": "auth_type",
+    "tenant_id": "project_id",
+    "tenant_name": "project_name",
+    "user_name": "username",
+    "interface": "valid_interfaces",
+    "endpoint_type": "valid_interfaces",
+    "http_connect_timeout": "timeout",
+}
+
+
+def _secret(text: str) -> str:
+    """In Neutron's files, a dollar sign is doubled or has a backslash before it."""
+    return re.sub(r"[$\\]\$", "$", text)
+
+
+def _interfaces(text: str) -> tuple[str, ...]:
+    known = values.one_of("public", "internal", "admin")
+    return tuple(known(name.removesuffix("URL")) for name in ini.items(text))
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not 0 < float(text) <= 3600:
+        raise ValueError("it is not a number of seconds above 0 and up to 3600")
+    return float(text)
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(_PLAIN.split(), str),
+    **dict.fromkeys(("password", "token", "application_credential_secret"), _secret),
+    "valid_interfaces": _interfaces,
+    "insecure": ini.switch,
+    "timeout": _seconds,
+}
+_FOR_TOKENS: dict[str, Callable[[str], Any]] = {
+    "www_authenticate_uri": str,
+    "token_cache_time": values.integer(-1),
+    "service_token_roles": lambda text: ini.items(text.lower()),
+}
+
+OPTIONS: ini.Options = {
+    **{
+        (section, option): (f"{section}.{name}", _PARSERS[name])
+        for section in SECTIONS
+        for option, name in ({name: name for name in _PARSERS} | _OLDER_NAMES).items()
+    },
+    **{
+        ("keystone_authtoken", option): (f"keystone_authtoken.{option}", parse)
+        for option, parse in _FOR_TOKENS.items()
+    },
+}
+
+
+def drop_unused(chosen: dict[str, Any]) -> list[str]:
+    """Take out the sections that name no service, as stock files have. Gives a note for each."""
+    unused = [name for name in SECTIONS if name in chosen and _ADDRESSING.isdisjoint(chosen[name])]
+    return [
+        f"[{name}] has no auth_type, so these are ignored: {', '.join(chosen.pop(name))}"
+        for name in unused
+    ]
