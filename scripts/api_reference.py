@@ -109,6 +109,7 @@ OTHER_ROUTES = {
     f"{PREFIX}/quotas/{{id}}": "A project's quotas. Only admin and service see another project's",
     f"{PREFIX}/quotas/{{id}}/default": "The quotas that it has by default",
     f"{PREFIX}/quotas/{{id}}/details": "Its quotas, with their use",
+    f"{PREFIX}/kaon/ovn-status": "The controller's leader, lag, drift and refused objects",
     f"{PREFIX}/kaon/ovn-diff": "How OVN differs from the database",
     f"{PREFIX}/kaon/schedule": "Binds `ports` to one host that can keep their guarantees",
 }

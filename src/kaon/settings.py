@@ -75,6 +75,7 @@ class Settings:
     quotas: Mapping[str, int] = field(default_factory=dict)
 
     agent_down_seconds: int = 75
+    full_pass_seconds: int = 300
     ovn_northbound: str | None = None
     ovn_southbound: str | None = None
     # Paths of PEM files, by `nb_private_key`, `sb_ca_cert` and so on.

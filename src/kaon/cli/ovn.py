@@ -29,6 +29,34 @@ def diff(
     raise typer.Exit(1 if lines else 0)
 
 
+@app.command()
+def status(
+    as_json: JsonOption = False, state_dir: StateDirOption = None, os_cloud: OsCloudOption = None
+) -> None:
+    """Show who keeps OVN in step, and how well. Exits 1 on trouble or a refused object."""
+    from kaon.remote.cloud import connect
+
+    state = connect(StateDir.locate(state_dir), os_cloud).get("/kaon/ovn-status")["ovn_status"]
+    typer.echo(json.dumps(state, indent=2) if as_json else printable("\n".join(_summary(state))))
+    raise typer.Exit(1 if state["trouble"] or state["refused"] else 0)
+
+
+def _summary(state: dict[str, Any]) -> Iterator[str]:
+    yield f"Leader:     {state['leader'] or 'none'}"
+    if state["trouble"]:
+        yield f"Trouble:    {state['trouble']}"
+    oldest = f", the oldest for {state['lag_seconds']:.1f} s" if state["pending"] else ""
+    yield f"Waiting:    {state['pending']} changes{oldest}"
+    yield f"Repaired:   {state['repaired_rows']} rows that others had disturbed"
+    if state["full_pass_seconds"] is not None:
+        yield "Full pass:  {full_pass_seconds_ago:.0f} s ago, in {full_pass_seconds:.1f} s".format(
+            **state
+        )
+    yield from ("Refused:    {type} {id}: {cause}".format(**entry) for entry in state["refused"])
+    if unlisted := state["refused_count"] - len(state["refused"]):
+        yield f"Refused:    {unlisted} more"
+
+
 def _explain(difference: dict[str, Any]) -> Iterator[str]:
     owner = "{type} {id}".format(**difference["object"])
     yield f"{owner}: {difference['table']} {difference['uuid']} {_STATE[difference['action']]}"

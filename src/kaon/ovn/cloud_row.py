@@ -11,7 +11,7 @@ OPTIONS_KEY = "kaon-options"
 
 
 def check_owner(northbound: Northbound, cloud_id: str) -> None:
-    for row in northbound.replica.tables["NB_Global"].values():
+    for row in northbound.tables["NB_Global"].values():
         is_anothers = row["external_ids"].get(CLOUD_KEY, cloud_id) != cloud_id
         if is_anothers and any(owner.kind == "network" for owner in northbound.owned):
             raise Conflict(
@@ -24,7 +24,7 @@ def check_owner(northbound: Northbound, cloud_id: str) -> None:
 
 def writes(northbound: Northbound, cloud_id: str, settings: Settings) -> list[Operation]:
     """None if the row is as it should be."""
-    rows = list(northbound.replica.tables["NB_Global"].values())
+    rows = list(northbound.tables["NB_Global"].values())
     row = rows[0] if rows else {"external_ids": {}, "options": {}}
     timers = {
         "bfd-min-tx": settings.bfd_min_tx,

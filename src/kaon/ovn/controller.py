@@ -1,156 +1,201 @@
-"""The one process that writes to OVN and listens to it.
+"""The one process that writes to OVN and listens to it, for as long as it leads.
 
-It leads while it holds a lock in the northbound database. Each write to OVN asserts that lock,
-and each write to SQL checks a token that the next leader replaces, so a leader that was paused
-and replaced can change nothing. A term starts with a full pass and trusts nothing from before it,
-which makes the answer to every failure the same: drop the connections and begin again.
+A term starts with a full pass and trusts nothing from before it, which makes the answer to every
+failure the same: drop the connections and begin again. Later full passes go a slice at a time,
+and changes pass between the slices.
 """
 
+import gc
 import select
 import time
 import uuid
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 
 import structlog
 
 from kaon.errors import KaonError
-from kaon.ovn import cloud_row, connect, desired
+from kaon.ovn import cloud_row, connect, desired, leadership, state
 from kaon.ovn.doorbell import Doorbell
+from kaon.ovn.leadership import Leader
 from kaon.ovn.northbound import Northbound
 from kaon.ovn.observer import Observer
 from kaon.ovn.reconciler import Reconciler
 from kaon.ovn.rows import Owner
-from kaon.ovsdb.client import Client, Operation
+from kaon.ovsdb.client import Client
 from kaon.settings import Settings
-from kaon.store import facts, marks
+from kaon.store import facts, marks, signals
 from kaon.store.database import Database
-from kaon.store.transaction import Transaction
+from kaon.store.transaction import Row
 
 log = structlog.get_logger()
 
-LOCK = "kaon_controller"
-RETRY_SECONDS = 0.2
-# Other servers cannot ring this one's doorbell.
+RETRY_SECONDS, RETRY_MOST_SECONDS = 0.2, 10
+# For the changes of a server that has no controller to pass its doorbell on.
 POLL_SECONDS = 0.25
 # After a pass, changes gather: this long for each object that it had, up to the most. So a lone
 # change goes out at once, and a burst as a few large writes, each of which costs northd a pass.
 GATHER_SECONDS, GATHER_MOST_SECONDS = 0.01, 0.2
 RETRY_REFUSED_SECONDS = 5
-FULL_PASS_SECONDS = 300
+# The objects of a periodic pass that a change may have to wait for.
+SLICE = 200
 
 
 def run(database: Database, settings: Settings, doorbell: Doorbell) -> None:
     """Never returns."""
     last_trouble, quiet_until = None, time.monotonic() + 2  # managed OVN may be starting too
+    gc.set_threshold(20_000)  # a batch makes many objects, and no cycles
     while True:
+        term, leader = str(uuid.uuid4()), None
         try:
-            with (
-                closing(connect.to_northbound(settings)) as north,
-                closing(connect.to_southbound(settings)) as south,
-            ):
-                _await_lock(north, south)
-                term = _Term(database, settings, north, south)
-                log.info("leading OVN", northbound=north.address)
-                last_trouble = None
-                term.serve(doorbell)
+            with ExitStack() as stack:
+                north = stack.enter_context(closing(connect.to_northbound(settings)))
+                south = stack.enter_context(closing(connect.to_southbound(settings)))
+                leadership.await_election(database, north, south, doorbell)
+                leader = Leader(database, north, south, term)
+                stack.enter_context(leader.in_office())
+                listener = stack.enter_context(closing(signals.Listener(database)))
+                _Term(database, settings, north, south, leader).serve(doorbell, listener)
         except KaonError as error:
-            if str(error) != last_trouble and time.monotonic() > quiet_until:
-                log.error("OVN is not being kept in step", cause=(last_trouble := str(error)))
-            time.sleep(RETRY_SECONDS)
+            trouble = f"{error} ({error.__cause__})" if error.__cause__ else str(error)
+        with suppress(KaonError):
+            database.write(partial(state.cannot_lead, term=term, cause=trouble), durable=False)
+        is_news = trouble != last_trouble or (leader and leader.is_in_step)
+        if is_news and time.monotonic() > quiet_until:
+            log.error("OVN is not being kept in step", cause=(last_trouble := trouble))
+        # A start that fails again and again must not keep OVN busy with sending its rows.
+        wasted = time.monotonic() - leader.since if leader and not leader.is_in_step else 0
+        time.sleep(RETRY_SECONDS + min(wasted, RETRY_MOST_SECONDS))
 
 
-def _await_lock(north: Client, south: Client) -> None:
-    north.request_lock(LOCK)
-    while LOCK not in north.locks:
-        select.select([north, south], [], [], 1)
-        north.poll()
-        south.poll()
+def fold_idle_marks(database: Database) -> bool:
+    """A chore, which keeps the marks from growing while no controller takes them."""
+    if database.read(state.has_idle_marks):
+        # A full pass cannot tell that an agent was deleted.
+        database.write(partial(marks.fold, kept=["agent"]), durable=False)
+    return False
 
 
 class _Term:
     def __init__(
-        self, database: Database, settings: Settings, north: Client, south: Client
+        self, database: Database, settings: Settings, north: Client, south: Client, leader: Leader
     ) -> None:
         self._database = database
         self._settings = settings
         self._north, self._south = north, south
+        self._leader = leader
+        gc.unfreeze()
+        gc.collect()  # the last term's copy of OVN
         self._northbound = Northbound(north)
         self._reconciler = Reconciler(database, settings, self._northbound, self._poll)
+        self._cloud_id = database.read(facts.cloud_id)
+        cloud_row.check_owner(self._northbound, self._cloud_id)
+        leader.fence_northbound()
         self._claim()
-        self._token = str(uuid.uuid4())
-        database.write(partial(_take_over, token=self._token))
-        self._observer = Observer(database, settings, south, self)
-        self._next_full_pass = self._next_poll = self._next_retry = time.monotonic()
-        self._push(rung=True)
+        self._observer = Observer(database, settings, south, leader)
+        self._reported_refusals: dict[Owner, str] | None = None
+        self._next_poll = self._next_retry = self._next_full_pass = time.monotonic()
+        self._periodic_pass: Iterator[bool] | None = None
+        pending = database.read(marks.pending)
+        self._finish(pending, self._whole_pass())
+        leader.announce_in_step()
+        log.info("leading OVN", northbound=north.address)
+        gc.freeze()  # or each full collection would walk the copy, and hold changes up
 
-    def serve(self, doorbell: Doorbell) -> None:
+    def serve(self, doorbell: Doorbell, listener: signals.Listener) -> None:
         gathering_until: float | None = None
         while True:
+            self._leader.check()
             self._north.poll()
             if gathering_until is None or time.monotonic() >= gathering_until:
-                handled = self._push(rung=doorbell.answer())
+                handled = self._push(rung=doorbell.answer() | listener.answer())
                 pause = min(handled * GATHER_SECONDS, GATHER_MOST_SECONDS)
                 gathering_until = time.monotonic() + pause if handled else None
+            is_passing = self._advance_periodic_pass()
             self._south.poll()  # last, so that no host is judged by old news
             self._observer.step()
             sockets = [self._north.fileno(), self._south.fileno()]
-            if gathering_until is None:
-                select.select([*sockets, doorbell.fileno()], [], [], POLL_SECONDS)
-            else:
+            if is_passing:
+                continue
+            if gathering_until is not None:
                 select.select(sockets, [], [], max(gathering_until - time.monotonic(), 0))
-
-    def transact(self, operations: list[Operation]) -> None:
-        self._north.transact([{"op": "assert", "lock": LOCK}, *operations])
-
-    def record(self, work: Callable[[Transaction], object], *, durable: bool = False) -> None:
-        def fenced(tx: Transaction) -> None:
-            tx.lock_name(LOCK)
-            if facts.read(tx, LOCK) != self._token:
-                raise KaonError(
-                    "Another controller has taken over. If this repeats, the servers that share"
-                    " this database do not share one OVN: give them the same --ovn-nb and --ovn-sb."
-                )
-            work(tx)
-
-        self._database.write(fenced, durable=durable)
+            elif not self._northbound.is_disturbed:
+                bells = [doorbell.fileno(), *listener.filenos]
+                select.select([*sockets, *bells], [], [], POLL_SECONDS)
 
     def _push(self, *, rung: bool) -> int:
         """From the store to OVN. Returns how many objects it looked at."""
         now = time.monotonic()
-        owners = self._northbound.disturbed()
+        self._claim()
+        owners, touched = self._northbound.disturbed()
+        owners |= self._reconciler.unsettled
         if now >= self._next_retry:
             self._next_retry = now + RETRY_REFUSED_SECONDS
-            owners |= self._reconciler.refused
+            owners |= self._reconciler.refused.keys()
         if not (rung or owners or now >= self._next_poll):
             return 0
         self._next_poll = now + POLL_SECONDS
         pending = self._database.read(marks.pending)
-        marked = {Owner(mark["kind"], mark["object_id"]) for mark in pending}
-        if now >= self._next_full_pass:
-            self._next_full_pass = now + FULL_PASS_SECONDS
-            self._claim()
-            owners = self._reconciler.everything()
-        elif owners or marked:
-            owners = self._database.read(partial(desired.with_dependents, owners=owners | marked))
-        self._reconciler.write(owners, self.transact)
-        if pending:
-            self._observer.after_changes(marked)
-            self.record(partial(marks.clear, handled=pending))
+        if any(mark["kind"] == marks.FOLDED for mark in pending):
+            self._finish(pending, self._whole_pass())
+            return 0
+        if owners := owners | _owners(pending):
+            owners = self._database.read(partial(desired.with_dependents, owners=owners))
+            if repairs := len(self._reconciler.write(owners, self._leader.transact) & touched):
+                self._leader.record(partial(state.note_repairs, count=repairs))
+            self._finish(pending)
         return len(owners)
 
+    def _whole_pass(self) -> Collection[Owner]:
+        """With no change in between, since the rows that one refers to may not be there yet."""
+        started = time.monotonic()
+        owners = self._reconciler.everything()
+        self._reconciler.write(owners, self._leader.transact)
+        self._note_full_pass(started)
+        return owners
+
+    def _advance_periodic_pass(self) -> bool:
+        """Whether there is more of it."""
+        if not self._periodic_pass and time.monotonic() >= self._next_full_pass:
+            self._periodic_pass = self._pass_in_slices()
+        if self._periodic_pass and not next(self._periodic_pass, False):
+            self._periodic_pass = None
+        return bool(self._periodic_pass)
+
+    def _pass_in_slices(self) -> Iterator[bool]:
+        started = time.monotonic()
+        owners = self._reconciler.everything()
+        for start in range(0, len(owners), SLICE):
+            yield True
+            self._reconciler.write(owners[start : start + SLICE], self._leader.transact)
+        self._finish([])
+        self._note_full_pass(started)
+
+    def _note_full_pass(self, started: float) -> None:
+        self._leader.record(partial(state.note_full_pass, seconds=time.monotonic() - started))
+        self._next_full_pass = time.monotonic() + self._settings.full_pass_seconds
+
+    def _finish(self, pending: list[Row], everything: Collection[Owner] = ()) -> None:
+        """OVN has what these marks stand for, or has refused it."""
+        if (refused := self._reconciler.refused) != self._reported_refusals:
+            self._leader.record(partial(state.note_refusals, causes=refused))
+            self._reported_refusals = dict(refused)
+        if pending:
+            is_folded = any(mark["kind"] == marks.FOLDED for mark in pending)
+            self._observer.after_changes(_owners(pending).union(everything if is_folded else ()))
+            self._leader.record(partial(marks.clear, handled=pending))
+
     def _poll(self) -> None:
+        self._leader.check()
         self._north.poll()
         self._south.poll()
 
     def _claim(self) -> None:
-        cloud_id = self._database.read(facts.cloud_id)
-        cloud_row.check_owner(self._northbound, cloud_id)
-        if operations := cloud_row.writes(self._northbound, cloud_id, self._settings):
-            self.transact(operations)
+        cloud_row.check_owner(self._northbound, self._cloud_id)
+        if operations := cloud_row.writes(self._northbound, self._cloud_id, self._settings):
+            self._leader.transact(operations)
 
 
-def _take_over(tx: Transaction, token: str) -> None:
-    tx.lock_name(LOCK)
-    facts.write(tx, LOCK, token)
+def _owners(pending: list[Row]) -> set[Owner]:
+    return {Owner(mark["kind"], mark["object_id"]) for mark in pending}

@@ -1,18 +1,21 @@
 """The northbound database as it is, how it differs from what should be, and the writes between."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from kaon.ovn.rows import COLUMNS, MEMBER_COLUMNS, OWNER_KEY, NbRow, Owner, Place
+from kaon.ovsdb import replica
 from kaon.ovsdb.client import Client, Operation
-from kaon.ovsdb.replica import Change, Replica
+from kaon.ovsdb.replica import Change, PackedRows
 
 DATABASE = "OVN_Northbound"
 
 # A larger set is changed member by member.
 _SMALL_SET = 16
+_NOWHERE: frozenset[Place] = frozenset()
 
 
 @dataclass(slots=True)
@@ -34,19 +37,31 @@ class Northbound:
         self._touched: dict[str, Owner | None] = {}
         self._owner_of: dict[str, Owner] = {}
         self._places: dict[str, frozenset[Place]] = {}
+        self._members: dict[Place, set[str]] = {}
         watched = {
             table: (*columns, *MEMBER_COLUMNS.get(table, ()), "external_ids")
             for table, columns in COLUMNS.items()
         }
-        self.replica = Replica(
-            client, watched | {"NB_Global": ("external_ids", "options")}, self._on_change
-        )
+        watched["NB_Global"] = "external_ids", "options"
+        self._types = replica.column_types(client, watched)
+        kept = {
+            table: {n: t for n, t in types.items() if n not in MEMBER_COLUMNS.get(table, ())}
+            for table, types in self._types.items()
+        }
+        self._blank = {table: {n: t.empty() for n, t in kept[table].items()} for table in kept}
+        self.tables = {table: PackedRows(types) for table, types in kept.items()}
+        replica.follow(client, self._types, self.tables, self._on_change, unkept=MEMBER_COLUMNS)
+        self._touched = {}
 
-    def disturbed(self) -> set[Owner]:
-        """The owners whose rows somebody else has changed since the last call."""
-        owners = {*self._touched.values(), *map(self._owner_of.get, self._touched)}
-        self._touched.clear()
-        return {owner for owner in owners if owner}
+    @property
+    def is_disturbed(self) -> bool:
+        return bool(self._touched)
+
+    def disturbed(self) -> tuple[set[Owner], set[str]]:
+        """The owners and the UUIDs of the rows that others have changed since the last call."""
+        touched, self._touched = self._touched, {}
+        owners = {*touched.values(), *map(self._owner_of.get, touched)}
+        return {owner for owner in owners if owner}, set(touched)
 
     def expect(self, written: list[Difference]) -> None:
         """These changes were Kaon's own."""
@@ -56,13 +71,13 @@ class Northbound:
     def differences(self, desired: Mapping[Owner, list[NbRow]]) -> list[Difference]:
         wanted = {row.uuid: (owner, row) for owner, rows in desired.items() for row in rows}
         surplus = [
-            Difference(owner, table, uuid, "delete", leaves=self._places.get(uuid, frozenset()))
+            Difference(owner, table, uuid, "delete", leaves=self._places.get(uuid, _NOWHERE))
             for owner in desired
             for uuid, table in self.owned.get(owner, {}).items()
             if uuid not in wanted
         ]
         compared = (self._compare(owner, uuid, row) for uuid, (owner, row) in wanted.items())
-        return surplus + [d for d in compared if d.columns or d.joins or d.leaves]
+        return surplus + [d for d in compared if d and (d.columns or d.joins or d.leaves)]
 
     def operations(self, differences: list[Difference]) -> list[Operation]:
         operations = [operation for d in differences for operation in self._write(d)]
@@ -78,17 +93,18 @@ class Northbound:
             for (place, verb), uuids in moves.items()
         ]
 
-    def _compare(self, owner: Owner, uuid: str, row: NbRow) -> Difference:
-        actual = self.replica.tables[row.table].get(uuid)
-        types = self.replica.types[row.table]
+    def _compare(self, owner: Owner, uuid: str, row: NbRow) -> Difference | None:
+        actual = self.tables[row.table].get(uuid)
+        places = self._places.get(uuid, _NOWHERE)
         labels = {**row.columns.get("external_ids", {}), OWNER_KEY: str(owner)}
-        wanted = row.columns | {"external_ids": labels}
         if actual is None:
-            columns = {name: (None, value) for name, value in wanted.items()}
+            given = row.columns | {"external_ids": labels}
+            columns = {name: (None, value) for name, value in given.items()}
         else:
-            wanted = {name: types[name].empty() for name in COLUMNS[row.table]} | wanted
+            wanted = {**self._blank[row.table], **row.columns, "external_ids": labels}
+            if wanted == actual and places == row.places:
+                return None
             columns = {name: (actual[name], v) for name, v in wanted.items() if actual[name] != v}
-        places = self._places.get(uuid, frozenset())
         # Somebody else's group may list the row too.
         leaves = frozenset(place for place in places - row.places if place.uuid in self._owner_of)
         action: Literal["create", "update"] = "create" if actual is None else "update"
@@ -101,7 +117,7 @@ class Northbound:
             return
         replaced, mutations = {}, []
         for name, (actual, wanted) in difference.columns.items():
-            encode = self.replica.types[table][name].encode
+            encode = self._types[table][name].encode
             if isinstance(actual, set) and len(actual) > _SMALL_SET:
                 mutations.append([name, "delete", encode(actual - wanted)])
                 mutations.append([name, "insert", encode(wanted - actual)])
@@ -116,14 +132,25 @@ class Northbound:
 
     def _on_change(self, change: Change) -> None:
         for column in MEMBER_COLUMNS.get(change.table, ()):
-            place = {Place(change.table, change.uuid, column)}
-            for member in change.diff.get(column, ()):
-                self._touched.setdefault(member, self._owner_of.get(member))
-                if places := self._places.pop(member, frozenset()) ^ place:
-                    self._places[member] = places
+            place = Place(change.table, change.uuid, column)
+            moved = self._members.get(place) if change.deleted else change.diff.get(column)
+            if moved:
+                self._move(place, set(moved))
         if change.table in COLUMNS and change.diff.keys() - MEMBER_COLUMNS.get(change.table, ()):
             self._touched.setdefault(change.uuid, self._owner_of.get(change.uuid))
             self._index(change)
+
+    def _move(self, place: Place, moved: set[str]) -> None:
+        """Each of these rows has come or gone."""
+        members = self._members.setdefault(place, set())
+        members ^= moved
+        if not members:
+            del self._members[place]
+        only = {place}
+        for member in moved:
+            self._touched.setdefault(member, self._owner_of.get(member))
+            if places := self._places.pop(member, _NOWHERE) ^ only:
+                self._places[member] = places
 
     def _index(self, change: Change) -> None:
         if former := self._owner_of.pop(change.uuid, None):
@@ -132,8 +159,8 @@ class Northbound:
                 del self.owned[former]
         if not change.deleted and (mark := change.row["external_ids"].get(OWNER_KEY)):
             kind, _, object_id = mark.partition(" ")
-            self._owner_of[change.uuid] = owner = Owner(kind, object_id)
-            self.owned.setdefault(owner, {})[change.uuid] = change.table
+            self._owner_of[change.uuid] = owner = Owner(sys.intern(kind), object_id)
+            self.owned.setdefault(owner, {})[change.uuid] = sys.intern(change.table)
 
 
 def on_row(table: str, uuid: str, verb: str, **more: Any) -> Operation:

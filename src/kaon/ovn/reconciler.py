@@ -1,6 +1,6 @@
 """Brings the northbound rows of some objects, or of all, in line with the store."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from functools import partial
 
 import structlog
@@ -16,13 +16,15 @@ from kaon.store.database import Database
 
 log = structlog.get_logger()
 
-
 # Objects in one transaction. It bounds memory, and how long OVN's database is busy at a time.
 BATCH = 1000
+NOT_KEPT = "OVN does not keep its rows. A row that they belong in may have been refused."
+
+Transact = Callable[[list[Operation]], object]
 
 
 class Reconciler:
-    """`breathe` is called between batches: a server drops a client that is silent for long."""
+    """`breathe` is called between batches, to take in what has arrived."""
 
     def __init__(
         self,
@@ -35,26 +37,44 @@ class Reconciler:
         self._database = database
         self._settings = settings
         self._northbound = northbound
-        self.refused: set[Owner] = set()
+        # The objects that OVN would not take, each with the cause.
+        self.refused: dict[Owner, str] = {}
+        # Those that still differed after their write, as another changed OVN at that moment.
+        self.unsettled: set[Owner] = set()
 
-    def everything(self) -> set[Owner]:
-        """What is stored, and what OVN still has rows for."""
-        return self._database.read(desired.everything) | self._northbound.owned.keys()
+    def everything(self) -> list[Owner]:
+        """What is stored, and what OVN still has rows for, in order."""
+        stored = self._database.read(desired.everything)
+        return desired.in_order([*stored, *self._northbound.owned.keys() - stored])
 
     def differences(self, owners: Collection[Owner]) -> Iterator[Difference]:
         for batch in self._compiled(owners):
             yield from self._northbound.differences(batch)
 
-    def write(
-        self, owners: Collection[Owner], transact: Callable[[list[Operation]], object]
-    ) -> None:
-        """Afterwards, `refused` holds the objects that OVN would not take."""
-        causes: dict[Owner, str] = {}
+    def write(self, owners: Collection[Owner], transact: Transact) -> set[str]:
+        """Returns the UUIDs of the rows that it put right."""
+        written: set[str] = set()
         for batch in self._compiled(owners):
-            causes |= self._write(batch, transact)
-        for owner in causes.keys() - self.refused:
+            causes: dict[Owner, str] = {}
+            left: list[Difference] = []
+            if differences := self._northbound.differences(batch):
+                causes = self._write(batch, differences, transact)
+                # A mutation of a row that is not there does nothing, and is no error.
+                left = self._northbound.differences(_part(batch, {d.owner for d in differences}))
+                written |= {d.uuid for d in differences} - {d.uuid for d in left}
+            self._note(batch.keys(), {difference.owner for difference in left}, causes)
+        return written
+
+    def _note(self, tried: Set[Owner], differing: set[Owner], causes: dict[Owner, str]) -> None:
+        again = (o for o in differing if o in self.unsettled or o in self.refused)
+        causes = dict.fromkeys(again, NOT_KEPT) | causes
+        for owner in causes.keys() - self.refused.keys():
             log.error("OVN refused an object", object=str(owner), cause=causes[owner])
-        self.refused = self.refused.difference(owners) | causes.keys()
+        for owner in tried & self.refused.keys():
+            del self.refused[owner]
+        self.refused |= causes
+        self.unsettled -= tried
+        self.unsettled |= differing - causes.keys()
 
     def _compiled(self, owners: Collection[Owner]) -> Iterator[dict[Owner, list[NbRow]]]:
         ordered = desired.in_order(owners)
@@ -66,10 +86,9 @@ class Reconciler:
             )
 
     def _write(
-        self, batch: dict[Owner, list[NbRow]], transact: Callable[[list[Operation]], object]
+        self, batch: dict[Owner, list[NbRow]], differences: list[Difference], transact: Transact
     ) -> dict[Owner, str]:
         """Returns each object that was refused, with the cause."""
-        differences = self._northbound.differences(batch)
         try:
             if differences:
                 transact(self._northbound.operations(differences))
@@ -86,5 +105,11 @@ class Reconciler:
                 return {suspects[0]: str(refusal)}
         # Halve until the object at fault is alone, so that it holds no other back.
         halves = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
-        first, second = ({owner: batch[owner] for owner in half} for half in halves)
-        return self._write(first, transact) | self._write(second, transact)
+        causes: dict[Owner, str] = {}
+        for half in (_part(batch, owners) for owners in halves):
+            causes |= self._write(half, self._northbound.differences(half), transact)
+        return causes
+
+
+def _part(batch: dict[Owner, list[NbRow]], owners: Iterable[Owner]) -> dict[Owner, list[NbRow]]:
+    return {owner: batch[owner] for owner in owners}

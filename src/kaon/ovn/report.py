@@ -1,10 +1,13 @@
-"""The route behind `kaon ovn diff`: a full pass that writes nothing and tells what it would."""
+"""The routes behind `kaon ovn`. A diff is a full pass that only tells what it would write."""
 
+import threading
 from contextlib import closing
 from typing import Any
 
+import msgspec
+
 from kaon.errors import Conflict, Unavailable
-from kaon.ovn import cloud_row, connect
+from kaon.ovn import cloud_row, connect, state
 from kaon.ovn.northbound import Difference, Northbound
 from kaon.ovn.reconciler import Reconciler
 from kaon.ovn.rows import Place
@@ -15,29 +18,49 @@ from kaon.settings import Settings
 from kaon.store import facts
 from kaon.store.database import Database
 
+QUEUE_SECONDS = 20
+
 
 def routes(database: Database, settings: Settings) -> list[Route]:
+    comparing = threading.Lock()  # each diff holds a copy of OVN
+
+    def status(_: Request) -> Reply:
+        return Reply({"ovn_status": database.read(state.read)})
+
     def diff(_: Request) -> Reply:
         if not settings.ovn_northbound:
             raise Conflict(
                 "This server runs without OVN, so there is nothing to compare.", "OvnOff"
             )
+        if not comparing.acquire(timeout=QUEUE_SECONDS):
+            raise Unavailable("Other comparisons with OVN are running. Try again.")
         try:
-            with closing(connect.to_northbound(settings)) as client:
-                northbound = Northbound(client)
-        except Disconnected as error:
-            raise Unavailable(f"{error}.", "OvnUnreachable") from None
-        cloud_row.check_owner(northbound, database.read(facts.cloud_id))
-        reconciler = Reconciler(database, settings, northbound)
-        differences = reconciler.differences(reconciler.everything())
-        return Reply({"differences": [_describe(northbound, d) for d in differences]})
+            return Reply({"differences": _differences(database, settings)})
+        finally:
+            comparing.release()
 
-    return [Route("GET", "/kaon/ovn-diff", diff, ADMIN)]
+    return [
+        Route("GET", "/kaon/ovn-status", status, ADMIN),
+        Route("GET", "/kaon/ovn-diff", diff, ADMIN),
+    ]
+
+
+def _differences(database: Database, settings: Settings) -> list[msgspec.Raw]:
+    try:
+        with closing(connect.to_northbound(settings)) as client:
+            northbound = Northbound(client)
+    except Disconnected as error:
+        raise Unavailable(f"{error}.", "OvnUnreachable") from None
+    cloud_row.check_owner(northbound, database.read(facts.cloud_id))
+    reconciler = Reconciler(database, settings, northbound)
+    differences = reconciler.differences(reconciler.everything())
+    # Encoded one by one, since every row may differ.
+    return [msgspec.Raw(msgspec.json.encode(_describe(northbound, d))) for d in differences]
 
 
 def _describe(northbound: Northbound, difference: Difference) -> dict[str, Any]:
     def name(place: Place) -> str:
-        row = northbound.replica.tables[place.table].get(place.uuid, {})
+        row = northbound.tables[place.table].get(place.uuid, {})
         return f"{place.table} {row.get('name', place.uuid)}"
 
     def plain(value: Any) -> Any:

@@ -9,8 +9,9 @@ switch is compiled without its ports, and one new port is one insert and one mut
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from hashlib import sha1
 from typing import Any, NamedTuple
-from uuid import UUID, uuid5
+from uuid import UUID
 
 OWNER_KEY = "kaon:owner"
 
@@ -51,7 +52,8 @@ MEMBER_COLUMNS: Mapping[str, tuple[str, ...]] = {
     "Logical_Router_Port": ("gateway_chassis",),
 }
 
-_NAMESPACE = UUID("0c6f5d0e-7b0b-4c57-9d3e-6b616f6e2d31")
+_NAMESPACE = UUID("0c6f5d0e-7b0b-4c57-9d3e-6b616f6e2d31").bytes
+_VARIANT = dict(zip("0123456789abcdef", "89ab" * 4, strict=True))
 
 
 class Owner(NamedTuple):
@@ -84,9 +86,13 @@ class NbRow:
 
 @lru_cache(maxsize=4096)
 def uuid_of(table: str, key: str) -> str:
-    return str(uuid5(_NAMESPACE, f"{table} {key}"))
+    """A UUID of version 5, in a quarter of the time that `uuid5` takes."""
+    text = sha1(_NAMESPACE + f"{table} {key}".encode(), usedforsecurity=False).hexdigest()
+    variant = _VARIANT[text[16]]
+    return f"{text[:8]}-{text[8:12]}-5{text[13:16]}-{variant}{text[17:20]}-{text[20:32]}"
 
 
+@lru_cache(maxsize=4096)
 def place(table: str, key: str, column: str) -> Place:
     return Place(table, uuid_of(table, key), column)
 

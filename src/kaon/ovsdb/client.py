@@ -3,24 +3,34 @@
 It has no thread. Notifications are handled whenever the owner calls it, and the server sends the
 updates that a transaction causes before its reply: after `transact`, every replica is current.
 Any trouble raises `Disconnected`, after which the owner connects anew.
+
+A server does one thing at a time, so a busy one is as silent as a frozen one. It gets a long time
+to answer, unless another member of its cluster has become the leader.
 """
 
 import itertools
 import socket
 import ssl
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from typing import Any
 
 import msgspec
+from msgspec import Raw
 
 from kaon.errors import KaonError
 from kaon.ovsdb.framing import Framer
-from kaon.ovsdb.transport import Tls, members, open_stream
+from kaon.ovsdb.transport import CONNECT_SECONDS, Tls, members, open_stream
 
-REPLY_SECONDS = 60
-PROBE_SECONDS = 5
+REPLY_SECONDS = 30
+PROBE_SECONDS = 2
+SUSPICION_SECONDS = 1
 MAX_CHUNKS_A_POLL = 1000
+# Parsed JSON takes ten times the memory of its text, so a large update is parsed in slices.
+ROWS_A_SLICE = 500
 
 Operation = dict[str, Any]
 
@@ -34,6 +44,7 @@ _REFUSALS = {
     "duplicate uuid",
     "ovsdb error",
 }
+_PROBE = {"id": "probe", "method": "echo", "params": []}
 
 
 class Disconnected(KaonError):
@@ -44,51 +55,86 @@ class Refused(KaonError):
     """The database rejected a transaction, and changed nothing."""
 
 
+class _Message(msgspec.Struct):
+    id: Any = None
+    method: str | None = None
+    params: tuple[Raw, ...] = ()
+    result: Raw = Raw(b"null")
+    error: Any = None
+
+
+_MESSAGE = msgspec.json.Decoder(_Message)
+_UPDATE = msgspec.json.Decoder(dict[str, dict[str, Raw]])
+
+
 class Client:
     def __init__(self, stream: socket.socket, address: str, database: str) -> None:
         self.address = address
         self.database = database
         self.locks: set[str] = set()
         self._stream = stream
-        self._framer = Framer()
+        self._using_stream = threading.RLock()
+        self._framer = Framer(_MESSAGE.decode)
         self._ids = itertools.count()
-        self._replies: dict[int, Any] = {}
+        self._replies: dict[int, _Message] = {}
         self._monitors: dict[int, Callable[[Any], None]] = {}
-        self._heard_at = time.monotonic()
+        self._heard_at = self._sent_at = self._checked_at = time.monotonic()
+        self._asked_at: float | None = None
+        self._patience: float = CONNECT_SECONDS
+        self._other_members = ""
+        self._tls: Tls | None = None
 
     @classmethod
     def connect(cls, addresses: str, database: str, tls: Tls | None = None) -> "Client":
-        causes = []
-        for address in members(addresses):
+        listed = members(addresses)
+        if len(listed) == 1:
             try:
-                client = cls(open_stream(address, tls), address, database)
-            except OSError as error:
-                causes.append(f"{address}: {error.strerror or error}")
-                continue
-            try:
-                client._follow_leader()
-                return client
+                return cls._greet(listed[0], listed, database, tls)
             except Disconnected as error:
-                client.close()
-                causes.append(str(error))
-        raise Disconnected(f"Cannot reach {database}: {'; '.join(causes)}")
+                raise Disconnected(f"Cannot reach {database}: {error}") from None
+        # All at once, so that a frozen member delays nothing.
+        pool = ThreadPoolExecutor(len(listed))
+        tries = [pool.submit(cls._greet, address, listed, database, tls) for address in listed]
+        pool.shutdown(wait=False)
+        winner = next((done for done in as_completed(tries) if not done.exception()), None)
+        if winner is None:
+            causes = "; ".join(str(attempt.exception()) for attempt in tries)
+            raise Disconnected(f"Cannot reach {database}: {causes}")
+        for loser in set(tries) - {winner}:
+            loser.add_done_callback(_hang_up)
+        return winner.result()
+
+    @classmethod
+    def _greet(cls, address: str, cluster: list[str], database: str, tls: Tls | None) -> "Client":
+        try:
+            client = cls(open_stream(address, tls), address, database)
+        except OSError as error:
+            raise Disconnected(f"{address}: {error.strerror or error}") from None
+        try:
+            client._follow_leader()
+        except Disconnected:
+            client.close()
+            raise
+        client._patience, client._tls = REPLY_SECONDS, tls
+        client._other_members = ",".join(other for other in cluster if other != address)
+        return client
 
     def close(self) -> None:
-        self._stream.close()
+        with self._using_stream:
+            self._stream.close()
+        self._monitors.clear()
 
     def fileno(self) -> int:
         return self._stream.fileno()
 
+    @property
+    def silent_seconds(self) -> float:
+        """For how long an answer had been owed when the owner last listened."""
+        asked_at = self._asked_at
+        return max(self._checked_at - asked_at, 0) if asked_at else 0
+
     def call(self, method: str, *params: Any) -> Any:
-        request_id = next(self._ids)
-        self._send({"id": request_id, "method": method, "params": params})
-        while request_id not in self._replies:
-            if not self._receive(REPLY_SECONDS):
-                raise Disconnected(f"{self.address}: no answer in {REPLY_SECONDS} s")
-        reply = self._replies.pop(request_id)
-        if reply["error"]:
-            raise Disconnected(f"{self.address}: {reply['error']}")
-        return reply["result"]
+        return msgspec.json.decode(self._call(method, params))
 
     def transact(self, operations: list[Operation]) -> list[Any]:
         results: list[Any] = self.call("transact", self.database, *operations)
@@ -103,9 +149,9 @@ class Client:
         monitor_id = len(self._monitors)
         early: list[Any] = []  # changes that arrive together with the reply
         self._monitors[monitor_id] = early.append
-        initial = self.call("monitor_cond", database or self.database, monitor_id, requests)
+        initial = self._call("monitor_cond", (database or self.database, monitor_id, requests))
         self._monitors[monitor_id] = on_update
-        for update in initial, *early:
+        for update in itertools.chain(_slices(initial), early):
             on_update(update)
 
     def request_lock(self, name: str) -> None:
@@ -113,13 +159,29 @@ class Client:
         if self.call("lock", name)["locked"]:
             self.locks.add(name)
 
+    def steal_lock(self, name: str) -> None:
+        """Unlike one that was waited for, such a lock never comes back once it is lost."""
+        self.call("steal", name)
+        self.locks.add(name)
+
     def poll(self) -> None:
         """Handle what has arrived, and make sure that a silent server is still there."""
         for _ in range(MAX_CHUNKS_A_POLL):
             if not self._receive(0):
                 break
-        if time.monotonic() - self._heard_at > PROBE_SECONDS:
-            self.call("echo")
+        if self._asked_at:
+            self._check_patience()
+        elif time.monotonic() - self._heard_at > PROBE_SECONDS:
+            self._ask(_PROBE)
+
+    def keep_alive(self) -> None:
+        """For another thread to call while the owner is busy: a server drops a silent client."""
+        if time.monotonic() - self._sent_at > PROBE_SECONDS and self._using_stream.acquire(False):
+            try:
+                with suppress(Disconnected):  # the owner will find out
+                    self._send(_PROBE)
+            finally:
+                self._using_stream.release()
 
     def _follow_leader(self) -> None:
         # Locks are local to one member of a cluster, so all clients must use the same one.
@@ -132,39 +194,84 @@ class Client:
         watch = {"columns": ["leader"], "where": [["name", "==", self.database]]}
         self.monitor({"Database": [watch]}, check, "_Server")
 
+    def _call(self, method: str, params: tuple[Any, ...]) -> Raw:
+        request_id = next(self._ids)
+        self._ask({"id": request_id, "method": method, "params": params})
+        while request_id not in self._replies:
+            self._asked_at = self._asked_at or time.monotonic()
+            if not self._receive(SUSPICION_SECONDS):
+                self._check_patience()
+        reply = self._replies.pop(request_id)
+        if reply.error:
+            raise Disconnected(f"{self.address}: {reply.error}")
+        return reply.result
+
+    def _check_patience(self) -> None:
+        if time.monotonic() - self._checked_at < SUSPICION_SECONDS:
+            return
+        self._checked_at = time.monotonic()
+        if self.silent_seconds > self._patience:
+            raise Disconnected(f"{self.address}: no answer in {self._patience} s")
+        if self._other_members and self.silent_seconds > SUSPICION_SECONDS:
+            try:
+                Client.connect(self._other_members, self.database, self._tls).close()
+            except Disconnected:
+                return
+            raise Disconnected(f"{self.address}: no answer, and the cluster has a new leader")
+
+    def _ask(self, request: Any) -> None:
+        self._send(request)
+        self._asked_at = self._asked_at or time.monotonic()
+
     def _send(self, message: Any) -> None:
         try:
-            self._stream.settimeout(REPLY_SECONDS)
-            self._stream.sendall(msgspec.json.encode(message))
+            with self._using_stream:
+                self._stream.settimeout(self._patience)
+                self._stream.sendall(msgspec.json.encode(message))
         except OSError as error:
             raise Disconnected(f"{self.address}: {error.strerror or error}") from None
+        self._sent_at = time.monotonic()
 
     def _receive(self, seconds: float) -> bool:
         """False if nothing came."""
         try:
-            self._stream.settimeout(seconds)
-            chunk = self._stream.recv(1 << 18)
+            with self._using_stream:
+                self._stream.settimeout(seconds)
+                chunk = self._stream.recv(1 << 16)
             messages = self._framer.feed(chunk)
         except (BlockingIOError, TimeoutError, ssl.SSLWantReadError):
             return False
-        except (OSError, ValueError) as error:
+        except (OSError, msgspec.DecodeError) as error:
             raise Disconnected(f"{self.address}: {error}") from None
         if not chunk:
             raise Disconnected(f"{self.address}: the server closed the connection")
-        self._heard_at = time.monotonic()
+        self._heard_at, self._asked_at = time.monotonic(), None
         for message in messages:
             self._dispatch(message)
         return True
 
-    def _dispatch(self, message: Any) -> None:
-        match message.get("method"), message.get("params"):
-            case None, _:
-                self._replies[message["id"]] = message
+    def _dispatch(self, message: _Message) -> None:
+        match message.method, message.params:
+            case None, _ if message.id != _PROBE["id"]:
+                self._replies[message.id] = message
             case "echo", params:
-                self._send({"id": message["id"], "result": params, "error": None})
+                self._send({"id": message.id, "result": params, "error": None})
             case "update2", [monitor_id, update]:
-                self._monitors[monitor_id](update)
+                for part in _slices(update):
+                    self._monitors[msgspec.json.decode(monitor_id)](part)
             case "locked", [name]:
-                self.locks.add(name)
+                self.locks.add(msgspec.json.decode(name))
             case "stolen", [name]:
-                self.locks.discard(name)
+                self.locks.discard(msgspec.json.decode(name))
+
+
+def _slices(update: Raw) -> Iterator[Any]:
+    for table, changes in _UPDATE.decode(update).items():
+        rest = iter(changes.items())
+        while part := list(itertools.islice(rest, ROWS_A_SLICE)):
+            yield {table: {uuid: msgspec.json.decode(change) for uuid, change in part}}
+
+
+def _hang_up(attempt: Future[Client]) -> None:
+    if not attempt.exception():
+        attempt.result().close()

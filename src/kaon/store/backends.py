@@ -9,12 +9,14 @@ from enum import Enum, auto
 from typing import Any, Protocol
 
 import msgspec
-from sqlalchemy import URL, Engine, NullPool, create_engine, make_url
+from sqlalchemy import URL, Engine, NullPool, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
 from kaon.errors import KaonError, Unavailable
 
 WAIT_SECONDS = 20
+# PostgreSQL ends a write that its client leaves idle for this long, and so frees its locks.
+STALLED_SECONDS = 10
 
 
 class Trouble(Enum):
@@ -119,21 +121,37 @@ class SQLite:
 
 class PostgreSQL:
     def __init__(self, url: URL) -> None:
+        from kaon.store.postgresql import Connector  # psycopg, which SQLite's users can skip
+
+        # Each end notices within seconds that the other's machine has vanished.
+        session = (
+            f"-c lock_timeout={WAIT_SECONDS}s -c jit=off"
+            " -c tcp_keepalives_idle=4 -c tcp_keepalives_interval=2 -c tcp_user_timeout=10s"
+        )
         options = {
-            "connect_timeout": 5,
-            "options": f"{url.query.get('options', '')} -c lock_timeout={WAIT_SECONDS}s -c jit=off",
+            "connect_timeout": 4,
+            "keepalives_idle": 4,
+            "keepalives_interval": 2,
+            "tcp_user_timeout": 10_000,
+            "options": f"{url.query.get('options', '')} {session}",
         }
         self.engine = _engine(
             url, paramstyle="format", connect_args=options, json_deserializer=msgspec.json.decode
         )
+        connect = Connector().connect
+        event.listen(self.engine, "do_connect", lambda _, __, ___, named: connect(**named))
 
     @contextmanager
     def begin(self, cursor: Any, *, write: bool, durable: bool) -> Iterator[None]:
         # A read of several tables needs one snapshot; a write must see what its locks waited for.
-        mode = "READ COMMITTED" if write else "REPEATABLE READ READ ONLY"
-        cursor.execute(f"BEGIN ISOLATION LEVEL {mode}")
-        if write and not durable:
-            cursor.execute("SET LOCAL synchronous_commit = off")
+        if write:
+            cursor.execute(
+                "BEGIN ISOLATION LEVEL READ COMMITTED;"
+                f" SET LOCAL idle_in_transaction_session_timeout = '{STALLED_SECONDS}s'"
+                + ("" if durable else "; SET LOCAL synchronous_commit = off")
+            )
+        else:
+            cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         yield
 
     def diagnose(self, error: Exception) -> Trouble | None:
@@ -141,6 +159,8 @@ class PostgreSQL:
         # Foreign key, unique, serialization, deadlock.
         if state in ("23503", "23505", "40001", "40P01"):
             return Trouble.RACE
+        if state == "25P03":  # stalled
+            return Trouble.DISCONNECTED
         if not isinstance(error, self.engine.dialect.loaded_dbapi.OperationalError):
             return None
         # No state at all, a connection failure, or a server that is shutting down.

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Boolean, ColumnElement, MetaData, String, bindparam
+from sqlalchemy import Boolean, ColumnElement, Float, MetaData, String, bindparam
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -27,6 +27,23 @@ class ValueList(UserDefinedType[list[Any]]):
     """The type of a parameter that carries a whole list."""
 
     cache_ok = True
+
+
+class Now(FunctionElement[float]):
+    """Seconds since 1970 by the database's clock, the only one that all servers share."""
+
+    type = Float()
+    inherit_cache = True
+
+
+@compiles(Now, "sqlite")
+def _now_in_sqlite(*_: Any, **__: Any) -> str:
+    return "((julianday('now') - 2440587.5) * 86400)"
+
+
+@compiles(Now)
+def _now_in_postgresql(*_: Any, **__: Any) -> str:
+    return "date_part('epoch', clock_timestamp())"
 
 
 class _Among(FunctionElement[bool]):

@@ -27,6 +27,7 @@ from sqlalchemy import (
     func,
     insert,
     select,
+    text,
     update,
 )
 from sqlalchemy.engine.interfaces import DBAPICursor
@@ -37,6 +38,12 @@ from kaon.store.schema import ValueList, among
 Row = dict[str, Any]
 
 _ADVISORY_LOCK = select(func.pg_advisory_xact_lock(bindparam("key", type_=BigInteger)))
+_SHARED_LOCK = select(func.pg_advisory_xact_lock_shared(bindparam("key", type_=BigInteger)))
+_END_HOLDERS = text(
+    "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)"
+    " WHERE locktype = 'advisory' AND (classid::bigint << 32 | objid::bigint) = :key"
+    " AND datname = current_database() AND usename = current_user AND pid <> pg_backend_pid()"
+)
 
 
 class Transaction:
@@ -124,11 +131,16 @@ class Transaction:
         if self.has_rivals and ids:
             self.run(_lock(table, shared), values=ids)
 
-    def lock_name(self, name: str) -> None:
+    def lock_name(self, name: str, *, shared: bool = False) -> None:
         """Hold something that has no row, such as a project's quota, until the end."""
         if self.has_rivals:
-            digest = blake2b(name.encode(), digest_size=8).digest()
-            self.run(_ADVISORY_LOCK, key=int.from_bytes(digest, signed=True))
+            self.run(_SHARED_LOCK if shared else _ADVISORY_LOCK, key=_lock_key(name))
+
+    def seize_name(self, name: str) -> None:
+        """Like `lock_name`, but the transactions that have it are ended, not waited for."""
+        if self.has_rivals:
+            self.run(_END_HOLDERS, key=_lock_key(name))
+            self.lock_name(name)
 
     def mark(self, kind: str, ids: Iterable[str]) -> None:
         """Tell the controller, on commit, that these objects were made, changed or deleted."""
@@ -158,6 +170,10 @@ class _Prepared:
         for position, encode in self.encoders:
             arguments[position] = encode(arguments[position])
         return arguments
+
+
+def _lock_key(name: str) -> int:
+    return int.from_bytes(blake2b(name.encode(), digest_size=8).digest(), signed=True)
 
 
 def _json(value: Any) -> str:
