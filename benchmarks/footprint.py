@@ -26,16 +26,16 @@ def memory():
     with Server(ovn="managed") as server:
         wait_for_ovn(server)
         time.sleep(SETTLE_SECONDS)
-        pids = _with_descendants(server.process.pid)
+        pids = with_descendants(server.process.pid)
         megabytes = sum(map(_pss_bytes, pids)) / 1e6
     yield Figure(f"idle PSS of all {len(pids)} processes, with managed OVN", megabytes, 200, "MB")
 
 
-def _with_descendants(root):
+def with_descendants(root):
     parents = {}
     for status in Path("/proc").glob("[0-9]*/status"):
         with suppress(OSError):  # the process has ended
-            parents[int(status.parent.name)] = _number(status, "PPid")
+            parents[int(status.parent.name)] = proc_number(status, "PPid")
     family = [root]
     for member in family:
         family.extend(pid for pid, parent in parents.items() if parent == member)
@@ -43,8 +43,8 @@ def _with_descendants(root):
 
 
 def _pss_bytes(pid):
-    return _number(Path(f"/proc/{pid}/smaps_rollup"), "Pss") * 1024
+    return proc_number(Path(f"/proc/{pid}/smaps_rollup"), "Pss") * 1024
 
 
-def _number(path, key):
+def proc_number(path, key):
     return int(re.search(rf"(?m)^{key}:\s*(\d+)", path.read_text(errors="replace"))[1])

@@ -25,10 +25,10 @@ def _measure(name, database, target):
         median = median_ms(server.admin.port, [network] * SAMPLES)
         yield Figure(f"port create, {name}", median, target)
         wait_for_ovn(server)
-        yield Figure("  from the request until in OVN northbound", _into_ovn(server, network))
+        yield Figure("  from the request until in OVN northbound", into_ovn(server, network))
 
 
-def _into_ovn(server, network):
+def into_ovn(server, network):
     names = set()
 
     def note(update):

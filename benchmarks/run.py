@@ -19,7 +19,7 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from benchmarks import api, footprint, gateways, guarantee, placement, plug, ports, segments
+from benchmarks import api, footprint, gateways, guarantee, placement, plug, ports, scale, segments
 from kaon.errors import KaonError
 from kaon.host import programs
 
@@ -36,6 +36,7 @@ MEASUREMENTS = {
     "guarantee": guarantee.under_load,
     "api": api.on_kaon,
     "placement": placement.on_kaon,
+    "scale": scale.at_scale,
 }
 
 

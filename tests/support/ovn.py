@@ -101,6 +101,21 @@ class Ovn:
     def diff(self):
         return self.admin.request("GET", "/v2.0/kaon/ovn-diff").ok()["differences"]
 
+    def status(self):
+        return self.admin.request("GET", "/v2.0/kaon/ovn-status").ok()["ovn_status"]
+
+    def wait_until(self, seconds=20, **fields):
+        """Until the controller's status has these values."""
+
+        def reached():
+            reply = self.admin.request("GET", "/v2.0/kaon/ovn-status")
+            return reply.status == 200 and fields.items() <= reply.body["ovn_status"].items()
+
+        try:
+            eventually(reached, seconds)
+        except AssertionError:
+            raise AssertionError(f"Not {fields}: {self.status()}\n{self.server.log}") from None
+
     def settle(self):
         """Until a full pass would write nothing."""
         matching = {"differences": []}
