@@ -1,6 +1,7 @@
 """A real `kaon serve`, in a state directory of its own."""
 
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -62,10 +63,11 @@ class Server:
             )
         eventually(lambda: "Next" in output.read_text() or self.process.poll() is not None, 60)
         assert self.process.poll() is None, self.log
-        self.origin = self.openrc["OS_AUTH_URL"].removesuffix("/identity/v3")
+        self.origin = re.search(r"listening on (\S+)", output.read_text())[1]
         self.listen = self.origin.removeprefix("http://")
         names = ("OS_USERNAME", "OS_PASSWORD", "OS_PROJECT_NAME")
-        self.admin = Client.login(self.origin, *(self.openrc[name] for name in names))
+        if "OS_AUTH_URL" in self.openrc:  # not under an outside Keystone
+            self.admin = Client.login(self.origin, *(self.openrc[name] for name in names))
 
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)

@@ -166,7 +166,7 @@ def _session(options: Mapping[str, Any], timeout: float) -> Session:
     plugin: BaseAuthPlugin = loading.get_plugin_loader(
         options["auth_type"]
     ).load_from_options_getter(lambda option: options.get(option.dest))
-    certificate = options.get("certfile")
+    certificate: Any = options.get("certfile")
     return Session(
         plugin,
         verify=False if options.get("insecure") else options.get("cafile", True),

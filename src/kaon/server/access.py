@@ -20,7 +20,9 @@ def authenticator(database: Database, settings: Settings) -> Authenticator:
         from kaon.identity.outside import Keystone
 
         return Keystone(settings.keystone_authtoken)
-    return (noauth if settings.auth == "none" else tokens).authenticator(database)
+    if settings.auth == "none":
+        return noauth.authenticator(database)
+    return tokens.authenticator(database)
 
 
 def check_address(settings: Settings, address: str) -> None:
