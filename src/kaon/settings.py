@@ -75,6 +75,9 @@ class Settings:
     quotas: Mapping[str, int] = field(default_factory=dict)
 
     agent_down_seconds: int = 75
+    # VNIC types that each driver may not bind.
+    ovs_prohibited: tuple[str, ...] = ()
+    sriov_prohibited: tuple[str, ...] = ()
     full_pass_seconds: int = 300
     ovn_northbound: str | None = None
     ovn_southbound: str | None = None

@@ -29,7 +29,7 @@ def test_naming_a_host_binds_in_that_request_and_null_unbinds(server, admin):
         ({"alive": False}, {}, "is dead"),
         ({"admin_state_up": False}, {}, "is disabled"),
         ({"physnets": ["other"]}, {}, "does not map mapped"),
-        ({}, {"binding:vnic_type": "baremetal"}, "VNIC type baremetal"),
+        ({}, {"binding:vnic_type": "smart-nic"}, "VNIC type smart-nic"),
     ],
 )
 def test_a_failed_binding_says_why(server, admin, agent, fields, reason):

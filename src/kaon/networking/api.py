@@ -1,18 +1,20 @@
 """Assembles the Networking API.
 
-On PostgreSQL, a transaction takes its locks in this order: floating IPs, routers, networks, ports,
-what those refer to (pools, scopes, groups, policies), segment IDs, quotas, gateway hosts, and
-Placement's. The few paths that cannot know early what they will need, such as an edit of a QoS
-rule, may deadlock; the database ends one, and the store runs it again.
+On PostgreSQL, a transaction takes its locks in this order: floating IPs, routers, trunks, agents,
+networks, ports, what those refer to (pools, scopes, groups, policies), segment IDs, quotas, gateway
+hosts, and Placement's. The few paths that cannot know early what they will need, such as an edit of
+a QoS rule, may deadlock; the database ends one, and the store runs it again.
 """
 
 from typing import Any
 
 from kaon.errors import ApiError
 from kaon.networking import extensions, quotas
+from kaon.networking.agents import reports, tokens, zones
 from kaon.networking.agents.resource import AGENTS
 from kaon.networking.bandwidth import scheduler
 from kaon.networking.networks.resource import NETWORKS
+from kaon.networking.ports import bindings
 from kaon.networking.ports.resource import PORTS
 from kaon.networking.qos import rules as qos_rules
 from kaon.networking.qos.policies import QOS_POLICIES
@@ -30,6 +32,7 @@ from kaon.networking.subnet_pools.address_scopes import ADDRESS_SCOPES
 from kaon.networking.subnet_pools.resource import SUBNET_POOLS
 from kaon.networking.subnets.availability import IP_AVAILABILITY
 from kaon.networking.subnets.resource import SUBNETS
+from kaon.networking.trunks import resource as trunks
 from kaon.rest.context import Service
 from kaon.rest.http import Api, Reply, Request, Route
 from kaon.rest.policy import ANYONE, PUBLIC
@@ -45,6 +48,7 @@ RESOURCES = (
     NETWORKS,
     SUBNETS,
     PORTS,
+    trunks.TRUNKS,
     ROUTERS,
     floating_ips.FLOATING_IPS,
     SEGMENTS,
@@ -60,6 +64,7 @@ RESOURCES = (
     IP_AVAILABILITY,
     RBAC_POLICIES,
     AGENTS,
+    tokens.HOST_TOKENS,
 )
 
 
@@ -78,6 +83,11 @@ def apis(database: Database, settings: Settings, more_routes: list[Route]) -> li
         *quotas.routes(service),
         *qos_rules.TYPE_ROUTES,
         *scheduler.routes(service),
+        *bindings.routes(service),
+        *trunks.routes(service),
+        *tokens.routes(service),
+        *reports.routes(service),
+        *zones.routes(service),
         *floating_ips.pool_routes(service),
         *(route for resource in served for route in routes_for(service, resource)),
         *more_routes,

@@ -15,6 +15,7 @@ from kaon.networking.security.tables import security_group_rules, security_group
 from kaon.networking.sharing.tables import rbac_policies
 from kaon.networking.subnet_pools.tables import subnet_pools
 from kaon.networking.subnets.tables import subnets
+from kaon.networking.trunks.tables import trunks
 from kaon.rest import inputs, values
 from kaon.rest.context import Context, Service
 from kaon.rest.http import Reply, Request, Route
@@ -42,6 +43,7 @@ COUNTED: Mapping[str, Table] = {
     "rbac_policy": rbac_policies,
     "security_group": security_groups,
     "security_group_rule": security_group_rules,
+    "trunk": trunks,
 }
 
 _parse_limits = values.record(

@@ -10,7 +10,7 @@ from sqlalchemy import Column, Select, Table, select
 
 from kaon.networking.bandwidth.requests import policy_of
 from kaon.networking.networks.tables import networks
-from kaon.networking.ports import filtering, surroundings, virtual
+from kaon.networking.ports import external, filtering, surroundings, virtual
 from kaon.networking.ports.owners import is_network_device
 from kaon.networking.ports.tables import fixed_ips, ports
 from kaon.networking.qos.tables import qos_policies, qos_rules
@@ -21,6 +21,7 @@ from kaon.networking.security.tables import address_groups, security_group_rules
 from kaon.networking.segments.tables import segments
 from kaon.networking.subnets.resource import add_peer_routes
 from kaon.networking.subnets.tables import subnets
+from kaon.networking.trunks import members
 from kaon.ovn.compile import dhcp, qos, security, switches
 from kaon.ovn.compile.floating_ips import floating_ip_rows
 from kaon.ovn.compile.ports import port_rows
@@ -53,6 +54,8 @@ def _complete_ports(tx: Transaction, rows: list[Row]) -> None:
     _complete_subnets(tx, list(on_subnets.values()))
     groups = filtering.groups_of(tx, [port["id"] for port in rows])
     virtual.load_parents(tx, rows)
+    external.load_servers(tx, rows)
+    members.load_trunks(tx, rows)
     devices = [port["id"] for port in rows if is_network_device(port)]
     links = {link["port_id"]: link for link in tx.find_among(router_ports, "port_id", devices)}
     for port in rows:

@@ -8,11 +8,11 @@ southbound database, so a stalled northd makes no host look dead.
 import re
 import time
 
+from kaon.networking.agents.heartbeats import stamp
 from kaon.networking.agents.tables import GATEWAY_AGENT
 from kaon.ovn.southbound import Southbound
 from kaon.ovsdb.client import Operation
 from kaon.ovsdb.replica import Columns
-from kaon.rest.context import timestamp
 from kaon.settings import Settings
 from kaon.store.transaction import Row
 
@@ -96,9 +96,7 @@ class Hosts:
         if alive and not current:
             self._late_since.setdefault(name, now)
             alive = not self._is_overdue(name, now)
-        # Neutron writes this one with a space and no zone.
-        fresh = timestamp().replace("T", " ").removesuffix("Z")
-        heard = last["heartbeat_timestamp"] if last and not answered else fresh
+        heard = last["heartbeat_timestamp"] if last and not answered else stamp()
         return {"alive": alive, "heartbeat_timestamp": heard}
 
 

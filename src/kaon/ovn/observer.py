@@ -6,8 +6,9 @@ from functools import partial
 from typing import Protocol
 
 from kaon.networking.agents import resource as agents
-from kaon.networking.ports import status
+from kaon.networking.ports import external, status
 from kaon.networking.routers import health, scheduling
+from kaon.ovn.arrivals import Arrivals
 from kaon.ovn.hosts import HEARTBEAT, Hosts
 from kaon.ovn.rows import Owner
 from kaon.ovn.sessions import SessionKeeper
@@ -37,6 +38,7 @@ class Observer:
         self._southbound = Southbound(south)
         self._hosts = Hosts(self._southbound, database.read(agents.stored), settings)
         self._keeper = SessionKeeper()
+        self._arrivals = Arrivals(self._southbound)
         self._last_heartbeat = time.monotonic()
         self._southbound.changed_ports.update(database.read(status.active_ids))
         self._reschedule(set())
@@ -58,14 +60,17 @@ class Observer:
     def step(self) -> None:
         reports, altered = self._hosts.news()
         if reports:
-            self._leader.record(partial(agents.record, reports=reports))
+            self._leader.record(partial(agents.record, reports=reports, settings=self._settings))
         if altered:
             self._reschedule(altered)
         if port_ids := self._southbound.changed_ports.copy():
             self._southbound.changed_ports.clear()
             self._record_ports(port_ids)
+        if ready := self._arrivals.ready():
+            self._leader.record(partial(status.record_arrivals, hosts_by_port=ready), durable=True)
         operations = self._keeper.restarts()
-        if time.monotonic() >= self._last_heartbeat + self._hosts.interval:
+        is_time = time.monotonic() >= self._last_heartbeat + self._hosts.interval
+        if self._arrivals.need_heartbeat() or is_time:
             self._last_heartbeat = time.monotonic()
             operations += [HEARTBEAT] if self._southbound.chassis else []
         if operations:
@@ -79,6 +84,7 @@ class Observer:
             tx.mark("router", (gateway["router_id"] for gateway in carried))
             self._southbound.changed_ports.update(gateway["port_id"] for gateway in carried)
             scheduling.schedule(tx, self._settings)
+            tx.mark("port", external.all_ids(tx) if altered else ())
 
         self._leader.record(work, durable=True)
         self._hosts.watch_closely(self._database.read(scheduling.last_live_hosts))

@@ -29,7 +29,11 @@ COLUMNS: Mapping[str, tuple[str, ...]] = {
         "tag",
         "dhcpv4_options",
         "dhcpv6_options",
+        "parent_name",
+        "ha_chassis_group",
     ),
+    "HA_Chassis_Group": ("name",),
+    "HA_Chassis": ("chassis_name", "priority"),
     "DHCP_Options": ("cidr", "options"),
     "QoS": ("direction", "priority", "match", "action", "bandwidth"),
     "DNS": ("records",),
@@ -48,6 +52,7 @@ COLUMNS: Mapping[str, tuple[str, ...]] = {
 MEMBER_COLUMNS: Mapping[str, tuple[str, ...]] = {
     "Logical_Switch": ("ports", "dns_records", "qos_rules"),
     "Port_Group": ("ports", "acls"),
+    "HA_Chassis_Group": ("ha_chassis",),
     "Logical_Router": ("ports", "static_routes", "policies", "nat"),
     "Logical_Router_Port": ("gateway_chassis",),
 }

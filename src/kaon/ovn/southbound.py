@@ -12,12 +12,13 @@ _WATCHED = {
     "SB_Global": ("nb_cfg",),
     "Chassis": ("name", "hostname", "other_config"),
     "Chassis_Private": ("name", "nb_cfg"),
-    "Port_Binding": ("logical_port", "type", "chassis", "up"),
+    "Port_Binding": ("logical_port", "type", "chassis", "additional_chassis", "up"),
     "BFD": ("logical_port", "dst_ip", "status"),
 }
 # Any one of these. Unclaimed ports, which may be most, are left out.
 _BOUND = [
     ["chassis", "!=", ["set", []]],
+    ["additional_chassis", "!=", ["set", []]],
     ["type", "==", "patch"],
     ["type", "==", "chassisredirect"],
 ]
@@ -28,6 +29,8 @@ class Southbound:
         # What changed since their reader last cleared them.
         self.changed_ports: set[str] = set()
         self.hosts_changed = True
+        # The ports that a further host has claimed, each with the UUID of its chassis.
+        self.second_claims: dict[str, str] = {}
         # For each gateway port, the status of BFD with each next hop.
         self.sessions: dict[str, dict[str, str]] = {}
         self._bindings: dict[str, Columns] = {}
@@ -61,6 +64,11 @@ class Southbound:
                 claims[port_id] = chassis["hostname"]
         return claims
 
+    def second_host(self, port_id: str, chassis: str) -> Columns | None:
+        """That chassis, while it still has the port in addition to the port's own host."""
+        holds = chassis in self._bindings.get(port_id, {}).get("additional_chassis", ())
+        return self._tables["Chassis"].get(chassis) if holds else None
+
     def _on_change(self, change: Change) -> None:
         if change.table == "Port_Binding":
             self._on_binding(change)
@@ -77,6 +85,10 @@ class Southbound:
         name = change.row["logical_port"]
         if not change.deleted:
             self._bindings[name] = change.row
+            for chassis in change.row["additional_chassis"].intersection(
+                change.diff.get("additional_chassis", ())
+            ):
+                self.second_claims[name] = chassis
         elif self._bindings.get(name) is change.row:  # not one that has replaced it
             del self._bindings[name]
 

@@ -13,6 +13,8 @@ class Caller:
     roles: frozenset[str]
     # Whether a service such as Nova vouches for the request with `X-Service-Token`.
     via_service: bool = False
+    # Set for a host's token, which has no user and no roles.
+    host: str | None = None
 
 
 # Turns `X-Auth-Token` and `X-Service-Token`, each empty if absent, into the caller, or raises

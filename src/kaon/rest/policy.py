@@ -46,7 +46,8 @@ def parent_owner(noun: str) -> Rule:
 
 
 PUBLIC = Rule("anyone, without a token", lambda *_: True)
-ANYONE = Rule("anyone", lambda *_: True)
+ANYONE = Rule("anyone", lambda caller, _: caller.host is None)
+HOST = Rule("that host, with its own token", lambda caller, _: caller.host is not None)
 ADMIN = role("admin")
 SERVICE = role("service")
 MANAGER = owner("manager")

@@ -207,6 +207,17 @@ def list_of(parse: Parser, limit: int = 1000, *, unique: bool = True) -> Parser:
     return parse_list
 
 
+def map_of(parse_key: Parser, parse_value: Parser, limit: int) -> Parser:
+    def parse(value: Any) -> dict[Any, Any]:
+        if not isinstance(value, dict):
+            raise ValueError(f"{quote(value)} is not a dictionary")
+        if len(value) > limit:
+            raise ValueError(f"it has {len(value)} keys, and the limit is {limit}")
+        return {parse_key(key): parse_value(item) for key, item in value.items()}
+
+    return parse
+
+
 def record(required: Mapping[str, Parser], allowed: Mapping[str, Parser] | None = None) -> Parser:
     parsers = {**required, **(allowed or {})}
 

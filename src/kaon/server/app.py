@@ -6,6 +6,7 @@ import falcon
 
 from kaon.identity import api as identity
 from kaon.networking import api as networking
+from kaon.networking.agents import tokens as host_tokens
 from kaon.ovn import report
 from kaon.placement import api as placement
 from kaon.rest.http import Api, Reply, Request, Route, build_app, keystone_error
@@ -30,4 +31,5 @@ def apis(database: Database, settings: Settings) -> list[Api]:
 
 
 def application(database: Database, settings: Settings) -> falcon.App[Any, Any]:
-    return build_app(apis(database, settings), access.authenticator(database, settings))
+    users = access.authenticator(database, settings)
+    return build_app(apis(database, settings), host_tokens.also_accepted_by(users, database))

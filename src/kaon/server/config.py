@@ -7,6 +7,7 @@ from pathlib import Path
 from kaon import ini
 from kaon.errors import KaonError
 from kaon.networking import quotas
+from kaon.networking.ports.binding import VNIC_TYPES
 from kaon.networking.ports.dhcp_options import MAX_ROUTES
 from kaon.networking.routers.spreading import SCHEDULERS
 from kaon.rest import values
@@ -18,6 +19,10 @@ def _types(text: str) -> tuple[str, ...]:
     # Stock files list `local`, which never leaves a host and has no counterpart in OVN.
     known = values.one_of(*NETWORK_TYPES, "local")
     return tuple(name for name in map(known, ini.items(text.lower())) if name != "local")
+
+
+def _vnic_types(text: str) -> tuple[str, ...]:
+    return tuple(map(values.one_of(*VNIC_TYPES), ini.items(text)))
 
 
 def _span(network_type: str, text: str) -> Span:
@@ -96,6 +101,8 @@ OPTIONS: ini.Options = {
     ("ml2_type_gre", "tunnel_id_ranges"): ("gre_ranges", _tunnel_ranges("gre")),
     ("ml2_type_geneve", "vni_ranges"): ("geneve_ranges", _tunnel_ranges("geneve")),
     ("ml2_type_geneve", "max_header_size"): ("geneve_header_size", values.integer(0, 256)),
+    ("ovs_driver", "vnic_type_prohibit_list"): ("ovs_prohibited", _vnic_types),
+    ("sriov_driver", "vnic_type_prohibit_list"): ("sriov_prohibited", _vnic_types),
     ("ovn", "ovn_nb_connection"): ("ovn_northbound", str),
     ("ovn", "ovn_sb_connection"): ("ovn_southbound", str),
     **{

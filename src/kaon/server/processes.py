@@ -1,4 +1,4 @@
-"""Keeps the controller and managed OVN running beside the API workers.
+"""Keeps the controller, the chores and managed OVN running beside the API workers.
 
 Children are forked, so that they share the memory of everything imported, and each ends itself
 when the supervisor dies. Managed OVN outlives a killed supervisor, and is found again.
@@ -9,7 +9,8 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 
 import structlog
@@ -36,12 +37,10 @@ def end_with_parent() -> None:
 
 
 class Supervisor(threading.Thread):
-    def __init__(self, controller: Callable[[], None], ovn: ManagedOvn | None) -> None:
+    def __init__(self, programs: Mapping[str, Callable[[], None]], ovn: ManagedOvn | None) -> None:
         super().__init__(daemon=True)
-        self._controller = controller
+        self._children = [_Child(name, program) for name, program in programs.items()]
         self._ovn = ovn
-        self._process: BaseProcess | None = None
-        self._next_start = 0.0
         self._stopping = threading.Event()
 
     def run(self) -> None:
@@ -57,25 +56,41 @@ class Supervisor(threading.Thread):
         self._stopping.set()
         if self.is_alive():
             self.join()
-        if self._process:
-            # All of the controller's work is in transactions, so it has nothing to finish.
-            self._process.kill()
-            self._process.join()
+        for child in self._children:
+            child.stop()
 
     def _restart_what_died(self) -> None:
         if self._ovn:
             self._ovn.ensure_running()
-        if (self._process and self._process.is_alive()) or time.monotonic() < self._next_start:
-            return
-        if self._process:
-            log.warning("restarting the controller", exit_code=self._process.exitcode)
-        self._next_start = time.monotonic() + RESTART_SECONDS
-        self._process = multiprocessing.Process(target=self._run_controller)
-        self._process.start()
-        log.info("controller started", pid=self._process.pid)
+        for child in self._children:
+            child.ensure_running()
 
-    def _run_controller(self) -> None:
+
+@dataclass
+class _Child:
+    name: str
+    program: Callable[[], None]
+    process: BaseProcess | None = None
+    next_start: float = 0.0
+
+    def ensure_running(self) -> None:
+        if (self.process and self.process.is_alive()) or time.monotonic() < self.next_start:
+            return
+        if self.process:
+            log.warning(f"restarting the {self.name}", exit_code=self.process.exitcode)
+        self.next_start = time.monotonic() + RESTART_SECONDS
+        self.process = multiprocessing.Process(target=self._run)
+        self.process.start()
+        log.info(f"{self.name} started", pid=self.process.pid)
+
+    def stop(self) -> None:
+        if self.process:
+            # All of its work is in transactions, so it has nothing to finish.
+            self.process.kill()
+            self.process.join()
+
+    def _run(self) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the supervisor's to handle
         end_with_parent()
-        self._controller()
+        self.program()

@@ -22,7 +22,7 @@ from kaon.errors import KaonError
 from kaon.networking import api as networking
 from kaon.ovn import connect, controller
 from kaon.ovn.doorbell import Doorbell
-from kaon.server import access, listener, logs, managed_ovn
+from kaon.server import access, chores, listener, logs, managed_ovn
 from kaon.server.app import application
 from kaon.server.processes import Supervisor, end_with_parent
 from kaon.settings import Settings
@@ -58,16 +58,18 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
         if managed:
             stack.callback(managed.stop)
             managed.ensure_running()
-        supervisor = None
+        programs: dict[str, Callable[[], None]] = {
+            "chores": partial(chores.run, database, settings)
+        }
         if doorbell:
-            supervisor = Supervisor(partial(controller.run, database, settings, doorbell), managed)
-            stack.callback(supervisor.stop)
+            programs["controller"] = partial(controller.run, database, settings, doorbell)
+        supervisor = Supervisor(programs, managed)
+        stack.callback(supervisor.stop)
 
         def once_serving() -> None:
             if not address.wait_until_open(seconds=60):
                 return
-            if supervisor:
-                supervisor.start()
+            supervisor.start()
             access.publish(state, address.origin, login, _ovn_environment(settings))
             greeting = access.greeting(state, settings)
             say(f"Kaon is listening on {address.origin}\n{ovn_status}\n{greeting}")

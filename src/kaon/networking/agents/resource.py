@@ -1,35 +1,33 @@
-"""Agents. The controller records one for each OVN chassis."""
+"""Agents: those that the controller records for OVN's chassis, and those that report."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 
-from sqlalchemy import literal
+from sqlalchemy import func, literal
 
-from kaon.networking.agents.tables import agents
+from kaon.networking.agents import kinds
+from kaon.networking.agents.tables import NEW, agents
 from kaon.networking.bandwidth import capacity, offers
+from kaon.networking.ports import status
 from kaon.rest import values
 from kaon.rest.context import Context
 from kaon.rest.policy import ADMIN, ANYONE
 from kaon.rest.resource import Field, Operation, Resource, no_rules
+from kaon.settings import Settings
 from kaon.store.transaction import Row, Transaction
 
-_NEW: Row = {
-    "description": "",
-    "admin_state_up": True,
-    "bridges": {},
-    "resource_options": {},
-    "providers": {},
-    "resources_synced": None,
-    "resources_problems": [],
-}
+_DEFAULT_SETTINGS = Settings()
 
 
 def stored(tx: Transaction) -> list[Row]:
-    return tx.find(agents)
+    """Those of chassis."""
+    return tx.find(agents, binary=kinds.CHASSIS.binary)
 
 
-def record(tx: Transaction, reports: Mapping[str, Row]) -> None:
-    """Store what was observed of each agent. What an admin set stays.
+def record(
+    tx: Transaction, reports: Mapping[str, Row], settings: Settings = _DEFAULT_SETTINGS
+) -> None:
+    """Store what was observed of each chassis. What an admin set stays.
 
     Providers follow when the offer has changed, and with each report while they are not in step.
     """
@@ -38,14 +36,20 @@ def record(tx: Transaction, reports: Mapping[str, Row]) -> None:
         before = known.get(agent_id)
         if not before and "host" not in report:
             continue  # an admin deleted it just as its chassis went
-        agent = (before or {"id": agent_id, **_NEW}) | report
+        agent = (before or {"id": agent_id, **NEW}) | report
         if before:
             tx.update(agents, report, id=agent_id)
         else:
             tx.insert(agents, [agent])
         if capacity.is_due(before, agent):
             to_sync.append(agent)
-    capacity.sync(tx, to_sync)
+    capacity.sync(tx, to_sync, settings)
+
+
+def _delete(ctx: Context, agent: Row) -> None:
+    capacity.withdraw(ctx.tx, agent)
+    ctx.tx.delete(agents, id=agent["id"])
+    status.follow_agents(ctx.tx, [(agent, agent | {"alive": False, "devices": []})])
 
 
 def _add_offer(_: Context, rows: list[Row]) -> None:
@@ -56,18 +60,27 @@ def _add_offer(_: Context, rows: list[Row]) -> None:
 
 AGENTS = Resource(
     "agent",
-    "A host that can carry ports. Deleting a dead one removes its chassis; a live one comes back.",
+    "What carries ports on a host. Deleting a dead chassis removes it; a live agent comes back.",
     agents,
     [
-        Field("id", "The name of the chassis."),
-        Field("agent_type", "OVN Controller agent, or OVN Controller Gateway agent."),
-        Field("binary", "ovn-controller."),
+        Field("id", "The name of the chassis, or a UUID."),
+        Field(
+            "agent_type",
+            "OVN Controller agent, OVN Controller Gateway agent, Open vSwitch agent or NIC Switch"
+            " agent.",
+        ),
+        Field("binary", "ovn-controller, or the name of Neutron's agent that it stands for."),
         Field("topic", "n/a.", sql=literal("n/a")),
         Field("host", "What `binding:host_id` must be."),
-        Field("availability_zone", "From the chassis's `ovn-cms-options`."),
-        Field("alive", "False once it has left a heartbeat unanswered for too long."),
-        Field("heartbeat_timestamp", "When it last answered, in UTC."),
-        Field("configurations", "Its chassis name, bridge mappings and offer.", load=_add_offer),
+        Field("availability_zone", "From the chassis's `ovn-cms-options` or the agent's file."),
+        Field("alive", "False once it has missed its heartbeats for too long."),
+        Field("heartbeat_timestamp", "When it was last heard, in UTC."),
+        Field(
+            "started_at",
+            "When the agent last started; null for a chassis.",
+            sql=func.nullif(agents.c.started_at, ""),
+        ),
+        Field("configurations", "Its mappings, its offer and more.", load=_add_offer),
         Field("resources_synced", "Whether Placement has its offer; null if it offers nothing."),
         Field("resources_problems", "What is wrong with its offer."),
         Field(
@@ -76,6 +89,6 @@ AGENTS = Resource(
         Field("description", "Free text.", values.optional(values.short_text, ""), update=ANYONE),
     ],
     update=Operation(no_rules, ADMIN),
-    delete=Operation(lambda ctx, agent: capacity.withdraw(ctx.tx, agent), ADMIN),
+    delete=Operation(_delete, ADMIN),
     in_ovn=True,
 )

@@ -1,10 +1,8 @@
-from collections.abc import Collection
-
 from sqlalchemy import Boolean, Column, Table
 
-from kaon.rest.standard import flag_column, json_column, text_column
+from kaon.rest.standard import flag_column, id_column, json_column, text_column
 from kaon.store.schema import metadata
-from kaon.store.transaction import Row, Transaction
+from kaon.store.transaction import Row
 
 GATEWAY_AGENT = "OVN Controller Gateway agent"
 
@@ -22,6 +20,7 @@ agents = Table(
     text_column("heartbeat_timestamp", 20),
     json_column("configurations"),
     json_column("physnets"),
+    # For each physnet its bridge or, with commas, its NICs.
     json_column("bridges"),
     text_column("datapath_type", 64),
     # Its `resource_provider_*` options as text, and what became of them.
@@ -29,10 +28,33 @@ agents = Table(
     json_column("providers"),
     Column("resources_synced", Boolean),
     json_column("resources_problems"),
+    Column("sync_due", Boolean, nullable=False, index=True),
+    # The rest is empty for a chassis. `devices` lists the ports that are up on the host, and
+    # `slots` gives the NIC of each virtual function's PCI address.
+    text_column("started_at", 32),
+    json_column("devices"),
+    json_column("slots"),
 )
 
+NEW: Row = {
+    "description": "",
+    "admin_state_up": True,
+    "bridges": {},
+    "resource_options": {},
+    "providers": {},
+    "resources_synced": None,
+    "resources_problems": [],
+    "sync_due": False,
+    "started_at": "",
+    "devices": [],
+    "slots": {},
+}
 
-def of_hosts(tx: Transaction, hosts: Collection[str]) -> dict[str, Row]:
-    """A reinstalled host has a new chassis beside its old, dead one. The live one counts."""
-    found = sorted(tx.find_among(agents, "host", hosts), key=lambda agent: agent["alive"])
-    return {agent["host"]: agent for agent in found}
+host_tokens = Table(
+    "host_tokens",
+    metadata,
+    id_column(),
+    text_column("host", index=True),
+    text_column("digest", 64, unique=True),
+    text_column("created_at", 20),
+)

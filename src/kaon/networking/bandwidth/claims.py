@@ -13,12 +13,13 @@ from collections.abc import Iterable, Sequence
 from sqlalchemy import and_, bindparam, or_, select
 
 from kaon.errors import Conflict
-from kaon.networking.agents.tables import of_hosts
+from kaon.networking.agents import hosts
 from kaon.networking.bandwidth import accounts, admission, migrating, requests
 from kaon.networking.bandwidth.accounts import Unmet, consumer_of, is_of_server, total
 from kaon.networking.bandwidth.requests import Group, policy_of
 from kaon.networking.networks.tables import networks
 from kaon.networking.ports import binding
+from kaon.networking.ports.binding import is_bound
 from kaon.networking.ports.tables import ports
 from kaon.networking.qos.tables import qos_policies
 from kaon.rest import standard
@@ -32,7 +33,7 @@ _PLACE = (HOST, "binding:vif_type", "segment_id")
 _BOUND = (
     select(ports, networks.c.qos_policy_id.label("qos_network_policy_id"))
     .join_from(ports, networks)
-    .where(ports.c["binding:vif_type"] == binding.BOUND)
+    .where(*(ports.c["binding:vif_type"] != name for name in (binding.UNBOUND, binding.FAILED)))
     .order_by(ports.c.id)
     .with_for_update(of=ports, key_share=True)
 )
@@ -49,7 +50,7 @@ _BOUND_WITH_POLICY = _BOUND.where(
 def on_create(ctx: Context, new_ports: list[Row]) -> None:
     for port in new_ports:
         port["claims"] = {}
-    bound = [port for port in new_ports if _is_bound(port) and policy_of(port)]
+    bound = [port for port in new_ports if is_bound(port) and policy_of(port)]
     hold_policies(ctx, bound)
     for port, groups in zip(bound, requests.of_ports(ctx.tx, bound), strict=True):
         port.update(_bind(ctx, port, groups, unsaved=bound))
@@ -61,7 +62,7 @@ def on_update(ctx: Context, before: Row, after: Row) -> Row:
         return {}
     has_new_policy = policy_of(before) != policy_of(after)
     has_new_consumer = consumer_of(before) != consumer_of(after)
-    if _is_bound(after) and (has_new_policy or not _is_bound(before)):
+    if is_bound(after) and (has_new_policy or not is_bound(before)):
         hold_policies(ctx, [after])
     if _brings_allocation(before, after):
         return _bind(ctx, after, _groups_if_bound(ctx, after))
@@ -71,7 +72,7 @@ def on_update(ctx: Context, before: Row, after: Row) -> Row:
             profile = {key: value for key, value in after[PROFILE].items() if key != "allocation"}
             after = after | {PROFILE: profile}
         return {PROFILE: after[PROFILE]} | _bind(ctx, after, _groups_if_bound(ctx, after))
-    if _is_bound(after) and (has_new_policy or (has_new_consumer and before["claims"])):
+    if is_bound(after) and (has_new_policy or (has_new_consumer and before["claims"])):
         return _resize(ctx, [after]).get(after["id"], {})
     if before["claims"] and not _allocation(after):  # the profile was replaced
         return {PROFILE: after[PROFILE] | {"allocation": _allocation(before)}}
@@ -82,6 +83,18 @@ def on_delete(ctx: Context, port: Row) -> None:
     """When Nova deletes a server's port it frees the share itself, and twice would be too much."""
     if not (ctx.caller.via_service and is_of_server(port)):
         accounts.release(ctx, total(port["claims"]))
+
+
+def obstacle(ctx: Context, trial: Row) -> str | None:
+    """Why the port could not be bound as `trial` is, with the allocation that Nova names there."""
+    groups = _groups_if_bound(ctx, trial)
+    agent = hosts.named(ctx.tx, [trial[HOST]])[trial[HOST]].offering(trial)
+    try:
+        if groups and _allocation(trial):
+            admission.verified(ctx, trial, groups, agent, ())
+    except Unmet as unmet:
+        return str(unmet)
+    return None
 
 
 def follow_policy(ctx: Context, policy_id: str) -> None:
@@ -105,10 +118,6 @@ def hold_policies(ctx: Context, binding_ports: Iterable[Row]) -> None:
     ctx.tx.lock_rows(qos_policies, policy_ids, shared=True)
 
 
-def _is_bound(port: Row) -> bool:
-    return bool(port["binding:vif_type"] == binding.BOUND)
-
-
 def _allocation(port: Row) -> object:
     return port[PROFILE].get("allocation")
 
@@ -123,7 +132,7 @@ def _brings_allocation(before: Row, after: Row) -> bool:
 
 
 def _groups_if_bound(ctx: Context, port: Row) -> list[Group]:
-    return requests.of_ports(ctx.tx, [port])[0] if _is_bound(port) else []
+    return requests.of_ports(ctx.tx, [port])[0] if is_bound(port) else []
 
 
 def _bind(ctx: Context, port: Row, groups: list[Group], unsaved: Sequence[Row] = ()) -> Row:
@@ -136,7 +145,7 @@ def _bind(ctx: Context, port: Row, groups: list[Group], unsaved: Sequence[Row] =
     if not groups:
         accounts.release(ctx, own)
         return {"claims": {}}
-    agent = of_hosts(ctx.tx, [port[HOST]]).get(port[HOST])
+    agent = hosts.named(ctx.tx, [port[HOST]])[port[HOST]].offering(port)
     try:
         if _allocation(port):
             claims = admission.verified(ctx, port, groups, agent, unsaved)
@@ -164,11 +173,12 @@ def _resize_and_save(ctx: Context, bound: list[Row]) -> None:
 
 def _resize(ctx: Context, bound: list[Row]) -> dict[str, Row]:
     """Bring all these ports in line with their policies, or none. Gives the changes, by ID."""
-    agents = of_hosts(ctx.tx, {port[HOST] for port in bound})
+    known = hosts.named(ctx.tx, {port[HOST] for port in bound})
     changing, changes = [], {}
     try:
         for port, groups in zip(bound, requests.of_ports(ctx.tx, bound), strict=True):
-            claims = admission.offered(port, groups, agents.get(port[HOST]), port["claims"])
+            agent = known[port[HOST]].offering(port)
+            claims = admission.offered(port, groups, agent, port["claims"])
             columns = _holding(port, groups, claims)
             if (claims or port["claims"]) and any(port[key] != columns[key] for key in columns):
                 changing.append((port, claims))

@@ -12,6 +12,7 @@ TUNNELS_DEVICE = "rp_tunnelled"
 BANDWIDTHS = "resource_provider_bandwidths"
 DEFAULTS = "resource_provider_inventory_defaults"
 HYPERVISORS = "resource_provider_hypervisors"
+DEFAULT_HYPERVISOR = "resource_provider_default_hypervisor"
 PACKETS_BY_DIRECTION = "resource_provider_packet_processing_with_direction"
 PACKETS_IN_ALL = "resource_provider_packet_processing_without_direction"
 PACKET_DEFAULTS = "resource_provider_packet_processing_inventory_defaults"
@@ -38,9 +39,10 @@ _INVENTORY = values.record(
 def parse(options: Mapping[str, str], host: str) -> Row:
     """The options as Neutron's agents report them. Raises ValueError, naming the one at fault."""
     parsed: Row = {}
+    hypervisor = options.get(DEFAULT_HYPERVISOR, host)
     for name, text in options.items():
         try:
-            parsed[name] = _option(name, text, host)
+            parsed[name] = _option(name, text, hypervisor)
         except ValueError as error:
             raise ValueError(f"{name}={text}: {error}.") from None
     if parsed.get(PACKETS_IN_ALL) and parsed.get(PACKETS_BY_DIRECTION):
@@ -51,6 +53,8 @@ def parse(options: Mapping[str, str], host: str) -> Row:
 def _option(name: str, text: str, host: str) -> Any:
     if name in (DEFAULTS, PACKET_DEFAULTS):
         return _INVENTORY(dict(_entries(text, "KEY:VALUE", 2, 2)))
+    if name == DEFAULT_HYPERVISOR:
+        return values.word(150)(text)
     if name == HYPERVISORS:
         return {key: values.word(150)(value) for key, value in _entries(text, "BRIDGE:NAME", 2, 2)}
     if name == PACKETS_IN_ALL:

@@ -39,6 +39,8 @@ class Group:
     traits: Sequence[str]
     resources: Mapping[str, int]
     physnet: str
+    # The PCI address of the port's virtual function, once it is known.
+    slot: str = ""
 
 
 def _trait(name: str) -> str:
@@ -75,10 +77,11 @@ def resource_request(groups: list[Group]) -> Row | None:
 
 
 def _groups(port: Row, rules: list[Row], segments: list[Row]) -> list[Group]:
-    if not rules:
+    if not rules or port["vlan_tag"] is not None:  # Nova asks only for a trunk's parent
         return []
     own = [segment for segment in segments if segment["id"] == port["segment_id"]] or segments
     physnet = (own[0]["physical_network"] if own else None) or TUNNELS
+    slot = str(port["binding:profile"].get("pci_slot", ""))
     groups = []
     for kind, classes in CLASSES.items():
         # Placement refuses to be asked for nothing, so a rule of 0 asks for no group.
@@ -88,5 +91,5 @@ def _groups(port: Row, rules: list[Row], segments: list[Row]) -> list[Group]:
             traits = [physnet_trait(physnet)] if kind == BANDWIDTH else []
             traits.append(vnic_trait(port["binding:vnic_type"]))
             resources = {classes[r["direction"]]: r["min_kbps"] or r["min_kpps"] for r in asking}
-            groups.append(Group(kind, str(group_id), traits, resources, physnet))
+            groups.append(Group(kind, str(group_id), traits, resources, physnet, slot))
     return groups

@@ -1,7 +1,7 @@
 """Finds one host with room for some ports, and binds them there. It is for clouds without Nova."""
 
 from collections import Counter, defaultdict
-from itertools import chain
+from collections.abc import Iterable
 
 from sqlalchemy import func, select
 
@@ -56,7 +56,7 @@ def _schedule(ctx: Context, port_ids: list[str]) -> Row:
 
 
 def _check_is_free(port: Row) -> None:
-    if port["binding:vif_type"] == binding.BOUND:
+    if binding.is_bound(port):
         message = f"Port {port['id']} is bound to {port['binding:host_id']}. Unbind it first."
         raise Conflict(message, "PortBound")
     if port["binding:profile"].get("allocation"):
@@ -69,23 +69,23 @@ def _check_is_free(port: Row) -> None:
 
 def _choose(ctx: Context, ports: list[Row]) -> str:
     """The host that would have the largest share of its capacity left, then fewest ports."""
-    live = ctx.tx.find(agents, alive=True, admin_state_up=True)
-    trials = [port | {"binding:host_id": agent["host"]} for agent in live for port in ports]
-    hosts = binding.Hosts(ctx.tx, trials)
+    live = sorted({agent["host"] for agent in ctx.tx.find(agents, alive=True, admin_state_up=True)})
+    trials = [port | {"binding:host_id": name} for name in live for port in ports]
+    hosts = binding.Hosts(ctx, trials)
     for trial in trials:
         trial.update(hosts.bind(trial, trial["segment_id"]))
     groups = requests.of_ports(ctx.tx, trials)
     room: dict[str, float] = {}
     lacking, unfit = [], []
-    for index, agent in enumerate(live):
+    for index, name in enumerate(live):
         own = slice(index * len(ports), (index + 1) * len(ports))
         if obstacle := next(filter(None, (t["binding:failure_reason"] for t in trials[own])), None):
-            unfit.append(f"{agent['host']}: {obstacle}")
+            unfit.append(f"{name}: {obstacle}")
             continue
         try:
-            room[agent["host"]] = _share_left(ctx, _demand(agent, groups[own]))
+            room[name] = _share_left(ctx, _demand(map(hosts[name].offering, ports), groups[own]))
         except Unmet as unmet:
-            lacking.append(f"{agent['host']}: {unmet}")
+            lacking.append(f"{name}: {unmet}")
     if not room:
         raise _no_valid_host(sorted(lacking) + sorted(unfit))  # the near misses first
     counts = dict(ctx.tx.tuples(_PORT_COUNTS))
@@ -98,11 +98,12 @@ def _no_valid_host(reasons: list[str]) -> Conflict:
     return Conflict(f"No valid host was found. {causes}", "NoValidHost")
 
 
-def _demand(agent: Row, groups_of_ports: list[list[requests.Group]]) -> Demand:
+def _demand(offering: Iterable[Row | None], groups_of_ports: list[list[requests.Group]]) -> Demand:
     demand: Demand = defaultdict(list)
-    for group in chain.from_iterable(groups_of_ports):
+    by_port = zip(offering, groups_of_ports, strict=True)
+    for agent, group in ((agent, group) for agent, groups in by_port for group in groups):
         # A host that would take the port as best effort has not shown that it has room.
-        if not (provider_id := capacity.provider_for(agent, group)):
+        if not (provider_id := agent and capacity.provider_for(agent, group)):
             raise Unmet(f"It offers nothing for {in_words(group.resources)}.")
         demand[provider_id].append(Counter(group.resources))
     return demand

@@ -1,10 +1,15 @@
 """Binds a port to a host: decides, in the request itself, whether and how it can be plugged."""
 
+import time
 from collections.abc import Collection
+from typing import Any
 
-from kaon.networking.agents.tables import of_hosts
+from kaon.networking.agents import hosts, kinds
+from kaon.networking.agents.kinds import CHASSIS, OVS, SRIOV
 from kaon.networking.segments.tables import of_networks
-from kaon.store.transaction import Row, Transaction
+from kaon.rest import values
+from kaon.rest.context import Context
+from kaon.store.transaction import Row
 
 VNIC_TYPES = (
     "normal",
@@ -19,7 +24,46 @@ VNIC_TYPES = (
     "accelerator-direct-physical",
     "remote-managed",
 )
-BOUND, FAILED = "ovs", "binding_failed"
+HOST = "binding:host_id"
+
+# VIF types. `BOUND` is that of a port on the host's switch; the three after it bypass the switch.
+UNBOUND, FAILED = "unbound", "binding_failed"
+BOUND, VIRTUAL_FUNCTION, WHOLE_NIC, BARE_METAL = "ovs", "hw_veb", "hostdev_physical", "other"
+OUTSIDE_THE_SWITCH = (VIRTUAL_FUNCTION, WHOLE_NIC, BARE_METAL)
+
+# No agent has a hand in these, so they bind on a host that has none.
+_WITHOUT_AGENT = {"direct-physical": WHOLE_NIC, "baremetal": BARE_METAL}
+
+
+def host_name(value: Any) -> str:
+    if "," in values.short_text(value):  # OVN would read a list of hosts
+        raise ValueError(f"{values.quote(value)} is not a host name")
+    return str(value)
+
+
+def parse_profile(value: Any) -> Any:
+    return values.json_object(4095)({} if value is None else value)
+
+
+def is_bound(port: Row) -> bool:
+    return port["binding:vif_type"] not in (UNBOUND, FAILED)
+
+
+def destination(port: Row) -> str | None:
+    """The host that Nova is moving the port's server to, while the server runs."""
+    named = port["binding:profile"].get("migrating_to")
+    is_host = isinstance(named, str) and "," not in named and named not in ("", port[HOST])
+    return named if is_host and is_bound(port) else None
+
+
+def unbound(segment_id: str | None) -> Row:
+    return {
+        "binding:vif_type": UNBOUND,
+        "binding:vif_details": {},
+        "binding:failure_reason": "",
+        "segment_id": segment_id,
+        "bound_at": None,
+    }
 
 
 def failure(reason: str) -> Row:
@@ -27,78 +71,139 @@ def failure(reason: str) -> Row:
         "binding:vif_type": FAILED,
         "binding:vif_details": {},
         "binding:failure_reason": reason[:1024],
+        "bound_at": None,
     }
 
 
 class Hosts:
     """What one request needs to know of the hosts that its ports name."""
 
-    def __init__(self, tx: Transaction, ports: Collection[Row]) -> None:
-        hosted = [port for port in ports if port["binding:host_id"]]
-        self._agents = of_hosts(tx, {port["binding:host_id"] for port in hosted})
-        self._segments = of_networks(tx, {port["network_id"] for port in hosted})
+    def __init__(self, ctx: Context, ports: Collection[Row]) -> None:
+        hosted = [port for port in ports if port[HOST]]
+        self._settings = ctx.settings
+        self._hosts = hosts.named(ctx.tx, {port[HOST] for port in hosted})
+        self._segments = of_networks(ctx.tx, {port["network_id"] for port in hosted})
+
+    def __getitem__(self, name: str) -> hosts.Host:
+        return self._hosts[name]
 
     def reach(self, port: Row) -> list[Row] | None:
         """The segments of the port's network that its host reaches; None if it has no host."""
-        if not port["binding:host_id"]:
+        if not port[HOST]:
             return None
-        agent = self._agents.get(port["binding:host_id"])
-        reached = [None, *agent["physnets"]] if agent else []  # every host has tunnels
-        return [s for s in self._segments[port["network_id"]] if s["physical_network"] in reached]
+        own, agent = self._segments[port["network_id"]], self[port[HOST]].plugging(port)
+        if kinds.for_port(port) is OVS:
+            reached = [None, *agent["physnets"]] if agent else []  # every switch has tunnels
+            return [segment for segment in own if segment["physical_network"] in reached]
+        if port["binding:vnic_type"] in _WITHOUT_AGENT:
+            reached = [segment["physical_network"] for segment in own]
+        else:
+            reached = agent["physnets"] if agent else []
+        # Nova and Ironic know what the NIC is cabled to.
+        if cabled_to := port["binding:profile"].get("physical_network"):
+            reached = [physnet for physnet in reached if physnet == cabled_to]
+        return [s for s in own if s["physical_network"] and s["physical_network"] in reached]
 
     def bind(self, port: Row, addressed_on: str | None) -> Row:
         """The port's binding fields. On a routed network, `addressed_on` is its segment."""
-        outcome: Row = {
-            "binding:vif_type": "unbound",
-            "binding:vif_details": {},
-            "binding:failure_reason": "",
-            "segment_id": addressed_on,
-        }
-        if not port["binding:host_id"]:
+        outcome = unbound(addressed_on)
+        if not port[HOST]:
             return outcome
-        agent = self._agents.get(port["binding:host_id"])
         usable = [s for s in self.reach(port) or () if addressed_on in (None, s["id"])]
-        if reason := self._obstacle(port, agent, usable):
+        if reason := self._obstacle(port) or (None if usable else self._out_of_reach(port)):
             return outcome | failure(reason)
-        assert agent is not None
-        details = {
-            "port_filter": True,
-            "connectivity": "l2",
-            "ovs_create_tap": True,
-            "bridge_name": "br-int",
-            "datapath_type": agent["datapath_type"],
-            "bound_drivers": {"0": "ovn"},
+        vif_type, details = self._plug(port, usable[0])
+        return outcome | {
+            "binding:vif_type": vif_type,
+            "binding:vif_details": details,
+            "segment_id": usable[0]["id"],
+            "bound_at": time.time(),
         }
-        bound = {"binding:vif_type": BOUND, "binding:vif_details": details}
-        return outcome | bound | {"segment_id": usable[0]["id"]}
 
-    def _obstacle(self, port: Row, agent: Row | None, usable: list[Row]) -> str | None:
-        host = port["binding:host_id"]
-        if port["binding:vnic_type"] != "normal":
+    def _plug(self, port: Row, segment: Row) -> tuple[str, Row]:
+        kind, agent = kinds.for_port(port), self[port[HOST]].plugging(port)
+        if kind is OVS:
+            assert agent is not None
+            by_agent = kinds.of(agent) is OVS
+            bridge = agent["configurations"].get("integration_bridge") if by_agent else None
+            return BOUND, {
+                "port_filter": True,
+                "connectivity": "l2",
+                "ovs_create_tap": True,
+                "bridge_name": bridge if bridge and isinstance(bridge, str) else "br-int",
+                "datapath_type": agent["datapath_type"],
+                "bound_drivers": {"0": kinds.of(agent).driver},
+                **({"ovs_hybrid_plug": False} if by_agent else {}),
+            }
+        details = {
+            "port_filter": False,
+            "connectivity": "l2",
+            "bound_drivers": {"0": kind.driver if kind else "baremetal"},
+            **({"vlan": str(segment["segmentation_id"] or 0)} if kind else {}),
+        }
+        return _WITHOUT_AGENT.get(port["binding:vnic_type"], VIRTUAL_FUNCTION), details
+
+    def _obstacle(self, port: Row) -> str | None:
+        name, vnic_type, kind = port[HOST], port["binding:vnic_type"], kinds.for_port(port)
+        if kind and vnic_type in kind.prohibited(self._settings):
+            return f"VNIC type {vnic_type} is in [{kind.section}] vnic_type_prohibit_list."
+        if vnic_type in _WITHOUT_AGENT:
+            return None
+        if kind is None:
             return (
-                f"Unsupported VNIC type {port['binding:vnic_type']}: OVN plugs only normal ports."
+                f"Unsupported VNIC type {vnic_type}: Kaon binds normal, direct, macvtap,"
+                " direct-physical and baremetal ports."
             )
-        if agent is None:
+        present = self[name].agents
+        if kind is SRIOV:
+            if SRIOV not in present:
+                return f"Host {name} has no NIC Switch agent. Run `kaon agent sriov` there."
+            return _unfit(present[SRIOV])
+        if OVS in present and CHASSIS not in present and self._settings.ovn_northbound:
+            return f"Host {name} has an agent but no OVN chassis. Check ovn-controller there."
+        if not (needed := [present[each] for each in (OVS, CHASSIS) if each in present]):
             return (
-                f"Unknown host {host}: no OVN chassis has that host name. Compare it with"
+                f"Unknown host {name}: no OVN chassis has that host name. Compare it with"
                 " `openstack network agent list`."
             )
-        if not agent["alive"]:
-            return (
-                f"The agent on host {host} is dead: its last heartbeat was at"
-                f" {agent['heartbeat_timestamp']} UTC. Check ovn-controller there."
-            )
-        if not agent["admin_state_up"]:
-            return (
-                f"The agent on host {host} is disabled. Enable it with"
-                f" `openstack network agent set --enable {agent['id']}`."
-            )
-        if usable:
-            return None
-        needed = {s["physical_network"] for s in self._segments[port["network_id"]]} - {None}
-        if not needed:
+        return next(filter(None, map(_unfit, needed)), None)
+
+    def _out_of_reach(self, port: Row) -> str:
+        name, own = port[HOST], self._segments[port["network_id"]]
+        if not own:
             return f"Network {port['network_id']} has no segment. Add one."
+        if not (needed := {segment["physical_network"] for segment in own} - {None}):
+            return (
+                f"A {port['binding:vnic_type']} port cannot use tunnels, and network"
+                f" {port['network_id']} has no flat or VLAN segment."
+            )
+        physnets = " or ".join(sorted(needed))
+        cabled_to = port["binding:profile"].get("physical_network")
+        agent = self[name].plugging(port)
+        if agent is None or (kinds.for_port(port) is SRIOV and cabled_to in agent["physnets"]):
+            return f"The port's binding:profile puts it on {cabled_to}, but it needs {physnets}."
+        option = {
+            CHASSIS: "ovn-bridge-mappings",
+            OVS: "bridge_mappings",
+            SRIOV: "physical_device_mappings",
+        }[kinds.of(agent)]
         return (
-            f"Unmapped physnet: host {host} does not map {' or '.join(sorted(needed))}. Add it to"
-            f" the host's ovn-bridge-mappings, which has {', '.join(agent['physnets']) or 'none'}."
+            f"Unmapped physnet: host {name} does not map {physnets}. Add it to"
+            f" the host's {option}, which has {', '.join(agent['physnets']) or 'none'}."
         )
+
+
+def _unfit(agent: Row) -> str | None:
+    kind = kinds.of(agent)
+    if not agent["alive"]:
+        program = {CHASSIS: "ovn-controller", OVS: "`kaon agent ovs`", SRIOV: "`kaon agent sriov`"}
+        return (
+            f"The agent on host {agent['host']} is dead: its last heartbeat was at"
+            f" {agent['heartbeat_timestamp']} UTC. Check {program[kind]} there."
+        )
+    if not agent["admin_state_up"]:
+        return (
+            f"The agent on host {agent['host']} is disabled. Enable it with"
+            f" `openstack network agent set --enable {agent['id']}`."
+        )
+    return None

@@ -1,9 +1,21 @@
 """What a port's `device_owner` implies."""
 
+from contextlib import suppress
+
+from kaon.rest import values
 from kaon.rest.policy import Target
 
 FLOATING_IP = "network:floatingip"
 GATEWAY = "network:router_gateway"
+SUBPORT = "trunk:subport"
+
+
+def server_of(port: Target) -> str | None:
+    """The ID of the port's server, if it has one."""
+    if port["device_owner"].startswith("compute:"):
+        with suppress(ValueError):
+            return values.uuid(port["device_id"])
+    return None
 
 
 def is_network_device(port: Target) -> bool:

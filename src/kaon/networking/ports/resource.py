@@ -18,6 +18,7 @@ from kaon.networking.ports import (
 )
 from kaon.networking.ports.tables import port_tags, ports
 from kaon.networking.qos import attachment
+from kaon.networking.trunks import members
 from kaon.rest import standard, tags, values
 from kaon.rest.context import Context
 from kaon.rest.policy import ADMIN, ANYONE, MEMBER, SERVICE, Rule
@@ -49,12 +50,6 @@ def _load_ignored_options(_: Context, rows: list[Row]) -> None:
 def _load_request(ctx: Context, rows: list[Row]) -> None:
     for port, groups in zip(rows, requests.of_ports(ctx.tx, rows), strict=True):
         port["resource_request"] = requests.resource_request(groups)
-
-
-def _host(value: Any) -> str:
-    if "," in values.short_text(value):  # OVN would read a list of hosts
-        raise ValueError(f"{values.quote(value)} is not a host name")
-    return str(value)
 
 
 def _settable(
@@ -144,26 +139,30 @@ PORTS = Resource(
         _settable(
             "binding:host_id",
             "Setting it binds the port, in that request.",
-            values.optional(_host, ""),
+            values.optional(binding.host_name, ""),
             policy.OPERATOR,
             read=policy.OPERATOR,
             default="",
         ),
         _settable(
             "binding:vnic_type",
-            "Only normal can be bound.",
+            "normal, direct, macvtap, direct-physical and baremetal can be bound.",
             values.one_of(*binding.VNIC_TYPES),
             default="normal",
         ),
         _settable(
             "binding:profile",
             "Kept for Nova and Ironic. Its `allocation` is checked at binding, or written.",
-            lambda value: values.json_object(4095)({} if value is None else value),
+            binding.parse_profile,
             SERVICE,
             read=policy.OPERATOR,
             default={},
         ),
-        Field("binding:vif_type", "unbound, ovs or binding_failed.", read=policy.OPERATOR),
+        Field(
+            "binding:vif_type",
+            "unbound, binding_failed, ovs, hw_veb, hostdev_physical or other.",
+            read=policy.OPERATOR,
+        ),
         Field("binding:vif_details", "How to plug it.", read=policy.OPERATOR),
         Field(
             "binding:failure_reason", "Why binding failed, and the remedy.", read=policy.OPERATOR
@@ -175,6 +174,11 @@ PORTS = Resource(
             "What its guarantees ask of Placement.",
             read=ADMIN,
             load=_load_request,
+        ),
+        Field(
+            "trunk_details",
+            "On a trunk's parent alone: `trunk_id` and `sub_ports`.",
+            load=members.load_details,
         ),
         tags.field(port_tags),
     ],

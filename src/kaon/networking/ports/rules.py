@@ -2,23 +2,27 @@
 
 from kaon.errors import Conflict
 from kaon.networking import quotas
+from kaon.networking.agents import hosts as agent_hosts
 from kaon.networking.bandwidth import claims
 from kaon.networking.ports import (
     addresses,
     binding,
     dhcp_options,
     dns,
+    events,
     filtering,
     macs,
     owners,
     status,
     virtual,
 )
-from kaon.networking.ports.tables import fixed_ips, ports
+from kaon.networking.ports.binding import HOST
+from kaon.networking.ports.tables import fixed_ips, inactive_bindings, ports
 from kaon.networking.qos import attachment
 from kaon.networking.routers import guards
 from kaon.networking.subnets import layout
 from kaon.networking.subnets.tables import subnets
+from kaon.networking.trunks import members
 from kaon.rest.context import Context
 from kaon.store.transaction import Row
 
@@ -28,18 +32,22 @@ def create(ctx: Context, rows: list[Row]) -> None:
     macs.assign(ctx, rows)
     filtering.prepare(ctx, rows)
     attachment.check(ctx, rows)
-    hosts = binding.Hosts(ctx.tx, rows)
+    hosts = binding.Hosts(ctx, rows)
     allocation = addresses.Allocation(ctx.tx, {port["network_id"] for port in rows}, hosts.reach)
     for port in rows:
         dns.check_name(port["dns_name"], ctx.settings.dns_domain)
         port["extra_dhcp_opts"] = dhcp_options.merge([], port["extra_dhcp_opts"])
-        port.update(status="N/A" if owners.is_floating_ip(port) else status.DOWN, segment_id=None)
+        port.update(status="N/A" if owners.is_floating_ip(port) else status.DOWN)
+        port.update(segment_id=None, trunk_id=None, vlan_tag=None)
         port.setdefault("qos_policy_id", None)
         port["qos_network_policy_id"] = port["parent"]["qos_policy_id"]
         allocation.add(port)
         port.update(hosts.bind(port, port["segment_id"]))
     allocation.finish()
     claims.on_create(ctx, rows)
+    for port in rows:
+        if port["binding:vif_type"] in binding.OUTSIDE_THE_SWITCH:
+            port["status"] = status.at_binding(port, hosts[port[HOST]])
     ctx.tx.insert(ports, rows)
     addresses.save(ctx.tx, rows)
     filtering.save(ctx.tx, rows)
@@ -50,6 +58,7 @@ def create(ctx: Context, rows: list[Row]) -> None:
 def update(ctx: Context, port: Row, changes: Row) -> None:
     _check_free_to_change(port, changes)
     guards.before_port_change(ctx, port, changes)
+    members.before_change(port, changes)
     if "mac_address" in changes:
         renamed = port | changes
         macs.assign(ctx, [renamed])
@@ -66,23 +75,40 @@ def update(ctx: Context, port: Row, changes: Row) -> None:
     attachment.check_change(ctx, port, changes)
     # Any update tries a failed binding again, since its cause may have been mended.
     failed = port["binding:vif_type"] == binding.FAILED
-    if failed or changes.keys() & {"binding:host_id", "fixed_ips", "mac_address"}:
+    if failed or changes.keys() & {HOST, "fixed_ips", "mac_address"}:
         _place(ctx, port, changes)
     changes |= claims.on_update(ctx, port, port | changes)
+    if changes:
+        _follow(ctx, port, changes)
+
+
+def _follow(ctx: Context, port: Row, changes: Row) -> None:
+    """What a change means for the port's status, its other bindings, its subports and Nova."""
+    after = port | changes
     # The controller would say so too, but the reply must not show a state that has ended.
-    if changes.keys() & {"admin_state_up", "binding:host_id"}:
-        changes["status"] = status.DOWN
+    if changes.keys() & {"admin_state_up", HOST, "binding:vif_type"}:
+        host = agent_hosts.named(ctx.tx, [after[HOST]])[after[HOST]]
+        changes["status"] = status.at_binding(after, host)
+        if (port["status"], changes["status"]) == (status.ACTIVE, status.DOWN):
+            events.queue(ctx.tx, events.UNPLUGGED, [after])
+    if HOST in changes:
+        ctx.tx.delete(inactive_bindings, port_id=port["id"], **{HOST: after[HOST]})
+    if members.is_parent(port) and any(name.startswith("binding:") for name in changes):
+        members.follow_parent(ctx, after)
+    events.queue(ctx.tx, events.CHANGED, [after])
 
 
 def delete(ctx: Context, port: Row) -> None:
+    members.before_delete(port)
     guards.before_port_delete(ctx, port)
+    events.queue(ctx.tx, events.DELETED, [port])
     claims.on_delete(ctx, port)
     virtual.disown(ctx.tx, port)
     addresses.release(ctx.tx, ctx.tx.find(fixed_ips, port_id=port["id"]))
 
 
 def _check_free_to_change(port: Row, changes: Row) -> None:
-    if port["binding:vif_type"] != binding.BOUND or "binding:host_id" in changes:
+    if not binding.is_bound(port) or HOST in changes:
         return
     for name, kind in ("mac_address", "PortBound"), ("binding:vnic_type", "PortInUse"):
         if name in changes:
@@ -95,7 +121,7 @@ def _place(ctx: Context, port: Row, changes: Row) -> None:
     """Settle the addresses and the binding, which depend on each other on a routed network."""
     held = addresses.of_ports(ctx.tx, [port["id"]])[port["id"]]
     changed: Row = port | changes | {"segment_id": None}
-    hosts = binding.Hosts(ctx.tx, [changed])
+    hosts = binding.Hosts(ctx, [changed])
     allocation = addresses.Allocation(ctx.tx, {port["network_id"]}, hosts.reach)
     if port["ip_allocation"] == "deferred" and not held and "fixed_ips" not in changes:
         allocation.add(changed)
@@ -116,7 +142,7 @@ def _place(ctx: Context, port: Row, changes: Row) -> None:
             changes["ip_allocation"] = "immediate"
         ctx.tx.delete(fixed_ips, port_id=port["id"])
         addresses.save(ctx.tx, [changed])
-    if "binding:host_id" not in changes and port["binding:vif_type"] != binding.FAILED:
+    if HOST not in changes and port["binding:vif_type"] != binding.FAILED:
         outcome = {"segment_id": changed["segment_id"] or port["segment_id"]}
     else:
         outcome = hosts.bind(changed, changed["segment_id"])

@@ -1,4 +1,4 @@
-from sqlalchemy import Column, Index, Integer, Table, UniqueConstraint
+from sqlalchemy import Column, Double, Index, Integer, Table, UniqueConstraint
 
 from kaon.networking.networks.tables import networks
 from kaon.networking.qos.tables import policy_column
@@ -7,7 +7,7 @@ from kaon.networking.segments.tables import segments
 from kaon.networking.subnets.tables import subnets
 from kaon.rest import tags
 from kaon.rest.standard import flag_column, json_column, owned_columns, reference, text_column
-from kaon.store.schema import metadata
+from kaon.store.schema import metadata, string
 
 ports = Table(
     "ports",
@@ -37,9 +37,34 @@ ports = Table(
     text_column("binding:failure_reason", 1024),
     # What it holds in Placement.
     json_column("claims"),
+    # In seconds since the epoch.
+    Column("bound_at", Double),
+    # Set on a trunk's parent and on its subports, which also have a tag.
+    Column("trunk_id", string(36)),
+    Column("vlan_tag", Integer),
     UniqueConstraint("mac_address", "network_id"),
 )
+_IN_A_TRUNK = ports.c.trunk_id.is_not(None)
+Index(
+    None,
+    *ports.c["trunk_id", "vlan_tag"],
+    unique=True,
+    sqlite_where=_IN_A_TRUNK,
+    postgresql_where=_IN_A_TRUNK,
+)
 port_tags = tags.table_for(ports)
+
+inactive_bindings = Table(
+    "inactive_bindings",
+    metadata,
+    reference("port_id", ports, ondelete="CASCADE", primary_key=True, index=False),
+    text_column("binding:host_id", primary_key=True, index=True),
+    text_column("binding:vnic_type", 64),
+    json_column("binding:profile"),
+    text_column("binding:vif_type", 64),
+    json_column("binding:vif_details"),
+    reference("segment_id", segments, ondelete="CASCADE", nullable=True),
+)
 
 fixed_ips = Table(
     "fixed_ips",

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, case, exists
 from kaon.errors import BadRequest
 from kaon.networking import quotas, spans
 from kaon.networking.networks.resource import NETWORKS
-from kaon.networking.ports import owners, status
+from kaon.networking.ports import events, owners, status
 from kaon.networking.ports.tables import fixed_ips, ports
 from kaon.networking.qos import attachment
 from kaon.networking.routers import association, health, own_ports, topology
@@ -77,6 +77,7 @@ def create(ctx: Context, rows: list[Row]) -> None:
         floating |= _reserve_address(ctx, floating)
         _check_layout(ctx, floating)
         ctx.tx.insert(floating_ips, [floating])
+    events.queue_changed(ctx.tx, (floating["port_id"] for floating in rows))
     quotas.claim(ctx, "floatingip", rows, inserted=True)
 
 
@@ -113,11 +114,14 @@ def update(ctx: Context, floating: Row, changes: Row) -> None:
             ctx, floating, {**kept, "router_id": None, **floating["given"]}
         )
         _check_layout(ctx, floating | changes)
+    if changes.keys() & UNASSOCIATED.keys():
+        events.queue_changed(ctx.tx, [floating["port_id"], changes.get("port_id")])
 
 
 def delete(ctx: Context, floating: Row) -> None:
     ctx.tx.delete(floating_ips, id=floating["id"])  # before the port that it refers to
     own_ports.delete(ctx, floating["floating_port_id"])
+    events.queue_changed(ctx.tx, [floating["port_id"]])
 
 
 def _load_port_details(ctx: Context, rows: list[Row]) -> None:

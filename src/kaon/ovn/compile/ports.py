@@ -3,7 +3,7 @@
 from collections import defaultdict
 from ipaddress import ip_address
 
-from kaon.networking.ports import dhcp_options, dns, owners
+from kaon.networking.ports import binding, dhcp_options, dns, external, owners
 from kaon.networking.subnets import layout
 from kaon.ovn.compile import dhcp, qos, routers, security, switches
 from kaon.ovn.rows import NbRow, named, place, uuid_of
@@ -25,7 +25,6 @@ def port_rows(port: Row, settings: Settings) -> list[NbRow]:
     allowed = _allowed_sources(port)
     # With more than its own MAC behind it, the port must also get frames for unknown ones.
     addresses = {own} if len(allowed) == 1 else {own, "unknown"}
-    host = port["binding:host_id"]
     switch_port = named(
         "Logical_Switch_Port",
         port["id"],
@@ -34,7 +33,7 @@ def port_rows(port: Row, settings: Settings) -> list[NbRow]:
         addresses=addresses,
         port_security=allowed,
         enabled=port["admin_state_up"],
-        options=({"requested-chassis": host} if host else {}) | qos.port_options(port),
+        options=_placement(port) | qos.port_options(port),
         external_ids={"neutron:port_name": port["name"]},
     )
     if port["virtual_parents"]:
@@ -44,8 +43,42 @@ def port_rows(port: Row, settings: Settings) -> list[NbRow]:
             "virtual-ip": address,
             "virtual-parents": ",".join(parents),
         }
-    dhcp_copies = _attach_dhcp(switch_port, port, settings)
-    return [switch_port, *dhcp_copies, *_dns(port, settings), *qos.port_rows(port)]
+    if tag := port["vlan_tag"]:
+        switch_port.columns |= {
+            "parent_name": port["trunk"]["port_id"],
+            "tag_request": tag,
+            "tag": tag,
+        }
+    rows = [switch_port, *_attach_dhcp(switch_port, port, settings), *_dns(port, settings)]
+    if external.is_external(port):
+        return [*_serve_from_afar(switch_port, port), *rows]
+    return rows + qos.port_rows(port)
+
+
+def _placement(port: Row) -> dict[str, str]:
+    """The hosts that may claim the port."""
+    if not (host := port["binding:host_id"]):
+        return {}
+    if destination := binding.destination(port["trunk"]["port"] if port["vlan_tag"] else port):
+        # There it stays shut until the guest announces its arrival.
+        return {"requested-chassis": f"{host},{destination}", "activation-strategy": "rarp"}
+    return {"requested-chassis": host}
+
+
+def _serve_from_afar(switch_port: NbRow, port: Row) -> list[NbRow]:
+    group = named("HA_Chassis_Group", f"neutron-extport-{port['id']}")
+    switch_port.columns |= {"type": "external", "options": {}, "ha_chassis_group": group.uuid}
+    in_group = frozenset({place(group.table, group.key, "ha_chassis")})
+    members = (
+        NbRow(
+            "HA_Chassis",
+            f"{port['id']} {name}",
+            {"chassis_name": name, "priority": 100 - rank},
+            in_group,
+        )
+        for rank, name in enumerate(port["dhcp_hosts"])
+    )
+    return [group, *members]
 
 
 def _router_peer(port: Row, switch: str) -> NbRow:

@@ -16,7 +16,8 @@ def port_rows(port: Row) -> list[NbRow]:
 
 def port_options(port: Row) -> dict[str, str]:
     """The guarantee, in bit/s. OVN keeps one for what leaves the host, and none for what enters."""
-    if port["binding:vif_type"] == FAILED:  # it would take from those that were admitted
+    # Neither was admitted, so they would take from those that were.
+    if port["binding:vif_type"] == FAILED or port["vlan_tag"]:
         return {}
     for rule in port["qos_rules"]:
         if rule["min_kbps"] and rule["direction"] == "egress":

@@ -1,0 +1,28 @@
+"""Availability zones, which are those that gateway hosts say they are in."""
+
+from kaon.networking.agents.tables import GATEWAY_AGENT, agents
+from kaon.rest.context import Context, Service
+from kaon.rest.http import Reply, Request, Route
+from kaon.rest.policy import ANYONE
+from kaon.store.transaction import Row
+
+
+def routes(service: Service) -> list[Route]:
+    def index(request: Request) -> Reply:
+        return Reply({"availability_zones": service.read(request, _zones)})
+
+    return [Route("GET", "/availability_zones", index, ANYONE)]
+
+
+def _zones(ctx: Context) -> list[Row]:
+    usable: dict[str, bool] = {}
+    for agent in ctx.tx.find(agents, agent_type=GATEWAY_AGENT):
+        for name in filter(None, agent["availability_zone"].split(", ")):
+            usable[name] = usable.get(name) or (agent["alive"] and agent["admin_state_up"])
+    zones = (
+        {"name": name, "resource": "router", "state": "available" if is_up else "unavailable"}
+        for name, is_up in sorted(usable.items())
+    )
+    return [
+        zone for zone in zones if all(zone[key] in ctx.query.get(key, [zone[key]]) for key in zone)
+    ]

@@ -1,0 +1,1 @@
+"""Trunks: further networks on one NIC, told apart by VLAN tags."""

@@ -1,0 +1,57 @@
+"""Work that follows from requests and must not hold them up. Each chore has a thread.
+
+Every server runs them all, so a chore claims its work in the database.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import structlog
+
+from kaon.errors import KaonError
+from kaon.networking.agents import heartbeats
+from kaon.networking.bandwidth import capacity
+from kaon.settings import Settings
+from kaon.store.database import Database
+
+log = structlog.get_logger()
+
+IDLE_SECONDS = 0.2
+# Between steps, so that a backlog leaves SQLite's one writer's place to requests too.
+BREATH_SECONDS = 0.005
+RETRY_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Chore:
+    name: str
+    # Says whether there is more to do at once.
+    step: Callable[[], bool]
+
+
+def run(database: Database, settings: Settings) -> None:
+    """Never returns."""
+    chores = [
+        Chore("watch agents", heartbeats.Watch(database, settings).step),
+        Chore("sync providers", partial(capacity.sync_some, database, settings)),
+    ]
+    for chore in chores:
+        threading.Thread(target=_repeat, args=[chore], daemon=True).start()
+    threading.Event().wait()
+
+
+def _repeat(chore: Chore) -> None:
+    last_trouble = None
+    while True:
+        try:
+            pause = BREATH_SECONDS if chore.step() else IDLE_SECONDS
+            last_trouble = None
+        except Exception as error:
+            if str(error) != last_trouble:
+                is_bug = not isinstance(error, KaonError)
+                log.error("a chore failed", chore=chore.name, cause=str(error), exc_info=is_bug)
+            pause, last_trouble = RETRY_SECONDS, str(error)
+        time.sleep(pause)
