@@ -34,6 +34,9 @@ class Settings:
     keystone_authtoken: Mapping[str, Any] = field(default_factory=dict, repr=False)
     placement: Mapping[str, Any] = field(default_factory=dict, repr=False)
     nova: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    # Which of its ports' changes Nova is told of.
+    notify_of_status: bool = True
+    notify_of_data: bool = True
 
     network_types: tuple[str, ...] = NETWORK_TYPES
     project_network_types: tuple[str, ...] = ("geneve",)

@@ -14,6 +14,7 @@ import structlog
 from kaon.errors import KaonError
 from kaon.networking.agents import heartbeats
 from kaon.networking.bandwidth import capacity
+from kaon.server.notifier import Notifier
 from kaon.settings import Settings
 from kaon.store.database import Database
 
@@ -32,11 +33,12 @@ class Chore:
     step: Callable[[], bool]
 
 
-def run(database: Database, settings: Settings) -> None:
+def run(database: Database, settings: Settings, notifier: Notifier) -> None:
     """Never returns."""
     chores = [
         Chore("watch agents", heartbeats.Watch(database, settings).step),
         Chore("sync providers", partial(capacity.sync_some, database, settings)),
+        Chore("notify Nova", notifier.step),
     ]
     for chore in chores:
         threading.Thread(target=_repeat, args=[chore], daemon=True).start()

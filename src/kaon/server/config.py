@@ -75,6 +75,8 @@ OPTIONS: ini.Options = {
     ("default", "bind_port"): ("bind_port", values.integer(0, 65535)),
     ("default", "api_workers"): ("workers", lambda text: max(1, _COUNT(text))),
     ("default", "auth_strategy"): ("auth", _auth),
+    ("default", "notify_nova_on_port_status_changes"): ("notify_of_status", ini.switch),
+    ("default", "notify_nova_on_port_data_changes"): ("notify_of_data", ini.switch),
     ("default", "base_mac"): ("mac_prefix", _mac_prefix),
     ("default", "dns_domain"): ("dns_domain", lambda text: values.dns_zone(f"{text.rstrip('.')}.")),
     ("default", "global_physnet_mtu"): ("physnet_mtu", _MTU),

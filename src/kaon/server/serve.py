@@ -24,6 +24,7 @@ from kaon.ovn import connect, controller
 from kaon.ovn.doorbell import Doorbell
 from kaon.server import access, chores, listener, logs, managed_ovn
 from kaon.server.app import application
+from kaon.server.notifier import Notifier
 from kaon.server.processes import Supervisor, end_with_parent
 from kaon.settings import Settings
 from kaon.state import StateDir
@@ -51,6 +52,7 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
         database = _open_database(state, settings, doorbell)
         login = access.prepare(database, state, settings)
         app = application(database, settings)
+        notifier = Notifier(database, settings)  # here, so that a bad [nova] stops the start
         server = _http_server(address, settings.workers)
         database.close()
         gc.freeze()  # the collector would otherwise write to, and so copy, the shared pages
@@ -59,7 +61,7 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
             stack.callback(managed.stop)
             managed.ensure_running()
         programs: dict[str, Callable[[], None]] = {
-            "chores": partial(chores.run, database, settings)
+            "chores": partial(chores.run, database, settings, notifier)
         }
         if doorbell:
             programs["controller"] = partial(controller.run, database, settings, doorbell)

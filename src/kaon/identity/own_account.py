@@ -1,0 +1,53 @@
+"""The account in whose name Kaon calls the services of its own catalog.
+
+It is made when it is first needed. It has the role `service` in a project of its own, and no
+password, so only a server with the signing key can speak for it.
+"""
+
+import time
+
+from kaon.errors import Unavailable
+from kaon.identity import tables, tokens
+from kaon.identity.assignments import grant
+from kaon.identity.catalog import catalog
+from kaon.identity.projects import PROJECTS
+from kaon.identity.roles import ROLES
+from kaon.identity.tokens import Claims
+from kaon.identity.users import USERS
+from kaon.store.transaction import Transaction
+
+NAME = "kaon-service"
+# Of both the user and the project. By name, Kaon could take somebody else's for its own.
+ID = "6b616f6e2d7365727669636500000001"
+
+
+def endpoint(tx: Transaction, service_type: str) -> str | None:
+    urls = {
+        each["interface"]: each["url"]
+        for service in catalog(tx, "", ID, ID)
+        if service["type"] == service_type
+        for each in service["endpoints"]
+    }
+    return urls.get("internal") or urls.get("public")
+
+
+def log_in(tx: Transaction) -> Claims:
+    tx.lock_name(NAME)
+    project = tx.get(tables.projects, id=ID) or PROJECTS.add(tx, id=ID, name=NAME)
+    user = tx.get(tables.users, id=ID) or USERS.add(tx, id=ID, name=NAME)
+    if not (user["enabled"] and project["enabled"]):
+        raise Unavailable(f"The user or the project {NAME} is disabled. Enable it.")
+    role = ROLES.named(tx, "service") or ROLES.add(tx, name="service")
+    grant(tx, ID, ID, role["id"])
+    [held] = tx.find(tables.assignments, user_id=ID, project_id=ID, role_id=role["id"])
+    now = int(time.time())
+    return Claims(
+        user_id=ID,
+        issued_at=now,
+        expires_at=now + tokens.LIFETIME_SECONDS,
+        user_stamp=user["stamp"],
+        methods=("external",),
+        audit_ids=(tokens.new_audit_id(),),
+        project_id=ID,
+        assignment_stamp=held["stamp"],
+    )
