@@ -78,9 +78,10 @@ def outcomes(replies):
 
 
 def dump(server):
-    """Every row of the server's database."""
+    """Every row of the server's database, but the marks, which change with no request."""
+    tables = {name: table for name, table in metadata.tables.items() if name != "marks"}
     with closing(Database(server.database)) as database:
-        return database.read(lambda tx: {n: tx.find(t) for n, t in metadata.tables.items()})
+        return database.read(lambda tx: {n: tx.find(t) for n, t in tables.items()})
 
 
 def add_host(server, *physnets, **changes):

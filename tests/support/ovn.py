@@ -68,6 +68,9 @@ class Ovn:
     def pid(self, daemon):
         return Daemon(self.directory, daemon).pid()
 
+    def address(self, database):
+        return f"unix:{self.directory}/{database}.sock"
+
     def nbctl(self, *arguments):
         return self._ctl("nb", *arguments)
 
@@ -88,7 +91,7 @@ class Ovn:
 
     def contents(self):
         """The UUIDs in each northbound table."""
-        address = f"unix:{self.directory}/nb.sock"
+        address = self.address("nb")
         tables = programs.run("ovsdb-client", "--no-headings", "list-tables", address).split()
         selects = [{"op": "select", "table": t, "where": [], "columns": ["_uuid"]} for t in tables]
         query = json.dumps(["OVN_Northbound", *selects])
@@ -160,7 +163,7 @@ class Ovn:
         return re.findall(r"(?im)^.*\|(?:WARN|ERR)\|.*(?:pars|syntax|invalid|bad |dhcp).*", text)
 
     def _ctl(self, database, *arguments):
-        address = f"--db=unix:{self.directory}/{database}.sock"
+        address = f"--db={self.address(database)}"
         return programs.run(f"ovn-{database}ctl", address, "--timeout=30", *arguments)
 
     def _log_requests(self, level):
@@ -228,7 +231,7 @@ class OwnOvn:
     """A context manager for OVN as an operator runs it. `options` are for both databases."""
 
     def __init__(self, *options, northd=True):
-        _require_ovn()
+        require_ovn()
         self._folder = tempfile.TemporaryDirectory(prefix="kaon-ovn-")
         self.directory = Path(self._folder.name)
         self._options, self._northd = options, northd
@@ -277,7 +280,7 @@ class OwnOvn:
 @contextmanager
 def managed_ovn(*arguments, **options):
     """A new server with managed OVN, which must match the database when the block ends."""
-    _require_ovn()
+    require_ovn()
     with Server(*arguments, ovn="managed", **options) as server:
         ovn = Ovn(server)
         ovn.settle()
@@ -285,10 +288,21 @@ def managed_ovn(*arguments, **options):
         ovn.settle()
 
 
+def new_certificate(folder):
+    """A key, and a certificate that is its own authority."""
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    programs.run(
+        *["openssl", "req", "-x509", "-nodes", "-subj", "/CN=ovn", "-days", "1"],
+        *["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1"],
+        *["-keyout", key, "-out", certificate],
+    )
+    return {"private_key": key, "certificate": certificate, "ca_cert": certificate}
+
+
 def wait_for_status(client, port, status):
     eventually(lambda: client.show("port", port)["status"] == status, what=status)
 
 
-def _require_ovn():
+def require_ovn():
     if missing := missing_programs():
         unavailable(f"OVN is not installed: {missing}")

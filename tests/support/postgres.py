@@ -14,8 +14,26 @@ from tests.support.needs import unavailable
 
 
 class Postgres:
-    def __init__(self, folder):
+    def __init__(self, folder, programs, user):
         self.folder = folder
+        self._programs, self._user = programs, user
+
+    @property
+    def pid(self):
+        return int(Path(self.folder, "data/postmaster.pid").read_text().split()[0])
+
+    def run(self, program, *arguments):
+        command = [self._programs / program, "-D", f"{self.folder}/data", *arguments]
+        options = {"user": self._user, "cwd": self.folder, "stdout": subprocess.DEVNULL}
+        subprocess.run(command, check=True, **options)
+
+    def start(self):
+        options = f"-k {self.folder} -c listen_addresses= -c max_connections=300"
+        self.run("pg_ctl", "start", "-l", f"{self.folder}/log", "-o", options)
+
+    def stop(self):
+        """As in a crash."""
+        self.run("pg_ctl", "stop", "-m", "immediate")
 
     def new_database(self):
         name = f"kaon_{uuid.uuid4().hex}"
@@ -36,15 +54,12 @@ def running_postgres():
     with tempfile.TemporaryDirectory(prefix="kaon-pg-") as folder:
         if user:
             shutil.chown(folder, user)
-
-        def run(program, *arguments):
-            command = [Path(initdb).with_name(program), "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-        run("initdb", "-U", "kaon", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-        options = f"-k {folder} -c listen_addresses= -c max_connections=300"
-        run("pg_ctl", "start", "-l", f"{folder}/log", "-o", options)
+        postgres = Postgres(folder, Path(initdb).parent, user)
+        postgres.run(
+            "initdb", "-U", "kaon", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"
+        )
+        postgres.start()
         try:
-            yield Postgres(folder)
+            yield postgres
         finally:
-            run("pg_ctl", "stop", "-m", "immediate")
+            postgres.stop()

@@ -35,6 +35,7 @@ class Server:
         self.config_file.write_text(config or "")
         self.database = database or f"sqlite:///{self.state_dir}/kaon.db"
         self.listen = "127.0.0.1:0"
+        self.launcher = []  # a command to run it under
         self.process = None
 
     def __enter__(self):
@@ -54,6 +55,7 @@ class Server:
         with output.open("w") as stdout, (self.state_dir / "stderr").open("a") as stderr:
             self.process = subprocess.Popen(
                 [
+                    *self.launcher,
                     *[*KAON, "serve", "--state-dir", self.state_dir, "--listen", self.listen],
                     *["--config-file", self.config_file, *self.arguments],
                 ],

@@ -15,6 +15,7 @@ from kaon.errors import KaonError
 from kaon.networking.agents import heartbeats
 from kaon.networking.bandwidth import capacity
 from kaon.server.notifier import Notifier
+from kaon.ovn import controller
 from kaon.settings import Settings
 from kaon.store.database import Database
 
@@ -39,6 +40,7 @@ def run(database: Database, settings: Settings, notifier: Notifier) -> None:
         Chore("watch agents", heartbeats.Watch(database, settings).step),
         Chore("sync providers", partial(capacity.sync_some, database, settings)),
         Chore("notify Nova", notifier.step),
+        Chore("fold marks", partial(controller.fold_idle_marks, database)),
     ]
     for chore in chores:
         threading.Thread(target=_repeat, args=[chore], daemon=True).start()

@@ -48,7 +48,8 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
         address = listener.claim(settings.bind_host, settings.bind_port)
         access.check_address(settings, address.address)
         settings, managed, ovn_status = _choose_ovn(state, settings, ovn_mode)
-        doorbell = Doorbell() if settings.ovn_northbound else None
+        # Without OVN here, another server on the same database may have it.
+        doorbell = Doorbell() if settings.ovn_northbound or settings.database else None
         database = _open_database(state, settings, doorbell)
         login = access.prepare(database, state, settings)
         app = application(database, settings)
@@ -63,7 +64,7 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
         programs: dict[str, Callable[[], None]] = {
             "chores": partial(chores.run, database, settings, notifier)
         }
-        if doorbell:
+        if doorbell and settings.ovn_northbound:
             programs["controller"] = partial(controller.run, database, settings, doorbell)
         supervisor = Supervisor(programs, managed)
         stack.callback(supervisor.stop)
