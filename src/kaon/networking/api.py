@@ -12,7 +12,7 @@ from kaon.errors import ApiError
 from kaon.networking import extensions, quotas
 from kaon.networking.agents import reports, tokens, zones
 from kaon.networking.agents.resource import AGENTS
-from kaon.networking.bandwidth import scheduler
+from kaon.networking.bandwidth import capacity, scheduler
 from kaon.networking.networks.resource import NETWORKS
 from kaon.networking.ports import bindings
 from kaon.networking.ports.resource import PORTS
@@ -33,7 +33,7 @@ from kaon.networking.subnet_pools.resource import SUBNET_POOLS
 from kaon.networking.subnets.availability import IP_AVAILABILITY
 from kaon.networking.subnets.resource import SUBNETS
 from kaon.networking.trunks import resource as trunks
-from kaon.rest.context import Service
+from kaon.rest.context import Service, Writer
 from kaon.rest.http import Api, Reply, Request, Route
 from kaon.rest.policy import ANYONE, PUBLIC
 from kaon.rest.resource import Resource
@@ -72,10 +72,13 @@ def prepare(tx: Transaction, settings: Settings) -> None:
     """What each start does to the database."""
     default_rules.seed(tx)
     default_ranges.reload(tx, settings)
+    capacity.follow_settings(tx, settings)
 
 
-def apis(database: Database, settings: Settings, more_routes: list[Route]) -> list[Api]:
-    service = Service(database, settings)
+def apis(
+    database: Database, settings: Settings, more_routes: list[Route], writer: Writer | None = None
+) -> list[Api]:
+    service = Service(database, settings, writer)
     served = [r for r in RESOURCES if r is not SEGMENT_RANGES or settings.segment_range_api]
     routes = [
         Route("GET", "", lambda request: _index(request, served), ANYONE),

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from kaon.rest.caller import Caller
 from kaon.rest.http import Request
@@ -26,6 +26,14 @@ class Context:
     settings: Settings
     query: Mapping[str, list[str]] = field(default_factory=dict)
     now: str = field(default_factory=timestamp)
+    # What the `Writer` hands to this run of the transaction.
+    outside: object = None
+
+
+class Writer(Protocol):
+    """Stands in for `Database.write` where rules also change something outside the database."""
+
+    def __call__(self, work: Callable[[Transaction, object], T]) -> T: ...
 
 
 @dataclass(frozen=True)
@@ -34,12 +42,15 @@ class Service:
 
     database: Database
     settings: Settings
+    writer: Writer | None = None
 
     def read(self, request: Request, work: Callable[[Context], T]) -> T:
         return self.database.read(lambda tx: work(self._context(tx, request)))
 
     def write(self, request: Request, work: Callable[[Context], T]) -> T:
+        if self.writer:
+            return self.writer(lambda tx, outside: work(self._context(tx, request, outside)))
         return self.database.write(lambda tx: work(self._context(tx, request)))
 
-    def _context(self, tx: Transaction, request: Request) -> Context:
-        return Context(tx, request.caller, self.settings, request.query)
+    def _context(self, tx: Transaction, request: Request, outside: object = None) -> Context:
+        return Context(tx, request.caller, self.settings, request.query, outside=outside)

@@ -1,5 +1,6 @@
 """The routes that a resource gets from its declaration."""
 
+import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -82,7 +83,9 @@ class _Objects:
         return Reply({self.resource.member: self.service.read(request, work)})
 
     def create(self, request: Request) -> Reply:
-        items = inputs.for_create(self.resource, request.body)
+        # Each keeps its ID if the transaction runs again, since an outside Placement may know it.
+        given = inputs.for_create(self.resource, request.body)
+        items = [{"id": str(uuid.uuid4()), **item} for item in given]
 
         def work(ctx: Context) -> list[Row]:
             scope = self._scope(ctx, request)

@@ -9,6 +9,7 @@ from kaon.networking import api as networking
 from kaon.networking.agents import tokens as host_tokens
 from kaon.ovn import report
 from kaon.placement import api as placement
+from kaon.rest.context import Writer
 from kaon.rest.http import Api, Reply, Request, Route, build_app, keystone_error
 from kaon.rest.policy import PUBLIC
 from kaon.server import access
@@ -23,11 +24,21 @@ def apis(database: Database, settings: Settings) -> list[Api]:
         return Reply({"status": "ready"})
 
     return [
-        *networking.apis(database, settings, report.routes(database, settings)),
+        *networking.apis(
+            database, settings, report.routes(database, settings), _writer(database, settings)
+        ),
         *([] if settings.uses_keystone else [identity.api(database)]),
-        placement.api(database),
+        *([] if settings.placement else [placement.api(database)]),
         Api("/healthz", [Route("GET", "", health, PUBLIC)], keystone_error),
     ]
+
+
+def _writer(database: Database, settings: Settings) -> Writer | None:
+    if not settings.placement:
+        return None
+    from kaon.networking.bandwidth.outside import client, writer
+
+    return writer.Writer(database, client.Client(settings.placement))
 
 
 def application(database: Database, settings: Settings) -> falcon.App[Any, Any]:

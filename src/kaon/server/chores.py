@@ -38,13 +38,25 @@ def run(database: Database, settings: Settings, notifier: Notifier) -> None:
     """Never returns."""
     chores = [
         Chore("watch agents", heartbeats.Watch(database, settings).step),
-        Chore("sync providers", partial(capacity.sync_some, database, settings)),
+        *_for_placement(database, settings),
         Chore("notify Nova", notifier.step),
         Chore("fold marks", partial(controller.fold_idle_marks, database)),
     ]
     for chore in chores:
         threading.Thread(target=_repeat, args=[chore], daemon=True).start()
     threading.Event().wait()
+
+
+def _for_placement(database: Database, settings: Settings) -> list[Chore]:
+    if not settings.placement:
+        return [Chore("sync providers", partial(capacity.sync_some, database, settings))]
+    from kaon.networking.bandwidth.outside import client, debts, syncing
+
+    placement = client.Client(settings.placement)
+    return [
+        Chore("sync providers", syncing.Syncer(database, placement, settings).step),
+        Chore("give allocations back", debts.Settler(database, placement).step),
+    ]
 
 
 def _repeat(chore: Chore) -> None:

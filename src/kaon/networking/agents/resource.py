@@ -47,7 +47,7 @@ def record(
 
 
 def _delete(ctx: Context, agent: Row) -> None:
-    capacity.withdraw(ctx.tx, agent)
+    capacity.withdraw(ctx.tx, agent, ctx.settings)
     ctx.tx.delete(agents, id=agent["id"])
     status.follow_agents(ctx.tx, [(agent, agent | {"alive": False, "devices": []})])
 

@@ -5,20 +5,18 @@ guarantee. The consumer of a server's port is the server, whose allocation Nova 
 only ever adds to it and takes from it. Any other port is its own consumer.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from kaon.errors import BadRequest, Conflict
-from kaon.networking.bandwidth import requests
+from kaon.networking.bandwidth import ledgers, requests
+from kaon.networking.bandwidth.ledgers import Amounts
 from kaon.networking.bandwidth.requests import Group
 from kaon.placement import ledger
 from kaon.rest import values
 from kaon.rest.context import Context
 from kaon.store.transaction import Row
-
-# By consumer, provider and resource class.
-Amounts = Counter[tuple[str, str, str]]
 
 
 class Unmet(Exception):
@@ -54,15 +52,7 @@ def total(*claims_of_ports: Row) -> Amounts:
 
 
 def held_by(ctx: Context, consumer_ids: Iterable[str]) -> Amounts:
-    """What the ledger has for these consumers, which stay locked."""
-    return Counter(
-        {
-            (consumer.id, provider_id, name): amount
-            for consumer in ledger.consumers(ctx.tx, set(consumer_ids), hold=True).values()
-            for provider_id, resources in consumer.allocations.items()
-            for name, amount in resources.items()
-        }
-    )
+    return ledgers.of(ctx).held_by(set(consumer_ids))
 
 
 def release(ctx: Context, amounts: Amounts) -> None:
@@ -73,14 +63,8 @@ def exchange(ctx: Context, takers: Iterable[Row], old: Amounts, new: Amounts) ->
     """Give up `old` and take `new` for the ports `takers`. Raises `Unmet` and changes nothing."""
     if not (old or new):
         return
-    change = new.copy()
-    # Someone may have freed it through Placement's own API, and it is freed only once.
-    change.subtract(old & held_by(ctx, (consumer_id for consumer_id, _, _ in old + new)))
-    deltas: dict[str, dict[str, dict[str, int]]] = defaultdict(lambda: defaultdict(dict))
-    for (consumer_id, provider_id, name), amount in change.items():
-        deltas[consumer_id][provider_id][name] = amount
     try:
-        ledger.adjust(ctx.tx, deltas, _owners(ctx, takers))
+        ledgers.of(ctx).exchange(old, new, _owners(ctx, takers))
     except ledger.OverCapacity as full:
         raise Unmet(" ".join(map(_describe, full.shortfalls))) from None
     except (Conflict, BadRequest) as refusal:  # the inventory's units, or a provider that is gone

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kaon.networking.bandwidth import capacity
+from kaon.networking.bandwidth import capacity, ledgers
 from kaon.networking.bandwidth.accounts import (
     Unmet,
     consumer_of,
@@ -19,7 +19,7 @@ from kaon.rest.context import Context
 from kaon.store.transaction import Row
 
 
-def offered(port: Row, groups: list[Group], agent: Row | None, held: Row) -> Row:
+def offered(ctx: Context, port: Row, groups: list[Group], agent: Row | None, held: Row) -> Row:
     """Claims on the providers in `held`, else on the host's own. It does not check for room.
 
     A kind of guarantee that the host does not account for at all is best effort, and has no claim.
@@ -29,7 +29,9 @@ def offered(port: Row, groups: list[Group], agent: Row | None, held: Row) -> Row
         if group.kind in held:
             claims[group.kind] = new_claim(port, group, held[group.kind]["provider"])
         elif agent and capacity.accounts_for(agent, group):
-            if not (provider_id := capacity.provider_for(agent, group)):
+            if not (provider_id := capacity.provider_for(ctx, agent, group)):
+                if agent["sync_due"]:
+                    raise Unmet(f"The offer of host {agent['host']} is not in Placement yet.")
                 raise Unmet(
                     f"Host {agent['host']} reports no bandwidth for {group.physnet or 'tunnels'},"
                     f" so {in_words(group.resources)} is missing. Add it to the host's"
@@ -67,12 +69,12 @@ def verified(
 def _named_provider(ctx: Context, port: Row, group: Group, agent: Row | None) -> ledger.Provider:
     allocation, host = port["binding:profile"]["allocation"], port["binding:host_id"]
     named = allocation.get(group.id) if isinstance(allocation, dict) else None
-    if not (provider := isinstance(named, str) and ledger.provider(ctx.tx, named)):
+    if not (provider := isinstance(named, str) and ledgers.of(ctx).provider(named)):
         raise Unmet(
             f"binding:profile.allocation must map request group {group.id} to an existing"
             " resource provider. Take the group from the port's resource_request."
         )
-    if not capacity.belongs_to(ctx.tx, provider, host, agent):
+    if not capacity.belongs_to(ctx, provider, host, agent):
         raise Unmet(f"Resource provider {provider.name} does not belong to host {host}.")
     if lacking := set(group.traits) - provider.traits:
         raise Unmet(f"Resource provider {provider.name} lacks the trait {min(lacking)}.")

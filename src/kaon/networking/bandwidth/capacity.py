@@ -1,27 +1,21 @@
-"""Turns what a host offers into resource providers, with Neutron's names, UUIDs and traits.
+"""Which of a host's providers serves a port, and when they are synced with the host's offer."""
 
-    compute1                                      Nova's, or a placeholder until Nova comes
-    └── compute1:OVN Controller agent             packet rate
-        └── compute1:OVN Controller agent:br-ex   bandwidth
+import uuid
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
-An agent's `providers` column records which of them serves what, and `all` that it has made.
-"""
+from sqlalchemy import select
 
-import json
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from uuid import uuid5
-
-from sqlalchemy import Text, cast, select
-
-from kaon.errors import ApiError, BadRequest
 from kaon.networking.agents import hosts, kinds
 from kaon.networking.agents.tables import agents
-from kaon.networking.bandwidth import offers, requests
+from kaon.networking.bandwidth import ledgers, offers, providers
+from kaon.networking.bandwidth.providers import devices_on, made_by
 from kaon.networking.bandwidth.requests import BANDWIDTH, PACKET_RATE, Group
+from kaon.networking.bandwidth.tables import withdrawn_agents
 from kaon.placement import ledger
+from kaon.rest.context import Context
 from kaon.settings import Settings
+from kaon.store import facts
 from kaon.store.database import Database
 from kaon.store.transaction import Row, Transaction
 
@@ -29,34 +23,13 @@ from kaon.store.transaction import Row, Transaction
 BATCH = 5
 
 # A restart is among these, so that restarting an agent forces a sync.
-_OFFER = ("host", "bridges", "resource_options", "started_at")
+OFFER = ("host", "bridges", "resource_options", "started_at")
 _OPTIONS = {
     BANDWIDTH: {offers.BANDWIDTHS},
     PACKET_RATE: {offers.PACKETS_IN_ALL, offers.PACKETS_BY_DIRECTION},
 }
 _DUE = select(agents.c.id).where(agents.c.sync_due).limit(BATCH)
-_MAPPINGS = select(cast(agents.c.physnets, Text)).distinct()
-
-
-@dataclass
-class _Node:
-    """A provider that should exist, under the agent's provider or, if it is that, the root."""
-
-    kind: kinds.Kind
-    hypervisor: str
-    device: str | None = None
-    physnets: Sequence[str] = ()
-    inventories: Mapping[str, ledger.Inventory] = field(default_factory=dict)
-
-    @property
-    def id(self) -> str:
-        return str(
-            uuid5(self.kind.namespace, ":".join(filter(None, (self.hypervisor, self.device))))
-        )
-
-    @property
-    def name(self) -> str:
-        return ":".join(filter(None, (self.hypervisor, self.kind.agent_type, self.device)))
+_LEDGER_FACT = "bandwidth.ledger"
 
 
 def accounts_for(agent: Row, group: Group) -> bool:
@@ -65,7 +38,7 @@ def accounts_for(agent: Row, group: Group) -> bool:
     return bool(agent["providers"].get(group.kind) or is_coming)
 
 
-def providers_for(agent: Row, group: Group) -> list[str]:
+def _providers_for(agent: Row, group: Group) -> list[str]:
     """Several only where several NICs serve the physnet, and the port's is not known."""
     by_physnet: dict[str, str] = agent["providers"].get(group.kind, {})
     if group.kind != BANDWIDTH:
@@ -73,29 +46,62 @@ def providers_for(agent: Row, group: Group) -> list[str]:
     if kinds.of(agent) is not kinds.SRIOV:
         return [by_physnet[group.physnet]] if group.physnet in by_physnet else []
     by_device, own = agent["providers"].get("devices", {}), agent["slots"].get(group.slot)
-    fitting = (name for name in _devices(agent, group.physnet) if own in (None, name))
+    fitting = (name for name in devices_on(agent, group.physnet) if own in (None, name))
     return [by_device[name] for name in fitting if name in by_device]
 
 
-def provider_for(agent: Row, group: Group) -> str | None:
-    return next(iter(providers_for(agent, group)), None)
+def provider_for(
+    ctx: Context,
+    agent: Row,
+    group: Group,
+    planned: Mapping[str, Sequence[Counter[str]]] | None = None,
+) -> str | None:
+    """Of several, the one with most room. `planned` is what other ports will take of each."""
+
+    def room(provider_id: str) -> float:
+        if (provider := ledgers.of(ctx).stock(provider_id)) is None:
+            return float("-inf")
+        asked = sum((planned or {}).get(provider_id, ()), Counter(group.resources))
+        return min(provider.free(name) - asked[name] for name in group.resources)
+
+    fitting = _providers_for(agent, group)
+    return max(fitting, key=room) if len(fitting) > 1 else next(iter(fitting), None)
 
 
-def belongs_to(tx: Transaction, provider: ledger.Provider, host: str, agent: Row | None) -> bool:
+def belongs_to(ctx: Context, provider: ledger.Provider, host: str, agent: Row | None) -> bool:
     """Whether a port that `agent` accounts for may draw on it. Another agent's NIC will not do."""
-    if agent and provider.id in _made(agent):
+    if agent and provider.id in made_by(agent):
         return True
-    if any(provider.id in _made(other) for other in hosts.named(tx, [host])[host].agents.values()):
+    if provider.id in made_on(ctx.tx, host):
         return False
-    root = ledger.provider(tx, provider.root_id)
+    root = ledgers.of(ctx).provider(provider.root_id)
     return root is not None and root.name == host
+
+
+def made_on(tx: Transaction, host: str, except_by: str | None = None) -> set[str]:
+    others = (agent for agent in tx.find(agents, host=host) if agent["id"] != except_by)
+    return {provider_id for agent in others for provider_id in made_by(agent)}
 
 
 def is_due(before: Row | None, agent: Row) -> bool:
     """Whether a report calls for `sync`. A plain heartbeat does only while something is wrong."""
-    is_same = before is not None and all(before[key] == agent[key] for key in _OFFER)
+    is_same = before is not None and all(before[key] == agent[key] for key in OFFER)
     has_offer = agent["resource_options"] or agent["providers"]
     return bool(agent["resources_problems"] or (has_offer and not is_same))
+
+
+def follow_settings(tx: Transaction, settings: Settings) -> None:
+    """A restart syncs nothing, unless it changes over to the other Placement."""
+    chosen = "outside" if settings.placement else "built-in"
+    if chosen != (facts.read(tx, _LEDGER_FACT) or "built-in"):
+        facts.write(tx, _LEDGER_FACT, chosen)
+        make_due(tx, tx.find(agents))
+
+
+def make_due(tx: Transaction, some_agents: list[Row]) -> None:
+    for agent in some_agents:
+        if agent["resource_options"] or agent["providers"]:
+            tx.update(agents, {"sync_due": True}, id=agent["id"])
 
 
 def sync_some(database: Database, settings: Settings) -> bool:
@@ -113,20 +119,18 @@ def sync_some(database: Database, settings: Settings) -> bool:
 
 
 def sync(tx: Transaction, reported: list[Row], settings: Settings) -> None:
-    """Make each agent's providers match its offer, and record how that went."""
-    physnets = _physnets_by_trait(tx) if reported else {}
-    for agent in _as_counted(tx, reported):
-        try:
-            nodes = list(_nodes(agent))
-        except ValueError as error:  # what was accepted last stays in force
-            outcome: Row = {"resources_synced": False, "resources_problems": [str(error)]}
-        else:
-            outcome = _apply(tx, agent, nodes, settings)
-            outcome["resources_problems"] += _collisions(nodes, physnets)
-        tx.update(agents, outcome | {"sync_due": False}, id=agent["id"])
+    """Make each agent's providers match its offer. An outside Placement's follow in a chore."""
+    if settings.placement:
+        for agent in reported:
+            tx.update(agents, {"sync_due": True}, id=agent["id"])
+    elif reported:
+        physnets = providers.physnets_by_trait(tx)
+        for agent in as_counted(tx, reported):
+            outcome = providers.match(ledgers.BuiltIn(tx), agent, physnets, settings)
+            tx.update(agents, outcome | {"sync_due": False}, id=agent["id"])
 
 
-def _as_counted(tx: Transaction, reported: list[Row]) -> list[Row]:
+def as_counted(tx: Transaction, reported: list[Row]) -> list[Row]:
     """An Open vSwitch agent brings its host's chassis along, whose offer yields to the agent's."""
     known, counted = hosts.named(tx, {agent["host"] for agent in reported}), {}
     for agent in reported:
@@ -138,129 +142,12 @@ def _as_counted(tx: Transaction, reported: list[Row]) -> list[Row]:
     return list(counted.values())
 
 
-def withdraw(tx: Transaction, agent: Row) -> None:
+def withdraw(tx: Transaction, agent: Row, settings: Settings) -> None:
     """For an agent that is being deleted. A reinstalled host's new agent has the same providers."""
-    others = [other for other in tx.find(agents, host=agent["host"]) if other["id"] != agent["id"]]
-    for other in others:  # a chassis's offer may count again
-        tx.update(agents, {"sync_due": bool(other["resource_options"])}, id=other["id"])
-    kept = {provider_id for other in others for provider_id in _made(other)}
-    _retire_all(tx, [provider_id for provider_id in _made(agent) if provider_id not in kept])
-
-
-def _made(agent: Row) -> list[str]:
-    """The IDs of its providers, parents first."""
-    return list(agent["providers"].get("all", ()))
-
-
-def _devices(agent: Row, physnet: str) -> list[str]:
-    return list(agent["bridges"].get(physnet, "").split(","))
-
-
-def _nodes(agent: Row) -> Iterator[_Node]:
-    """Parents before their children."""
-    offer = offers.parse(agent["resource_options"], agent["host"])
-    kind, usual = kinds.of(agent), offer.get(offers.DEFAULT_HYPERVISOR, agent["host"])
-    mappings = {physnet: _devices(agent, physnet) for physnet in agent["bridges"]}
-    if kind is not kinds.SRIOV:
-        mappings[requests.TUNNELS] = [offers.TUNNELS_DEVICE]
-    hypervisors = defaultdict(lambda: usual, offer.get(offers.HYPERVISORS, {}))
-    bandwidths = offer.get(offers.BANDWIDTHS, {})
-    packet_rates = offer.get(offers.PACKETS_IN_ALL) or offer.get(offers.PACKETS_BY_DIRECTION, {})
-    for name in sorted({*packet_rates, *(hypervisors[device] for device in bandwidths)}):
-        defaults = offer.get(offers.PACKET_DEFAULTS, {})
-        yield _Node(
-            kind, name, inventories=_inventories(PACKET_RATE, packet_rates.get(name, {}), defaults)
-        )
-    for device, rates in bandwidths.items():
-        if not (physnets := [name for name, devices in mappings.items() if device in devices]):
-            what = "device" if kind is kinds.SRIOV else "bridge"
-            raise ValueError(f"{offers.BANDWIDTHS} names {device}, but no {what} mapping does.")
-        inventories = _inventories(BANDWIDTH, rates, offer.get(offers.DEFAULTS, {}))
-        yield _Node(kind, hypervisors[device], device, physnets, inventories)
-
-
-def _inventories(kind: str, rates: Row, defaults: Row) -> dict[str, ledger.Inventory]:
-    reserved = defaults.get("reserved", 0)
-    if short := [total for total in rates.values() if total and total < reserved]:
-        raise ValueError(f"The inventory defaults reserve {reserved}, out of only {short[0]}.")
-    return {
-        requests.CLASSES[kind][direction]: ledger.Inventory(total, **defaults)
-        for direction, total in rates.items()
-        if total
-    }
-
-
-def _apply(tx: Transaction, agent: Row, nodes: list[_Node], settings: Settings) -> Row:
-    providers: Row = {BANDWIDTH: {}, PACKET_RATE: {}, "all": [node.id for node in nodes]}
-    providers["devices"] = {node.device: node.id for node in nodes if node.device}
-    problems = []
-    for node in nodes:
-        try:
-            _ensure(tx, node, settings)
-        except ApiError as error:
-            problems.append(f"{node.name}: {error}")
-        if node.device:
-            providers[BANDWIDTH] |= dict.fromkeys(node.physnets, node.id)
-        elif node.inventories:
-            providers[PACKET_RATE][node.hypervisor] = node.id
-    for stuck in _retire_all(tx, [key for key in _made(agent) if key not in providers["all"]]):
-        providers["all"].append(stuck.id)
-        problems.append(f"{stuck.name} is no longer offered, but still in use.")
-    synced = not problems if providers["all"] else None
-    return {
-        "providers": providers if providers["all"] else {},
-        "resources_synced": synced,
-        "resources_problems": problems,
-    }
-
-
-def _ensure(tx: Transaction, node: _Node, settings: Settings) -> None:
-    if len(node.name) > 200:
-        raise BadRequest("the name is longer than Placement's 200 characters")
-    if node.device is None:
-        parent_id = ledger.ensure_root(tx, node.hypervisor).id
-    else:
-        parent_id = _Node(node.kind, node.hypervisor).id
-    vnic_types = set(node.kind.vnic_types).difference(node.kind.prohibited(settings))
-    traits = [*map(requests.vnic_trait, vnic_types), *map(requests.physnet_trait, node.physnets)]
-    ledger.ensure_provider(tx, node.id, node.name, parent_id, traits, node.inventories)
-
-
-def _retire_all(tx: Transaction, parents_first: list[str]) -> list[ledger.Provider]:
-    """Returns those that must stay, in the same order."""
-    stuck = [_retire(tx, provider_id) for provider_id in reversed(parents_first)]
-    return [provider for provider in reversed(stuck) if provider]
-
-
-def _retire(tx: Transaction, provider_id: str) -> ledger.Provider | None:
-    """Delete a provider, and a placeholder left bare. Returns the provider if it must stay."""
-    if (provider := ledger.provider(tx, provider_id)) is None:
-        return None
-    if not ledger.delete_if_unused(tx, provider_id):
-        # Without traits it fits no port, so nothing new lands on it.
-        ledger.ensure_provider(
-            tx, provider.id, provider.name, provider.parent_id, (), provider.inventories
-        )
-        return provider
-    root = ledger.provider(tx, provider.root_id)
-    if root and root.placeholder:
-        ledger.delete_if_unused(tx, root.id)
-    return None
-
-
-def _physnets_by_trait(tx: Transaction) -> dict[str, set[str]]:
-    by_trait = defaultdict(set)
-    for listed in tx.scalars(_MAPPINGS):
-        for physnet in json.loads(listed):
-            by_trait[requests.physnet_trait(physnet)].add(physnet)
-    return by_trait
-
-
-def _collisions(nodes: list[_Node], physnets: Mapping[str, set[str]]) -> list[str]:
-    traits = sorted({requests.physnet_trait(name) for node in nodes for name in node.physnets})
-    return [
-        f"The physnets {' and '.join(sorted(physnets[trait]))} share the trait {trait}, so Nova"
-        " cannot tell them apart. Rename one."
-        for trait in traits
-        if len(physnets[trait]) > 1
-    ]
+    make_due(tx, tx.find(agents, host=agent["host"]))  # a chassis's offer may count again
+    if not settings.placement:
+        kept = made_on(tx, agent["host"], except_by=agent["id"])
+        providers.retire(ledgers.BuiltIn(tx), [key for key in made_by(agent) if key not in kept])
+    elif made_by(agent):
+        withdrawal = {"host": agent["host"], "provider_ids": made_by(agent), "due_at": 0}
+        tx.insert(withdrawn_agents, [{"id": str(uuid.uuid4()), **withdrawal}])

@@ -151,7 +151,7 @@ def _bind(ctx: Context, port: Row, groups: list[Group], unsaved: Sequence[Row] =
             claims = admission.verified(ctx, port, groups, agent, unsaved)
             accounts.release(ctx, own - total(claims))
         else:
-            claims = admission.offered(port, groups, agent, held={})
+            claims = admission.offered(ctx, port, groups, agent, held={})
             accounts.exchange(ctx, [port], total(port["claims"]), total(claims))
     except Unmet as unmet:
         accounts.release(ctx, own)
@@ -178,7 +178,7 @@ def _resize(ctx: Context, bound: list[Row]) -> dict[str, Row]:
     try:
         for port, groups in zip(bound, requests.of_ports(ctx.tx, bound), strict=True):
             agent = known[port[HOST]].offering(port)
-            claims = admission.offered(port, groups, agent, port["claims"])
+            claims = admission.offered(ctx, port, groups, agent, port["claims"])
             columns = _holding(port, groups, claims)
             if (claims or port["claims"]) and any(port[key] != columns[key] for key in columns):
                 changing.append((port, claims))

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from kaon.errors import Conflict
+from kaon.networking.bandwidth import ledgers
 from kaon.networking.bandwidth.accounts import consumer_of, held_by, is_of_server
-from kaon.placement import ledger
 from kaon.rest.context import Context
 from kaon.store.transaction import Row
 
@@ -41,6 +41,6 @@ def _has_left(ctx: Context, port: Row, wanted: Row, used: set[str]) -> bool:
     if not (used and wanted):
         return False
     # The port's first guarantee. On a host of Nova's, a server holds at least its processors.
-    tree = ledger.tree(ctx.tx, next(iter(wanted.values()))["provider"])
+    tree = ledgers.of(ctx).tree(next(iter(wanted.values()))["provider"])
     is_novas = any(provider.parent_id is None and not provider.placeholder for provider in tree)
     return is_novas and used.isdisjoint(provider.id for provider in tree)

@@ -7,12 +7,11 @@ from sqlalchemy import func, select
 
 from kaon.errors import BadRequest, Conflict
 from kaon.networking.agents.tables import agents
-from kaon.networking.bandwidth import capacity, claims, requests
+from kaon.networking.bandwidth import capacity, claims, ledgers, requests
 from kaon.networking.bandwidth.accounts import Unmet, in_words
 from kaon.networking.ports import binding
 from kaon.networking.ports.resource import PORTS
 from kaon.networking.ports.tables import ports as port_table
-from kaon.placement import ledger
 from kaon.rest import inputs, reading, values, writing
 from kaon.rest.context import Context, Service
 from kaon.rest.http import Reply, Request, Route
@@ -83,7 +82,8 @@ def _choose(ctx: Context, ports: list[Row]) -> str:
             unfit.append(f"{name}: {obstacle}")
             continue
         try:
-            room[name] = _share_left(ctx, _demand(map(hosts[name].offering, ports), groups[own]))
+            demand = _demand(ctx, map(hosts[name].offering, ports), groups[own])
+            room[name] = _share_left(ctx, demand)
         except Unmet as unmet:
             lacking.append(f"{name}: {unmet}")
     if not room:
@@ -98,12 +98,14 @@ def _no_valid_host(reasons: list[str]) -> Conflict:
     return Conflict(f"No valid host was found. {causes}", "NoValidHost")
 
 
-def _demand(offering: Iterable[Row | None], groups_of_ports: list[list[requests.Group]]) -> Demand:
+def _demand(
+    ctx: Context, offering: Iterable[Row | None], groups_of_ports: list[list[requests.Group]]
+) -> Demand:
     demand: Demand = defaultdict(list)
     by_port = zip(offering, groups_of_ports, strict=True)
     for agent, group in ((agent, group) for agent, groups in by_port for group in groups):
         # A host that would take the port as best effort has not shown that it has room.
-        if not (provider_id := agent and capacity.provider_for(agent, group)):
+        if not (provider_id := agent and capacity.provider_for(ctx, agent, group, demand)):
             raise Unmet(f"It offers nothing for {in_words(group.resources)}.")
         demand[provider_id].append(Counter(group.resources))
     return demand
@@ -112,7 +114,7 @@ def _demand(offering: Iterable[Row | None], groups_of_ports: list[list[requests.
 def _share_left(ctx: Context, demand: Demand) -> float:
     shares = [1.0]
     for provider_id, asked in demand.items():
-        if (provider := ledger.provider(ctx.tx, provider_id)) is None:
+        if (provider := ledgers.of(ctx).stock(provider_id)) is None:
             raise Unmet("Its resource providers are not in step: see its agent.")
         amounts = sum(asked, Counter[str]())
         left = {name: provider.free(name) - amount for name, amount in amounts.items()}

@@ -29,6 +29,7 @@ def upgrade() -> None:
     _bindings()
     _trunks()
     _controller()
+    _outside_placement()
 
 
 def _agents() -> None:
@@ -120,6 +121,27 @@ def _controller() -> None:
         Column("kind", String(32), primary_key=True),
         Column("object_id", String(255), primary_key=True),
         _required("cause", Text),
+    )
+
+
+def _outside_placement() -> None:
+    op.create_table(
+        "placement_debts",
+        Column("id", string(36), primary_key=True),
+        _required("consumer_id", string(36), index=True),
+        _required("allocations", JSON),
+        _required("is_pending", Boolean),
+        Column("doubted_generation", Integer),
+        _required("attempts", Integer),
+        _required("made_at", Double),
+        _required("due_at", Double, index=True),
+    )
+    op.create_table(
+        "withdrawn_agents",
+        Column("id", string(36), primary_key=True),
+        _required("host", string(255)),
+        _required("provider_ids", JSON),
+        _required("due_at", Double),
     )
 
 

@@ -1,0 +1,155 @@
+"""What is to be given back to an outside Placement, kept in SQL until it has been.
+
+A debt says that a consumer may hold up to so much more than it should. It is written
+
+- before a request takes anything, and deleted by the transaction that commits the claim. So what a
+  failed request or a killed server took is given back;
+- by the transaction that drops a claim. So a port can be deleted while Placement is down.
+
+To settle one never takes a consumer below what its ports claim. That makes it safe to settle twice,
+and to settle a write that may not have landed.
+"""
+
+import uuid
+from collections import Counter
+from collections.abc import Collection, Mapping
+from functools import partial
+
+import structlog
+from sqlalchemy import bindparam, delete, select, update
+
+from kaon.errors import ApiError, Unavailable
+from kaon.networking.bandwidth.accounts import total
+from kaon.networking.bandwidth.ledgers import Amounts, amounts_of, nested
+from kaon.networking.bandwidth.outside.client import Client, until_current
+from kaon.networking.bandwidth.tables import placement_debts as debts
+from kaon.networking.ports.tables import ports
+from kaon.placement.allocations import entries
+from kaon.placement.ledger import Consumer
+from kaon.store.database import Database
+from kaon.store.schema import Now, among
+from kaon.store.transaction import Row, Transaction
+
+log = structlog.get_logger()
+
+# After this long, the request that a debt waits for is taken to have died.
+PENDING_SECONDS = 90
+# How long an unanswered write is watched for, in case it lands late.
+DOUBT_SECONDS = 600
+MAX_PAUSE_SECONDS = 15
+
+_BATCH = 10
+_NOW = select(Now())
+_DUE = select(debts).where(debts.c.due_at <= Now()).order_by(debts.c.due_at).limit(_BATCH)
+_STILL_PENDING = among(debts.c.id, "ids") & debts.c.is_pending
+_HONOUR = delete(debts).where(_STILL_PENDING)
+_ABANDON = update(debts).where(_STILL_PENDING).values(is_pending=False, due_at=Now() + 1)
+_CERTAIN = (
+    update(debts).where(among(debts.c.id, "ids")).values(doubted_generation=bindparam("none"))
+)
+
+
+def owe(
+    tx: Transaction, amounts: Amounts, about_to_write: Mapping[str, Consumer] | None = None
+) -> list[str]:
+    """One debt for each consumer. Gives their IDs. The request has the first try at them."""
+    now = tx.scalar(_NOW)
+    rows = [
+        {
+            "id": str(uuid.uuid4()),
+            "consumer_id": consumer_id,
+            "allocations": allocations,
+            "is_pending": bool(about_to_write),
+            "doubted_generation": about_to_write[consumer_id].generation
+            if about_to_write
+            else None,
+            "attempts": 0,
+            "made_at": now,
+            "due_at": now + (PENDING_SECONDS if about_to_write else 1),
+        }
+        for consumer_id, allocations in nested(amounts).items()
+    ]
+    tx.insert(debts, rows)
+    return [str(row["id"]) for row in rows]
+
+
+def cancel(tx: Transaction, debt_ids: Collection[str]) -> None:
+    """Nothing is owed: Placement refused the write, or has been paid."""
+    tx.delete_among(debts, "id", debt_ids)
+
+
+def honour(tx: Transaction, debt_ids: Collection[str]) -> None:
+    """What was taken is claimed by this transaction."""
+    if debt_ids and tx.run(_HONOUR, ids=debt_ids) != len(debt_ids):
+        raise Unavailable("The request took so long that its allocation has lapsed. Try again.")
+
+
+def abandon(tx: Transaction, debt_ids: Collection[str], *, landed: bool) -> None:
+    """No transaction will claim what was taken, or may have been."""
+    tx.run(_ABANDON, ids=debt_ids)
+    if landed:
+        tx.run(_CERTAIN, ids=debt_ids, none=None)
+
+
+class Settler:
+    def __init__(self, database: Database, client: Client) -> None:
+        self._database, self._client = database, client
+
+    def settle(self, debt_id: str) -> None:
+        """One try. A debt that is not paid stays for `step`."""
+        debt = self._database.read(lambda tx: tx.get(debts, id=debt_id))
+        if debt and until_current(partial(self._pay, debt)):
+            self._database.write(lambda tx: cancel(tx, [debt_id]))
+
+    def step(self) -> bool:
+        """The chore."""
+        if not self._database.read(lambda tx: tx.first(_DUE)):
+            return False
+        for debt in self._database.write(_claim_due):
+            try:
+                self.settle(debt["id"])
+            except ApiError as error:
+                log.warning(
+                    "Cannot give an allocation back to Placement yet.",
+                    consumer=debt["consumer_id"],
+                    cause=str(error),
+                )
+                if isinstance(error, Unavailable):
+                    return False
+        return True
+
+    def _pay(self, debt: Row) -> bool:
+        # Placement first: whatever a request has taken by then is in the database by now.
+        consumer = self._client.consumer(debt["consumer_id"])
+        if consumer.generation == debt["doubted_generation"]:  # it has not landed, but still can
+            now: float = self._database.read(lambda tx: tx.scalar(_NOW))
+            return bool(now > debt["made_at"] + DOUBT_SECONDS)
+        claimed = self._database.read(lambda tx: _claimed(tx, consumer.id))
+        if claimed is None:
+            return False
+        held = amounts_of([consumer])
+        owed = Counter(
+            {(consumer.id, key, name): n for key, name, n in entries(debt["allocations"])}
+        )
+        if surplus := owed & (held - claimed):
+            self._client.allocate([consumer], held - surplus)
+        return True
+
+
+def _claim_due(tx: Transaction) -> list[Row]:
+    now = tx.scalar(_NOW)
+
+    def claim(debt: Row) -> bool:
+        pause = min(0.5 * 2 ** min(debt["attempts"], 10), MAX_PAUSE_SECONDS)
+        changes = {"is_pending": False, "attempts": debt["attempts"] + 1, "due_at": now + pause}
+        return bool(tx.update(debts, changes, id=debt["id"], attempts=debt["attempts"]))
+
+    return list(filter(claim, tx.all(_DUE)))
+
+
+def _claimed(tx: Transaction, consumer_id: str) -> Amounts | None:
+    """What the consumer's ports claim; None while a request may be about to claim more."""
+    if tx.get(debts, consumer_id=consumer_id, is_pending=True):
+        return None
+    found = tx.find(ports, id=consumer_id) + tx.find(ports, device_id=consumer_id)
+    return total(*{port["id"]: port["claims"] for port in found}.values())
