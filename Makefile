@@ -9,7 +9,7 @@ run: .venv/has-client bytecode
 	@$(PACKAGES) lab || echo "Going on: the API works without them, but no packets flow."
 	exec $(BIN)/kaon serve $(ARGS)
 
-test: lint bytecode
+test: lint bytecode .venv/os-net-config/bin/os-net-config
 	@$(PACKAGES) lab test || echo "Going on: the tests that need them skip, or fail in CI."
 	scripts/run-tests
 
@@ -36,6 +36,11 @@ ansible: .venv/has-dev
 	$(PYTHON) -m venv .venv/ansible
 	.venv/ansible/bin/pip install --quiet --disable-pip-version-check ansible==12.3.0 openstacksdk==4.8.0
 	$(BIN)/python scripts/check_ansible.py .venv/ansible/bin/ansible-playbook
+
+# In an environment of its own, since it pins an old setuptools.
+.venv/os-net-config/bin/os-net-config: | $(BIN)/pip
+	$(PYTHON) -m venv --without-pip .venv/os-net-config
+	$(BIN)/pip --python .venv/os-net-config install --quiet --disable-pip-version-check os-net-config==18.1.0
 
 clean:
 	rm -rf .venv .conformance .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache dist

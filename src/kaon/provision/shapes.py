@@ -1,0 +1,213 @@
+"""Says what a file may hold, and reads a document by that, noting each mistake and going on."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from ipaddress import ip_address, ip_network
+from typing import Any
+
+from kaon.provision.document import Node
+from kaon.provision.mistakes import Mistakes, choices, quoted
+
+# Turns text into a value, or raises a ValueError that says what it must be.
+Scalar = Callable[[str], Any]
+
+
+class Record(dict[str, Any]):
+    """A mapping's good values. `lines` also has the keys whose values were refused."""
+
+    def __init__(self, line: int, **values: Any) -> None:
+        super().__init__(values)
+        self.line = line
+        self.lines: dict[str, int] = {}
+
+    def line_of(self, *keys: str) -> int:
+        return next((self.lines[key] for key in keys if key in self.lines), self.line)
+
+    def refused(self, *keys: str) -> bool:
+        """Checks that would only repeat that mistake are left out."""
+        return any(key in self.lines and key not in self for key in keys)
+
+    def over(self, defaults: "Record") -> "Record":
+        merged = Record(self.line, **{**defaults, **self})
+        merged.lines = defaults.lines | self.lines
+        return merged
+
+
+@dataclass(frozen=True)
+class Keys:
+    what: str
+    shapes: Mapping[str, "Shape | None"]  # None: accepted, and never read or shown
+    required: tuple[str, ...] = ()
+    misplaced: Mapping[str, str] = field(default_factory=dict)  # key: the remedy
+    strict: bool = True
+
+
+@dataclass(frozen=True)
+class ListOf:
+    item: "Shape"
+    most: int = 1000
+    keyed_by: str | None = None  # a mapping passes too, with its keys standing for this one
+
+
+@dataclass(frozen=True)
+class MapOf:
+    value: "Shape"
+    key: Scalar = str
+
+
+Shape = Keys | ListOf | MapOf | Scalar
+
+
+def read(shape: Shape, node: Node, name: str, mistakes: Mistakes) -> Any:
+    """None if the value is refused. A list or a mapping loses only its bad entries."""
+    match shape, node.value:
+        case Keys() as keys, dict(entries):
+            return _record(keys, entries, node.line, mistakes)
+        case ListOf() as listed, list(items):
+            return _list(listed, items, node.line, name, mistakes)
+        case ListOf(keyed_by=str(key)) as listed, dict(entries) if key not in entries:
+            mistakes.warn(node.line, f"{name} is a mapping. It is read as a list of `- {key}:`.")
+            items = [_with_key(key, label, entry) for label, entry in entries.items()]
+            return _list(listed, items, node.line, name, mistakes)
+        case ListOf(item) as listed, str() if callable(item):
+            return _list(listed, [node], node.line, name, mistakes)
+        case MapOf() as mapped, dict(entries):
+            return _map(mapped, entries, node.line, name, mistakes)
+        case parse, str(text) if callable(parse):
+            try:
+                return parse(text.strip())
+            except ValueError as error:
+                mistakes.error(node.line, f"{name} {quoted(text)} {error}.")
+                return None
+    mistakes.error(node.line, f"{name} must be {_expected(shape)}.")
+    return None
+
+
+def _expected(shape: Shape) -> str:
+    if isinstance(shape, ListOf):
+        return "a list, with `- ` before each entry"
+    if isinstance(shape, Keys) and shape.required:
+        return f"a mapping, as in `{shape.required[0]}: ...`"
+    return "one value" if callable(shape) else "a mapping of `key: value` lines"
+
+
+def _record(shape: Keys, entries: dict[str, Node], line: int, mistakes: Mistakes) -> Record | None:
+    record = Record(line)
+    for key, node in entries.items():
+        if key not in shape.shapes:
+            remedy = shape.misplaced.get(key) or choices(key, shape.shapes)
+            note = mistakes.error if shape.strict else mistakes.warn
+            note(node.line, f"{quoted(key)} is no key of {shape.what}. {remedy}")
+        elif (inner := shape.shapes[key]) and node.value not in (None, ""):
+            record.lines[key] = node.line
+            if (value := read(inner, node, key, mistakes)) is not None:
+                record[key] = value
+    for key in shape.required:
+        if key not in record.lines:
+            mistakes.error(line, f"{shape.what.capitalize()} needs `{key}`. Add it.")
+    return record if all(key in record for key in shape.required) else None
+
+
+def _list(shape: ListOf, items: list[Node], line: int, name: str, mistakes: Mistakes) -> Any:
+    if len(items) > shape.most:
+        mistakes.error(line, f"{name} has more entries than the limit of {shape.most:,}.")
+        return None
+    label = name if callable(shape.item) else f"Each entry of {name}"
+    values = (read(shape.item, item, label, mistakes) for item in items)
+    return [value for value in values if value is not None]
+
+
+def _with_key(key: str, label: str, entry: Node) -> Node:
+    rest = entry.value or {}
+    if not isinstance(rest, dict):
+        return entry
+    return Node({key: Node(label, entry.line), **rest}, entry.line)
+
+
+def _map(shape: MapOf, entries: dict[str, Node], line: int, name: str, mistakes: Mistakes) -> Any:
+    record = Record(line)
+    for label, node in entries.items():
+        key = read(shape.key, Node(label, node.line), f"In {name}, the name", mistakes)
+        value = read(shape.value, node, label, mistakes)
+        record.lines[label] = node.line
+        if key is not None and value is not None:
+            record[key] = value
+    return record
+
+
+def boolean(text: str) -> bool:
+    if text.lower() in ("true", "yes", "on", "y", "1"):
+        return True
+    if text.lower() in ("false", "no", "off", "n", "0"):
+        return False
+    raise ValueError("must be true or false")
+
+
+def integer(lowest: int, highest: int) -> Scalar:
+    def parse(text: str) -> int:
+        if re.fullmatch(r"0[0-9]+", text) and int(text[:20]) > 7:
+            raise ValueError("may be meant as octal. Write it with no leading zero")
+        if not re.fullmatch(r"\+?[0-9]{1,18}", text) or not lowest <= int(text) <= highest:
+            raise ValueError(f"must be a whole number from {lowest} to {highest}")
+        return int(text)
+
+    return parse
+
+
+def one_of(*words: str) -> Scalar:
+    def parse(text: str) -> str:
+        for word in words:
+            if word.lower() == text.lower():
+                return word
+        raise ValueError(f"must be one of {', '.join(words)}")
+
+    return parse
+
+
+def matching(pattern: str, rule: str) -> Scalar:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(f"must be {rule}")
+        return text
+
+    return parse
+
+
+text = matching(r"[^\x00-\x1f\x7f-\x9f]{1,255}", "one line of at most 255 characters")
+# These become tags, file names, and Ansible's groups and variables.
+identifier = matching(r"\w[\w.-]{0,59}", "at most 60 letters, digits, `_`, `-` and `.`")
+_LABEL = r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
+dns_name = matching(
+    rf"(?=.{{1,200}}$)(?!.*\.[0-9]+\.?$){_LABEL}(\.{_LABEL})*\.?",
+    "a DNS name: letters, digits and inner hyphens, in labels of at most 63",
+)
+
+
+def address(version: int | None = None) -> Scalar:
+    def parse(text: str) -> str:
+        try:
+            parsed = ip_address(text)
+        except ValueError:
+            parsed = None
+        if not parsed or version not in (None, parsed.version) or "%" in text:
+            family = f"IPv{version}" if version else "IP"
+            raise ValueError(f"must be an {family} address{', with no prefix' * ('/' in text)}")
+        return str(parsed)
+
+    return parse
+
+
+def cidr(version: int) -> Scalar:
+    def parse(text: str) -> str:
+        try:
+            network = ip_network(text, strict=False)
+        except ValueError:
+            network = None
+        if not network or network.version != version or "/" not in text or "%" in text:
+            raise ValueError(f"must be an IPv{version} network with its prefix length")
+        if network.network_address != ip_address(text.partition("/")[0]):
+            raise ValueError(f"has host bits set. Write {network}")
+        return str(network)
+
+    return parse
