@@ -15,8 +15,6 @@ from sqlalchemy.exc import ArgumentError
 from kaon.errors import KaonError, Unavailable
 
 WAIT_SECONDS = 20
-# PostgreSQL ends a write that its client leaves idle for this long, and so frees its locks.
-STALLED_SECONDS = 10
 
 
 class Trouble(Enum):
@@ -144,14 +142,10 @@ class PostgreSQL:
     @contextmanager
     def begin(self, cursor: Any, *, write: bool, durable: bool) -> Iterator[None]:
         # A read of several tables needs one snapshot; a write must see what its locks waited for.
-        if write:
-            cursor.execute(
-                "BEGIN ISOLATION LEVEL READ COMMITTED;"
-                f" SET LOCAL idle_in_transaction_session_timeout = '{STALLED_SECONDS}s'"
-                + ("" if durable else "; SET LOCAL synchronous_commit = off")
-            )
-        else:
-            cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        mode = "READ COMMITTED" if write else "REPEATABLE READ READ ONLY"
+        cursor.execute(f"BEGIN ISOLATION LEVEL {mode}")
+        if write and not durable:
+            cursor.execute("SET LOCAL synchronous_commit = off")
         yield
 
     def diagnose(self, error: Exception) -> Trouble | None:
@@ -159,8 +153,6 @@ class PostgreSQL:
         # Foreign key, unique, serialization, deadlock.
         if state in ("23503", "23505", "40001", "40P01"):
             return Trouble.RACE
-        if state == "25P03":  # stalled
-            return Trouble.DISCONNECTED
         if not isinstance(error, self.engine.dialect.loaded_dbapi.OperationalError):
             return None
         # No state at all, a connection failure, or a server that is shutting down.
