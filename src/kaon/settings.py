@@ -27,6 +27,13 @@ class Settings:
     bind_port: int = 9696
     workers: int = 1
 
+    use_tls: bool = False
+    # Paths of PEM files.
+    tls_certificate: str | None = None
+    tls_key: str | None = None
+    tls_authority: str | None = None
+    tls_client_authority: str | None = None
+
     # "auto", "builtin" or "none".
     auth: str = "auto"
     allow_remote_noauth: bool = False
@@ -84,6 +91,9 @@ class Settings:
     full_pass_seconds: int = 300
     ovn_northbound: str | None = None
     ovn_southbound: str | None = None
+    # Where hosts reach the managed southbound database, and the file of its authority.
+    ovn_listen: tuple[str, int] | None = None
+    ovn_authority: str | None = None
     # Paths of PEM files, by `nb_private_key`, `sb_ca_cert` and so on.
     ovn_tls: Mapping[str, str] = field(default_factory=dict)
 

@@ -30,6 +30,11 @@ class StateDir:
         return self.path / "clouds.yaml"
 
     @property
+    def ovn_authority(self) -> Path:
+        """The key and the certificate with which hosts' certificates are signed."""
+        return self.path / "ovn-authority.pem"
+
+    @property
     def ovn(self) -> Path:
         """Managed OVN's databases, sockets and logs."""
         return self.path / "ovn"

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kaon.cli import lab, ovn, plug, provision, schedule, serve
+from kaon.cli import agent, lab, ovn, plug, provision, schedule, serve
 from kaon.cli.output import printable
 from kaon.errors import KaonError
 
@@ -20,6 +20,7 @@ app.command()(serve.serve)
 app.command()(plug.plug)
 app.command()(plug.unplug)
 app.command()(schedule.schedule)
+app.add_typer(agent.app, name="agent")
 app.add_typer(lab.app, name="lab")
 app.add_typer(ovn.app, name="ovn")
 app.add_typer(provision.app, name="provision")

@@ -69,10 +69,14 @@ def serve(
     ovn_sb: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Its southbound database.")
     ] = None,
+    ovn_listen: Annotated[
+        str | None,
+        typer.Option(metavar="IP:PORT", help="Offer hosts the managed OVN over TLS: 0.0.0.0:6642."),
+    ] = None,
 ) -> None:
     """Serve the API, and keep OVN in step with it."""
     gc.disable()  # imports make much and drop little; `serve` turns it on again
-    from kaon.server import config, listener
+    from kaon.server import config, listener, ovn_listener
     from kaon.server.serve import serve
 
     if (ovn_nb or ovn_sb) and ovn is not OvnMode.auto:
@@ -92,6 +96,7 @@ def serve(
         "allow_remote_noauth": allow_remote_noauth or None,
         "ovn_northbound": ovn_nb,
         "ovn_southbound": ovn_sb,
+        "ovn_listen": None if ovn_listen is None else ovn_listener.parse(ovn_listen),
     }
     settings = replace(settings, **{name: v for name, v in flags.items() if v is not None})
     serve(StateDir.locate(state_dir), settings, ovn, typer.echo)

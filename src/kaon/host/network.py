@@ -19,13 +19,18 @@ def namespace_path(name: str) -> Path:
     return Path(netns.NETNS_RUN_DIR, name)
 
 
+def enter(namespace: Path) -> None:
+    """Move this thread, and the threads and programs that it starts from now on."""
+    netns.setns(str(namespace), flags=0)
+
+
 @contextmanager
 def inside(namespace: Path | None) -> Iterator[IPRoute]:
     """Move this thread, and the programs that it starts, into a namespace; None is its own."""
     netns.pushns()
     try:
         if namespace is not None:
-            netns.setns(str(namespace), flags=0)
+            enter(namespace)
         with IPRoute() as ip:
             yield ip
     except NetlinkError as error:

@@ -11,6 +11,8 @@ from kaon.errors import KaonError
 from kaon.host import programs
 from kaon.host.daemons import Daemon
 
+SYSTEM_RUN_DIR = Path("/var/run/openvswitch")
+
 
 @dataclass(frozen=True)
 class Switch:
@@ -33,6 +35,10 @@ class Switch:
                 f"Open vSwitch does not answer. Start it, or set OVS_RUNDIR.\n{error}"
             ) from None
         return switch
+
+    @property
+    def database(self) -> str:
+        return f"unix:{self.run_dir or SYSTEM_RUN_DIR}/db.sock"
 
     def vsctl(self, *arguments: str) -> str:
         return self._run("ovs-vsctl", *arguments)

@@ -12,7 +12,7 @@ from kaon.placement import api as placement
 from kaon.rest.context import Writer
 from kaon.rest.http import Api, Reply, Request, Route, build_app, keystone_error
 from kaon.rest.policy import PUBLIC
-from kaon.server import access
+from kaon.server import access, joining
 from kaon.settings import Settings
 from kaon.store import facts
 from kaon.store.database import Database
@@ -25,7 +25,10 @@ def apis(database: Database, settings: Settings) -> list[Api]:
 
     return [
         *networking.apis(
-            database, settings, report.routes(database, settings), _writer(database, settings)
+            database,
+            settings,
+            [*report.routes(database, settings), *joining.routes(database, settings)],
+            _writer(database, settings),
         ),
         *([] if settings.uses_keystone else [identity.api(database)]),
         *([] if settings.placement else [placement.api(database)]),

@@ -8,6 +8,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import structlog
@@ -15,6 +16,7 @@ import structlog
 from kaon.errors import KaonError
 from kaon.host import daemons, programs
 from kaon.host.daemons import Daemon
+from kaon.server.ovn_listener import OvnListener
 
 log = structlog.get_logger()
 
@@ -32,16 +34,20 @@ def missing_programs() -> list[str]:
 class ManagedOvn:
     """Not thread-safe: call `stop` once `ensure_running` is no longer being called."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, listener: OvnListener | None = None) -> None:
         if len(bytes(directory / "nb.sock")) > MAX_SOCKET_PATH:
             raise KaonError(
                 f"The path {directory / 'nb.sock'} is longer than the {MAX_SOCKET_PATH} bytes "
                 "that a unix socket allows. Choose a shorter --state-dir."
             )
         self._directory = directory
+        self._listener = listener
+        self._southbound = _Supervised(
+            Daemon(directory, "sb"), partial(_start_database, listener=listener)
+        )
         self._supervised = [
             _Supervised(Daemon(directory, "nb"), _start_database),
-            _Supervised(Daemon(directory, "sb"), _start_database),
+            self._southbound,
             _Supervised(Daemon(directory, "northd"), _start_northd),
         ]
 
@@ -52,6 +58,17 @@ class ManagedOvn:
     @property
     def southbound(self) -> str:
         return f"unix:{self._directory / 'sb.sock'}"
+
+    def prepare(self) -> None:
+        """Call first. A southbound database that was left running is kept if it listens as asked."""
+        self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        record = self._directory / "sb.listener"
+        wanted = self._listener.certify(self._directory) if self._listener else ""
+        if wanted != (record.read_text() if record.exists() else ""):
+            self._southbound.stop()
+            record.write_text(wanted)
+        if self._listener and not self._southbound.daemon.pid():
+            self._listener.require_free()
 
     def ensure_running(self) -> None:
         """Start the daemons that are not running, without waiting for them to answer."""
@@ -64,7 +81,7 @@ class ManagedOvn:
 
 
 # Relative socket names resolve in the run directory, whatever characters its path holds.
-def _start_database(daemon: Daemon) -> subprocess.Popen[bytes]:
+def _start_database(daemon: Daemon, listener: OvnListener | None = None) -> subprocess.Popen[bytes]:
     database = daemon.directory / f"{daemon.name}.db"
     daemons.prepare_database(database, f"ovn-{daemon.name}.ovsschema")
     return daemon.spawn(
@@ -72,6 +89,7 @@ def _start_database(daemon: Daemon) -> subprocess.Popen[bytes]:
         str(database),
         f"--remote=punix:{daemon.name}.sock",
         f"--unixctl={daemon.name}.ctl",
+        *(listener.prepare(database) if listener else ()),
     )
 
 

@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from granian.constants import HTTPModes, Interfaces
+from granian.constants import HTTPModes, Interfaces, SSLProtocols
 from granian.log import LogLevels
 from granian.server.mp import MPServer
 from sqlalchemy import URL
@@ -22,9 +22,10 @@ from kaon.errors import KaonError
 from kaon.networking import api as networking
 from kaon.ovn import connect, controller
 from kaon.ovn.doorbell import Doorbell
-from kaon.server import access, chores, listener, logs, managed_ovn
+from kaon.server import access, chores, listener, logs, managed_ovn, tls
 from kaon.server.app import application
 from kaon.server.notifier import Notifier
+from kaon.server.ovn_listener import OvnListener
 from kaon.server.processes import Supervisor, end_with_parent
 from kaon.settings import Settings
 from kaon.state import StateDir
@@ -45,7 +46,7 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # until the HTTP server takes it over
     with ExitStack() as stack:
         stack.enter_context(_sole_use_of(state))
-        address = listener.claim(settings.bind_host, settings.bind_port)
+        address = listener.claim(settings.bind_host, settings.bind_port, tls.load(settings))
         access.check_address(settings, address.address)
         settings, managed, ovn_status = _choose_ovn(state, settings, ovn_mode)
         # Without OVN here, another server on the same database may have it.
@@ -116,19 +117,28 @@ def _choose_ovn(
 ) -> tuple[Settings, managed_ovn.ManagedOvn | None, str]:
     """The settings with the addresses in force, OVN if Kaon runs it, and a line for the user."""
     without = replace(settings, ovn_northbound=None, ovn_southbound=None)
+    is_outside = mode == "auto" and (settings.ovn_northbound or settings.ovn_southbound)
+    if settings.ovn_listen and (mode == "off" or is_outside):
+        raise KaonError("--ovn-listen offers the OVN that Kaon runs, so it needs --ovn managed.")
     if mode == "off":
         return without, None, "OVN is off, so no packets flow."
-    if mode == "auto" and (settings.ovn_northbound or settings.ovn_southbound):
+    if is_outside:
         connect.check_settings(settings)
         return settings, None, f"OVN is at {settings.ovn_northbound} and {settings.ovn_southbound}"
     if missing := ", ".join(managed_ovn.missing_programs()):
         trouble = f"OVN is not installed (missing: {missing})"
-        if mode == "managed":
+        if mode == "managed" or settings.ovn_listen:
             raise KaonError(f"{trouble}. Install it with `{INSTALL_OVN}`, or pass --ovn off.")
         return without, None, f"{trouble}. For packets to flow, `{INSTALL_OVN}` and start again."
-    ovn = managed_ovn.ManagedOvn(state.ovn)
+    door = OvnListener(*settings.ovn_listen, state.ovn_authority) if settings.ovn_listen else None
+    ovn = managed_ovn.ManagedOvn(state.ovn, door)
+    ovn.prepare()
     settings = replace(settings, ovn_northbound=ovn.northbound, ovn_southbound=ovn.southbound)
-    return settings, ovn, f"OVN is running in {state.ovn}"
+    status = f"OVN is running in {state.ovn}"
+    if door:
+        settings = replace(settings, ovn_authority=str(door.authority))
+        status += f", and hosts join it at {door}"
+    return settings, ovn, status
 
 
 def _ovn_environment(settings: Settings) -> dict[str, str]:

@@ -2,11 +2,12 @@
 
 import select
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import NoReturn
 
 from kaon.errors import KaonError
+from kaon.host.problems import Problems
 from kaon.host.shaping import guarantees, htb, uplinks
 from kaon.host.shaping.plan import Link, plan
 from kaon.ovsdb.client import PROBE_SECONDS, Client
@@ -19,16 +20,25 @@ RECHECK_SECONDS = 10
 
 
 class Shaper:
-    """Runs in the switch's network namespace. `report` hears of each problem as it arises."""
+    """Runs in the switch's network namespace. `report` hears of each problem as it arises.
 
-    def __init__(self, switch: str, report: Callable[[str], None], tls: Tls | None = None) -> None:
+    Without `tls` it takes the switch's own, and without `rates` the chassis's offer.
+    """
+
+    def __init__(
+        self,
+        switch: str,
+        report: Callable[[str], None],
+        tls: Tls | None = None,
+        rates: Mapping[str, int] | None = None,
+    ) -> None:
         self._switch_address = switch
-        self._report = report
+        self._problems = Problems(report)
         self._tls = tls
+        self._rates = rates
         self._changed = False
         self._applied: dict[str, Link] | None = None
         self._recheck_at = 0.0
-        self._reported: list[str] = []
 
     def run(self) -> NoReturn:
         """While a database is away the queues stay as they are, as the switch's flows do."""
@@ -37,7 +47,7 @@ class Shaper:
                 with closing(Client.connect(self._switch_address, "Open_vSwitch")) as local:
                     self._follow(local)
             except KaonError as error:
-                self._note([str(error)])
+                self._problems.note(str(error))
                 self._recheck_at = 0.0
                 time.sleep(RETRY_SECONDS)
 
@@ -45,7 +55,10 @@ class Shaper:
         """Until the host becomes another chassis, whose ports take another subscription."""
         switch = Replica(local, uplinks.COLUMNS, self._on_change)
         remote, name = _identity(switch)
-        with closing(Client.connect(remote, "OVN_Southbound", self._tls)) as central:
+        tls = self._tls or uplinks.tls(switch.tables)
+        if "ssl:" in remote and not tls:
+            raise KaonError(f"Open vSwitch has no certificate for {remote}. See ovs-vsctl set-ssl.")
+        with closing(Client.connect(remote, "OVN_Southbound", tls)) as central:
             own = {"Chassis": [["name", "==", name]]}
             rows = Replica(central, {"Chassis": ["name"]}, self._on_change, own).tables["Chassis"]
             if not (chassis := next(iter(rows), None)):
@@ -66,21 +79,15 @@ class Shaper:
         wanted = list(guarantees.find(southbound.tables))
         tunnelled = any(guarantee.physnet is None for guarantee in wanted)
         endpoint = uplinks.tunnel_endpoint(switch.tables) if tunnelled else None
-        found, problems = uplinks.find(switch.tables, endpoint)
+        found, problems = uplinks.find(switch.tables, endpoint, self._rates)
         links = plan(found, wanted)
         if due or links != self._applied:
-            self._note(problems + htb.apply(links))
+            self._problems.note(*problems, *htb.apply(links))
             self._applied = links
             self._recheck_at = time.monotonic() + RECHECK_SECONDS
 
     def _on_change(self, _: Change) -> None:
         self._changed = True
-
-    def _note(self, problems: list[str]) -> None:
-        for problem in problems:
-            if problem not in self._reported:
-                self._report(problem)
-        self._reported = problems
 
 
 def _identity(switch: Replica) -> tuple[str, str]:

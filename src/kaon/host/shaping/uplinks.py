@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from kaon.host import programs
 from kaon.host.shaping.plan import Uplink
 from kaon.ovsdb.replica import Columns
+from kaon.ovsdb.transport import Tls
 
 Tables = Mapping[str, Mapping[str, Columns]]
 
@@ -15,12 +16,18 @@ COLUMNS = {
     "Bridge": ["name", "datapath_type", "ports"],
     "Port": ["name", "interfaces"],
     "Interface": ["name", "type"],
+    "SSL": ["private_key", "certificate", "ca_cert"],
 }
 TUNNELS = "rp_tunnelled"
 
 
 def settings(switch: Tables) -> Mapping[str, str]:
     return next((row["external_ids"] for row in switch["Open_vSwitch"].values()), {})
+
+
+def tls(switch: Tables) -> Tls | None:
+    """The files with which ovn-controller connects."""
+    return next((Tls(**row) for row in switch["SSL"].values()), None)
 
 
 def tunnel_endpoint(switch: Tables) -> str | None:
@@ -32,10 +39,12 @@ def tunnel_endpoint(switch: Tables) -> str | None:
     return None
 
 
-def find(switch: Tables, endpoint: str | None) -> tuple[list[Uplink], list[str]]:
+def find(
+    switch: Tables, endpoint: str | None, rates: Mapping[str, int] | None = None
+) -> tuple[list[Uplink], list[str]]:
     """The uplinks on the userspace datapath with an advertised egress, and why any is left out."""
     config = settings(switch)
-    rates = _egress_rates(config.get("ovn-cms-options", ""))
+    rates = rates or _egress_rates(config.get("ovn-cms-options", ""))
     mappings = re.findall(r"([^,:\s]+):([^,\s]+)", config.get("ovn-bridge-mappings", ""))
     uplinks, problems = [], []
     for bridge in switch["Bridge"].values():

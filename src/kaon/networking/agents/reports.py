@@ -65,7 +65,7 @@ def routes(service: Service) -> list[Route]:
     inbox = heartbeats.Inbox(service.database)
 
     def report(request: Request) -> Reply:
-        host = _own_host(request)
+        host = own_host(request)
         if (kind := _KINDS.get(request.path["kind"])) is None:
             raise NotFound(f"An agent is one of {', '.join(_KINDS)}.")
         given = inputs.parse_value("report", _REPORT, inputs.unwrap(request.body, "report"))
@@ -73,7 +73,7 @@ def routes(service: Service) -> list[Route]:
         return Reply({"report_interval": service.settings.agent_down_seconds / 3}, 202)
 
     def devices(request: Request) -> Reply:
-        return Reply({"devices": service.read(request, partial(_wanted, host=_own_host(request)))})
+        return Reply({"devices": service.read(request, partial(_wanted, host=own_host(request)))})
 
     return [
         Route("PUT", "/kaon/hosts/{host}/agents/{kind}", report, HOST),
@@ -81,7 +81,7 @@ def routes(service: Service) -> list[Route]:
     ]
 
 
-def _own_host(request: Request) -> str:
+def own_host(request: Request) -> str:
     if (host := request.path["host"]) != request.caller.host:
         raise Forbidden(f"The token speaks for host {request.caller.host}, not {host[:255]}.")
     return host

@@ -1,0 +1,138 @@
+"""`kaon agent`."""
+
+import json
+import signal
+import sys
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kaon.cli.options import JsonOption, OsCloudOption, StateDirOption
+from kaon.cli.output import printable
+from kaon.errors import KaonError
+from kaon.state import StateDir
+
+if TYPE_CHECKING:
+    from kaon.remote.cloud import Cloud
+
+ConfigFiles = Annotated[
+    list[Path],
+    typer.Option(
+        "--config-file",
+        metavar="INI",
+        help="Neutron's agent file, and the one from `kaon agent token issue`. Later files win.",
+    ),
+]
+
+app = typer.Typer(help="The daemons that speak for a host, and their tokens.", no_args_is_help=True)
+token = typer.Typer(help="Tokens that speak for one host. For admins.", no_args_is_help=True)
+app.add_typer(token, name="token")
+
+
+@app.command()
+def ovs(config_file: ConfigFiles) -> None:
+    """Join this host's Open vSwitch to the cloud, from an openvswitch_agent.ini."""
+    from kaon.host.agents import config, ovs
+    from kaon.host.switch import Switch
+
+    options = config.load_ovs(config_file)
+    _begin(options.ignored)
+    ovs.run(options, Switch.local(), _say)
+
+
+@app.command()
+def sriov(config_file: ConfigFiles) -> None:
+    """Configure this host's virtual functions for their ports, from a sriov_agent.ini."""
+    from kaon.host.agents import config
+
+    options = config.load_sriov(config_file)
+    _begin(options.ignored)
+
+    from kaon.host.agents import sriov
+
+    sriov.run(options, _say)
+
+
+@token.command()
+def issue(
+    host: Annotated[str, typer.Argument(metavar="HOST", help="Its name, as Nova has it.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write it here, with mode 0600."),
+    ] = None,
+    url: Annotated[
+        str | None,
+        typer.Option(
+            "--url", metavar="URL", help="Where the host reaches the server, if elsewhere."
+        ),
+    ] = None,
+    as_json: JsonOption = False,
+    state_dir: StateDirOption = None,
+    os_cloud: OsCloudOption = None,
+) -> None:
+    """Print a config file with a new token, for that host's agents."""
+    from kaon.host.agents import tokens
+
+    issued, text = tokens.issue(_connect(state_dir, os_cloud), host, url, output)
+    if as_json:
+        print(json.dumps(issued, indent=2))
+    elif output:
+        print(f"Wrote {output}, with which {host} reports to {issued['url']}.")
+    else:
+        print(text, end="")
+
+
+@token.command("list")
+def list_(
+    host: Annotated[str | None, typer.Argument(metavar="[HOST]", help="Only this host's.")] = None,
+    as_json: JsonOption = False,
+    state_dir: StateDirOption = None,
+    os_cloud: OsCloudOption = None,
+) -> None:
+    """List the tokens in force, without their secrets."""
+    from kaon.host.agents import tokens
+
+    listed = tokens.listed(_connect(state_dir, os_cloud), host)
+    if as_json:
+        print(json.dumps(listed, indent=2))
+        return
+    for one in [{"id": "ID", "created_at": "Issued", "host": "Host"}, *listed]:
+        print(printable(f"{one['id']:38}{one['created_at']:22}{one['host']}"))
+
+
+@token.command()
+def revoke(
+    which: Annotated[str, typer.Argument(metavar="ID|HOST", help="One token, or all of a host's.")],
+    state_dir: StateDirOption = None,
+    os_cloud: OsCloudOption = None,
+) -> None:
+    """End a token at once."""
+    from kaon.host.agents import tokens
+
+    if not (revoked := tokens.revoke(_connect(state_dir, os_cloud), which)):
+        raise KaonError(f"No token has the ID or host {which!r}.")
+    for one in revoked:
+        print(printable(f"Revoked token {one['id']} of host {one['host']}."))
+
+
+def _connect(state_dir: Path | None, os_cloud: str | None) -> "Cloud":
+    from kaon.remote.cloud import connect
+
+    cloud = connect(StateDir.locate(state_dir), os_cloud)
+    cloud.require_admin()
+    return cloud
+
+
+def _begin(ignored: Sequence[str]) -> None:
+    """An agent has nothing to finish: what it has set up stays."""
+    for number in signal.SIGTERM, signal.SIGINT:
+        signal.signal(number, lambda *_: sys.exit())
+    for note in ignored:
+        _say(note)
+
+
+def _say(text: str) -> None:
+    sys.stderr.write(f"{datetime.now(UTC).isoformat(timespec='seconds')} {printable(text)}\n")

@@ -1,0 +1,1 @@
+"""`kaon agent`: the daemons that speak for a host. They import nothing of the server's."""

@@ -1,0 +1,43 @@
+"""SR-IOV cards and their virtual functions, as sysfs shows them."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+from pathlib import Path
+
+from kaon.errors import KaonError
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    physnet: str
+    index: int
+
+
+@dataclass(frozen=True)
+class Function:
+    card: Card
+    number: int
+    directory: Path
+
+    def is_in_use(self) -> bool:
+        """Passed through, it has no network device here; with macvtap, one is stacked on that."""
+        devices = self.directory / "net"
+        return not any(devices.glob("*")) or any(devices.glob("*/upper_macvtap*"))
+
+
+def functions(
+    sysfs: Path, physnet: str, name: str, excluded: Container[str]
+) -> dict[str, Function]:
+    """By PCI address. A card is missing while it is passed through whole, for `direct-physical`."""
+    directory = sysfs / "class/net" / name
+    try:
+        card = Card(name, physnet, int((directory / "ifindex").read_text()))
+        links = {link.readlink().name: link for link in directory.glob("device/virtfn*")}
+    except OSError as error:
+        raise KaonError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    return {
+        address: Function(card, int(link.name.removeprefix("virtfn")), link)
+        for address, link in links.items()
+        if address not in excluded
+    }

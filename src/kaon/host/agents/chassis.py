@@ -1,0 +1,50 @@
+"""What ovn-controller must find in Open vSwitch's `external_ids`, given the agent's options."""
+
+import socket
+import uuid
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from kaon.errors import KaonError
+from kaon.host.agents.config import OvsConfig
+
+GATEWAY = "enable-chassis-as-gw"
+
+
+def name(config: OvsConfig, current: Mapping[str, str]) -> str:
+    return current.get("system-id") or str(uuid.uuid5(uuid.NAMESPACE_DNS, config.host))
+
+
+def settings(config: OvsConfig, current: Mapping[str, str], remote: str | None) -> dict[str, str]:
+    """All keys as they should be. `remote` is the southbound database that the server named."""
+    mappings = ",".join(f"{physnet}:{bridge}" for physnet, [bridge] in config.mappings.items())
+    wanted = {
+        **current,
+        "system-id": name(config, current),
+        "hostname": config.host,
+        "ovn-encap-type": "geneve",
+        "ovn-bridge-mappings": mappings,
+        **({"ovn-remote": remote} if remote else {}),
+        **config.switch,
+    }
+    if config.gateway is not None:
+        options = [o for o in current.get("ovn-cms-options", "").split(",") if o.strip()]
+        others = [option for option in options if option.strip() != GATEWAY]
+        if config.gateway != (others != options):
+            wanted["ovn-cms-options"] = ",".join([GATEWAY] * config.gateway + others)
+    if "ovn-remote" in wanted and "ovn-encap-ip" not in wanted:
+        wanted["ovn-encap-ip"] = _address_towards(config.url)
+    return wanted
+
+
+def _address_towards(url: str) -> str:
+    """OVN wants a tunnel endpoint even of a host that has only VLANs. No packet is sent."""
+    try:
+        family, *_, server = socket.getaddrinfo(urlsplit(url).hostname, 1)[0]
+        with socket.socket(family, socket.SOCK_DGRAM) as probe:
+            probe.connect(server)
+            return str(probe.getsockname()[0])
+    except OSError as error:
+        raise KaonError(
+            f"Cannot tell which address leads to {url}: {error.strerror}. Set [ovs] local_ip."
+        ) from None

@@ -1,0 +1,62 @@
+"""A virtual function's settings, which are read and written through its card by netlink."""
+
+import math
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from pyroute2 import IPRoute, NetlinkError
+
+from kaon.errors import KaonError
+from kaon.host.agents.cards import Card, Function
+
+# From the kernel's if_link.h and rtnetlink.h.
+LINK_ENABLED, LINK_DISABLED = 1, 2
+RTEXT_FILTER_VF, RTEXT_FILTER_SKIP_STATS = 1, 8
+
+NO_MAC = "00:00:00:00:00:00"
+
+# By pyroute2's names: mac, vlan, spoofchk, rate and link_state.
+Settings = dict[str, Any]
+
+
+def rate(min_kbps: int | None, max_kbps: int | None) -> dict[str, int]:
+    """A card counts in Mbit/s, and takes 0 for none."""
+    least, most = (math.ceil((kbps or 0) / 1000) for kbps in (min_kbps, max_kbps))
+    return {"min_tx_rate": min(least, most or least), "max_tx_rate": most}
+
+
+@dataclass(frozen=True)
+class Netlink:
+    ip: IPRoute
+
+    def read(self, card: Card) -> dict[int, Settings]:
+        """By the function's number. What the driver does not tell is None."""
+        mask = RTEXT_FILTER_VF | RTEXT_FILTER_SKIP_STATS
+        try:
+            [link] = self.ip.link("get", index=card.index, ext_mask=mask)
+        except NetlinkError as error:
+            raise KaonError(f"Cannot read {card.name}: {os.strerror(error.code)}.") from None
+        listed = link.get_attr("IFLA_VFINFO_LIST")
+        return dict(map(_decode, listed.get_attrs("IFLA_VF_INFO") if listed else ()))
+
+    def write(self, function: Function, name: str, value: Any) -> None:
+        """One setting a request, since drivers differ in which they support."""
+        # pyroute2 changes the mappings that it is given.
+        request = {"vf": function.number, name: dict(value) if name == "rate" else value}
+        try:
+            self.ip.link("set", index=function.card.index, vf=request)
+        except NetlinkError as error:
+            raise KaonError(
+                f"{function.card.name} refuses {name} {value} for VF {function.number}:"
+                f" {os.strerror(error.code)}."
+            ) from None
+
+
+def _decode(info: Any) -> tuple[int, Settings]:
+    def field(attribute: str, name: str) -> Any:
+        return (info.get_attr(f"IFLA_VF_{attribute.upper()}") or {}).get(name)
+
+    settings = {name: field(name, name) for name in ("mac", "vlan", "spoofchk", "link_state")}
+    rates = {name: field("rate", name) for name in ("min_tx_rate", "max_tx_rate")}
+    return field("mac", "vf"), {**settings, "rate": rates}

@@ -1,0 +1,109 @@
+"""The values of the agents' options. Each parser raises ValueError with the cause."""
+
+import re
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from kaon import ini
+from kaon.errors import KaonError
+from kaon.ovsdb.transport import members
+
+PCI_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
+MAX_KBPS = 2**31 - 1  # the most that Placement holds
+
+
+def name(text: str) -> str:
+    """Of a host, a bridge or a card."""
+    if not (re.fullmatch(r"[^\s,:;/]{1,255}", text) and text.isprintable()):
+        raise ValueError(f"{text!r} is not a name: one word, without any of , : ; /")
+    return text
+
+
+def number(text: str, least: int, most: int) -> int:
+    if not (re.fullmatch(r"[0-9]{1,10}", text) and least <= int(text) <= most):
+        raise ValueError(f"{text!r} is not a whole number from {least} to {most}")
+    return int(text)
+
+
+def truth(text: str) -> str:
+    return str(ini.switch(text)).lower()
+
+
+def address(text: str) -> str:
+    return str(ip_address(text))
+
+
+def datapath_type(text: str) -> str:
+    if text.lower() not in ("system", "netdev"):
+        raise ValueError("it is neither system nor netdev")
+    return text.lower()
+
+
+def url(text: str) -> str:
+    """The server's, without the API's version."""
+    parts = urlsplit(text)
+    is_plain = re.fullmatch(r"[!-~]+", text) and not re.search(r"[@?#]", text)
+    if not (is_plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0):
+        raise ValueError("it is not a URL such as https://controller:9696")
+    return text.rstrip("/").removesuffix("/v2.0")
+
+
+def ovsdb_address(text: str) -> str:
+    try:
+        return ",".join(members(text))
+    except KaonError as error:
+        raise ValueError(str(error).removesuffix(".")) from None
+
+
+def entries(text: str) -> dict[str, str]:
+    """`KEY:REST,...` by key, without the spaces around any colon."""
+    found: dict[str, str] = {}
+    for item in ini.items(text):
+        key, *rest = map(str.strip, item.split(":"))
+        if key in found:
+            raise ValueError(f"{key!r} is given twice")
+        found[key] = ":".join(rest)
+    return found
+
+
+def bandwidths(text: str) -> dict[str, str]:
+    offered = entries(text)
+    for device, rates in offered.items():
+        if rates.count(":") > 1:
+            raise ValueError(f"'{name(device)}:{rates}' is not NAME:EGRESS:INGRESS")
+        for rate in filter(None, rates.split(":")):
+            number(rate, 0, MAX_KBPS)
+    return {name(device): rates for device, rates in offered.items()}
+
+
+def device_mappings(text: str) -> dict[str, list[str]]:
+    mappings: dict[str, list[str]] = {}
+    seen = set()
+    for item in ini.items(text):
+        physnet, _, device = map(str.strip, item.partition(":"))
+        if not (physnet and device) or ":" in device:
+            raise ValueError(f"{item!r} is not PHYSNET:DEVICE")
+        if device in seen:
+            raise ValueError(f"{device} is mapped twice")
+        seen.add(device)
+        mappings.setdefault(physnet, []).append(name(device))
+    return mappings
+
+
+def bridge_mappings(text: str) -> dict[str, list[str]]:
+    mappings = device_mappings(text)
+    if crowded := [physnet for physnet, bridges in mappings.items() if len(bridges) > 1]:
+        raise ValueError(f"{crowded[0]} has more than one bridge")
+    return mappings
+
+
+def excluded_functions(text: str) -> dict[str, list[str]]:
+    """`CARD:ADDRESS;ADDRESS,...`."""
+    excluded = {
+        card: [slot.strip() for slot in slots.lower().split(";") if slot.strip()]
+        for card, slots in entries(text).items()
+    }
+    for slot in (slot for slots in excluded.values() for slot in slots):
+        if not PCI_ADDRESS.fullmatch(slot):
+            raise ValueError(f"{slot!r} is not a PCI address such as 0000:07:00.2")
+    return excluded
