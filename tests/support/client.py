@@ -2,9 +2,12 @@
 
 import http.client
 import json
+import ssl
 import threading
 from dataclasses import dataclass
 from urllib.parse import urlencode, urlsplit
+
+from tests.support import tls
 
 
 @dataclass
@@ -71,17 +74,23 @@ class Client:
             sent.setdefault("X-Auth-Token", self.token)
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         kept = self._local.__dict__.pop("connection", None)
-        connection = kept or http.client.HTTPConnection(urlsplit(self.origin).netloc, timeout=60)
+        connection = kept or self._connect()
         try:
             connection.request(method, path, data, sent)
             response = connection.getresponse()
-        except ConnectionError:
+        except (ConnectionError, ssl.SSLEOFError):
             connection.close()
             if not kept:
                 raise
             return self.request(method, path, body, headers)  # the idle connection was closed
         self._local.connection = connection
         return Reply(response.status, response.read(), response.headers)
+
+    def _connect(self):
+        url = urlsplit(self.origin)
+        if url.scheme == "https":
+            return http.client.HTTPSConnection(url.netloc, timeout=60, context=tls.trusting())
+        return http.client.HTTPConnection(url.netloc, timeout=60)
 
     def post(self, noun, fields=None, /, **more):
         return self.request("POST", path_of(noun), {noun: {**(fields or {}), **more}})

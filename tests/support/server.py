@@ -66,7 +66,7 @@ class Server:
         eventually(lambda: "Next" in output.read_text() or self.process.poll() is not None, 60)
         assert self.process.poll() is None, self.log
         self.origin = re.search(r"listening on (\S+)", output.read_text())[1]
-        self.listen = self.origin.removeprefix("http://")
+        self.listen = self.origin.partition("://")[2]
         names = ("OS_USERNAME", "OS_PASSWORD", "OS_PROJECT_NAME")
         if "OS_AUTH_URL" in self.openrc:  # not under an outside Keystone
             self.admin = Client.login(self.origin, *(self.openrc[name] for name in names))

@@ -73,6 +73,16 @@ def serve(
         str | None,
         typer.Option(metavar="IP:PORT", help="Offer hosts the managed OVN over TLS: 0.0.0.0:6642."),
     ] = None,
+    tls_cert: Annotated[
+        str | None, typer.Option(metavar="PEM", help="Serve HTTPS with this certificate chain.")
+    ] = None,
+    tls_key: Annotated[
+        str | None, typer.Option(metavar="PEM", help="Its private key, if in another file.")
+    ] = None,
+    tls_ca: Annotated[
+        str | None,
+        typer.Option(metavar="PEM", help="Its private authority, for openrc and clouds.yaml."),
+    ] = None,
 ) -> None:
     """Serve the API, and keep OVN in step with it."""
     gc.disable()  # imports make much and drop little; `serve` turns it on again
@@ -96,6 +106,10 @@ def serve(
         "allow_remote_noauth": allow_remote_noauth or None,
         "ovn_northbound": ovn_nb,
         "ovn_southbound": ovn_sb,
+        "use_tls": True if tls_cert or tls_key or tls_ca else None,
+        "tls_certificate": tls_cert,
+        "tls_key": tls_key,
+        "tls_authority": tls_ca,
         "ovn_listen": None if ovn_listen is None else ovn_listener.parse(ovn_listen),
     }
     settings = replace(settings, **{name: v for name, v in flags.items() if v is not None})

@@ -62,10 +62,17 @@ def ensure_admin(database: Database, state: StateDir) -> Login:
     return login or in_openrc or _add_further_admin(database, state)
 
 
-def publish(state: StateDir, origin: str, login: Login, extra_env: Mapping[str, str]) -> None:
-    """Write both files, for a server that listens at `origin`."""
-    _write_clouds(state.clouds_yaml, origin, login)
-    _write_openrc(state, origin, login, extra_env)
+def publish(
+    state: StateDir,
+    origin: str,
+    login: Login,
+    extra_env: Mapping[str, str],
+    authority: Path | None = None,
+) -> None:
+    """Write both files, for a server at `origin` whose certificate `authority` signed."""
+    trust = {"cacert": str(authority)} if authority else {}
+    _write_clouds(state.clouds_yaml, origin, login, **trust)
+    _write_openrc(state, origin, login, extra_env, **trust)
     _draft(state).unlink(missing_ok=True)
 
 
@@ -123,13 +130,16 @@ def _auth(origin: str, login: Login) -> dict[str, str]:
 _OPTIONS = {"auth_type": "password", "identity_api_version": "3", "region_name": REGION}
 
 
-def _write_clouds(path: Path, origin: str, login: Login) -> None:
-    clouds = {"clouds": {CLOUD: {"auth": _auth(origin, login), **_OPTIONS}}}
+def _write_clouds(path: Path, origin: str, login: Login, **options: str) -> None:
+    clouds = {"clouds": {CLOUD: {"auth": _auth(origin, login), **_OPTIONS, **options}}}
     write_private(path, json.dumps(clouds, indent=2, ensure_ascii=False) + "\n")
 
 
-def _write_openrc(state: StateDir, origin: str, login: Login, extra_env: Mapping[str, str]) -> None:
-    env = {f"OS_{key.upper()}": value for key, value in (_auth(origin, login) | _OPTIONS).items()}
+def _write_openrc(
+    state: StateDir, origin: str, login: Login, extra_env: Mapping[str, str], **options: str
+) -> None:
+    settings = _auth(origin, login) | _OPTIONS | options
+    env = {f"OS_{key.upper()}": value for key, value in settings.items()}
     _export(state, {**env, **extra_env})
 
 

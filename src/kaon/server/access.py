@@ -10,6 +10,7 @@ from pathlib import Path
 from kaon.errors import KaonError
 from kaon.identity import credentials, noauth, tokens
 from kaon.rest.caller import Authenticator
+from kaon.server.listener import Listener
 from kaon.settings import Settings
 from kaon.state import StateDir
 from kaon.store.database import Database
@@ -41,12 +42,15 @@ def prepare(database: Database, state: StateDir, settings: Settings) -> credenti
 
 
 def publish(
-    state: StateDir, origin: str, login: credentials.Login | None, extra_env: Mapping[str, str]
+    state: StateDir,
+    address: Listener,
+    login: credentials.Login | None,
+    extra_env: Mapping[str, str],
 ) -> None:
     if login:
-        credentials.publish(state, origin, login, extra_env)
+        credentials.publish(state, address.origin, login, extra_env, address.authority)
     else:
-        credentials.publish_address(state, origin, extra_env)
+        credentials.publish_address(state, address.origin, extra_env)
 
 
 def greeting(state: StateDir, settings: Settings) -> str:

@@ -5,29 +5,44 @@ import socket
 import time
 from dataclasses import dataclass
 from ipaddress import ip_address
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from kaon.errors import KaonError
+from kaon.server.tls import Tls
 
 
 @dataclass(frozen=True)
 class Listener:
     address: str
     port: int
+    tls: Tls | None = None
 
     @property
     def origin(self) -> str:
         """The URL by which a client on this machine reaches it."""
-        address = ip_address(self.address)
-        if address.version == 6:
-            return f"http://[{'::1' if address.is_unspecified else address}]:{self.port}"
-        return f"http://{'127.0.0.1' if address.is_unspecified else address}:{self.port}"
+        host = self._nearest_address
+        if self.tls:
+            loopback = ip_address(host).is_loopback
+            elsewhere = not ip_address(self.address).is_loopback
+            host = self.tls.name_for(host, loopback=loopback, elsewhere=elsewhere)
+        scheme = "https" if self.tls else "http"
+        return f"{scheme}://{f'[{host}]' if ':' in host else host}:{self.port}"
+
+    @property
+    def authority(self) -> Path | None:
+        """What a client must trust, if the system's authorities do not do."""
+        return self.tls.authority if self.tls else None
+
+    @property
+    def _nearest_address(self) -> str:
+        return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.address, self.address)
 
     def wait_until_open(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             try:
-                socket.create_connection((urlsplit(self.origin).hostname, self.port), 1).close()
+                socket.create_connection((self._nearest_address, self.port), 1).close()
                 return True
             except OSError:
                 time.sleep(0.005)
@@ -44,7 +59,7 @@ def parse(text: str) -> tuple[str, int]:
     raise KaonError(f"--listen {text!r} is not HOST:PORT, such as 127.0.0.1:9696 or [::1]:9696.")
 
 
-def claim(host: str, port: int) -> Listener:
+def claim(host: str, port: int, tls: Tls | None = None) -> Listener:
     """Check that the port is free, or choose one for port 0.
 
     The workers bind with SO_REUSEPORT, so on their own they would share a port with another Kaon.
@@ -56,7 +71,8 @@ def claim(host: str, port: int) -> Listener:
             with socket.socket(family) as probe:
                 probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
                 probe.bind(address)
-                return Listener(*probe.getsockname()[:2])
+                bound, port = probe.getsockname()[:2]
+                return Listener(bound, port, tls)
         except UnicodeError:
             raise KaonError(f"Cannot listen on {host}:{port}: that is not a host name.") from None
         except OSError as error:

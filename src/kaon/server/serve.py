@@ -74,7 +74,7 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
             if not address.wait_until_open(seconds=60):
                 return
             supervisor.start()
-            access.publish(state, address.origin, login, _ovn_environment(settings))
+            access.publish(state, address, login, _ovn_environment(settings))
             greeting = access.greeting(state, settings)
             say(f"Kaon is listening on {address.origin}\n{ovn_status}\n{greeting}")
 
@@ -147,6 +147,7 @@ def _ovn_environment(settings: Settings) -> dict[str, str]:
 
 
 def _http_server(address: listener.Listener, workers: int) -> MPServer:
+    secure = address.tls
     return MPServer(
         "kaon",
         address=address.address,
@@ -160,4 +161,9 @@ def _http_server(address: listener.Listener, workers: int) -> MPServer:
         respawn_failed_workers=True,
         workers_kill_timeout=5,
         log_level=LogLevels.error,
+        ssl_cert=secure.certificate if secure else None,
+        ssl_key=secure.key if secure else None,
+        ssl_ca=secure.client_authority if secure else None,
+        ssl_client_verify=bool(secure and secure.client_authority),
+        ssl_protocol_min=SSLProtocols.tls12,
     )
