@@ -1,7 +1,7 @@
 """The account in whose name Kaon calls the services of its own catalog.
 
-It is made when it is first needed. It has the role `service` in a project of its own, and no
-password, so only a server with the signing key can speak for it.
+It is made when it is first needed. It has a project of its own and no password, so only a server
+with the signing key can speak for it.
 """
 
 import time
@@ -11,7 +11,6 @@ from kaon.identity import tables, tokens
 from kaon.identity.assignments import grant
 from kaon.identity.catalog import catalog
 from kaon.identity.projects import PROJECTS
-from kaon.identity.roles import ROLES
 from kaon.identity.tokens import Claims
 from kaon.identity.users import USERS
 from kaon.store.transaction import Transaction
@@ -19,6 +18,8 @@ from kaon.store.transaction import Transaction
 NAME = "kaon-service"
 # Of both the user and the project. By name, Kaon could take somebody else's for its own.
 ID = "6b616f6e2d7365727669636500000001"
+# Nova takes events from `service`, but finds other projects' servers only for `admin`.
+ROLE_NAMES = ("service", "admin")
 
 
 def endpoint(tx: Transaction, service_type: str) -> str | None:
@@ -37,9 +38,9 @@ def log_in(tx: Transaction) -> Claims:
     user = tx.get(tables.users, id=ID) or USERS.add(tx, id=ID, name=NAME)
     if not (user["enabled"] and project["enabled"]):
         raise Unavailable(f"The user or the project {NAME} is disabled. Enable it.")
-    role = ROLES.named(tx, "service") or ROLES.add(tx, name="service")
-    grant(tx, ID, ID, role["id"])
-    [held] = tx.find(tables.assignments, user_id=ID, project_id=ID, role_id=role["id"])
+    for role in tx.find_among(tables.roles, "name", ROLE_NAMES):
+        grant(tx, ID, ID, role["id"])
+    held, *_ = tx.find(tables.assignments, user_id=ID, project_id=ID)
     now = int(time.time())
     return Claims(
         user_id=ID,

@@ -37,7 +37,7 @@ def send_events(nova: "Peer", events: Collection[Event]) -> dict[Event, int]:
     ]
     status, body = nova.send("POST", "/os-server-external-events", {"events": listed})
     if status == HTTPStatus.FORBIDDEN:
-        raise Unavailable("Nova refuses Kaon's events. Give Kaon's account the role service.")
+        raise Unavailable("Nova refuses the events. Give Kaon the roles service and admin.")
     if status not in (HTTPStatus.OK, HTTPStatus.MULTI_STATUS):
         raise Unavailable(f"Nova answered {status}. Does its endpoint end in /v2.1?")
     try:

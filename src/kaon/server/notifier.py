@@ -78,9 +78,7 @@ class Notifier:
             detail = {"detail": str(error.__cause__)} if error.__cause__ else {}
             log.warning("cannot send events to Nova", events=len(batch), cause=str(error), **detail)
             return batch
-        for event, code in codes.items():
-            if code != HTTPStatus.OK:  # as for a server that has just been deleted
-                log.debug("Nova did not take an event", code=code, **event._asdict())
+        _log_refusals(codes)
         return [
             row
             for row in batch
@@ -100,6 +98,16 @@ class Notifier:
             peer = _peer(auth_type="admin_token", token=token, endpoint=url)
             self._login = _Login(url, time.time() + LIFETIME_SECONDS / 2, peer)
         return self._login.peer
+
+
+def _log_refusals(codes: dict[nova.Event, int]) -> None:
+    """Most are of servers that have just been deleted, but those do not get plugged."""
+    for event, code in codes.items():
+        if (event.name, code) == (events.PLUGGED, HTTPStatus.NOT_FOUND):
+            hint = "If it exists, give Kaon's account the role admin."
+            log.warning("Nova does not find a plugged port's server", hint=hint, **event._asdict())
+        elif code != HTTPStatus.OK:
+            log.debug("Nova did not take an event", code=code, **event._asdict())
 
 
 def _event(row: Row) -> nova.Event:
