@@ -24,6 +24,9 @@ app = typer.Typer(
 @app.command()
 def up(
     hosts: Annotated[int, typer.Option(metavar="N", min=1, help="How many hosts.")] = 2,
+    agent: Annotated[
+        bool, typer.Option("--agent", help="Run `kaon agent ovs` on them, from now on.")
+    ] = False,
     state_dir: StateDirOption = None,
     os_cloud: OsCloudOption = None,
 ) -> None:
@@ -31,9 +34,21 @@ def up(
     from kaon.lab import lifecycle
 
     lab = _lab(state_dir)
-    started = lifecycle.up(lab, _connect(lab, os_cloud), hosts)
+    started = lifecycle.up(lab, _connect(lab, os_cloud), hosts, agent)
     print(f"The lab is up: {', '.join(host.name for host in started)}. Logs: {lab.directory}")
     print("Next: kaon lab vm PORT --host host1")
+
+
+@app.command()
+def bare(
+    host: Annotated[str, typer.Argument(metavar="HOST", help="Such as host1.")],
+    state_dir: StateDirOption = None,
+) -> None:
+    """Start a host that has not joined, to join by the network as a real one does."""
+    from kaon.lab import chassis, fabric, lifecycle
+
+    address = chassis.tunnel_address(lifecycle.bare(_lab(state_dir), host))
+    print(f"{host} is at {address}. It can reach a server in the fabric, {fabric.SERVER_ADDRESS}.")
 
 
 @app.command()
@@ -151,7 +166,7 @@ def down(state_dir: StateDirOption = None, os_cloud: OsCloudOption = None) -> No
     from kaon.lab import lifecycle
 
     lab = _lab(state_dir)
-    if problem := lifecycle.down(lab, partial(_connect, lab, os_cloud)):
+    if problem := lifecycle.down(lab, partial(_log_in, lab, os_cloud)):
         print(
             f"The cloud still lists the lab's agents and bindings: {problem}\n"
             "Once it is back, `kaon lab down` removes the agents, "
@@ -169,6 +184,13 @@ def _lab(state_dir: Path | None) -> "Lab":
 
 
 def _connect(lab: "Lab", os_cloud: str | None) -> "Cloud":
+    from kaon.lab.lifecycle import follow_server
+
+    follow_server(lab)
+    return _log_in(lab, os_cloud)
+
+
+def _log_in(lab: "Lab", os_cloud: str | None) -> "Cloud":
     from kaon.remote.cloud import connect
 
     cloud = connect(lab.state, os_cloud)

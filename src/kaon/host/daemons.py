@@ -56,6 +56,16 @@ def terminate(living: Callable[[], Iterable[int]]) -> None:
             return
 
 
+def lock_holder(path: Path) -> int | None:
+    try:
+        with path.open("rb") as file:
+            lock = fcntl.fcntl(file, fcntl.F_GETLK, FLOCK.pack(fcntl.F_WRLCK, 0, 0, 0, 0))
+    except FileNotFoundError:
+        return None
+    kind, *_, pid = FLOCK.unpack(lock)
+    return pid if kind != fcntl.F_UNLCK and pid > 0 else None
+
+
 @dataclass(frozen=True)
 class Daemon:
     directory: Path
@@ -76,13 +86,7 @@ class Daemon:
 
     def pid(self) -> int | None:
         """The daemon's process, if it runs."""
-        try:
-            with self.pidfile.open("rb") as file:
-                lock = fcntl.fcntl(file, fcntl.F_GETLK, FLOCK.pack(fcntl.F_WRLCK, 0, 0, 0, 0))
-        except FileNotFoundError:
-            return None
-        kind, *_, pid = FLOCK.unpack(lock)
-        return pid if kind != fcntl.F_UNLCK and pid > 0 else None
+        return lock_holder(self.pidfile)
 
     def start(self, program: str, *arguments: str) -> None:
         """Start the daemon in the background unless it runs, and return once it is ready."""

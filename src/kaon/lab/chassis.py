@@ -30,10 +30,13 @@ def start(lab: Lab, host: Node) -> None:
         for segment in fabric.SEGMENTS:
             ip.link("set", ifname=segment, arp=False)
         (index,) = ip.link_lookup(ifname=TUNNEL_BRIDGE)
-        ip.addr("replace", index=index, address=_tunnel_address(host), prefixlen=24)
+        ip.addr("replace", index=index, address=tunnel_address(host), prefixlen=24)
         ip.link("set", index=index, state="up")
         Daemon(host.directory, "ovn-controller").start("ovn-controller")
-    shaping.start(host)  # after ovs-vswitchd, which clears the queues when it starts
+    if _is_plain(host):
+        shaping.start(host)  # after ovs-vswitchd, which clears the queues when it starts
+    else:
+        shaping.stop(host)
 
 
 def introduce(hosts: Sequence[Node]) -> None:
@@ -41,7 +44,7 @@ def introduce(hosts: Sequence[Node]) -> None:
     for host in hosts:
         Switch(host.directory).appctl("tnl/neigh/aging", "3600")
     for host, peer in permutations(hosts, 2):
-        neighbour = (_tunnel_address(peer), _tunnel_mac(peer))
+        neighbour = (tunnel_address(peer), _tunnel_mac(peer))
         Switch(host.directory).appctl("tnl/neigh/set", TUNNEL_BRIDGE, *neighbour)
 
 
@@ -67,7 +70,14 @@ def _start_switch(lab: Lab, host: Node) -> None:
     Daemon(host.directory, "ovs-vswitchd").start("ovs-vswitchd", "--disable-system", "--monitor")
 
 
+def _is_plain(host: Node) -> bool:
+    """Whether the lab configures it, and no agent."""
+    return not (host.agent_file.exists() or host.bare_mark.exists())
+
+
 def _settings(lab: Lab, host: Node) -> dict[str, str]:
+    if not _is_plain(host):
+        return {"system-id": lab.chassis_name(host.name)}
     bandwidths = ";".join(f"{name}:{kbits}:{kbits}" for name, kbits in KBITS_EACH_WAY.items())
     hypervisors = ";".join(f"{name}:{host.name}" for name in KBITS_EACH_WAY)
     cms_options = (
@@ -80,14 +90,14 @@ def _settings(lab: Lab, host: Node) -> dict[str, str]:
         "hostname": host.name,
         "ovn-remote": f"unix:{lab.southbound_socket}",
         "ovn-encap-type": "geneve",
-        "ovn-encap-ip": _tunnel_address(host),
+        "ovn-encap-ip": tunnel_address(host),
         "ovn-bridge-datapath-type": "netdev",
         "ovn-bridge-mappings": ",".join(f"{name}:br-{name}" for name in fabric.PHYSNETS),
         "ovn-cms-options": ",".join(cms_options),
     }
 
 
-def _tunnel_address(host: Node) -> str:
+def tunnel_address(host: Node) -> str:
     return f"198.18.0.{HOST_NAMES.index(host.name) + 1}"  # RFC 2544's range for test beds
 
 

@@ -6,6 +6,8 @@ from kaon.lab.nodes import Node
 UNDERLAY = "underlay"
 PHYSNETS = ("public", "physnet0", "physnet1")
 SEGMENTS = (UNDERLAY, *PHYSNETS)
+# On the underlay, for a server that runs in the fabric.
+SERVER_ADDRESS = "198.18.0.254"
 
 
 def start(fabric: Node) -> None:
@@ -15,6 +17,12 @@ def start(fabric: Node) -> None:
         for segment in SEGMENTS:
             if not ip.link_lookup(ifname=segment):
                 ip.link("add", ifname=segment, kind="bridge", state="up")
+
+
+def add_server_address(fabric: Node) -> None:
+    with network.inside(fabric.namespace_path) as ip:
+        (index,) = ip.link_lookup(ifname=UNDERLAY)
+        ip.addr("replace", index=index, address=SERVER_ADDRESS, prefixlen=24)
 
 
 def connect(fabric: Node, node: Node, segment: str) -> None:

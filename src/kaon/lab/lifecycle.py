@@ -7,9 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from kaon.errors import Forbidden, KaonError
-from kaon.host import programs
-from kaon.host.daemons import wait_until
+from kaon.host import network, programs
+from kaon.host.agents import tokens
+from kaon.host.daemons import Daemon, lock_holder, wait_until
 from kaon.lab import chassis, fabric, vm
+from kaon.lab.agent import enrol, start_agent
 from kaon.lab.guest import guests
 from kaon.lab.nodes import FABRIC, HOST_NAMES, MAX_HOSTS, Lab, Node
 from kaon.remote.cloud import Cloud, Json
@@ -26,16 +28,21 @@ DEBIAN_PACKAGES = {
     "busybox": "busybox",
 }
 TIMEOUT = 30
+CHASSIS, OVS_AGENT = "ovn-controller", "neutron-openvswitch-agent"
 
 
-def up(lab: Lab, cloud: Cloud, count: int) -> list[Node]:
-    """Start what is missing of the first `count` hosts and of those that exist; return them."""
+def up(lab: Lab, cloud: Cloud, count: int, with_agent: bool = False) -> list[Node]:
+    """Start what is missing of the first `count` hosts and of those that exist; return them.
+
+    `with_agent` gives the first `count` an agent, which they then keep.
+    """
     if count > MAX_HOSTS:
         raise KaonError(f"A lab has at most {MAX_HOSTS} hosts.")
     _require_programs()
     names = {*HOST_NAMES[:count], *(host.name for host in lab.hosts())}
+    names = {name for name in names if not lab.node(name).bare_mark.exists()}
     hosts = [lab.node(name) for name in HOST_NAMES if name in names]
-    for agent in cloud.get("agents")["agents"]:
+    for agent in _listed(cloud, CHASSIS):
         if agent["alive"] and agent["host"] in names and not _is_ours(lab, agent):
             raise KaonError(
                 f"The cloud already has a host named {agent['host']} (agent {agent['id']}), "
@@ -48,18 +55,51 @@ def up(lab: Lab, cloud: Cloud, count: int) -> list[Node]:
     lab.southbound_socket.symlink_to(socket)
     fabric.start(lab.node(FABRIC))
     for host in hosts:
+        if with_agent and host.name in HOST_NAMES[:count]:
+            host.directory.mkdir(exist_ok=True)
+            enrol(lab, cloud, host, _setting(lab.state, "OS_CACERT"))
         chassis.start(lab, host)
+        if host.agent_file.exists():
+            start_agent(host)
+    with_agents = {host.name for host in hosts if host.agent_file.exists()}
 
     def absent() -> set[str]:
-        return names - {agent["host"] for agent in _agents(lab, cloud) if agent["alive"]}
+        joined = {agent["host"] for agent in _agents(lab, cloud) if agent["alive"]}
+        reporting = {agent["host"] for agent in _listed(cloud, OVS_AGENT) if agent["alive"]}
+        return (names - joined) | (with_agents - reporting)
 
     if not wait_until(lambda: not absent(), TIMEOUT, interval=0.05):
         raise KaonError(
             f"{', '.join(sorted(absent()))} did not join the cloud within {TIMEOUT} s. Is {socket} "
             f"its southbound database? The logs are in {lab.directory} until `kaon lab down`."
         )
-    chassis.introduce(hosts)
+    chassis.introduce(_running(lab))
     return hosts
+
+
+def bare(lab: Lab, name: str) -> Node:
+    """Start a host that is cabled, and whose switch knows nothing of the cloud."""
+    if name not in HOST_NAMES:
+        raise KaonError(f"A lab's hosts are host1 to host{MAX_HOSTS}, and {name!r} is none.")
+    _require_programs()
+    host = lab.node(name)
+    if host.exists() and not host.bare_mark.exists():
+        raise KaonError(f"{name} has joined already. Take another name, or `kaon lab down`.")
+    lab.directory.mkdir(mode=0o700, exist_ok=True)
+    host.directory.mkdir(exist_ok=True)
+    host.bare_mark.touch()
+    fabric.start(lab.node(FABRIC))
+    fabric.add_server_address(lab.node(FABRIC))
+    chassis.start(lab, host)
+    chassis.introduce(_running(lab))
+    return host
+
+
+def follow_server(lab: Lab) -> None:
+    """If the server runs in the fabric, move there: nothing outside the lab can reach it."""
+    inner = lab.node(FABRIC)
+    if inner.exists() and lock_holder(lab.state.path / "lock") in inner.processes():
+        network.enter(inner.namespace_path)
 
 
 def down(lab: Lab, connect: Callable[[], Cloud]) -> str | None:
@@ -71,6 +111,7 @@ def down(lab: Lab, connect: Callable[[], Cloud]) -> str | None:
     except KaonError as error:
         cloud = error
     nodes, known = lab.nodes(), guests(lab)
+    enrolled = {node.name for node in nodes if node.agent_file.exists()}
     link = lab.southbound_socket
     socket = link.readlink() if link.is_symlink() else None
     for node in nodes:
@@ -85,10 +126,14 @@ def down(lab: Lab, connect: Callable[[], Cloud]) -> str | None:
                 vm.unbind(cloud, guest)
         finally:
             _delete_chassis(lab, socket or _southbound_socket(lab.state))
-        _delete_agents(lab, cloud)
+        _delete_agents(lab, cloud, enrolled)
     except KaonError as error:
         return str(error) if nodes else None
     return None
+
+
+def _running(lab: Lab) -> list[Node]:
+    return [host for host in lab.hosts() if Daemon(host.directory, "ovs-vswitchd").pid()]
 
 
 def _require_programs() -> None:
@@ -100,7 +145,7 @@ def _require_programs() -> None:
 
 
 def _southbound_socket(state: StateDir) -> Path:
-    address = os.environ.get("OVN_SB_DB") or _exported(state.openrc, "OVN_SB_DB")
+    address = _setting(state, "OVN_SB_DB")
     if not address:
         raise KaonError(
             f"Neither the environment nor {state.openrc} sets OVN_SB_DB, so the server runs "
@@ -114,6 +159,10 @@ def _southbound_socket(state: StateDir) -> Path:
     return Path(address.removeprefix("unix:")).absolute()
 
 
+def _setting(state: StateDir, variable: str) -> str | None:
+    return os.environ.get(variable) or _exported(state.openrc, variable)
+
+
 def _exported(script: Path, variable: str) -> str | None:
     """Read, and never run, a file that a normal user may own."""
     words = shlex.split(script.read_text(), comments=True) if script.exists() else []
@@ -124,8 +173,13 @@ def _is_ours(lab: Lab, agent: Json) -> bool:
     return bool(agent["id"] == lab.chassis_name(agent["host"]))
 
 
+def _listed(cloud: Cloud, binary: str) -> list[Json]:
+    agents: list[Json] = cloud.get(f"agents?binary={binary}")["agents"]
+    return agents
+
+
 def _agents(lab: Lab, cloud: Cloud) -> list[Json]:
-    return [agent for agent in cloud.get("agents")["agents"] if _is_ours(lab, agent)]
+    return [agent for agent in _listed(cloud, CHASSIS) if _is_ours(lab, agent)]
 
 
 def _delete_chassis(lab: Lab, socket: Path) -> None:
@@ -140,7 +194,13 @@ def _delete_chassis(lab: Lab, socket: Path) -> None:
         raise KaonError(f"The southbound database at {socket} does not answer.") from None
 
 
-def _delete_agents(lab: Lab, cloud: Cloud) -> None:
+def _delete_agents(lab: Lab, cloud: Cloud, enrolled: set[str]) -> None:
     wait_until(lambda: not any(agent["alive"] for agent in _agents(lab, cloud)), TIMEOUT, 0.05)
-    for agent in _agents(lab, cloud):
+    own = _agents(lab, cloud)
+    names = enrolled | {agent["host"] for agent in own}
+    reporting = [agent for agent in _listed(cloud, OVS_AGENT) if agent["host"] in names]
+    for name in enrolled | {agent["host"] for agent in reporting}:
+        tokens.revoke(cloud, name)
+    # The chassis last: after an interruption, they tell which hosts were the lab's.
+    for agent in *reporting, *own:
         cloud.delete(f"agents/{agent['id']}")

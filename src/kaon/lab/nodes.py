@@ -39,6 +39,16 @@ class Node:
     def resolv_conf(self) -> Path:
         return self.directory / "resolv.conf"
 
+    @property
+    def agent_file(self) -> Path:
+        """A host that has it is configured by its `kaon agent ovs`."""
+        return self.directory / "openvswitch_agent.ini"
+
+    @property
+    def bare_mark(self) -> Path:
+        """A host that has it is for its user to join."""
+        return self.directory / "bare"
+
     def exists(self) -> bool:
         return self.namespace_path.exists()
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from kaon.host import network, programs, shaping
+from kaon.host import daemons, network, programs, shaping
 from kaon.host.daemons import Daemon
 from kaon.lab.nodes import Node
 
@@ -13,3 +13,9 @@ def start(host: Node) -> None:
         with network.inside(host.namespace_path):
             # -P: as root, import nothing from whatever directory the user is in.
             programs.run(sys.executable, "-P", "-m", shaping.__name__, host.directory)
+
+
+def stop(host: Node) -> None:
+    """For a host whose agent takes the queues over."""
+    daemon = Daemon(host.directory, shaping.DAEMON_NAME)
+    daemons.terminate(lambda: filter(None, [daemon.pid()]))

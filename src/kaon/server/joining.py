@@ -49,8 +49,8 @@ def routes(database: Database, settings: Settings) -> list[Route]:
             other["host"] != host for other in database.read(lambda tx: tx.find(agents, id=name))
         ):
             raise Conflict(
-                f"The chassis {name} is another host's. Give this one its own external_ids:system-id"
-                f" or, if it was renamed, delete the dead agent {name}."
+                f"The chassis {name} is another host's. Give this one its own"
+                f" external_ids:system-id or, if it was renamed, delete the dead agent {name}."
             )
         authority = Authority(Path(settings.ovn_authority))
         signed = authority.for_chassis(name, asked["request"])

@@ -60,7 +60,7 @@ class ManagedOvn:
         return f"unix:{self._directory / 'sb.sock'}"
 
     def prepare(self) -> None:
-        """Call first. A southbound database that was left running is kept if it listens as asked."""
+        """Call first. A southbound database left running is kept if it listens as asked."""
         self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         record = self._directory / "sb.listener"
         wanted = self._listener.certify(self._directory) if self._listener else ""

@@ -27,6 +27,9 @@ class Config:
     url: str
     token: str = field(repr=False)
     ca_file: str | None = None
+    # For a server that asks its clients for a certificate.
+    cert_file: str | None = None
+    key_file: str | None = None
     host: str = field(default_factory=socket.gethostname)
     availability_zone: str = ""
     # Each physnet's bridge, or its cards.
@@ -78,7 +81,7 @@ def _shared_options(section: str) -> ini.Options:
     return {
         ("kaon", "url"): ("url", values.url),
         ("kaon", "token"): ("token", str),  # no parser, whose refusal would quote it
-        ("kaon", "ca_file"): ("ca_file", str),
+        **{("kaon", option): (option, str) for option in ("ca_file", "cert_file", "key_file")},
         ("default", "host"): ("host", values.name),
         ("agent", "availability_zone"): ("availability_zone", str),
         (section, BANDWIDTHS): (f"offer.{BANDWIDTHS}", values.bandwidths),

@@ -53,6 +53,10 @@ class _HostSession:
 
 def _trust(config: Config) -> ssl.SSLContext:
     try:
-        return ssl.create_default_context(cafile=config.ca_file)
+        context = ssl.create_default_context(cafile=config.ca_file)
+        if config.cert_file:
+            context.load_cert_chain(config.cert_file, config.key_file)
     except OSError as error:
-        raise KaonError(f"Cannot use [kaon] ca_file {config.ca_file}: {error.strerror}") from None
+        files = " or ".join(filter(None, (config.ca_file, config.cert_file, config.key_file)))
+        raise KaonError(f"Cannot use {files} for TLS: {error.strerror}") from None
+    return context
