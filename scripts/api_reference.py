@@ -11,7 +11,7 @@ from kaon.networking import extensions
 from kaon.networking.api import PREFIX, RESOURCES
 from kaon.networking.bandwidth.scheduler import MAX_PORTS
 from kaon.networking.networks.resource import NETWORKS
-from kaon.networking.ports import dhcp_options, filtering, search
+from kaon.networking.ports import bindings, dhcp_options, filtering, search
 from kaon.networking.ports.resource import MAX_FIXED_IPS
 from kaon.networking.routers import own_ports
 from kaon.networking.routers.gateways import MAX_GATEWAYS
@@ -109,6 +109,15 @@ OTHER_ROUTES = {
     f"{PREFIX}/quotas/{{id}}": "A project's quotas. Only admin and service see another project's",
     f"{PREFIX}/quotas/{{id}}/default": "The quotas that it has by default",
     f"{PREFIX}/quotas/{{id}}/details": "Its quotas, with their use",
+    f"{PREFIX}/availability_zones": "The zones that gateway hosts say they are in",
+    f"{PREFIX}/ports/{{id}}/bindings": "A port's [bindings](nova.md#bindings); a new one is inactive",
+    f"{PREFIX}/ports/{{id}}/bindings/{{host}}": "Its binding to one host",
+    f"{PREFIX}/ports/{{id}}/bindings/{{host}}/activate": "Makes that one the port's own",
+    f"{PREFIX}/trunks/{{id}}/get_subports": "A trunk's `sub_ports`",
+    f"{PREFIX}/kaon/hosts/{{host}}/agents/{{kind}}": "The `report` of a host's `ovs` or `sriov` agent",
+    f"{PREFIX}/kaon/hosts/{{host}}/devices": "How the host's virtual functions should be set",
+    f"{PREFIX}/kaon/hosts/{{host}}/southbound": "Where the host finds OVN's southbound database",
+    f"{PREFIX}/kaon/hosts/{{host}}/certificates": "Signs the host's `certificate` for that database",
     f"{PREFIX}/kaon/ovn-status": "The controller's leader, lag, drift and refused objects",
     f"{PREFIX}/kaon/ovn-diff": "How OVN differs from the database",
     f"{PREFIX}/kaon/schedule": "Binds `ports` to one host that can keep their guarantees",
@@ -130,6 +139,7 @@ LIMITS = {
     "Security groups of a port": filtering.MAX_GROUPS,
     "Extra DHCP options of a port": dhcp_options.MAX_OPTIONS,
     "Allowed address pairs of a port, unless configured": Settings.max_address_pairs,
+    "Inactive bindings of a port": bindings.MAX_INACTIVE,
     "Address substrings in a port filter": search.MAX_SUBSTRINGS,
     "Interfaces of a router": MAX_INTERFACES,
     "Gateways of a router": MAX_GATEWAYS,
