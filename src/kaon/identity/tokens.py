@@ -134,7 +134,7 @@ def authenticator(database: Database) -> Authenticator:
 
     def check(token: str, grace_seconds: int = 0) -> Caller:
         claims = signer.verify(token, grace_seconds)
-        return database.read(lambda tx: caller_of(tx, claims))
+        return database.glance(lambda tx: caller_of(tx, claims))
 
     def authenticate(token: str, service_token: str) -> Caller:
         if not token:

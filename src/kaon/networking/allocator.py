@@ -87,6 +87,15 @@ def _runs(tx: Transaction, space: str, start: int, limit: int) -> list[Span]:
 
 
 def _replace(tx: Transaction, space: str, old: list[Span], new: list[Span]) -> None:
+    if len(old) == len(new) == 1:  # as when a run grows
+        (_, was), (first, last) = old[0], new[0]
+        tx.update(
+            taken_runs,
+            {"first": _stored(first), "last": _stored(last)},
+            space=space,
+            last=_stored(was),
+        )
+        return
     if old:
         tx.run(_DELETE, space=space, start=_stored(old[0][1]), end=_stored(old[-1][1]))
     rows = ({"space": space, "first": _stored(first), "last": _stored(last)} for first, last in new)

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from sqlalchemy import ColumnElement, Integer, Select, and_, bindparam, func, or_
 
 from kaon.errors import BadRequest
-from kaon.rest import filters, reading, values
+from kaon.rest import filters, reading, values, views
 from kaon.rest.context import Context
 from kaon.rest.http import Request
 from kaon.rest.inputs import parse_value
@@ -59,13 +59,13 @@ def list_page(ctx: Context, resource: Resource, request: Request, scope: Row) ->
     for _, more in conditions:
         parameters |= more
     clauses = tuple(clause for clause, _ in conditions)
-    query = _query(resource, restricted, clauses, order, bool(page.marker), bool(page.limit))
-    rows = ctx.tx.all(query, limit=page.limit, **parameters)
+    plan = views.plan(ctx, resource, wanted_fields(request))
+    query = _query(plan, clauses, order, bool(page.marker), bool(page.limit))
+    found = views.select_all(ctx, plan, query, limit=page.limit, **parameters)
     if page.reverse:
-        rows.reverse()
-    links = {f"{resource.collection}_links": _links(request, page, rows)} if page.limit else {}
-    rows = reading.render(ctx, resource, rows, wanted_fields(request))
-    return {resource.collection: rows, **links}
+        found = dict(reversed(found.items()))
+    links = {f"{resource.collection}_links": _links(request, page, [*found])} if page.limit else {}
+    return {resource.collection: [*found.values()], **links}
 
 
 def _page(ctx: Context, resource: Resource, query: Mapping[str, list[str]]) -> Page:
@@ -109,18 +109,17 @@ def _marker_query(resource: Resource, restricted: bool, order: Order) -> Select[
 
 @lru_cache(maxsize=1024)
 def _query(
-    resource: Resource,
-    restricted: bool,
+    plan: views.Plan,
     clauses: tuple[ColumnElement[bool], ...],
     order: Order,
     after_marker: bool,
     limited: bool,
 ) -> Select[Any]:
-    query = reading.base_query(resource, restricted).where(*clauses)
+    query = plan.query.where(*clauses)
     ties: list[ColumnElement[bool]] = []
     beyond = []
     for n, (name, ascends) in enumerate(order):
-        key = _sort_key(resource, name)
+        key = _sort_key(plan.resource, name)
         marker = bindparam(f"after_{n}", type_=key.type)
         query = query.order_by(key if ascends else key.desc())
         beyond.append(and_(*ties, key > marker if ascends else key < marker))
@@ -130,15 +129,15 @@ def _query(
     return query.limit(bindparam("limit", type_=Integer)) if limited else query
 
 
-def _links(request: Request, page: Page, rows: list[Row]) -> list[dict[str, str]]:
+def _links(request: Request, page: Page, ids: list[str]) -> list[dict[str, str]]:
     kept = {k: v for k, v in request.query.items() if k not in ("marker", "page_reverse")}
 
-    def link(rel: str, edge: list[Row], **more: str) -> dict[str, str]:
-        query = urlencode({**kept, "marker": [row["id"] for row in edge], **more}, doseq=True)
+    def link(rel: str, edge: list[str], **more: str) -> dict[str, str]:
+        query = urlencode({**kept, "marker": edge, **more}, doseq=True)
         return {"rel": rel, "href": f"{request.origin}{request.raw.path}?{query}"}
 
-    full = len(rows) == page.limit
-    links = [link("next", rows[-1:])] if full or page.reverse else []
+    full = len(ids) == page.limit
+    links = [link("next", ids[-1:])] if full or page.reverse else []
     if full or not page.reverse:
-        links.append(link("previous", rows[:1], page_reverse="True"))
+        links.append(link("previous", ids[:1], page_reverse="True"))
     return links

@@ -1,14 +1,14 @@
-"""Fetches objects as the caller may see them, and turns rows into what goes on the wire."""
+"""Fetches objects as the caller may see them."""
 
-from collections.abc import Collection, Mapping
-from functools import cache, lru_cache
+from collections.abc import Collection
+from functools import cache
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, bindparam, false, select
 
 from kaon.rest.caller import Caller
 from kaon.rest.context import Context
-from kaon.rest.resource import CALLER_PROJECT, Field, Loader, Resource
+from kaon.rest.resource import CALLER_PROJECT, Resource
 from kaon.store.schema import among
 from kaon.store.transaction import Row
 
@@ -87,39 +87,3 @@ def hold(ctx: Context, resource: Resource, object_id: str, *, as_admin: bool = F
     if resource.parent:
         row["parent"] = fetch(ctx, resource.parent, row[resource.parent_key], as_admin=True)
     return row
-
-
-def render(
-    ctx: Context, resource: Resource, rows: list[Row], only: Collection[str] = ()
-) -> list[Row]:
-    """Complete the rows in place, and drop what the caller may not read or did not ask for."""
-    known = frozenset(resource.by_name.keys() & only)
-    if only and not known:
-        return [{} for _ in rows]
-    names, loaders = _plan(resource, ctx.caller.roles, known)
-    if rows:
-        for load in loaders:
-            load(ctx, rows)
-    for row in rows:
-        for key in row.keys() - names:
-            del row[key]
-    return rows
-
-
-def view(ctx: Context, resource: Resource, object_id: str) -> Mapping[str, Row]:
-    """The reply to a write, which may have moved the object out of the writer's sight."""
-    row = fetch(ctx, resource, object_id, as_admin=True)
-    return {resource.member: render(ctx, resource, [row])[0]}
-
-
-def readable(resource: Resource, roles: frozenset[str]) -> list[Field]:
-    return [field for field in resource.fields if field.read.allows(Caller("", None, roles), {})]
-
-
-@lru_cache(maxsize=1024)
-def _plan(
-    resource: Resource, roles: frozenset[str], only: frozenset[str]
-) -> tuple[frozenset[str], tuple[Loader, ...]]:
-    fields = [field for field in readable(resource, roles) if not only or field.name in only]
-    loaders = dict.fromkeys(field.load for field in fields if field.load)
-    return frozenset(field.name for field in fields), tuple(loaders)

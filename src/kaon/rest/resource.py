@@ -24,6 +24,8 @@ NO_DEFAULT: Any = object()
 
 # In a resource's SQL, the project whose objects the caller may read.
 CALLER_PROJECT = bindparam("caller_project", type_=String)
+# For `shown` alone.
+CLOUD_DNS_DOMAIN = bindparam("cloud_dns_domain", type_=String)
 
 # Adds fields to rows, in a fixed number of queries.
 Loader = Callable[[Context, list[Row]], None]
@@ -37,8 +39,10 @@ Filter = Callable[[list[str]], list[Condition]]
 class Field:
     """Read-only unless `create` or `update` says who, among the object's writers, may set it.
 
-    Its value comes from the column of its name, else from `sql`, else from `load`. With none of
-    them it is only an input. Columns and `sql` can be filtered and sorted on, unless they are JSON.
+    Its value comes from the column of its name, from `sql`, or from `shown`, which is SQL for
+    replies alone. `load` sets or amends it in Python; `load_if` says for which objects it could.
+    With none of these it is only an input. Columns and `sql` can be filtered and sorted on, unless
+    they are JSON.
     """
 
     name: str
@@ -50,7 +54,9 @@ class Field:
     default: Any = NO_DEFAULT
     read: Rule = ANYONE
     sql: ColumnElement[Any] | None = None
+    shown: ColumnElement[Any] | None = None
     load: Loader | None = None
+    load_if: ColumnElement[bool] | None = None
     filter: Filter | None = None
 
 

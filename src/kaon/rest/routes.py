@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Table
 
 from kaon.errors import BadRequest, NotFound
-from kaon.rest import inputs, listing, reading, standard, tags, writing
+from kaon.rest import inputs, listing, reading, standard, tags, views, writing
 from kaon.rest.context import Context, Service
 from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import ANYONE, WRITER, Rule
@@ -76,9 +76,9 @@ class _Objects:
         return Reply(self.service.read(request, work))
 
     def show(self, request: Request) -> Reply:
-        def work(ctx: Context) -> Row:
-            row = reading.fetch(ctx, self.resource, self._id(ctx, request))
-            return reading.render(ctx, self.resource, [row], listing.wanted_fields(request))[0]
+        def work(ctx: Context) -> views.View:
+            plan = views.plan(ctx, self.resource, listing.wanted_fields(request))
+            return views.show(ctx, plan, self._id(ctx, request))
 
         return Reply({self.resource.member: self.service.read(request, work)})
 
@@ -87,13 +87,10 @@ class _Objects:
         given = inputs.for_create(self.resource, request.body)
         items = [{"id": str(uuid.uuid4()), **item} for item in given]
 
-        def work(ctx: Context) -> list[Row]:
+        def work(ctx: Context) -> list[views.View]:
             scope = self._scope(ctx, request)
             made = writing.create(ctx, self.resource, [item | scope for item in items])
-            stored = reading.fetch_all(
-                ctx, self.resource, [row["id"] for row in made], as_admin=True
-            )
-            return reading.render(ctx, self.resource, list(stored.values()))
+            return views.written(ctx, self.resource, [row["id"] for row in made])
 
         rows = self.service.write(request, work)
         if inputs.is_bulk(self.resource, request.body):
@@ -106,7 +103,7 @@ class _Objects:
         def work(ctx: Context) -> Any:
             row = self._held(ctx, request)
             writing.update(ctx, self.resource, row, given)
-            return reading.view(ctx, self.resource, row["id"])
+            return views.wrapped(ctx, self.resource, row["id"])
 
         return Reply(self.service.write(request, work))
 

@@ -6,9 +6,9 @@ from typing import Any
 from sqlalchemy import Column, ColumnElement, ForeignKey, Integer, Table, bindparam, func, select
 
 from kaon.rest import values
-from kaon.rest.context import Context
 from kaon.rest.policy import ANYONE
 from kaon.rest.resource import Condition, Field, Filter
+from kaon.store.documents import json_list
 from kaon.store.schema import among, metadata, string
 from kaon.store.transaction import Row, Transaction
 
@@ -36,12 +36,9 @@ def table_for(owner: Table) -> Table:
 
 
 def field(table: Table) -> Field:
-    def load(ctx: Context, rows: list[Row]) -> None:
-        tags = ctx.tx.group_among(table, "object_id", [row["id"] for row in rows])
-        for row in rows:
-            row["tags"] = [tag["tag"] for tag in tags[row["id"]]]
-
-    return Field("tags", "Changed at `/tags`.", parse_tags, create=ANYONE, load=load)
+    [reference] = table.foreign_keys
+    shown = json_list(table.c.tag, table.c.object_id == reference.column, table.c.tag)
+    return Field("tags", "Changed at `/tags`.", parse_tags, create=ANYONE, shown=shown)
 
 
 def read(tx: Transaction, table: Table, object_id: str) -> list[str]:

@@ -1,18 +1,15 @@
 """What differs between SQLite and PostgreSQL: connecting, beginning, and what errors mean."""
 
 import sqlite3
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
 from enum import Enum, auto
 from typing import Any, Protocol
 
 import msgspec
-from sqlalchemy import URL, Engine, NullPool, create_engine, event, make_url
+from sqlalchemy import URL, Engine, NullPool, PoolProxiedConnection, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
-from kaon.errors import KaonError, Unavailable
+from kaon.errors import KaonError
 
 WAIT_SECONDS = 20
 
@@ -23,11 +20,26 @@ class Trouble(Enum):
     OUTAGE = auto()  # the database cannot serve now, though the request is sound
 
 
+class Mode(Enum):
+    GLANCE = auto()  # one statement, outside any transaction
+    READ = auto()
+    WRITE = auto()
+    WRITE_LOOSELY = auto()  # the commit does not wait for the disk
+
+
+class Session:
+    """An open connection, with what has been set on it."""
+
+    def __init__(self, connection: PoolProxiedConnection) -> None:
+        self.connection = connection
+        self.cursor = connection.cursor()
+        self.pragmas: dict[str, str] = {}
+
+
 class Backend(Protocol):
     engine: Engine
 
-    def begin(self, cursor: Any, *, write: bool, durable: bool) -> AbstractContextManager[None]:
-        """A context manager around one transaction, which the caller commits inside it."""
+    def begin(self, session: Session, mode: Mode) -> None: ...
 
     def diagnose(self, error: Exception) -> Trouble | None: ...
 
@@ -63,7 +75,6 @@ class SQLite:
         sqlite3.register_converter("BOOLEAN", b"1".__eq__)
         sqlite3.register_converter("JSON", msgspec.json.decode)
         self._path = str(url.database)
-        self._writer = threading.Lock()
         self.engine = _engine(url, creator=self._connect)
 
     def _connect(self) -> sqlite3.Connection:
@@ -78,38 +89,33 @@ class SQLite:
             connection.execute(f"PRAGMA {pragma}")
         return connection
 
-    @contextmanager
-    def begin(self, cursor: Any, *, write: bool, durable: bool) -> Iterator[None]:
-        if not write:
-            cursor.execute("BEGIN")
-            yield
+    def begin(self, session: Session, mode: Mode) -> None:
+        if mode in (Mode.GLANCE, Mode.READ):
+            self._set(session, "busy_timeout", str(WAIT_SECONDS * 1000))
+            if mode is Mode.READ:
+                session.cursor.execute("BEGIN")
             return
+        self._set(session, "synchronous", "FULL" if mode is Mode.WRITE else "NORMAL")
+        # SQLite's own wait sleeps up to 100 ms at a time, for a lock that is held about 1 ms.
+        self._set(session, "busy_timeout", "0")
         deadline = time.monotonic() + WAIT_SECONDS
-        if not self._writer.acquire(timeout=WAIT_SECONDS):
-            raise Unavailable(f"The database stayed busy for {WAIT_SECONDS} s. Try again.")
-        try:
-            cursor.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-            self._begin_writing(cursor, deadline)
-            yield
-        finally:
-            self._writer.release()
+        while True:
+            try:
+                session.cursor.execute("BEGIN IMMEDIATE")
+                return
+            except sqlite3.OperationalError as error:
+                if (
+                    not error.sqlite_errorname.startswith("SQLITE_BUSY")
+                    or time.monotonic() > deadline
+                ):
+                    raise
+                time.sleep(0.0002)
 
     @staticmethod
-    def _begin_writing(cursor: Any, deadline: float) -> None:
-        # SQLite's own wait sleeps up to 100 ms at a time, for a lock that is held about 1 ms.
-        cursor.execute("PRAGMA busy_timeout = 0")
-        try:
-            while True:
-                try:
-                    cursor.execute("BEGIN IMMEDIATE")
-                    return
-                except sqlite3.OperationalError as error:
-                    busy = error.sqlite_errorname.startswith("SQLITE_BUSY")
-                    if not busy or time.monotonic() > deadline:
-                        raise
-                    time.sleep(0.0002)
-        finally:
-            cursor.execute(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000}")
+    def _set(session: Session, pragma: str, value: str) -> None:
+        if session.pragmas.get(pragma) != value:
+            session.cursor.execute(f"PRAGMA {pragma} = {value}")
+            session.pragmas[pragma] = value
 
     def diagnose(self, error: Exception) -> Trouble | None:
         name = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
@@ -139,14 +145,14 @@ class PostgreSQL:
         connect = Connector().connect
         event.listen(self.engine, "do_connect", lambda _, __, ___, named: connect(**named))
 
-    @contextmanager
-    def begin(self, cursor: Any, *, write: bool, durable: bool) -> Iterator[None]:
+    def begin(self, session: Session, mode: Mode) -> None:
         # A read of several tables needs one snapshot; a write must see what its locks waited for.
-        mode = "READ COMMITTED" if write else "REPEATABLE READ READ ONLY"
-        cursor.execute(f"BEGIN ISOLATION LEVEL {mode}")
-        if write and not durable:
-            cursor.execute("SET LOCAL synchronous_commit = off")
-        yield
+        if mode is Mode.READ:
+            session.cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        elif mode is not Mode.GLANCE:
+            session.cursor.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+        if mode is Mode.WRITE_LOOSELY:
+            session.cursor.execute("SET LOCAL synchronous_commit = off")
 
     def diagnose(self, error: Exception) -> Trouble | None:
         state = getattr(error, "sqlstate", None) or ""

@@ -2,17 +2,18 @@
 
 import random
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import TypeVar
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar, cast
 
-from sqlalchemy import URL, PoolProxiedConnection
-from sqlalchemy.engine.interfaces import DBAPICursor
+from sqlalchemy import URL
 
 from kaon.errors import KaonError, Unavailable
 from kaon.store import marks
-from kaon.store.backends import Trouble, open_backend
+from kaon.store.backends import Mode, Session, Trouble, open_backend
 from kaon.store.transaction import Transaction
+from kaon.store.turns import Job, Turns
 
 T = TypeVar("T")
 
@@ -27,31 +28,55 @@ class Database:
         self.engine = self.backend.engine
         self._driver_error: type[Exception] = self.engine.dialect.loaded_dbapi.Error
         self._on_marks = on_marks
+        self._turns = Turns(self._commit_together) if self.engine.name == "sqlite" else None
         # Each thread needs one connection at most, so a plain stack does for a pool.
-        self._idle: list[PoolProxiedConnection] = []
+        self._idle: list[Session] = []
 
     def read(self, work: Callable[[Transaction], T]) -> T:
         """Run `work` on one consistent snapshot."""
-        return self._run(work, write=False, durable=False)
+        return self._run(work, Mode.READ)
+
+    def glance(self, work: Callable[[Transaction], T]) -> T:
+        """Like `read`, for work of one statement, which is a snapshot by itself."""
+        return self._run(work, Mode.GLANCE)
 
     def write(self, work: Callable[[Transaction], T], *, durable: bool = True) -> T:
-        """Commit all of `work` or none. It may run again, so it must change only the database.
+        """Commit all of `work` or none. It must change only the database, since it may run again
+        or on another thread.
 
         Only what can be derived again after a power cut may be written with `durable=False`.
         """
-        return self._run(work, write=True, durable=durable)
+        if self._turns:
+            return cast(T, self._turns.take(Job(work, durable)))
+        return self._run(work, Mode.WRITE if durable else Mode.WRITE_LOOSELY)
 
     def close(self) -> None:
         """Drop idle connections, as is needed before a fork. Later use opens new ones."""
         with suppress(IndexError):
             while True:
-                self._idle.pop().close()
+                self._idle.pop().connection.close()
 
-    def _run(self, work: Callable[[Transaction], T], *, write: bool, durable: bool) -> T:
+    def _commit_together(self, jobs: list[Job]) -> None:
+        mode = Mode.WRITE if any(job.durable for job in jobs) else Mode.WRITE_LOOSELY
+        if len(jobs) == 1:
+            jobs[0].result = self._run(jobs[0].work, mode)
+        else:
+            self._run(partial(self._run_each, jobs=jobs), mode)
+
+    def _run_each(self, tx: Transaction, jobs: list[Job]) -> None:
+        for job in jobs:
+            try:
+                job.result, job.error = tx.all_or_nothing(job.work), None
+            except self.engine.dialect.loaded_dbapi.OperationalError:
+                raise
+            except Exception as error:
+                job.error = error
+
+    def _run(self, work: Callable[[Transaction], T], mode: Mode) -> T:
         attempt = 1
         while True:
             try:
-                return self._attempt(work, write=write, durable=durable)
+                return self._attempt(work, mode)
             except self._driver_error as error:
                 trouble = self.backend.diagnose(error)
                 if trouble is None:
@@ -64,43 +89,38 @@ class Database:
             time.sleep(random.uniform(0, 0.002 * 2**attempt))
             attempt += 1
 
-    @contextmanager
-    def _connection(self) -> Iterator[PoolProxiedConnection]:
+    def _attempt(self, work: Callable[[Transaction], T], mode: Mode) -> T:
         try:
-            connection = self._idle.pop()
+            session = self._idle.pop()
         except IndexError:
-            connection = self.engine.raw_connection()
+            session = Session(self.engine.raw_connection())
         try:
-            yield connection
+            self.backend.begin(session, mode)
+            tx = Transaction(session.cursor, self.engine.dialect)
+            result = work(tx)
+            if tx.marks and self._on_marks:
+                marks.save(tx)
+            if mode is not Mode.GLANCE:
+                self._commit(session)
         except BaseException as error:
-            if isinstance(error, KaonError) and not isinstance(error, Unavailable):
-                self._idle.append(connection)
-            else:  # its state is not known
-                connection.close()
+            self._abandon(session, error)
             raise
-        self._idle.append(connection)
-
-    def _attempt(self, work: Callable[[Transaction], T], *, write: bool, durable: bool) -> T:
-        with self._connection() as connection:
-            cursor = connection.cursor()
-            with self.backend.begin(cursor, write=write, durable=durable):
-                tx = Transaction(cursor, self.engine.dialect)
-                try:
-                    result = work(tx)
-                    if self._on_marks:
-                        marks.save(tx)
-                    self._commit(cursor)
-                except BaseException:
-                    with suppress(self._driver_error):
-                        connection.rollback()
-                    raise
+        self._idle.append(session)
         if tx.marks and self._on_marks:
             self._on_marks()
         return result
 
-    def _commit(self, cursor: DBAPICursor) -> None:
+    def _abandon(self, session: Session, error: BaseException) -> None:
+        with suppress(self._driver_error):
+            session.connection.rollback()
+            if isinstance(error, KaonError) and not isinstance(error, Unavailable):
+                self._idle.append(session)
+                return
+        session.connection.close()  # its state is not known
+
+    def _commit(self, session: Session) -> None:
         try:
-            cursor.execute("COMMIT")
+            session.cursor.execute("COMMIT")
         except self._driver_error as error:
             if self.backend.diagnose(error) is not Trouble.DISCONNECTED:
                 raise

@@ -59,10 +59,12 @@ def among(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
 @compiles(_Among, "sqlite")
 def _among_in_sqlite(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
     column, values = (compiler.process(clause, **options) for clause in element.clauses)
+    if options.get("singly"):
+        return f"({column} = {values})"
     return f"({column} IN (SELECT value FROM json_each({values})))"
 
 
 @compiles(_Among)
 def _among_in_postgresql(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
     column, values = (compiler.process(clause, **options) for clause in element.clauses)
-    return f"({column} = ANY({values}))"
+    return f"({column} = {values})" if options.get("singly") else f"({column} = ANY({values}))"

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from hashlib import blake2b
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from sqlalchemy import (
@@ -36,6 +36,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from kaon.store.schema import ValueList, among
 
 Row = dict[str, Any]
+T = TypeVar("T")
 
 _ADVISORY_LOCK = select(func.pg_advisory_xact_lock(bindparam("key", type_=BigInteger)))
 _SHARED_LOCK = select(func.pg_advisory_xact_lock_shared(bindparam("key", type_=BigInteger)))
@@ -58,13 +59,14 @@ class Transaction:
     def all(self, statement: ClauseElement, /, **values: Any) -> list[Row]:
         prepared = self._execute(statement, values)
         rows = [dict(zip(prepared.keys, row, strict=False)) for row in self._cursor.fetchall()]
-        for key in prepared.computed_flags:
+        for key, decode in prepared.decoders:
             for row in rows:
-                row[key] = bool(row[key])
+                row[key] = decode(row[key])
         return rows
 
     def first(self, statement: ClauseElement, /, **values: Any) -> Row | None:
-        return next(iter(self.all(statement, **values)), None)
+        rows = self.all(statement, **values)
+        return rows[0] if rows else None
 
     def tuples(self, statement: ClauseElement, /, **values: Any) -> Sequence[Any]:
         self._execute(statement, values)
@@ -146,9 +148,30 @@ class Transaction:
         """Tell the controller, on commit, that these objects were made, changed or deleted."""
         self.marks.update((kind, object_id) for object_id in ids)
 
+    def all_or_nothing(self, work: Callable[["Transaction"], T]) -> T:
+        """If `work` raises, it has changed nothing, and this transaction can go on.
+
+        The exception is the driver's `OperationalError`, such as a full disk, which may end it.
+        """
+        part = Transaction(self._cursor, self._dialect)
+        self._cursor.execute("SAVEPOINT part")
+        try:
+            result = work(part)
+        except Exception as error:
+            if not isinstance(error, self._dialect.loaded_dbapi.OperationalError):
+                self._cursor.execute("ROLLBACK TO part")
+            raise
+        self._cursor.execute("RELEASE part")
+        self.marks |= part.marks
+        return result
+
     def _execute(self, statement: ClauseElement, values: Mapping[str, Any]) -> "_Prepared":
         prepared = _prepare(statement, self._dialect)
         self.statement_count += 1
+        lists = prepared.lists
+        if lists and all(len(values[name]) == 1 for name in lists):
+            values = {**values, **{name: next(iter(values[name])) for name in lists}}
+            prepared = _prepare(statement, self._dialect, singly=True)
         self._cursor.execute(prepared.sql, prepared.arguments(values))
         return prepared
 
@@ -160,8 +183,10 @@ class _Prepared:
     constants: Mapping[str, Any]
     encoders: Sequence[tuple[int, Callable[[Any], Any]]]
     keys: Sequence[str]
-    # SQLite gives 0 or 1 for a truth value that is not read straight from a column.
-    computed_flags: Sequence[str]
+    # For what is not read straight from a column, SQLite gives a number as truth and text as JSON.
+    decoders: Sequence[tuple[str, Callable[[Any], Any]]]
+    # The parameters of `among`. Most requests give one value for each, which is quicker alone.
+    lists: Sequence[str]
 
     def arguments(self, values: Mapping[str, Any]) -> list[Any]:
         if self.constants:
@@ -185,14 +210,16 @@ def _json_list(values: Iterable[Any]) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _prepare(statement: ClauseElement, dialect: Dialect) -> _Prepared:
-    compiled = statement.compile(dialect=dialect)
+def _prepare(statement: ClauseElement, dialect: Dialect, *, singly: bool = False) -> _Prepared:
+    compiled = statement.compile(dialect=dialect, compile_kwargs={"singly": singly})
     assert isinstance(compiled, SQLCompiler)
     binds = [(name, compiled.binds[name]) for name in compiled.positiontup or ()]
-    encoders: dict[type, Callable[[Any], Any]] = {
-        JSON: _json,
-        ValueList: _json_list if dialect.name == "sqlite" else list,
-    }
+    encoders: dict[type, Callable[[Any], Any]] = {JSON: _json}
+    decoders: dict[type, Callable[[Any], Any]] = {}
+    if not singly:
+        encoders[ValueList] = _json_list if dialect.name == "sqlite" else list
+    if dialect.name == "sqlite":
+        decoders = {Boolean: bool, JSON: msgspec.json.decode}
     results = getattr(statement, "exported_columns", {}).items()
     return _Prepared(
         sql=compiled.string,
@@ -204,11 +231,12 @@ def _prepare(statement: ClauseElement, dialect: Dialect) -> _Prepared:
             if type(bind.type) in encoders
         ],
         keys=[str(key) for key, _ in results],
-        computed_flags=[
-            str(key)
+        decoders=[
+            (str(key), decoders[type(result.type)])
             for key, result in results
-            if isinstance(result, Label) and isinstance(result.type, Boolean)
+            if isinstance(result, Label) and type(result.type) in decoders
         ],
+        lists=[name for name, bind in binds if isinstance(bind.type, ValueList)],
     )
 
 

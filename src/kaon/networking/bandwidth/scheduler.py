@@ -12,7 +12,7 @@ from kaon.networking.bandwidth.accounts import Unmet, in_words
 from kaon.networking.ports import binding
 from kaon.networking.ports.resource import PORTS
 from kaon.networking.ports.tables import ports as port_table
-from kaon.rest import inputs, reading, values, writing
+from kaon.rest import inputs, reading, values, views, writing
 from kaon.rest.context import Context, Service
 from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import ADMIN, SERVICE
@@ -51,7 +51,7 @@ def _schedule(ctx: Context, port_ids: list[str]) -> Row:
         writing.change(ctx, PORTS, port, {"binding:host_id": host})
         if reason := port["binding:failure_reason"]:
             raise Conflict(f"Port {port['id']} cannot be bound to {host}. {reason}", "NoValidHost")
-    return {"host": host, "ports": [reading.view(ctx, PORTS, key)["port"] for key in port_ids]}
+    return {"host": host, "ports": [views.wrapped(ctx, PORTS, key)["port"] for key in port_ids]}
 
 
 def _check_is_free(port: Row) -> None:

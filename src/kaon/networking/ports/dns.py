@@ -1,7 +1,22 @@
 """The DNS names of ports."""
 
+from sqlalchemy import String, case, func
+
 from kaon.errors import BadRequest
-from kaon.store.transaction import Row
+from kaon.networking.ports.tables import fixed_ips, ports
+from kaon.rest.resource import CLOUD_DNS_DOMAIN
+
+# What `host_name` does. The slash, which no name has, anchors the domain at the end.
+_OWN = func.rtrim(func.replace(ports.c.dns_name + "/", "." + CLOUD_DNS_DOMAIN + "/", ""), "/")
+_DASHED = func.replace(func.replace(fixed_ips.c.ip_address, ".", "-"), ":", "-", type_=String)
+_HOST_NAME = case((ports.c.dns_name == "", "host-" + _DASHED), else_=_OWN)
+
+# For each of a port's addresses.
+ASSIGNMENT = {
+    "ip_address": fixed_ips.c.ip_address,
+    "hostname": _HOST_NAME,
+    "fqdn": _HOST_NAME.concat(".").concat(CLOUD_DNS_DOMAIN),
+}
 
 
 def check_name(name: str, domain: str) -> None:
@@ -20,15 +35,3 @@ def host_name(name: str, domain: str) -> str:
 
 def _qualified(name: str, domain: str) -> str:
     return f"{host_name(name, domain)}.{domain}"
-
-
-def assignment(port: Row, domain: str) -> list[Row]:
-    entries = []
-    for fixed_ip in port["fixed_ips"]:
-        address = fixed_ip["ip_address"]
-        name = port["dns_name"] or f"host-{address.replace('.', '-').replace(':', '-')}"
-        hostname = host_name(name, domain)
-        entries.append(
-            {"ip_address": address, "hostname": hostname, "fqdn": f"{hostname}.{domain}"}
-        )
-    return entries

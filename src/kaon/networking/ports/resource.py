@@ -1,13 +1,13 @@
 """Ports."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import or_
+from sqlalchemy import ColumnElement, func, or_
 
 from kaon.networking.bandwidth import requests
 from kaon.networking.networks.resource import NETWORKS, is_callers
 from kaon.networking.ports import (
-    addresses,
     binding,
     dhcp_options,
     dns,
@@ -16,29 +16,21 @@ from kaon.networking.ports import (
     rules,
     search,
 )
-from kaon.networking.ports.tables import port_tags, ports
+from kaon.networking.ports.tables import fixed_ips, port_groups, port_tags, ports
 from kaon.networking.qos import attachment
 from kaon.networking.trunks import members
 from kaon.rest import standard, tags, values
 from kaon.rest.context import Context
 from kaon.rest.policy import ADMIN, ANYONE, MEMBER, SERVICE, Rule
 from kaon.rest.resource import CALLER_PROJECT, REQUIRED, Field, Operation, Resource
+from kaon.store.documents import EMPTY_LIST, NULL, as_text, json_list, json_object
 from kaon.store.transaction import Row
 
 MAX_FIXED_IPS = 256
 
 
-def _load_addresses(ctx: Context, rows: list[Row]) -> None:
-    by_port = addresses.of_ports(ctx.tx, [port["id"] for port in rows])
-    for port in rows:
-        port["fixed_ips"] = by_port[port["id"]]
-        port["dns_assignment"] = dns.assignment(port, ctx.settings.dns_domain)
-
-
-def _load_groups(ctx: Context, rows: list[Row]) -> None:
-    by_port = filtering.groups_of(ctx.tx, [port["id"] for port in rows])
-    for port in rows:
-        port["security_groups"] = by_port[port["id"]]
+def _of_addresses(members: Mapping[str, ColumnElement[Any]]) -> ColumnElement[Any]:
+    return json_list(json_object(members), fixed_ips.c.port_id == ports.c.id, fixed_ips.c.position)
 
 
 def _load_ignored_options(_: Context, rows: list[Row]) -> None:
@@ -58,6 +50,8 @@ def _settable(
     return Field(name, about, parse, create=who, update=who, **options)
 
 
+_GROUP_ID = port_groups.c.security_group_id
+_NETWORK_POLICY = attachment.network_policy_field(ports.c.network_id)
 _FIXED_IP = values.record({}, {"subnet_id": values.uuid, "ip_address": values.address})
 FIXED_IPS = values.list_of(_FIXED_IP, MAX_FIXED_IPS, unique=False)
 
@@ -85,7 +79,7 @@ PORTS = Resource(
             FIXED_IPS,
             create=policy.NETWORK_OWNER | policy.SUBNETS_ONLY,
             update=policy.NETWORK_OWNER,
-            load=_load_addresses,
+            shown=_of_addresses({name: fixed_ips.c[name] for name in ("subnet_id", "ip_address")}),
             filter=search.by_fixed_ips,
         ),
         Field("ip_allocation", "immediate, none, or deferred until a routed port has a host."),
@@ -107,7 +101,7 @@ PORTS = Resource(
             "security_groups",
             "By default the project's `default` group.",
             values.list_of(values.uuid, filtering.MAX_GROUPS),
-            load=_load_groups,
+            shown=json_list(_GROUP_ID, port_groups.c.port_id == ports.c.id, _GROUP_ID),
             filter=search.by_security_groups,
         ),
         _settable(
@@ -126,7 +120,9 @@ PORTS = Resource(
         Field(
             "extra_dhcp_opts_ignored",
             "Those that OVN cannot serve, each with its `reason`.",
+            shown=EMPTY_LIST,
             load=_load_ignored_options,
+            load_if=as_text(ports.c.extra_dhcp_opts) != "[]",
         ),
         _settable("dns_name", "Answered by OVN on this network.", values.dns_name, default=""),
         _settable(
@@ -135,7 +131,7 @@ PORTS = Resource(
             values.dns_zone,
             default="",
         ),
-        Field("dns_assignment", "The name of each address.", load=_load_addresses),
+        Field("dns_assignment", "The name of each address.", shown=_of_addresses(dns.ASSIGNMENT)),
         _settable(
             "binding:host_id",
             "Setting it binds the port, in that request.",
@@ -168,17 +164,20 @@ PORTS = Resource(
             "binding:failure_reason", "Why binding failed, and the remedy.", read=policy.OPERATOR
         ),
         attachment.policy_field("Its limits and guarantees."),
-        attachment.network_policy_field(ports.c.network_id),
+        _NETWORK_POLICY,
         Field(
             "resource_request",
             "What its guarantees ask of Placement.",
             read=ADMIN,
+            shown=NULL,
             load=_load_request,
+            load_if=func.coalesce(ports.c.qos_policy_id, _NETWORK_POLICY.sql).is_not(None),
         ),
         Field(
             "trunk_details",
             "On a trunk's parent alone: `trunk_id` and `sub_ports`.",
             load=members.load_details,
+            load_if=ports.c.trunk_id.is_not(None),
         ),
         tags.field(port_tags),
     ],

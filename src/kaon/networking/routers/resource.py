@@ -10,7 +10,7 @@ from kaon.networking import quotas, spans
 from kaon.networking.routers import gateways, health, interfaces, own_ports, topology
 from kaon.networking.routers.tables import router_tags, routers
 from kaon.networking.subnets.resource import ROUTE
-from kaon.rest import inputs, reading, standard, tags, values
+from kaon.rest import inputs, standard, tags, values, views
 from kaon.rest.context import Context
 from kaon.rest.policy import ADMIN, ANYONE
 from kaon.rest.resource import Action, Field, Operation, Resource
@@ -92,7 +92,7 @@ def _editing(name: str, edit: Callable[[Context, Row, Any], Row]) -> Action:
     def run(ctx: Context, router: Row, body: Any) -> Any:
         standard.save(ctx, routers, router, edit(ctx, router, body))
         ctx.tx.mark(ROUTERS.name, [router["id"]])
-        return reading.view(ctx, ROUTERS, router["id"])
+        return views.wrapped(ctx, ROUTERS, router["id"])
 
     return Action(name, run)
 

@@ -10,7 +10,7 @@ from kaon.networking.security.tables import (
     security_group_rules,
 )
 from kaon.networking.sharing import grants
-from kaon.rest import filters, inputs, reading, standard, values
+from kaon.rest import filters, inputs, standard, values, views
 from kaon.rest.context import Context
 from kaon.rest.policy import ANYONE
 from kaon.rest.resource import Action, Field, Operation, Resource, no_rules
@@ -86,7 +86,7 @@ def _given_and_held(
 def _changed(ctx: Context, group: Row) -> Any:
     standard.save(ctx, address_groups, group, {})
     ctx.tx.mark(ADDRESS_GROUPS.name, [group["id"]])
-    return reading.view(ctx, ADDRESS_GROUPS, group["id"])
+    return views.wrapped(ctx, ADDRESS_GROUPS, group["id"])
 
 
 ADDRESS_GROUPS = Resource(

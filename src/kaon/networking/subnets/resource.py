@@ -74,6 +74,7 @@ SUBNETS = Resource(
             "`destination` and `nexthop`, sent by DHCP. A routed network adds its other subnets.",
             values.list_of(ROUTE),
             load=lambda ctx, rows: add_peer_routes(ctx.tx, rows),
+            load_if=subnets.c.segment_id.is_not(None),
         ),
         _list(
             "service_types",

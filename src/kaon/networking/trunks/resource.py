@@ -14,7 +14,7 @@ from kaon.networking.ports.tables import ports
 from kaon.networking.segments.tables import of_networks
 from kaon.networking.trunks import members
 from kaon.networking.trunks.tables import trunk_tags, trunks
-from kaon.rest import inputs, reading, standard, tags, values
+from kaon.rest import inputs, reading, standard, tags, values, views
 from kaon.rest.context import Context, Service
 from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import ADMIN, ANYONE, MEMBER, SERVICE
@@ -49,9 +49,8 @@ _STATUS = case((~_IS_CARRIED.exists(), "DOWN"), (_LACKS_A_SUBPORT, "DEGRADED"), 
 
 def routes(service: Service) -> list[Route]:
     def get_subports(request: Request) -> Reply:
-        def work(ctx: Context) -> Row:
-            trunk = reading.fetch(ctx, TRUNKS, request.path["id"])
-            return reading.render(ctx, TRUNKS, [trunk], ["sub_ports"])[0]
+        def work(ctx: Context) -> views.View:
+            return views.show(ctx, views.plan(ctx, TRUNKS, ["sub_ports"]), request.path["id"])
 
         return Reply(service.read(request, work))
 
@@ -73,13 +72,13 @@ def _delete(ctx: Context, trunk: Row) -> None:
     standard.save(ctx, ports, parent, {"trunk_id": None})
 
 
-def _add_subports(ctx: Context, trunk: Row, body: Any) -> Row:
+def _add_subports(ctx: Context, trunk: Row, body: Any) -> views.View:
     asked = _asked(body)
     _add(ctx, _held_parent(ctx, trunk), asked)
     return _revised(ctx, trunk)
 
 
-def _remove_subports(ctx: Context, trunk: Row, body: Any) -> Row:
+def _remove_subports(ctx: Context, trunk: Row, body: Any) -> views.View:
     port_ids = dict.fromkeys(entry["port_id"] for entry in _asked(body))
     parent = _held_parent(ctx, trunk)
     own = {port["id"]: port for port in members.subports(ctx.tx, [trunk["id"]])[trunk["id"]]}
@@ -94,9 +93,9 @@ def _asked(body: Any) -> list[Row]:
     return list(inputs.parse_value("sub_ports", _SUBPORTS, inputs.unwrap(body, "sub_ports", list)))
 
 
-def _revised(ctx: Context, trunk: Row) -> Row:
+def _revised(ctx: Context, trunk: Row) -> views.View:
     standard.save(ctx, trunks, trunk, {})
-    return reading.view(ctx, TRUNKS, trunk["id"])["trunk"]  # with no wrapper, as in Neutron
+    return views.wrapped(ctx, TRUNKS, trunk["id"])["trunk"]  # with no wrapper, as in Neutron
 
 
 def _held_parent(ctx: Context, trunk: Row) -> Row:
