@@ -5,11 +5,14 @@ Networking API over plain HTTP, and have quota for 21 networks and twice --ports
 """
 
 import argparse
+import gc
 import shlex
 import statistics
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -20,7 +23,8 @@ from keystoneauth1.session import Session
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from benchmarks.measuring import Figure, median_ms, timed, wait_for_ovn
+from benchmarks.catching_up import Ovn
+from benchmarks.measuring import Figure, Text, median_ms, timed, wait_for_ovn
 from tests.support.client import Client
 from tests.support.server import Server
 
@@ -29,42 +33,84 @@ CLIENTS = 10
 PORTS = 300
 
 
-def on_kaon():
-    with Server(ovn="managed") as server:
+@dataclass
+class Made:
+    """What the workloads have left in the cloud so far."""
+
+    networks: list = field(default_factory=list)
+    subnets: list = field(default_factory=list)
+    ports: list = field(default_factory=list)
+    renamed: list = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Turn:
+    """`ms` is the workload's figure, `wall_ms` all of its requests, and then OVN catches up."""
+
+    what: str
+    ms: float
+    wall_ms: float
+    north_ms: float
+    south_ms: float
+
+
+def on_kaon(ports=PORTS):
+    with kaon(None) as cloud:
+        for turn in turns(*cloud, ports):
+            later = f"OVN {turn.north_ms:.0f} ms later, southbound {turn.south_ms:.0f}"
+            yield Text(f"{turn.what:36}{turn.ms:11.2f} ms   {later}")
+
+
+@contextmanager
+def kaon(database):
+    with Server(ovn="managed", database=database) as server:
         wait_for_ovn(server)
-        yield from workloads(server.admin, PORTS)
+        ovn = Ovn(server.openrc["OVN_NB_DB"], server.openrc["OVN_SB_DB"])
+        yield Endpoint(server.origin, server.admin.token), ovn
 
 
-def workloads(cloud, count):
-    networks = []
+def turns(cloud, ovn, count):
+    made = Made()
+    ovn.catch_up(made)
+    gc.freeze()  # or the client's collector would walk all that is imported, within a timing
+    start = time.perf_counter()
+    for figure in workloads(cloud, count, made):
+        wall_ms = (time.perf_counter() - start) * 1000
+        yield Turn(figure.what, figure.value, wall_ms, *ovn.catch_up(made))
+        start = time.perf_counter()
 
+
+def workloads(cloud, count, made):
     def add_network(_):
-        networks.append(cloud.create("network", name="bench"))
+        made.networks.append(cloud.create("network", name="bench"))
 
-    try:
-        yield Figure("create a network", median_ms(add_network, range(SAMPLES)))
-        add_subnet = partial(cloud.subnet, cidr="10.64.0.0/16")
-        yield Figure("create a subnet", median_ms(add_subnet, networks))
-        yield from _single_ports(cloud, networks[0])
-        yield from _many_ports(cloud, networks[0], count)
-    finally:
-        for network in networks:
-            for port in cloud.list("port", network_id=network["id"], device_owner=""):
-                cloud.delete("port", port)
-            cloud.delete("network", network)
+    def add_subnet(network):
+        made.subnets.append(cloud.subnet(network, "10.64.0.0/16"))
+
+    yield Figure("create a network", median_ms(add_network, range(SAMPLES)))
+    yield Figure("create a subnet", median_ms(add_subnet, made.networks))
+    yield from _single_ports(cloud, made)
+    yield from _many_ports(cloud, count, made)
 
 
-def _single_ports(cloud, network):
-    ports = []
-    yield Figure(
-        "create a port", median_ms(lambda _: ports.append(cloud.port(network)), range(SAMPLES))
-    )
-    yield Figure("show a port", median_ms(partial(cloud.show, "port"), ports))
-    yield Figure("update a port", median_ms(partial(cloud.update, "port", name="renamed"), ports))
-    yield Figure("delete a port", median_ms(partial(cloud.delete, "port"), ports))
+def _single_ports(cloud, made):
+    def add(_):
+        made.ports.append(cloud.port(made.networks[0]))
+
+    def rename(port):
+        made.renamed.append(cloud.update("port", port, name="renamed"))
+
+    yield Figure("create a port", median_ms(add, range(SAMPLES)))
+    yield Figure("show a port", median_ms(partial(cloud.show, "port"), made.ports))
+    yield Figure("update a port", median_ms(rename, made.ports))
+    ms = median_ms(partial(cloud.delete, "port"), made.ports)
+    made.ports, made.renamed = [], []
+    yield Figure("delete a port", ms)
 
 
-def _many_ports(cloud, network, count):
+def _many_ports(cloud, count, made):
+    network = made.networks[0]
+
     def list_ports(_):
         reply = cloud.request("GET", f"/v2.0/ports?network_id={network['id']}")
         # Not parsed, since that would time the client.
@@ -75,21 +121,36 @@ def _many_ports(cloud, network, count):
         def in_parallel(work, items):
             return timed(lambda: list(pool.map(work, items)))
 
-        ms, ports = in_parallel(cloud.port, [network] * count)
+        ms, made.ports = in_parallel(cloud.port, [network] * count)
         yield Figure(f"create {count} ports, {CLIENTS} clients", ms)
         ms, more = timed(cloud.create_many, "port", [{"network_id": network["id"]}] * count)
+        made.ports += more
         yield Figure(f"create {count} ports, one request", ms)
         yield Figure(f"list {2 * count} ports", median_ms(list_ports, range(5)))
-        ms, _ = in_parallel(partial(cloud.delete, "port"), ports + more)
+        ms, _ = in_parallel(partial(cloud.delete, "port"), made.ports)
+        made.ports = []
         yield Figure(f"delete {2 * count} ports, {CLIENTS} clients", ms)
+
+
+def _remove(cloud, made):
+    for network in made.networks:
+        for port in cloud.list("port", network_id=network["id"], device_owner=""):
+            cloud.delete("port", port)
+        cloud.delete("network", network)
 
 
 class Endpoint(Client):
     """A client of an API that may lie under a path, as in http://host/networking."""
 
+    timeout = 900  # Neutron takes minutes for one bulk request
+
+    def __init__(self, origin, token):
+        super().__init__(origin, token)
+        self._prefix = urlsplit(origin).path
+
     def request(self, method, path, body=None, headers=None):
-        prefix = urlsplit(self.origin).path
-        return super().request(method, prefix + path.removeprefix(prefix), body, headers)
+        path = self._prefix + path.removeprefix(self._prefix)
+        return super().request(method, path, body, headers)
 
 
 def connect(openrc):
@@ -124,7 +185,11 @@ def main():
         sys.exit(f"Cannot log in: {error}")
     ratios = []
     with ExitStack() as stack:
-        runs = [stack.enter_context(closing(workloads(c, arguments.ports))) for c in clouds]
+        runs = []
+        for cloud in clouds:
+            made = Made()
+            stack.callback(_remove, cloud, made)
+            runs.append(workloads(cloud, arguments.ports, made))
         for first, *others in zip(*runs, strict=True):
             line = str(first)
             for other in others:

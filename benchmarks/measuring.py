@@ -9,22 +9,32 @@ from tests.support.waiting import eventually
 
 @dataclass(frozen=True)
 class Figure:
-    """`target` is the value to stay under. Without one, the figure is for information."""
+    """`target` is the value to stay under, `at_least` one to reach. Without, it only informs."""
 
     what: str
     value: float
     target: float | None = None
     unit: str = "ms"
+    at_least: float | None = None
 
     @property
     def missed(self):
+        if self.at_least is not None:
+            return self.value < self.at_least
         return self.target is not None and self.value >= self.target
 
     def __str__(self):
         line = f"{self.what:60}{self.value:9.1f} {self.unit}"
-        if self.target is None:
+        if self.target is None and self.at_least is None:
             return line
-        return f"{line}   target: under {self.target} {self.unit}{'   MISSED' * self.missed}"
+        goal = f"under {self.target}" if self.at_least is None else f"at least {self.at_least}"
+        return f"{line}   target: {goal} {self.unit}{'   MISSED' * self.missed}"
+
+
+class Text(str):
+    """A line among the figures, such as the row of a table."""
+
+    missed = False
 
 
 def timed(work, *arguments):

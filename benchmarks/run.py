@@ -19,7 +19,18 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from benchmarks import api, footprint, gateways, guarantee, placement, plug, ports, scale, segments
+from benchmarks import (
+    api,
+    comparison,
+    footprint,
+    gateways,
+    guarantee,
+    placement,
+    plug,
+    ports,
+    scale,
+    segments,
+)
 from kaon.errors import KaonError
 from kaon.host import programs
 
@@ -35,23 +46,30 @@ MEASUREMENTS = {
     "failover": gateways.outages,
     "guarantee": guarantee.under_load,
     "api": api.on_kaon,
+    "neutron": comparison.beside_neutron,
     "placement": placement.on_kaon,
     "scale": scale.at_scale,
 }
+SIZED = ("api", "neutron")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(MEASUREMENTS)}")
-    names = parser.parse_args().names or MEASUREMENTS
+    parser.add_argument("--ports", type=int, default=api.PORTS, help=f"for {' and '.join(SIZED)}")
+    arguments = parser.parse_args()
+    names = arguments.names or MEASUREMENTS
+    if arguments.ports < 1:
+        parser.error("--ports must be at least 1")
     if unknown := set(names) - set(MEASUREMENTS):
         parser.error(f"no such measurement: {', '.join(sorted(unknown))}")
     print(machine())
     missed = False
     for name in names:
         print(f"\n{name}", flush=True)
+        size = [arguments.ports] if name in SIZED else []
         try:
-            with closing(MEASUREMENTS[name]()) as figures:
+            with closing(MEASUREMENTS[name](*size)) as figures:
                 for figure in figures:
                     print(f"  {figure}", flush=True)
                     missed |= figure.missed

@@ -48,6 +48,8 @@ class Client:
     `post`, `put` and `remove` return the Reply; the others expect success and unwrap the result.
     """
 
+    timeout = 60
+
     def __init__(self, origin, token=None, project_id=None, user_id=None):
         self.origin = origin
         self.token = token
@@ -89,8 +91,10 @@ class Client:
     def _connect(self):
         url = urlsplit(self.origin)
         if url.scheme == "https":
-            return http.client.HTTPSConnection(url.netloc, timeout=60, context=tls.trusting())
-        return http.client.HTTPConnection(url.netloc, timeout=60)
+            return http.client.HTTPSConnection(
+                url.netloc, timeout=self.timeout, context=tls.trusting()
+            )
+        return http.client.HTTPConnection(url.netloc, timeout=self.timeout)
 
     def post(self, noun, fields=None, /, **more):
         return self.request("POST", path_of(noun), {noun: {**(fields or {}), **more}})
