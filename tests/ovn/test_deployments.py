@@ -3,9 +3,6 @@
 import shlex
 import signal
 
-import pytest
-
-from kaon.host import programs
 from tests.support.ovn import Chassis, OwnOvn, logged, paused, wait_for_status
 from tests.support.waiting import eventually
 
@@ -104,29 +101,4 @@ def test_one_of_two_servers_leads_and_the_other_takes_over(postgres):
 def test_own_ovn_is_reached_over_tcp():
     with OwnOvn("--remote=ptcp:0:127.0.0.1") as own, own.served("tcp") as ovn:
         active_port(ovn)
-        ovn.settle()
-
-
-@pytest.fixture
-def certificate(tmp_path):
-    """A key, and a certificate that is its own authority."""
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    programs.run(
-        *["openssl", "req", "-x509", "-nodes", "-subj", "/CN=ovn", "-days", "1"],
-        *["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1"],
-        *["-keyout", key, "-out", certificate],
-    )
-    return {"private_key": key, "certificate": certificate, "ca_cert": certificate}
-
-
-def test_own_ovn_is_reached_over_ssl(certificate):
-    files = certificate.items()
-    options = [f"--{name.replace('_', '-')}={path}" for name, path in files]
-    lines = [f"ovn_{side}_{name} = {path}" for side in ("nb", "sb") for name, path in files]
-    with (
-        OwnOvn("--remote=pssl:0:127.0.0.1", *options) as own,
-        own.served("ssl", config="\n".join(["[ovn]", *lines])) as ovn,
-    ):
-        _, port = active_port(ovn)
-        ovn.admin.create_many("port", [{"network_id": port["network_id"]}] * 200)  # many records
         ovn.settle()

@@ -151,9 +151,10 @@ def in_order(owners: Iterable[Owner]) -> list[Owner]:
     return sorted(owners, key=lambda owner: _RANK.get(owner.kind, -1))
 
 
-def everything(tx: Transaction) -> set[Owner]:
-    stored = ((name, tx.scalars(_ids(kind.table.c.id))) for name, kind in KINDS.items())
-    return {CLOUD} | {Owner(name, object_id) for name, ids in stored for object_id in ids}
+def everything(tx: Transaction) -> list[Owner]:
+    """In order, and by network, so that a batch has few networks to load."""
+    stored = ((name, tx.scalars(_all_ids(kind.table))) for name, kind in KINDS.items())
+    return [CLOUD, *(Owner(name, object_id) for name, ids in stored for object_id in ids)]
 
 
 def with_dependents(tx: Transaction, owners: Collection[Owner]) -> set[Owner]:
@@ -189,5 +190,10 @@ def _ids_by_kind(owners: Iterable[Owner]) -> dict[str, list[str]]:
 
 
 @cache
-def _ids(key: Column[Any], reference: Column[Any] | None = None) -> Select[Any]:
-    return select(key) if reference is None else select(key).where(among(reference, "ids"))
+def _all_ids(table: Table) -> Select[Any]:
+    return select(table.c.id).order_by(table.c.get("network_id", table.c.id))
+
+
+@cache
+def _ids(key: Column[Any], reference: Column[Any]) -> Select[Any]:
+    return select(key).where(among(reference, "ids"))

@@ -45,7 +45,8 @@ class Reconciler:
     def everything(self) -> list[Owner]:
         """What is stored, and what OVN still has rows for, in order."""
         stored = self._database.read(desired.everything)
-        return desired.in_order([*stored, *self._northbound.owned.keys() - stored])
+        gone = self._northbound.owned.keys() - stored
+        return desired.in_order([*stored, *gone]) if gone else stored
 
     def differences(self, owners: Collection[Owner]) -> Iterator[Difference]:
         for batch in self._compiled(owners):
