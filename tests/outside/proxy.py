@@ -16,14 +16,11 @@ class Exchange(BaseHTTPRequestHandler):
     """One request. A fault is a function of it."""
 
     def serve(self):
-        proxy = self.server
         self.data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        line = f"{self.command} {self.path}"
-        proxy.seen.append(line)
         with suppress(ConnectionError):  # Kaon has stopped waiting
-            proxy.fault_for(line)(self)
+            self.server.fault_for(f"{self.command} {self.path}")(self)
 
-    do_GET = do_POST = do_PUT = do_DELETE = do_PATCH = serve  # noqa: N815
+    do_GET = do_POST = do_PUT = do_DELETE = do_PATCH = serve
 
     def forward(self):
         [url] = [
@@ -59,10 +56,6 @@ def down(_):
     """Hangs up."""
 
 
-def silent(exchange):
-    exchange.fault.ended.wait(60)
-
-
 def dripping(exchange):
     """Answers a byte at a time, so that no timeout of a socket ever fires."""
     exchange.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 1000\r\n\r\n")
@@ -74,7 +67,7 @@ def dripping(exchange):
 
 def late(exchange):
     """The request arrives only once the fault has ended."""
-    silent(exchange)
+    exchange.fault.ended.wait(60)
     exchange.fault.statuses.append(exchange.forward()[0])
 
 
@@ -115,13 +108,13 @@ class Fault:
 
 
 class Proxy(ThreadingHTTPServer):
-    """`routes` gives the URL behind each prefix. `seen` has the method and path of each request."""
+    """`routes` gives the URL behind each prefix."""
 
     request_queue_size = 128
 
     def __init__(self, routes):
         super().__init__(("127.0.0.1", 0), Exchange)
-        self.routes, self.seen, self._faults = routes, [], []
+        self.routes, self._faults = routes, []
         self.origin = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 

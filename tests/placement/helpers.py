@@ -61,7 +61,7 @@ class Placement:
         return key
 
     def show(self, provider, part=None):
-        return self.get(f"/resource_providers/{provider}/{part or ''}")
+        return self.get(f"/resource_providers/{provider}/{part or ''}".rstrip("/"))
 
     def generation(self, provider):
         return self.show(provider)["generation"]

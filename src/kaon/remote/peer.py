@@ -9,10 +9,10 @@ keystoneauth is slow to import: import this module only where a section is in us
 import logging
 import os
 import threading
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import partial
 from http import HTTPStatus
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -41,6 +41,18 @@ class Answer(NamedTuple):
     body: Any
 
 
+class _Call(NamedTuple):
+    method: str
+    path: str
+    body: Any
+    headers: Mapping[str, str]
+    deadline: float
+
+
+class Silent(Unavailable):
+    """The timeout has passed, so to try again at once would keep the caller twice as long."""
+
+
 class Peer:
     """Threads may share one. It connects at its first call, so it may be made before a fork."""
 
@@ -60,7 +72,7 @@ class Peer:
         self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None
     ) -> Answer:
         """Any answer below 500 but 401 and 429; else `Unavailable`, and a write may have landed."""
-        call = partial(self._exchange, method, path, body, headers or {})
+        call = _Call(method, path, body, headers or {}, time.monotonic() + self._timeout)
         if not self._is_silent:
             return self._in_time(call)
         if not self._probe.acquire(blocking=False):
@@ -70,13 +82,13 @@ class Peer:
         finally:
             self._probe.release()
 
-    def _in_time(self, call: Callable[[], Answer]) -> Answer:
+    def _in_time(self, call: _Call) -> Answer:
         # A socket's timeout bounds each read, but not their sum, nor a look-up of the name.
         outcome: Future[Answer] = Future()
 
         def run() -> None:
             try:
-                outcome.set_result(call())
+                outcome.set_result(self._exchange(call))
             except Exception as error:
                 outcome.set_exception(error)
 
@@ -90,24 +102,27 @@ class Peer:
         self._is_silent = False
         return answer
 
-    def _exchange(self, method: str, path: str, body: Any, headers: Mapping[str, str]) -> Answer:
-        if method == "GET":  # a kept connection may be dead, or one server behind a balancer
+    def _exchange(self, call: _Call) -> Answer:
+        if call.method == "GET":  # a kept connection may be dead, or one server behind a balancer
             with suppress(exceptions.ConnectFailure, exceptions.HttpServerError):
-                return self._request(method, path, body, headers)
-        return self._request(method, path, body, headers)
+                return self._request(call)
+        return self._request(call)
 
-    def _request(self, method: str, path: str, body: Any, headers: Mapping[str, str]) -> Answer:
+    def _request(self, call: _Call) -> Answer:
+        self._session.get_auth_headers()
+        if time.monotonic() > call.deadline:  # the login was slow, and the caller has gone
+            raise TimeoutError
         response = self._session.request(
-            self._endpoint() + path,
-            method,
-            json=body,
-            headers={"Accept": "application/json", **headers},
+            self._endpoint() + call.path,
+            call.method,
+            json=call.body,
+            headers={"Accept": "application/json", **call.headers},
             raise_exc=False,
             log=False,
         )
         status = response.status_code
         if status >= 500 or status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS):
-            raise exceptions.from_response(response, method, response.url)
+            raise exceptions.from_response(response, call.method, response.url)
         try:
             return Answer(status, response.json())
         except ValueError:
@@ -141,10 +156,6 @@ class Peer:
             case exceptions.HttpError():
                 return f"cannot serve now: the answer was {error.http_status}"
         return "gave an answer that Kaon cannot read"
-
-
-class Silent(Unavailable):
-    """The timeout has passed, so to try again at once would keep the caller twice as long."""
 
 
 def _check(options: Mapping[str, Any]) -> None:

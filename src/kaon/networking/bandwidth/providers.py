@@ -69,7 +69,7 @@ def match(
         lingering = [provider.id for provider in stuck]
         problems += [f"{each.name} is no longer offered, but still in use." for each in stuck]
     except Unavailable as error:
-        problems = [str(error)]
+        problems = [f"{error} {error.__cause__ or ''}".strip()]
     made = offered + lingering
     return {
         "providers": _roles(nodes) | {"all": made} if made else {},

@@ -18,7 +18,7 @@ from functools import partial
 import structlog
 from sqlalchemy import bindparam, delete, select, update
 
-from kaon.errors import ApiError, Unavailable
+from kaon.errors import BadRequest, Conflict, Unavailable
 from kaon.networking.bandwidth.accounts import total
 from kaon.networking.bandwidth.ledgers import Amounts, amounts_of, nested
 from kaon.networking.bandwidth.outside.client import Client, until_current
@@ -32,15 +32,14 @@ from kaon.store.transaction import Row, Transaction
 
 log = structlog.get_logger()
 
-# After this long, the request that a debt waits for is taken to have died.
-PENDING_SECONDS = 90
+# After this long, whoever was working on a debt is taken to have died.
+LEASE_SECONDS = 90
 # How long an unanswered write is watched for, in case it lands late.
 DOUBT_SECONDS = 600
 MAX_PAUSE_SECONDS = 15
 
-_BATCH = 10
 _NOW = select(Now())
-_DUE = select(debts).where(debts.c.due_at <= Now()).order_by(debts.c.due_at).limit(_BATCH)
+_DUE = select(debts).where(debts.c.due_at <= Now()).order_by(debts.c.due_at).limit(1)
 _STILL_PENDING = among(debts.c.id, "ids") & debts.c.is_pending
 _HONOUR = delete(debts).where(_STILL_PENDING)
 _ABANDON = update(debts).where(_STILL_PENDING).values(is_pending=False, due_at=Now() + 1)
@@ -65,7 +64,7 @@ def owe(
             else None,
             "attempts": 0,
             "made_at": now,
-            "due_at": now + (PENDING_SECONDS if about_to_write else 1),
+            "due_at": now + (LEASE_SECONDS if about_to_write else 1),
         }
         for consumer_id, allocations in nested(amounts).items()
     ]
@@ -96,27 +95,43 @@ class Settler:
         self._database, self._client = database, client
 
     def settle(self, debt_id: str) -> None:
-        """One try. A debt that is not paid stays for `step`."""
+        """The first try, by the request that made the debt. What is not paid stays for `step`."""
         debt = self._database.read(lambda tx: tx.get(debts, id=debt_id))
-        if debt and until_current(partial(self._pay, debt)):
-            self._database.write(lambda tx: cancel(tx, [debt_id]))
+        if debt and not debt["attempts"]:
+            self._try(debt)
 
     def step(self) -> bool:
         """The chore."""
-        if not self._database.read(lambda tx: tx.first(_DUE)):
+        if not (debt := self._database.read(lambda tx: tx.first(_DUE))):
             return False
-        for debt in self._database.write(_claim_due):
-            try:
-                self.settle(debt["id"])
-            except ApiError as error:
-                log.warning(
-                    "Cannot give an allocation back to Placement yet.",
-                    consumer=debt["consumer_id"],
-                    cause=str(error),
-                )
-                if isinstance(error, Unavailable):
-                    return False
+        try:
+            self._try(debt)
+        except (BadRequest, Conflict) as refusal:  # the other debts need not wait for this one
+            log.warning(
+                "Placement refuses to take an allocation back.",
+                consumer=debt["consumer_id"],
+                cause=str(refusal),
+            )
         return True
+
+    def _try(self, debt: Row) -> None:
+        """Whoever counts the attempt has the debt to themselves until it is due again."""
+        key, attempts = debt["id"], debt["attempts"]
+
+        def postpone(tx: Transaction, seconds: float, if_attempts: int) -> int:
+            due_at = tx.scalar(_NOW) + seconds
+            changes = {"is_pending": False, "attempts": attempts + 1, "due_at": due_at}
+            return tx.update(debts, changes, id=key, attempts=if_attempts)
+
+        if not self._database.write(lambda tx: postpone(tx, LEASE_SECONDS, attempts)):
+            return
+        pause, is_paid = min(0.1 * 2 ** min(attempts, 10), MAX_PAUSE_SECONDS), False
+        try:
+            is_paid = until_current(partial(self._pay, debt))
+        finally:
+            self._database.write(
+                lambda tx: cancel(tx, [key]) if is_paid else postpone(tx, pause, attempts + 1)
+            )
 
     def _pay(self, debt: Row) -> bool:
         # Placement first: whatever a request has taken by then is in the database by now.
@@ -134,17 +149,6 @@ class Settler:
         if surplus := owed & (held - claimed):
             self._client.allocate([consumer], held - surplus)
         return True
-
-
-def _claim_due(tx: Transaction) -> list[Row]:
-    now = tx.scalar(_NOW)
-
-    def claim(debt: Row) -> bool:
-        pause = min(0.5 * 2 ** min(debt["attempts"], 10), MAX_PAUSE_SECONDS)
-        changes = {"is_pending": False, "attempts": debt["attempts"] + 1, "due_at": now + pause}
-        return bool(tx.update(debts, changes, id=debt["id"], attempts=debt["attempts"]))
-
-    return list(filter(claim, tx.all(_DUE)))
 
 
 def _claimed(tx: Transaction, consumer_id: str) -> Amounts | None:

@@ -39,7 +39,7 @@ log = structlog.get_logger()
 
 T = TypeVar("T")
 
-# For all of a request's calls. Well below `debts.PENDING_SECONDS`.
+# For all of a request's calls. Well below `debts.LEASE_SECONDS`.
 PATIENCE_SECONDS = 50
 MAX_RUNS = 16
 

@@ -1,0 +1,238 @@
+"""Providers and allocations under `[placement]`."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+
+import pytest
+from sqlalchemy import update
+
+from kaon.networking.bandwidth.tables import placement_debts
+from kaon.store.database import Database
+from tests.bandwidth.helpers import EGRESS, HOST, REFUSED, failure, group_of, is_bound, of_server
+from tests.outside import proxy
+from tests.outside.cloud import TIMEOUT, at
+from tests.outside.site import Site
+from tests.placement.helpers import Placement, new_id
+from tests.support.server import Server
+from tests.support.waiting import eventually
+
+PLACEMENT = r"\w+ /placement"
+WRITE = "POST /placement/allocations"
+UNAVAILABLE = 503, "ServiceUnavailable"
+
+
+@pytest.fixture(scope="module")
+def kaon(cloud, postgres):
+    """On PostgreSQL, where requests really overlap."""
+    sections = cloud.section("keystone_authtoken") + cloud.section("placement")
+    with Server(config=sections, database=postgres.new_database()) as server:
+        yield server
+        for secret in cloud.login["password"], "Traceback":
+            assert secret not in server.log
+
+
+@pytest.fixture(scope="module")
+def site(kaon, cloud):
+    with (
+        closing(Database(kaon.database)) as database,
+        closing(Site(at(kaon, cloud.admin), database, cloud)) as site,
+    ):
+        yield site
+
+
+@pytest.fixture(scope="module")
+def shared_host(site):
+    return site.host(1000)
+
+
+@pytest.fixture
+def host(site, shared_host):
+    yield shared_host
+    site.settle()
+    site.empty(shared_host.nic)
+
+
+def test_providers_wait_for_novas_root_and_follow_the_agent(site, cloud):
+    host = site.new_host()
+    host.report("br0:1000:2000,rp_tunnelled:5:5")
+    [problem] = host.until_synced(False)["resources_problems"]
+    assert "waits for Nova" in problem
+    assert site.tree(host.name) == {}
+    assert not is_bound(site.port(site.policy(100), host))  # not even as best effort
+
+    host.join_nova()
+    host.report()
+    assert host.until_synced()["resources_problems"] == []
+    agent = f"{host.name}:Open vSwitch agent"
+    assert site.tree(host.name).keys() == {
+        host.name,
+        agent,
+        f"{agent}:br0",
+        f"{agent}:rp_tunnelled",
+    }
+    assert (
+        f"CUSTOM_PHYSNET_{site.physnet.upper()}"
+        in site.placement.show(host.nic, "traits")["traits"]
+    )
+    assert site.placement.show(host.nic, "inventories")["inventories"][EGRESS]["total"] == 1000
+
+    def interfere():
+        site.placement.replace(host.nic, "inventories", {EGRESS: {"total": 1}}).ok()
+
+    with cloud.proxy.being(proxy.after(interfere), "PUT .*/inventories", times=1) as fault:
+        host.report("br0:3000:")
+        eventually(lambda: len(site.tree(host.name)) == 3)
+    assert fault.hits == 1
+    assert site.placement.show(host.nic, "inventories")["inventories"][EGRESS]["total"] == 3000
+
+    with cloud.proxy.being(proxy.down, PLACEMENT):
+        site.admin.delete("agent", host.agent)
+    eventually(lambda: list(site.tree(host.name)) == [host.name])
+
+
+def test_an_offer_made_while_placement_is_down_arrives_with_a_later_beat(site, cloud):
+    host = site.host()
+    with cloud.proxy.being(proxy.down, PLACEMENT):
+        host.report("rp_tunnelled:5:5")
+        assert "cannot be reached" in host.until_synced(False)["resources_problems"][0]
+    host.report()
+    host.until_synced()
+    assert [name.rpartition(":")[2] for name in sorted(site.tree(host.name))][2:] == [
+        "rp_tunnelled"
+    ]
+
+
+def test_what_needs_no_placement_does_not_call_it(site, host, cloud):
+    with cloud.proxy.being(proxy.down, PLACEMENT) as fault:
+        host.report()
+        plain, unbound = site.port(host=host), site.port(site.policy(100))
+        assert is_bound(plain)
+        site.admin.delete("port", plain)
+        site.admin.delete("port", unbound)
+    assert fault.hits == 0
+    assert Placement(site.admin).call("GET", "/resource_providers").status == 404
+
+
+def test_a_ports_own_claim_follows_it(site, host):
+    policy, other = site.policy(600), site.host(1000)
+    port = site.port(policy, host)
+    assert site.placement.held(port["id"]) == {host.nic: {EGRESS: 600}}
+    assert f"Host {host.name} is full: 200 kbit/s" in failure(site.port(policy, host))
+    assert policy.edit(min_kbps=1001).refusal == REFUSED
+    policy.edit(min_kbps=300).ok()
+    assert host.used == 300
+    site.bind(port, other)
+    assert (host.used, other.used) == (0, 300)
+    site.admin.delete("port", port)
+    assert other.used == 0
+    unbound = site.port(policy)
+    chosen = site.admin.request("POST", "/v2.0/kaon/schedule", {"ports": [unbound["id"]]}).ok()
+    assert chosen["host"] in (host.name, other.name)
+    assert host.used + other.used == 300
+
+
+def test_a_bulk_binds_what_fits(site, host):
+    fields = {"network_id": site.network["id"], "qos_policy_id": site.policy(300).id}
+    bulk = [fields | {HOST: host.name} | of_server(new_id())] * 2 + [fields | {HOST: host.name}] * 2
+    assert list(map(is_bound, site.admin.create_many("port", bulk))) == [True, True, True, False]
+    assert host.used == 900
+
+
+def test_a_server_keeps_what_nova_gave_it_through_a_race(site, host, cloud):
+    server_id, [port] = site.nova.boot(host, site.port(site.policy(100)))
+    root = site.nova.roots[host.name]
+    assert is_bound(port)
+    unallocated = site.port(site.policy(100))
+    mappings = {group_of(unallocated)["id"]: [host.nic]}
+    assert "short of" in failure(site.nova.plug(server_id, host, unallocated, mappings))
+
+    def resize():
+        body = site.placement.get(f"/allocations/{server_id}", "1.28")
+        body["allocations"][root]["resources"]["VCPU"] += 1
+        site.placement.call("PUT", f"/allocations/{server_id}", body, "1.28").ok()
+
+    with cloud.proxy.being(proxy.after(resize), WRITE, times=2):
+        site.set_policy(port, site.policy(400)).ok()
+    assert site.placement.held(server_id) == {root: {"VCPU": 3}, host.nic: {EGRESS: 400}}
+    assert site.placement.get(f"/allocations/{server_id}")["project_id"] == "p"
+    site.admin.delete("port", port)
+    assert site.placement.held(server_id) == {root: {"VCPU": 3}}
+
+
+def test_racing_requests_neither_oversell_nor_leak(site, host):
+    policy = site.policy(250)
+    ports = [site.port(policy) for _ in range(6)]
+    with ThreadPoolExecutor(12) as pool:
+        list(pool.map(lambda port: site.bind(port, host), ports * 2))
+    site.settle()
+    bound = [port for port in ports if is_bound(site.admin.show("port", port))]
+    assert 0 < len(bound) * 250 == host.used <= 1000
+
+
+def test_an_allocation_is_undone_if_the_port_then_fails_to_change(site, host, cloud):
+    port = site.port(site.policy(600))
+    # That this can commit while Kaon waits for Placement shows that Kaon holds no lock meanwhile.
+    fault = proxy.before_answering(lambda: site.admin.delete("port", port))
+    with cloud.proxy.being(fault, WRITE, times=1):
+        assert site.admin.put("port", port, {HOST: host.name}).status == 404
+    assert host.used == 0
+
+
+@pytest.mark.parametrize("fault", [proxy.down, proxy.answering(500), proxy.losing_the_answer])
+def test_one_failed_write_is_tried_again_and_counts_once(site, host, cloud, fault):
+    with cloud.proxy.being(fault, WRITE, times=1):
+        assert is_bound(site.port(site.policy(600), host))
+    assert host.used == 600
+    site.settle()
+    assert host.used == 600
+
+
+def test_while_placement_is_down_nothing_is_taken_and_releases_wait(site, host, cloud):
+    policy = site.policy(300)
+    bound, unbound = site.port(policy, host), site.port(policy)
+    for fault in proxy.down, proxy.answering(404), proxy.answering(200):
+        with cloud.proxy.being(fault, PLACEMENT):
+            assert site.admin.put("port", unbound, {HOST: host.name}).refusal == UNAVAILABLE
+            assert policy.edit(min_kbps=400).refusal == UNAVAILABLE
+    assert site.admin.show("port", unbound) == unbound
+    with cloud.proxy.being(proxy.down, PLACEMENT):
+        site.admin.delete("port", bound)
+        assert host.used == 300
+    site.settle()
+    assert host.used == 0
+
+
+def test_a_write_that_lands_after_kaon_gave_up_is_undone(site, host, cloud):
+    port = site.port(site.policy(600))
+    with cloud.proxy.being(proxy.late, WRITE, times=1) as fault:
+        reply = site.admin.put("port", port, {HOST: host.name})
+        assert reply.refusal == UNAVAILABLE
+        assert f"did not answer within {TIMEOUT} s" in reply.message
+        eventually(lambda: site.debts[0]["attempts"])  # Kaon has looked, and found nothing yet
+    assert eventually(lambda: fault.statuses) == [204]
+    site.settle()
+    assert host.used == 0
+    assert site.admin.show("port", port) == port
+
+
+def test_a_release_whose_answer_is_lost_spares_the_servers_other_port(site, host, cloud):
+    policy = site.policy(300)
+    _, [first, _] = site.nova.boot(host, site.port(policy), site.port(policy))
+    with cloud.proxy.being(proxy.losing_the_answer, WRITE, times=1) as fault:
+        site.admin.delete("port", first)
+    assert fault.hits == 1
+    site.settle()
+    assert host.used == 300
+
+
+def test_what_a_killed_server_took_is_given_back(site, host, cloud, kaon):
+    port = site.port(site.policy(600))
+    killing = proxy.before_answering(lambda: kaon.stop(signal.SIGKILL))
+    with cloud.proxy.being(killing, WRITE, times=1), suppress(ConnectionError):
+        site.bind(port, host)
+    assert host.used == 600
+    site.database.write(lambda tx: tx.run(update(placement_debts).values(due_at=0)))  # time passes
+    kaon.start()
+    site.settle()
+    assert host.used == 0
