@@ -2,8 +2,11 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,11 @@ class StateDir:
     @property
     def database(self) -> Path:
         return self.path / "kaon.db"
+
+    @property
+    def database_url(self) -> Path:
+        """Names the server's database, when that is not `database`."""
+        return self.path / "database-url"
 
     @property
     def openrc(self) -> Path:
@@ -41,12 +49,18 @@ class StateDir:
 
 
 def write_private(path: Path, text: str) -> None:
+    with private_file(path) as file:
+        file.write(text.encode())
+
+
+@contextmanager
+def private_file(path: Path) -> Iterator[IO[bytes]]:
     """Replace a file, whole or not at all, with one that only its owner can read."""
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         draft = Path(scratch, path.name)
         draft.touch(mode=0o600)
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(text)
+        with draft.open("wb") as file:
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kaon.cli import agent, lab, ovn, plug, provision, schedule, serve
+from kaon.cli import agent, backup, lab, ovn, plug, provision, schedule, serve
 from kaon.cli.output import printable
 from kaon.errors import KaonError
 
@@ -17,6 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(serve.serve)
+app.command()(backup.backup)
+app.command()(backup.restore)
 app.command()(plug.plug)
 app.command()(plug.unplug)
 app.command()(schedule.schedule)

@@ -22,7 +22,7 @@ from kaon.errors import KaonError
 from kaon.networking import api as networking
 from kaon.ovn import connect, controller
 from kaon.ovn.doorbell import Doorbell
-from kaon.server import access, chores, listener, logs, managed_ovn, tls
+from kaon.server import access, backup, chores, listener, logs, managed_ovn, tls
 from kaon.server.app import application
 from kaon.server.notifier import Notifier
 from kaon.server.ovn_listener import OvnListener
@@ -90,6 +90,7 @@ def _open_database(state: StateDir, settings: Settings, doorbell: Doorbell | Non
     url = settings.database or URL.create("sqlite", database=str(state.database))
     database = Database(url, doorbell.ring if doorbell else None)
     migrations.upgrade(database, metadata)
+    backup.remember_database(state, database)
     database.write(facts.cloud_id)
     database.write(partial(networking.prepare, settings=settings))
     return database

@@ -53,7 +53,8 @@ def open_backend(address: str | URL) -> Backend:
         return PostgreSQL(url.set(drivername="postgresql+psycopg"))
     if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         return SQLite(url)
-    raise KaonError(f"Kaon cannot keep its data in {url.render_as_string()}. {_EXAMPLES}")
+    name = url.set(query={}).render_as_string()  # an option can hold a password too
+    raise KaonError(f"Kaon cannot keep its data in {name}. {_EXAMPLES}")
 
 
 _EXAMPLES = "Use sqlite:////PATH/kaon.db or postgresql://USER:PASSWORD@HOST/DATABASE."

@@ -32,6 +32,13 @@ class Database:
         # Each thread needs one connection at most, so a plain stack does for a pool.
         self._idle: list[Session] = []
 
+    @property
+    def name(self) -> str:
+        """Its URL, without the password or the options, which can hold one."""
+        url = self.engine.url
+        place = {key: url.query[key] for key in ("host", "port") if key in url.query}
+        return url.set(drivername=self.engine.name, query=place).render_as_string()
+
     def read(self, work: Callable[[Transaction], T]) -> T:
         """Run `work` on one consistent snapshot."""
         return self._run(work, Mode.READ)

@@ -1,5 +1,7 @@
 """Brings a database to this release's format, in one transaction."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +17,8 @@ if TYPE_CHECKING:
 _HERE = Path(__file__).parent
 _MIGRATION_LOCK = 0x6B616F6E
 # Alembic's version table.
-_FORMAT = Table("kaon_format", MetaData(), Column("version_num", String(32), primary_key=True))
+FORMAT_TABLE = "kaon_format"
+_FORMAT = Table(FORMAT_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
 
 
 def formats() -> list[str]:
@@ -33,7 +36,19 @@ def alembic_config(connection: Connection) -> "Config":
 
 def upgrade(database: Database, complete: MetaData | None = None) -> None:
     """Given all of this release's tables, an empty database gets them without the scripts."""
-    name = database.engine.url.set(drivername=database.engine.name).render_as_string()
+    with exclusively(database, "open") as connection:
+        found, newest = format_of(connection, database.name), formats()[-1]
+        if complete and not inspect(connection).get_table_names():
+            complete.create_all(connection, checkfirst=False)
+            _FORMAT.create(connection)
+            connection.execute(_FORMAT.insert().values(version_num=newest))
+        elif found != newest:
+            run_scripts(connection, newest)
+
+
+@contextmanager
+def exclusively(database: Database, purpose: str) -> Iterator[Connection]:
+    """A transaction that may change the tables."""
     try:
         with database.engine.connect() as connection:
             # Servers that start together wait here for the first.
@@ -45,18 +60,23 @@ def upgrade(database: Database, complete: MetaData | None = None) -> None:
                 connection.exec_driver_sql("BEGIN")
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
             try:
-                _upgrade(connection, name, complete)
+                yield connection
                 connection.exec_driver_sql("COMMIT")
             finally:
                 connection.invalidate()  # which also rolls back after a failure
     except DBAPIError as error:
-        cause = " ".join(str(error.orig).split())
-        raise KaonError(f"Cannot open the database {name}: {cause}") from error
+        raise KaonError(f"Cannot {purpose} the database {database.name}: {cause(error)}") from error
 
 
-def _upgrade(connection: Connection, name: str, complete: MetaData | None) -> None:
+def cause(error: DBAPIError) -> str:
+    """The driver's words in one line, without the statement and its values."""
+    return " ".join(str(error.orig).partition("\nDETAIL")[0].split())
+
+
+def format_of(connection: Connection, name: str) -> str | None:
+    """None for an empty database. One that this release cannot open is refused."""
     tables = inspect(connection).get_table_names()
-    found = None
+    found: str | None = None
     if _FORMAT.name in tables:
         found = connection.scalar(_FORMAT.select())
     elif tables:
@@ -67,11 +87,10 @@ def _upgrade(connection: Connection, name: str, complete: MetaData | None) -> No
             f"The database {name} was written by a newer Kaon: it has format {found}, and this"
             f" release knows formats up to {known[-1]}. Upgrade Kaon, or restore a backup."
         )
-    if complete and not tables:
-        complete.create_all(connection, checkfirst=False)
-        _FORMAT.create(connection)
-        connection.execute(_FORMAT.insert().values(version_num=known[-1]))
-    elif found != known[-1]:
-        from alembic import command  # costs 0.3 s and 10 MB, which most starts can skip
+    return found
 
-        command.upgrade(alembic_config(connection), "head")
+
+def run_scripts(connection: Connection, up_to: str) -> None:
+    from alembic import command  # costs 0.3 s and 10 MB, which most starts can skip
+
+    command.upgrade(alembic_config(connection), up_to)
