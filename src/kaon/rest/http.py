@@ -4,12 +4,13 @@ Every request takes one path: authenticate, check the route's policy, call its h
 the reply. An `ApiError` from any step is rendered in the envelope of the API that was asked.
 """
 
+import random
+import re
 import time
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from functools import partial
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl
@@ -27,6 +28,13 @@ log = structlog.get_logger()
 
 NOBODY = Caller("", None, frozenset())
 IDENTITY_PATH = "/identity/v3"
+
+# For the log: the ID of the request that this thread serves, and the one that its sender gave it.
+REQUEST_IDS: ContextVar[tuple[str, str | None] | None] = ContextVar("request_ids", default=None)
+# Hears of each request: its method, its route's template, the status, and the seconds it took.
+Observer = Callable[[str, str, int, float], None]
+
+_REQUEST_ID = re.compile(r"req-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 @dataclass(slots=True)
@@ -104,63 +112,83 @@ class _Suffixes:
                 raw.path = raw.path.removesuffix(api.suffix)
 
 
-def build_app(apis: Sequence[Api], authenticate: Authenticator) -> falcon.App[Any, Any]:
+def build_app(
+    apis: Sequence[Api], authenticate: Authenticator, observe: Observer = lambda *_: None
+) -> falcon.App[Any, Any]:
     # Without a default, a reply with no body has no content type.
     app = falcon.App(middleware=[_Suffixes(apis)])
     app.resp_options.default_media_type = None  # type: ignore[assignment]
     app.req_options.strip_url_path_trailing_slash = True
     # Falcon tries the sink that was added last first, so the longest prefix must come last.
     for api in sorted(apis, key=lambda api: len(api.prefix)):
-        app.add_sink(partial(_respond, api, {}, authenticate), api.prefix or "/")
+        nowhere = _Path(api, f"{api.prefix}/*", {}, authenticate, observe)
+        app.add_sink(nowhere.respond, api.prefix or "/")
         by_path: dict[str, dict[str, Route]] = defaultdict(dict)
         for route in api.routes:
-            by_path[route.path][route.method] = route
-        for path, routes in by_path.items():
-            responder = staticmethod(partial(_respond, api, routes, authenticate))
-            responders = {f"on_{method.lower()}": responder for method in falcon.HTTP_METHODS}
-            app.add_route(api.prefix + path or "/", type("Path", (), responders)())
+            by_path[api.prefix + route.path or "/"][route.method] = route
+        for template, routes in by_path.items():
+            app.add_route(template, _Path(api, template, routes, authenticate, observe))
     return app
 
 
-def _respond(
-    api: Api,
-    routes: Mapping[str, Route],
-    authenticate: Authenticator,
-    raw: falcon.Request,
-    response: falcon.Response,
-    /,
-    **path: str,
-) -> None:
-    started = time.perf_counter()
-    request_id = f"req-{uuid.uuid4()}"
-    try:
-        reply = _handle(api, routes, authenticate, raw, path)
-    except ApiError as error:
-        if error.status >= 500 and error.__cause__:
-            log.warning(str(error), request_id=request_id, cause=str(error.__cause__))
-        reply = _refusal(api, raw, error)
-    except falcon.HTTPError as error:
-        reply = _refusal(api, raw, BadRequest(error.description or error.title))
-    except Exception:
-        log.exception("request failed", request_id=request_id)
-        reply = _refusal(api, raw, ApiError(f"Kaon failed. Its log has the cause of {request_id}."))
-    reply = api.dialect.finish(raw, reply, request_id)
-    response.status = reply.status
-    response.set_header("x-openstack-request-id", request_id)
-    response.set_headers(reply.headers)
-    if isinstance(reply.body, bytes):
-        response.data = reply.body
-    elif reply.status != HTTPStatus.NO_CONTENT:
-        response.content_type = falcon.MEDIA_JSON
-        response.data = msgspec.json.encode(reply.body)
-    log.debug(
-        "request",
-        request_id=request_id,
-        method=raw.method,
-        path=raw.path,
-        status=reply.status,
-        ms=round((time.perf_counter() - started) * 1000, 1),
-    )
+@dataclass(frozen=True)
+class _Path:
+    api: Api
+    template: str
+    routes: Mapping[str, Route]
+    authenticate: Authenticator
+    observe: Observer
+
+    def respond(self, raw: falcon.Request, response: falcon.Response, /, **path: str) -> None:
+        started = time.perf_counter()
+        request_id, given_id = _new_request_id(), raw.env.get("HTTP_X_OPENSTACK_REQUEST_ID")
+        REQUEST_IDS.set(
+            (request_id, given_id if given_id and _REQUEST_ID.fullmatch(given_id) else None)
+        )
+        reply = self.api.dialect.finish(raw, self._reply(raw, path, request_id), request_id)
+        response.status = reply.status
+        response.set_header("x-openstack-request-id", request_id)
+        if reply.headers:
+            response.set_headers(reply.headers)
+        if isinstance(reply.body, bytes):
+            response.data = reply.body
+        elif reply.status != 204:
+            response.content_type = falcon.MEDIA_JSON
+            response.data = msgspec.json.encode(reply.body)
+        seconds = time.perf_counter() - started
+        self.observe(raw.method, self.template, reply.status, seconds)
+        ms = round(seconds * 1000, 1)
+        log.debug(
+            "request",
+            request_id=request_id,
+            method=raw.method,
+            path=raw.path,
+            status=reply.status,
+            ms=ms,
+        )
+
+    on_get = on_head = on_post = on_put = on_patch = on_delete = respond
+    on_options = on_trace = on_connect = respond
+
+    def _reply(self, raw: falcon.Request, path: Mapping[str, str], request_id: str) -> Reply:
+        try:
+            return _handle(self.api, self.routes, self.authenticate, raw, path)
+        except ApiError as error:
+            if error.status >= 500 and error.__cause__:
+                log.warning(str(error), request_id=request_id, cause=str(error.__cause__))
+            return _refusal(self.api, raw, error)
+        except falcon.HTTPError as error:
+            return _refusal(self.api, raw, BadRequest(error.description or error.title))
+        except Exception:
+            log.exception("request failed", request_id=request_id)
+            failure = ApiError(f"Kaon failed. Its log has the cause of {request_id}.")
+            return _refusal(self.api, raw, failure)
+
+
+def _new_request_id() -> str:
+    """It is no secret, so it need not cost a call to the kernel."""
+    text = f"{random.getrandbits(128):032x}"
+    return f"req-{text[:8]}-{text[8:12]}-4{text[13:16]}-a{text[17:20]}-{text[20:]}"
 
 
 def _handle(
@@ -181,9 +209,8 @@ def _handle(
         return replace(refusal, headers={"Allow": allowed})
     caller = NOBODY
     if route.policy is not PUBLIC:
-        caller = authenticate(
-            raw.get_header("X-Auth-Token") or "", raw.get_header("X-Service-Token") or ""
-        )
+        tokens = raw.env.get("HTTP_X_AUTH_TOKEN", ""), raw.env.get("HTTP_X_SERVICE_TOKEN", "")
+        caller = authenticate(*tokens)
         route.policy.enforce(caller, {"project_id": caller.project_id}, f"{raw.method} {raw.path}")
     body = api.dialect.read_body(raw) if raw.method in ("POST", "PUT", "PATCH") else None
     return route.handler(Request(raw, caller, path, _parse_query(raw.query_string), body))
@@ -193,7 +220,7 @@ def _parse_query(text: str) -> dict[str, list[str]]:
     if "%00" in text:
         raise BadRequest("The query string contains a NUL character.")
     query: dict[str, list[str]] = {}
-    for name, value in parse_qsl(text, keep_blank_values=True):
+    for name, value in parse_qsl(text, keep_blank_values=True) if text else ():
         query.setdefault(name, []).append(value)
     return query
 

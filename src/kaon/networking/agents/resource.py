@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 
-from sqlalchemy import func, literal
+from sqlalchemy import literal
 
 from kaon.networking.agents import kinds
 from kaon.networking.agents.tables import NEW, agents
@@ -75,11 +75,7 @@ AGENTS = Resource(
         Field("availability_zone", "From the chassis's `ovn-cms-options` or the agent's file."),
         Field("alive", "False once it has missed its heartbeats for too long."),
         Field("heartbeat_timestamp", "When it was last heard, in UTC."),
-        Field(
-            "started_at",
-            "When the agent last started; null for a chassis.",
-            sql=func.nullif(agents.c.started_at, ""),
-        ),
+        Field("started_at", "When the agent last started; null for a chassis."),
         Field("configurations", "Its mappings, its offer and more.", load=_add_offer),
         Field("resources_synced", "Whether Placement has its offer; null if it offers nothing."),
         Field("resources_problems", "What is wrong with its offer."),

@@ -1,7 +1,7 @@
 from sqlalchemy import Boolean, Column, Table
 
 from kaon.rest.standard import flag_column, id_column, json_column, text_column
-from kaon.store.schema import metadata
+from kaon.store.schema import metadata, string
 from kaon.store.transaction import Row
 
 GATEWAY_AGENT = "OVN Controller Gateway agent"
@@ -31,7 +31,7 @@ agents = Table(
     Column("sync_due", Boolean, nullable=False, index=True),
     # The rest is empty for a chassis. `devices` lists the ports that are up on the host, and
     # `slots` gives the NIC of each virtual function's PCI address.
-    text_column("started_at", 32),
+    Column("started_at", string(32)),
     json_column("devices"),
     json_column("slots"),
 )
@@ -45,7 +45,7 @@ NEW: Row = {
     "resources_synced": None,
     "resources_problems": [],
     "sync_due": False,
-    "started_at": "",
+    "started_at": None,
     "devices": [],
     "slots": {},
 }

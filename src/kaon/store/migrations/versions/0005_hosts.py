@@ -34,7 +34,7 @@ def upgrade() -> None:
 
 def _agents() -> None:
     op.add_column("agents", _required("sync_due", Boolean, server_default=false(), index=True))
-    op.add_column("agents", _required("started_at", string(32), server_default=""))
+    op.add_column("agents", Column("started_at", string(32)))
     op.add_column("agents", _required("devices", JSON, server_default="[]"))
     op.add_column("agents", _required("slots", JSON, server_default="{}"))
     op.create_table(
