@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := PYTHON=$(PYTHON) scripts/install-packages
 
-.PHONY: run test lint bench conformance ansible bytecode clean
+.PHONY: run test lint bench conformance ansible ironic bytecode clean
 
 run: .venv/has-client bytecode
 	@$(PACKAGES) lab || echo "Going on: the API works without them, but no packets flow."
@@ -36,6 +36,12 @@ ansible: .venv/has-dev
 	$(PYTHON) -m venv .venv/ansible
 	.venv/ansible/bin/pip install --quiet --disable-pip-version-check ansible==12.3.0 openstacksdk==4.8.0
 	$(BIN)/python scripts/check_ansible.py .venv/ansible/bin/ansible-playbook
+
+# `kaon provision` against a real Ironic, which is too large for `make test`.
+ironic: .venv/has-dev bytecode
+	$(PYTHON) -m venv .venv/ironic
+	.venv/ironic/bin/pip install --quiet --disable-pip-version-check ironic==39.0.0
+	$(BIN)/pytest tests/provision/with_ironic.py $(ARGS)
 
 # In an environment of its own, since it pins an old setuptools.
 .venv/os-net-config/bin/os-net-config: | $(BIN)/pip

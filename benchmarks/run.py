@@ -28,6 +28,7 @@ from benchmarks import (
     placement,
     plug,
     ports,
+    provision,
     scale,
     segments,
 )
@@ -45,6 +46,7 @@ MEASUREMENTS = {
     "gateways": gateways.add,
     "failover": gateways.outages,
     "guarantee": guarantee.under_load,
+    "provision": provision.fleets,
     "api": api.on_kaon,
     "neutron": comparison.beside_neutron,
     "placement": placement.on_kaon,

@@ -120,6 +120,7 @@ OTHER_ROUTES = {
     f"{PREFIX}/kaon/hosts/{{host}}/certificates": "Signs the host's `certificate` for that database",
     f"{PREFIX}/kaon/ovn-status": "The controller's leader, lag, drift and refused objects",
     f"{PREFIX}/kaon/ovn-diff": "How OVN differs from the database",
+    f"{PREFIX}/kaon/delete-ports": "Deletes up to 1,000 `ports`, all or none",
     f"{PREFIX}/kaon/schedule": "Binds `ports` to one host that can keep their guarantees",
 }
 

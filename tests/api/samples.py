@@ -12,16 +12,21 @@ from typing import Any
 
 from kaon.networking.api import PREFIX, RESOURCES
 from kaon.rest.http import Route
+from kaon.rest.policy import HOST
 from kaon.server.app import apis
 from kaon.settings import Settings
 from kaon.store.database import Database
 from tests.api.helpers import add_host, grant, unique
+from tests.support.client import Client
+from tests.support.nova import Bindings, of_new_server
+from tests.support.trunks import add_subports, tagged
 
 # The fields of a new object. `w` is a World, which makes what the object refers to.
 SAMPLES = {
     "network": lambda w: {},
     "subnet": lambda w: {"network_id": w.new_id("network"), "ip_version": 4, "cidr": "10.0.0.0/24"},
     "port": lambda w: {"network_id": w.new("subnet")["network_id"]},
+    "trunk": lambda w: {"port_id": w.new_id("port")},
     "segment": lambda w: {"network_id": w.new_id("network"), "network_type": "geneve"},
     "network_segment_range": lambda w: {
         "network_type": "vlan",
@@ -58,6 +63,7 @@ SAMPLES = {
 # The IDs of objects that no request creates.
 ARISING = {
     "agent": lambda w: add_host(w.server),
+    "host_token": lambda w: w.new_host_token()["id"],
     "network_ip_availability": lambda w: w.new("port")["network_id"],
     **{f"alias_{noun}": lambda w, noun=noun: w.new_id(noun) for noun in SAMPLES},
 }
@@ -91,6 +97,23 @@ BODIES = {
         "router": {"routes": [{"destination": "10.9.0.0/24", "nexthop": "172.16.0.99"}]}
     },
     "_external_gateways": lambda w: {"router": {"external_gateways": [{"network_id": w.outside}]}},
+    "/add_subports": lambda w: {"sub_ports": [w.spare_subport()]},
+    "/remove_subports": lambda w: {"sub_ports": [w.subport()]},
+    "/bindings": lambda w: {"binding": {"host": add_host(w.server), "profile": {}}},
+    "/bindings/{host}": lambda w: {"binding": {"vnic_type": "normal", "profile": {"a": 1}}},
+    "/activate": lambda w: None,
+    "/kaon/host-tokens": lambda w: {"host_token": {"host": unique()}},
+    "/agents/{kind}": lambda w: {
+        "report": {
+            "started_at": "2030-01-01T00:00:00.000001",
+            "mappings": {unique(): ["br0"]},
+            "resource_options": {"resource_provider_bandwidths": "br0:1:1"},
+            "devices": [str(uuid.uuid4())],
+            "configurations": {"tunneling_ip": "192.0.2.1"},
+        }
+    },
+    "/certificates": lambda w: {"certificate": {"chassis": unique(), "request": "none"}},
+    "/kaon/delete-ports": lambda w: {"ports": [w.placeable_port()]},
     "/kaon/schedule": lambda w: {"ports": [w.placeable_port()]},
     "/quotas/{id}": lambda w: {"quota": {"port": 1000, "force": True}},
     "/users/{user_id}/roles/{role_id}": lambda w: None,
@@ -123,7 +146,13 @@ BUILT_ON = {
 
 BY_NAME = {resource.name: resource for resource in RESOURCES}
 TAG = "sample"
-PLACEHOLDERS = {"tag": TAG, "alias": "binding", "domain": "default", "type": "dscp_marking"}
+PLACEHOLDERS = {
+    "tag": TAG,
+    "alias": "binding",
+    "domain": "default",
+    "type": "dscp_marking",
+    "kind": "ovs",
+}
 
 
 @dataclass(frozen=True)
@@ -139,6 +168,10 @@ class Endpoint:
     @property
     def method(self):
         return self.route.method
+
+    @property
+    def is_for_hosts(self):
+        return self.route.policy is HOST
 
     @cached_property
     def resource(self):
@@ -270,6 +303,38 @@ class World:
         add_host(self.server)
         return self.new_id("port")
 
+    def spare_subport(self):
+        """On the network of the trunk's parent, so that their MTUs agree."""
+        parent = self.server.admin.show("port", {"id": self["trunk"]["port_id"]})
+        return tagged(self.new("port", network_id=parent["network_id"]), next(self._serial) + 1)
+
+    def subport(self):
+        entry = self.spare_subport()
+        add_subports(self.server.admin, self["trunk"], entry).ok()
+        return entry
+
+    @cached_property
+    def moving_port(self):
+        """The ID of a server's port, and the host of its inactive binding."""
+        port = self.new("port", **of_new_server(), **{"binding:host_id": add_host(self.server)})
+        made = Bindings(self.server.admin, port).create(add_host(self.server)).ok()["binding"]
+        return {"id": port["id"], "host": made["host"]}
+
+    def new_host_token(self):
+        body = BODIES["/kaon/host-tokens"](self)
+        return self.server.admin.request("POST", f"{PREFIX}/kaon/host-tokens", body).ok()[
+            "host_token"
+        ]
+
+    @cached_property
+    def _host_token(self):
+        return self.new_host_token()
+
+    @property
+    def host(self):
+        """The client for which the hosts' routes are filled in."""
+        return Client(self.server.origin, self._host_token["token"])
+
     def call(self, endpoint):
         path = re.sub(r"{(\w+)[^}]*}", lambda m: self._fill(endpoint, m[1]), endpoint.path)
         has_body = endpoint.method in ("POST", "PUT", "PATCH")
@@ -277,6 +342,10 @@ class World:
 
     def _fill(self, endpoint, name):
         noun, resource = name.removesuffix("_id"), endpoint.resource
+        if "/bindings" in endpoint.path:
+            return self.moving_port[name]
+        if name == "host":
+            return self._host_token["host"]
         if resource and name in ("id", "child_id"):
             of_parent = name == "id" and is_nested(resource)
             if of_parent and endpoint.method == "POST":

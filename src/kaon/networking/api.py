@@ -14,7 +14,7 @@ from kaon.networking.agents import reports, tokens, zones
 from kaon.networking.agents.resource import AGENTS
 from kaon.networking.bandwidth import capacity, scheduler
 from kaon.networking.networks.resource import NETWORKS
-from kaon.networking.ports import bindings
+from kaon.networking.ports import bindings, bulk_delete
 from kaon.networking.ports.resource import PORTS
 from kaon.networking.qos import rules as qos_rules
 from kaon.networking.qos.policies import QOS_POLICIES
@@ -87,6 +87,7 @@ def apis(
         *qos_rules.TYPE_ROUTES,
         *scheduler.routes(service),
         *bindings.routes(service),
+        *bulk_delete.routes(service),
         *trunks.routes(service),
         *tokens.routes(service),
         *reports.routes(service),

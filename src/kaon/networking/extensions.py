@@ -93,6 +93,7 @@ ALIASES = {
     "trunk": "Trunks",
     "trunk-details": "trunk_details on ports",
     "kaon-binding-failure-reason": "binding:failure_reason on ports",
+    "kaon-bulk-delete": "Deleting many ports at once, at /kaon/delete-ports",
     "kaon-dhcp-opts-ignored": "extra_dhcp_opts_ignored on ports",
     "kaon-gateway-paths": "gateway_paths on routers, and status_reason on floating IPs",
     "kaon-host-agents": "Host tokens, and agents' reports at /kaon/hosts",
