@@ -59,7 +59,8 @@ _parse_limits = values.record(
 def claim(ctx: Context, resource: str, rows: list[Row], *, inserted: bool = False) -> None:
     """Call before inserting the rows, or after if other locks have to come first."""
     for project_id, wanted in sorted(Counter(row["project_id"] for row in rows).items()):
-        limit = _limits(ctx, project_id)[resource]
+        own = ctx.tx.get(quotas, project_id=project_id, resource=resource)
+        limit = own["limit"] if own else _default(ctx.settings, resource)
         if limit == UNLIMITED or not project_id:  # gateways' and floating IPs' ports have none
             continue
         ctx.tx.lock_name(f"quota {project_id}")
@@ -72,8 +73,12 @@ def claim(ctx: Context, resource: str, rows: list[Row], *, inserted: bool = Fals
             )
 
 
+def _default(settings: Settings, resource: str) -> int:
+    return settings.quotas.get(resource, settings.default_quota)
+
+
 def _defaults(settings: Settings) -> dict[str, int]:
-    return {name: settings.quotas.get(name, settings.default_quota) for name in COUNTED}
+    return {name: _default(settings, name) for name in COUNTED}
 
 
 def _limits(ctx: Context, project_id: str) -> dict[str, int]:

@@ -55,7 +55,7 @@ def for_update(resource: Resource, body: Any) -> Row:
 
 def defaults(resource: Resource) -> Row:
     return {
-        name: value.copy() if isinstance(value, list | dict) else value
+        name: value.copy() if isinstance(value, (list, dict)) else value
         for name, value in _defaults(resource).items()
     }
 
@@ -65,15 +65,20 @@ def _defaults(resource: Resource) -> Row:
     return {f.name: f.default for f in resource.fields if f.default not in (NO_DEFAULT, REQUIRED)}
 
 
+@cache
+def _required(resource: Resource) -> list[str]:
+    return [field.name for field in resource.fields if field.default is REQUIRED]
+
+
 def _new_item(resource: Resource, given: Mapping[str, Any]) -> Row:
     item = {}
     for field in _fields_of(resource, given):
         if field.create is None:
             raise BadRequest(f"Attribute {field.name!r} not allowed in POST.")
         item[field.name] = parse_value(field.name, field.parse, given[field.name])
-    for field in resource.fields:
-        if field.default is REQUIRED and field.name not in item:
-            raise BadRequest(f"Required attribute {field.name!r} not specified.")
+    for name in _required(resource):
+        if name not in item:
+            raise BadRequest(f"Required attribute {name!r} not specified.")
     if "tenant_id" in item:
         tenant_id = item.pop("tenant_id")
         if item.setdefault("project_id", tenant_id) != tenant_id:

@@ -94,7 +94,7 @@ def owned_fields(table: Table) -> list[Field]:
 
 def new_row(now: str, **fields: Any) -> Row:
     return {
-        "id": str(uuid.uuid4()),
+        "id": fields.get("id") or str(uuid.uuid4()),
         "description": "",
         "created_at": now,
         "updated_at": now,

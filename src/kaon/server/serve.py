@@ -35,6 +35,9 @@ from kaon.store.schema import metadata
 
 # In each worker. Each may hold a connection to the database.
 THREADS = 16
+# A request lets go of the interpreter at each query, and waits this long to have it back from a
+# thread that only computes. Python's own 5 ms would add up to a tenth of a second.
+SWITCH_SECONDS = 0.0005
 INSTALL_OVN = "apt-get install ovn-central"
 
 
@@ -80,6 +83,7 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
 
         def load_in_worker() -> Any:
             end_with_parent()
+            sys.setswitchinterval(SWITCH_SECONDS)
             return app
 
         threading.Thread(target=once_serving, daemon=True).start()

@@ -9,7 +9,7 @@ import msgspec
 from sqlalchemy import URL, Engine, NullPool, PoolProxiedConnection, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
-from kaon.errors import KaonError
+from kaon.errors import KaonError, Unavailable
 
 WAIT_SECONDS = 20
 
@@ -42,6 +42,10 @@ class Backend(Protocol):
     def begin(self, session: Session, mode: Mode) -> None: ...
 
     def diagnose(self, error: Exception) -> Trouble | None: ...
+
+
+def too_busy() -> Unavailable:
+    return Unavailable(f"The database stayed busy for {WAIT_SECONDS} s. Try again.")
 
 
 def open_backend(address: str | URL) -> Backend:
@@ -91,25 +95,26 @@ class SQLite:
         return connection
 
     def begin(self, session: Session, mode: Mode) -> None:
-        if mode in (Mode.GLANCE, Mode.READ):
-            self._set(session, "busy_timeout", str(WAIT_SECONDS * 1000))
-            if mode is Mode.READ:
-                session.cursor.execute("BEGIN")
-            return
-        self._set(session, "synchronous", "FULL" if mode is Mode.WRITE else "NORMAL")
-        # SQLite's own wait sleeps up to 100 ms at a time, for a lock that is held about 1 ms.
-        self._set(session, "busy_timeout", "0")
+        if not session.pragmas:
+            # SQLite's own wait sleeps up to 100 ms at a time, for a lock that is held about 1 ms.
+            self._set(session, "busy_timeout", "0")
+        if mode is Mode.READ:
+            session.cursor.execute("BEGIN")
+        elif mode is not Mode.GLANCE:
+            self._set(session, "synchronous", "FULL" if mode is Mode.WRITE else "NORMAL")
+            self._begin_writing(session)
+
+    def _begin_writing(self, session: Session) -> None:
         deadline = time.monotonic() + WAIT_SECONDS
         while True:
             try:
                 session.cursor.execute("BEGIN IMMEDIATE")
                 return
             except sqlite3.OperationalError as error:
-                if (
-                    not error.sqlite_errorname.startswith("SQLITE_BUSY")
-                    or time.monotonic() > deadline
-                ):
+                if self.diagnose(error) is not Trouble.RACE:
                     raise
+                if time.monotonic() > deadline:
+                    raise too_busy() from error
                 time.sleep(0.0002)
 
     @staticmethod
@@ -120,7 +125,9 @@ class SQLite:
 
     def diagnose(self, error: Exception) -> Trouble | None:
         name = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
-        outages = ("BUSY", "FULL", "IOERR", "CANTOPEN", "READONLY", "NOTADB", "CORRUPT")
+        if name.startswith("BUSY"):  # for a reader, only while the log is being recovered
+            return Trouble.RACE
+        outages = ("FULL", "IOERR", "CANTOPEN", "READONLY", "NOTADB", "CORRUPT")
         return Trouble.OUTAGE if name.startswith(outages) else None
 
 

@@ -118,7 +118,7 @@ class Transaction:
 
     def update(self, table: Table, changes: Mapping[str, Any], /, **equal: Any) -> int:
         """Keys of `changes` that are no columns are ignored."""
-        keys = tuple(sorted(key for key in changes if key in table.c))
+        keys = tuple(sorted(_column_keys(table).intersection(changes)))
         values = {f"where_{key}": value for key, value in equal.items()}
         return self.run(_update(table, keys, tuple(equal)), **changes, **values) if keys else 0
 
@@ -168,9 +168,8 @@ class Transaction:
     def _execute(self, statement: ClauseElement, values: Mapping[str, Any]) -> "_Prepared":
         prepared = _prepare(statement, self._dialect)
         self.statement_count += 1
-        lists = prepared.lists
-        if lists and all(len(values[name]) == 1 for name in lists):
-            values = {**values, **{name: next(iter(values[name])) for name in lists}}
+        if prepared.lists and all(len(values[name]) == 1 for name in prepared.lists):
+            values = {**values, **{name: next(iter(values[name])) for name in prepared.lists}}
             prepared = _prepare(statement, self._dialect, singly=True)
         self._cursor.execute(prepared.sql, prepared.arguments(values))
         return prepared
@@ -238,6 +237,11 @@ def _prepare(statement: ClauseElement, dialect: Dialect, *, singly: bool = False
         ],
         lists=[name for name, bind in binds if isinstance(bind.type, ValueList)],
     )
+
+
+@cache
+def _column_keys(table: Table) -> frozenset[str]:
+    return frozenset(table.c.keys())
 
 
 def _equal(table: Table, keys: Iterable[str], prefix: str = "") -> list[Any]:

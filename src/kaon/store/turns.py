@@ -10,8 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from kaon.errors import Unavailable
-from kaon.store.backends import WAIT_SECONDS
+from kaon.store.backends import WAIT_SECONDS, too_busy
 from kaon.store.transaction import Transaction
 
 
@@ -56,7 +55,7 @@ class Turns:
             while self._is_busy and not job.is_done:
                 if not self._changed.wait(WAIT_SECONDS) and job in self._waiting:
                     self._waiting.remove(job)
-                    raise Unavailable(f"The database stayed busy for {WAIT_SECONDS} s. Try again.")
+                    raise too_busy()
             if job.is_done:
                 return []
             batch, self._waiting, self._is_busy = self._waiting, [], True
