@@ -4,8 +4,9 @@ from kaon.networking.networks.tables import networks
 from kaon.networking.ports.resource import PORTS
 from kaon.rest import inputs, values, writing
 from kaon.rest.context import Context, Service
-from kaon.rest.http import NO_CONTENT, Reply, Request, Route
+from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import ADMIN, SERVICE
+from kaon.rest.routes import NO_CONTENT
 
 MAX_PORTS = 1000
 
