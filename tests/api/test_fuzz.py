@@ -6,6 +6,7 @@ Each test's choices follow from SEED and its name, so the two databases get diff
 import random
 import re
 from dataclasses import replace
+from functools import partial
 from urllib.parse import quote, urlencode
 
 import pytest
@@ -70,8 +71,8 @@ def dice(request):
 
 @pytest.fixture
 def send(server, admin):
-    def send(call, headers=None):
-        reply = call.by(admin, {"OpenStack-API-Version": "placement latest", **(headers or {})})
+    def send(call, headers=None, client=admin):
+        reply = call.by(client, {"OpenStack-API-Version": "placement latest", **(headers or {})})
         assert reply.status != 500, f"{str(call)[:1000]} {headers}\n{server.log[-1500:]}"
         return reply
 
@@ -147,6 +148,7 @@ def test_odd_paths_queries_headers_and_bodies_on_every_route(server, admin, send
         if endpoint.path.split("/")[1] != api:
             continue
         call = world.call(endpoint)
+        send = partial(send, client=world.host if endpoint.is_for_hosts else admin)
         if "{" in endpoint.path:
             odd = quote(dice.choice(TEXTS), safe="") + dice.choice(["", "", "%00", "%ff"])
             send(replace(call, path=re.sub(r"{[^}]*}", odd, endpoint.path)))

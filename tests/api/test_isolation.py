@@ -33,7 +33,7 @@ COMMON = {"default_security_group_rule"}
 PRIVATE = [resource for resource in RESOURCES if resource.name not in COMMON]
 
 NOWHERE = str(uuid.uuid4())
-UUID_OR_HOST = re.compile(r"[0-9a-f-]{36}|host-\w+")
+UUID_OR_HOST = re.compile(r"[0-9a-f-]{36}|host-[0-9a-f]{32}")
 
 # The forms in which a field can hold another object's ID.
 SHAPES = [

@@ -11,6 +11,7 @@ from tests.support.client import Client
 OPEN = {
     "GET /",
     "GET /healthz",
+    "HEAD /healthz",
     "GET /placement",
     "GET /identity",
     "HEAD /identity",
@@ -68,12 +69,21 @@ def test_every_route_enforces_the_policy_that_it_declares(world):
 def test_an_admin_can_use_every_networking_route(server, admin):
     """This also shows that what the other generated tests see refused is a sound request."""
     refused, only_read = {}, World(server, admin)
-    for endpoint in NETWORKING:
+    for endpoint in (e for e in NETWORKING if not e.is_for_hosts):
         world = only_read if endpoint.method == "GET" else World(server, admin)
         reply = world.call(endpoint).by(admin)
         if reply.status >= 300:
             refused[str(endpoint)] = reply.refusal
     assert refused == {"GET /v2.0/kaon/ovn-diff": (409, "OvnOff")}
+
+
+def test_a_hosts_token_opens_that_hosts_routes_and_no_others(server, admin, world):
+    own = calls_of(world, [e for e in GUARDED if e.is_for_hosts])
+    others = calls_of(world, [e for e in GUARDED if not e.is_for_hosts])
+    assert statuses(world.host, others) == dict.fromkeys(others, 403)
+    for outsider in admin, World(server, admin).host:
+        assert statuses(outsider, own) == dict.fromkeys(own, 403)
+    assert not {401, 403} & set(statuses(world.host, own).values())
 
 
 def test_a_reader_writes_nothing(server, world, reader):
