@@ -21,6 +21,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from conformance import tempest_setup
 from kaon.server import managed_ovn
+from tests.support import venvs
+from tests.support.ovn import Chassis, Ovn
 from tests.support.postgres import running_postgres
 from tests.support.server import Server, clean_environment
 
@@ -28,6 +30,8 @@ HERE = Path(__file__).resolve().parent
 STATE = Path(os.environ.get("CONFORMANCE_STATE") or HERE.parent / ".conformance").resolve()
 LISTS = {path.stem: path for path in sorted(HERE.glob("lists/*.txt"))}
 DATABASES = ("sqlite", "postgresql")
+# The lists whose tests need hosts to look at.
+HOSTS = {"agents": 2}
 
 
 def main():
@@ -38,7 +42,7 @@ def main():
         sys.exit("No listed test matches.")
     if missing := managed_ovn.missing_programs():
         sys.exit(f"OVN is not installed (missing: {', '.join(missing)}). `make test` installs it.")
-    python = tempest_setup.install(STATE / "tempest-venv")
+    python = venvs.install(STATE / "tempest-venv", tempest_setup.PACKAGES)
     failures = {}
     for database in [arguments.database] if arguments.database else DATABASES:
         with ExitStack() as stack:
@@ -46,7 +50,7 @@ def main():
             for name, tests in lists.items():
                 print(f"{name} on {database}: {len(tests)} tests", flush=True)
                 url = postgres and postgres.new_database()
-                failures[database, name] = run_list(python, tests, url, STATE / database / name)
+                failures[database, name] = run_list(python, name, tests, url, STATE / database)
     print()
     for (database, name), failed in failures.items():
         total = len(lists[name])
@@ -75,18 +79,21 @@ def read_list(name, regex):
     return sorted({line for line in lines if line and re.search(regex, line)})
 
 
-def run_list(python, tests, database_url, out):
+def run_list(python, name, tests, database_url, folder):
     """Returns what did not pass, by test. Each list gets a new server.
 
     Tests run one at a time: some change the external network or the default security group
     rules, which all projects share.
     """
+    out = folder / name
     shutil.rmtree(out, ignore_errors=True)
     out.mkdir(parents=True)
     results = out / "results.json"
     config = (HERE / "neutron.conf").read_text()
     # With OVN, since some tests wait for a router's ports to turn ACTIVE.
     with Server(ovn="managed", database=database_url, config=config) as server:
+        for _ in range(HOSTS.get(name, 0)):
+            Chassis(Ovn(server), cms_options="enable-chassis-as-gw,availability-zones=a").register()
         environment = clean_environment() | tempest_setup.configure(server, out)
         command = [python, HERE / "tempest_runner.py", results]
         done = subprocess.run(command, input="\n".join(tests), text=True, env=environment, cwd=out)

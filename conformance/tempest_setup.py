@@ -1,22 +1,8 @@
-"""Installs Tempest, and points it at a server."""
+"""Which Tempest runs, and how it is pointed at a server."""
 
 import configparser
-import subprocess
-import sys
 
 PACKAGES = ["tempest==47.0.0", "neutron-tempest-plugin==3.3.0"]
-
-
-def install(venv):
-    """Returns Tempest's Python. It has a venv of its own, as it brings neutron-lib and oslo."""
-    python, stamp = venv / "bin/python", venv / "installed"
-    if not stamp.exists() or stamp.read_text() != str(PACKAGES):
-        print(f"Installing {' and '.join(PACKAGES)} into {venv}", flush=True)
-        subprocess.run([sys.executable, "-m", "venv", "--clear", venv], check=True)
-        pip = [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-        subprocess.run([*pip, *PACKAGES], check=True)
-        stamp.write_text(str(PACKAGES))
-    return python
 
 
 def configure(server, folder):
