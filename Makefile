@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := PYTHON=$(PYTHON) scripts/install-packages
 
-.PHONY: run test lint bench conformance ansible ironic bytecode clean
+.PHONY: run test lint bench conformance interop ansible ironic bytecode clean
 
 run: .venv/has-client bytecode
 	@$(PACKAGES) lab || echo "Going on: the API works without them, but no packets flow."
@@ -27,6 +27,11 @@ conformance: .venv/has-dev bytecode
 	@$(PACKAGES) lab test
 	$(BIN)/python conformance/run.py $(ARGS)
 
+# A real Nova against Kaon and two lab hosts. It needs root.
+interop: .venv/has-dev bytecode
+	@$(PACKAGES) lab interop
+	$(BIN)/pytest interop --verbose --disable-warnings $(ARGS)
+
 # As an installed wheel has it. Under PYTHONDONTWRITEBYTECODE, every start would compile it anew.
 bytecode: | $(BIN)/pip
 	@$(BIN)/python -m compileall -q src
@@ -49,7 +54,7 @@ ironic: .venv/has-dev bytecode
 	$(BIN)/pip --python .venv/os-net-config install --quiet --disable-pip-version-check os-net-config==18.1.0
 
 clean:
-	rm -rf .venv .conformance .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache dist
+	rm -rf .venv .conformance .hypothesis .import_linter_cache .interop .mypy_cache .pytest_cache .ruff_cache dist
 	find . -name __pycache__ -prune -exec rm -rf {} +
 
 $(BIN)/pip:
