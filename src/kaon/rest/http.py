@@ -121,8 +121,10 @@ def build_app(
     app.req_options.strip_url_path_trailing_slash = True
     # Falcon tries the sink that was added last first, so the longest prefix must come last.
     for api in sorted(apis, key=lambda api: len(api.prefix)):
-        nowhere = _Path(api, f"{api.prefix}/*", {}, authenticate, observe)
-        app.add_sink(nowhere.respond, api.prefix or "/")
+        nowhere: Callable[..., None] = _Path(
+            api, f"{api.prefix}/*", {}, authenticate, observe
+        ).respond
+        app.add_sink(nowhere, api.prefix or "/")
         by_path: dict[str, dict[str, Route]] = defaultdict(dict)
         for route in api.routes:
             by_path[api.prefix + route.path or "/"][route.method] = route
@@ -229,7 +231,8 @@ def _refusal(api: Api, raw: falcon.Request, error: ApiError) -> Reply:
     if isinstance(error, Unauthorized):
         challenge = f'Keystone uri="{error.login_url or _origin(raw) + IDENTITY_PATH}"'
         return Reply(keystone_error(error), error.status, {"WWW-Authenticate": challenge})
-    headers = {"Retry-After": "1"} if error.status == HTTPStatus.SERVICE_UNAVAILABLE else {}
+    seconds = error.retry_after or int(error.status == HTTPStatus.SERVICE_UNAVAILABLE)
+    headers = {"Retry-After": str(seconds)} if seconds else {}
     return Reply(api.render_error(error), error.status, headers)
 
 

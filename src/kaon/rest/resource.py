@@ -60,6 +60,17 @@ class Field:
     filter: Filter | None = None
 
 
+class Changes(Row):
+    """The values of an update that differ from the object's. Rules may add to them."""
+
+    def __init__(self, row: Row, given: Row, *, by_owner: bool = False) -> None:
+        super().__init__(item for item in given.items() if item not in row.items())
+        # All that was asked for, whether it differs or not.
+        self.given = given
+        # Whether the object is part of another, such as a router's port, and that one is asking.
+        self.by_owner = by_owner
+
+
 @dataclass(frozen=True)
 class Action:
     """`PUT /collection/{id}/name`. It runs with the object held, and returns the reply's body."""
@@ -84,8 +95,7 @@ class Operation:
 class Resource:
     """
     `create.run(ctx, rows)` gets rows that are parsed, defaulted and authorised, and inserts them.
-    `update.run(ctx, row, changes)` gets the values that differ, and may add to them; the columns
-    among them are saved afterwards, and all that was given is in `row["given"]`.
+    `update.run(ctx, row, changes)` gets `Changes`, and the columns among them are saved afterwards.
     `delete.run(ctx, row)` refuses or tidies up before the delete.
 
     With a `parent`, such as a port's network, each row carries it under "parent", already locked.

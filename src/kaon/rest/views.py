@@ -106,7 +106,7 @@ def _plan(
     loaded = [field for field in fields if field.load]
     base = reading.base_query(resource, restricted)
     rows = base.add_columns(*(f.shown.label(f.name) for f in fields if f.shown is not None))
-    documents = None
+    documents: Any = None
     if all(field.load_if is not None for field in loaded):
         values = ((field.name, _value(resource, field)) for field in fields)
         text = as_text(json_object({name: value for name, value in values if value is not None}))

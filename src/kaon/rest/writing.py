@@ -7,7 +7,7 @@ from kaon.errors import BadRequest, Conflict
 from kaon.rest import inputs, reading, standard, tags
 from kaon.rest.context import Context
 from kaon.rest.policy import ADMIN, SERVICE
-from kaon.rest.resource import Operation, Resource
+from kaon.rest.resource import Changes, Operation, Resource
 from kaon.store.transaction import Row
 
 _ANY_PROJECT = ADMIN | SERVICE
@@ -64,11 +64,12 @@ def update(ctx: Context, resource: Resource, row: Row, given: Row) -> None:
     change(ctx, resource, row, given)
 
 
-def change(ctx: Context, resource: Resource, row: Row, given: Row) -> None:
+def change(
+    ctx: Context, resource: Resource, row: Row, given: Row, *, by_owner: bool = False
+) -> None:
     """Update a held object, with no authorisation."""
     assert resource.update is not None
-    changes = {name: value for name, value in given.items() if (name, value) not in row.items()}
-    row["given"] = given
+    changes = Changes(row, given, by_owner=by_owner)
     resource.update.run(ctx, row, changes)
     if changes:
         standard.save(ctx, resource.table, row, changes)

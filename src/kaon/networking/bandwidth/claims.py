@@ -25,6 +25,7 @@ from kaon.networking.qos.tables import qos_policies
 from kaon.rest import standard
 from kaon.rest.context import Context
 from kaon.rest.policy import ADMIN, SERVICE
+from kaon.rest.resource import Changes
 from kaon.store.transaction import Row
 
 PROFILE, HOST = "binding:profile", "binding:host_id"
@@ -56,15 +57,16 @@ def on_create(ctx: Context, new_ports: list[Row]) -> None:
         port.update(_bind(ctx, port, groups, unsaved=bound))
 
 
-def on_update(ctx: Context, before: Row, after: Row) -> Row:
+def on_update(ctx: Context, before: Row, changes: Changes) -> Row:
     """The further changes to the port."""
+    after = before | changes
     if not (before["claims"] or policy_of(after)):
         return {}
     has_new_policy = policy_of(before) != policy_of(after)
     has_new_consumer = consumer_of(before) != consumer_of(after)
     if is_bound(after) and (has_new_policy or not is_bound(before)):
         hold_policies(ctx, [after])
-    if _brings_allocation(before, after):
+    if PROFILE in changes.given and _brings_allocation(before, after):
         return _bind(ctx, after, _groups_if_bound(ctx, after))
     if any(before[key] != after[key] for key in _PLACE):
         # A server keeps its allocation when its port leaves. Any other ends with this binding.
@@ -123,8 +125,8 @@ def _allocation(port: Row) -> object:
 
 
 def _brings_allocation(before: Row, after: Row) -> bool:
-    """Whether the request names an allocation, and does not just repeat the port's."""
-    if not _allocation(after) or PROFILE not in after["given"]:
+    """Whether the profile names an allocation, and does not just repeat the port's."""
+    if not _allocation(after):
         return False
     # Nova may well choose the provider that the port has claimed on for itself.
     joins_server = is_of_server(after) and consumer_of(before) != consumer_of(after)

@@ -20,7 +20,7 @@ from kaon.networking.subnets.tables import subnets
 from kaon.rest import standard, tags, values
 from kaon.rest.context import Context
 from kaon.rest.policy import ADMIN, ANYONE, SERVICE
-from kaon.rest.resource import CALLER_PROJECT, Field, Operation, Resource
+from kaon.rest.resource import CALLER_PROJECT, Changes, Field, Operation, Resource
 from kaon.store.schema import among
 from kaon.store.transaction import Row
 
@@ -59,7 +59,7 @@ def create(ctx: Context, rows: list[Row]) -> None:
         groups.ensure_default(ctx, project_id)
 
 
-def update(ctx: Context, network: Row, changes: Row) -> None:
+def update(ctx: Context, network: Row, changes: Changes) -> None:
     provider.update(ctx, network, changes)
     if "qos_policy_id" in changes:
         attachment.check_change(ctx, network, changes)

@@ -24,6 +24,7 @@ from kaon.networking.subnets import layout
 from kaon.networking.subnets.tables import subnets
 from kaon.networking.trunks import members
 from kaon.rest.context import Context
+from kaon.rest.resource import Changes
 from kaon.store.transaction import Row
 
 
@@ -55,7 +56,7 @@ def create(ctx: Context, rows: list[Row]) -> None:
         virtual.adopt(ctx.tx, port)
 
 
-def update(ctx: Context, port: Row, changes: Row) -> None:
+def update(ctx: Context, port: Row, changes: Changes) -> None:
     _check_free_to_change(port, changes)
     guards.before_port_change(ctx, port, changes)
     members.before_change(port, changes)
@@ -77,7 +78,7 @@ def update(ctx: Context, port: Row, changes: Row) -> None:
     failed = port["binding:vif_type"] == binding.FAILED
     if failed or changes.keys() & {HOST, "fixed_ips", "mac_address"}:
         _place(ctx, port, changes)
-    changes |= claims.on_update(ctx, port, port | changes)
+    changes |= claims.on_update(ctx, port, changes)
     if changes:
         _follow(ctx, port, changes)
 
@@ -117,7 +118,7 @@ def _check_free_to_change(port: Row, changes: Row) -> None:
             )
 
 
-def _place(ctx: Context, port: Row, changes: Row) -> None:
+def _place(ctx: Context, port: Row, changes: Changes) -> None:
     """Settle the addresses and the binding, which depend on each other on a routed network."""
     held = addresses.of_ports(ctx.tx, [port["id"]])[port["id"]]
     changed: Row = port | changes | {"segment_id": None}
@@ -136,7 +137,7 @@ def _place(ctx: Context, port: Row, changes: Row) -> None:
     if settled == held:
         changes.pop("fixed_ips", None)
     else:
-        guards.before_addresses_change(ctx, port, held, settled)
+        guards.before_addresses_change(ctx, port, held, settled, by_router=changes.by_owner)
         changes["fixed_ips"] = settled
         if port["ip_allocation"] == "none":
             changes["ip_allocation"] = "immediate"

@@ -9,7 +9,7 @@ from kaon.networking.sharing import grants
 from kaon.rest import standard, tags
 from kaon.rest.context import Context
 from kaon.rest.policy import ADMIN, MANAGER, SERVICE
-from kaon.rest.resource import Field, Operation, Resource
+from kaon.rest.resource import Changes, Field, Operation, Resource
 from kaon.store.transaction import Row
 
 
@@ -21,7 +21,7 @@ def create(ctx: Context, policies: list[Row]) -> None:
             grants.open_to_everyone(ctx, "qos_policy", policy)
 
 
-def update(ctx: Context, policy: Row, changes: Row) -> None:
+def update(ctx: Context, policy: Row, changes: Changes) -> None:
     if "is_default" in changes:
         _check_default(ctx, policy | changes)
     grants.follow_shared(ctx, "qos_policy", policy, changes, "QosPolicyInUse")

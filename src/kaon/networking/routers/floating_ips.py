@@ -20,7 +20,7 @@ from kaon.rest import reading, standard, tags, values
 from kaon.rest.context import Context, Service
 from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import ADMIN, ANYONE, MANAGER
-from kaon.rest.resource import REQUIRED, Field, Operation, Resource
+from kaon.rest.resource import REQUIRED, Changes, Field, Operation, Resource
 from kaon.store.transaction import Row
 
 _DETAILS = (
@@ -104,15 +104,13 @@ def _check_layout(ctx: Context, floating: Row) -> None:
         topology.check_can_carry(router, floating)
 
 
-def update(ctx: Context, floating: Row, changes: Row) -> None:
+def update(ctx: Context, floating: Row, changes: Changes) -> None:
     attachment.check_change(ctx, floating, changes)
-    if not floating["given"]:  # as in Neutron, an empty update disassociates
+    if not changes.given:  # as in Neutron, an empty update disassociates
         changes |= UNASSOCIATED if floating["port_id"] else {}
     elif changes.keys() & UNASSOCIATED.keys():
         kept = UNASSOCIATED if "port_id" in changes else floating
-        changes |= association.settle(
-            ctx, floating, {**kept, "router_id": None, **floating["given"]}
-        )
+        changes |= association.settle(ctx, floating, {**kept, "router_id": None, **changes.given})
         _check_layout(ctx, floating | changes)
     if changes.keys() & UNASSOCIATED.keys():
         events.queue_changed(ctx.tx, [floating["port_id"], changes.get("port_id")])

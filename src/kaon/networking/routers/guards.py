@@ -32,7 +32,9 @@ def before_port_change(ctx: Context, port: Row, changes: Row) -> None:
         _check_not_in_service(ctx, port)
 
 
-def before_addresses_change(ctx: Context, port: Row, held: list[Row], wanted: list[Row]) -> None:
+def before_addresses_change(
+    ctx: Context, port: Row, held: list[Row], wanted: list[Row], *, by_router: bool
+) -> None:
     kept = {fixed_ip["ip_address"] for fixed_ip in wanted}
     for floating in ctx.tx.find(floating_ips, port_id=port["id"]):
         if floating["fixed_ip_address"] not in kept:
@@ -43,7 +45,7 @@ def before_addresses_change(ctx: Context, port: Row, held: list[Row], wanted: li
             )
     # A router checks its subnets against each other, so they change only through the router.
     on_same_subnets = {ip["subnet_id"] for ip in held} == {ip["subnet_id"] for ip in wanted}
-    if not (port.get("by_its_router") or (on_same_subnets and _router_of(ctx, port))):
+    if not (by_router or (on_same_subnets and _router_of(ctx, port))):
         _check_not_in_service(ctx, port)
 
 

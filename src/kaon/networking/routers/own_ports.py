@@ -49,8 +49,8 @@ def create(ctx: Context, network: Row, **fields: object) -> Row:
 
 
 def change(ctx: Context, port_id: str, given: Row) -> None:
-    port = reading.hold(ctx, PORTS, port_id, as_admin=True) | {"by_its_router": True}
-    writing.change(ctx, PORTS, port, given)
+    port = reading.hold(ctx, PORTS, port_id, as_admin=True)
+    writing.change(ctx, PORTS, port, given, by_owner=True)
 
 
 def delete(ctx: Context, port_id: str) -> None:

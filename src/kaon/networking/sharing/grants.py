@@ -19,7 +19,7 @@ from kaon.networking.subnet_pools.tables import subnet_pools
 from kaon.networking.subnets.tables import subnets
 from kaon.rest import standard
 from kaon.rest.context import Context
-from kaon.rest.resource import CALLER_PROJECT
+from kaon.rest.resource import CALLER_PROJECT, Changes
 from kaon.store.transaction import Row
 
 SHARED = "access_as_shared"
@@ -102,9 +102,9 @@ def open_to_everyone(ctx: Context, kind: str, row: Row, action: str = SHARED) ->
         ctx.tx.insert(policies, [policy])
 
 
-def follow_shared(ctx: Context, kind: str, row: Row, changes: Row, error: str) -> None:
+def follow_shared(ctx: Context, kind: str, row: Row, changes: Changes, error: str) -> None:
     """For an update. The row's `shared` is only as the caller sees it, so go by what was given."""
-    wanted = row["given"].get("shared")
+    wanted = changes.given.get("shared")
     if wanted is None or wanted == (EVERYONE in targets(ctx, row["id"])):
         return
     changes["shared"] = wanted

@@ -6,7 +6,7 @@ from kaon.networking.subnet_pools.tables import address_scopes, subnet_pools
 from kaon.rest import standard, values
 from kaon.rest.context import Context
 from kaon.rest.policy import ADMIN, ANYONE
-from kaon.rest.resource import REQUIRED, Field, Operation, Resource
+from kaon.rest.resource import REQUIRED, Changes, Field, Operation, Resource
 from kaon.store.transaction import Row
 
 
@@ -17,8 +17,8 @@ def create(ctx: Context, scopes: list[Row]) -> None:
             grants.open_to_everyone(ctx, "address_scope", scope)
 
 
-def update(ctx: Context, scope: Row, changes: Row) -> None:
-    if scope["given"].get("shared"):
+def update(ctx: Context, scope: Row, changes: Changes) -> None:
+    if changes.given.get("shared"):
         grants.open_to_everyone(ctx, "address_scope", scope)
     elif "shared" in changes:
         raise BadRequest("A shared address scope cannot be unshared.", "AddressScopeUpdateError")
