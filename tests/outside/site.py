@@ -1,33 +1,23 @@
 """Hosts that report to a Kaon whose Placement is elsewhere."""
 
-from datetime import UTC, datetime
-
-from kaon.networking.bandwidth.tables import placement_debts
+from kaon.networking.agents.tables import agents
+from kaon.networking.bandwidth.tables import placement_debts, withdrawn_agents
+from tests.agents.helpers import Reporter
 from tests.bandwidth import helpers
 from tests.bandwidth.helpers import EGRESS, Nova, unique
 from tests.placement.helpers import Placement, new_id
-from tests.support.client import Client
 from tests.support.waiting import eventually
 
 
-class Host:
-    def __init__(self, site):
-        self.site, self.name = site, unique("kaon-test-")
-        body = {"host_token": {"host": self.name}}
-        made = site.admin.request("POST", "/v2.0/kaon/host-tokens", body).ok()["host_token"]
-        self._client = Client(site.admin.origin, made["token"])
-        self._started_at = datetime.now(UTC).isoformat()
+class Host(Reporter):
+    def __init__(self, site, kind="ovs", devices=("br0",)):
+        super().__init__(site.admin, kind, {site.physnet: devices}, unique("kaon-test-"))
+        self.site, self.name = site, self.host
 
     def report(self, bandwidths=None):
         """Without an offer, a plain beat."""
-        self._bandwidths = bandwidths or self._bandwidths
-        report = {
-            "started_at": self._started_at,
-            "mappings": {self.site.physnet: ["br0"]},
-            "resource_options": {"resource_provider_bandwidths": self._bandwidths},
-        }
-        path = f"/v2.0/kaon/hosts/{self.name}/agents/ovs"
-        self._client.request("PUT", path, {"report": report}).ok()
+        self.offer |= {"bandwidths": bandwidths} if bandwidths else {}
+        self.send().ok()
 
     def join_nova(self):
         body = {"uuid": new_id(), "name": self.name}
@@ -36,11 +26,8 @@ class Host:
         self.site.nova.roots[self.name] = body["uuid"]
 
     def until_synced(self, synced=True):
-        return eventually(lambda: self.agent.get("resources_synced") is synced and self.agent)
-
-    @property
-    def agent(self):
-        return next(iter(self.site.admin.list("agent", host=self.name)), {})
+        self.wait_until(resources_synced=synced)
+        return self.agent
 
     @property
     def nic(self):
@@ -58,8 +45,8 @@ class Site(helpers.Site):
         self.placement = Placement(cloud.admin)
         self.nova = Nova(self)
 
-    def new_host(self):
-        self.hosts.append(Host(self))
+    def new_host(self, *how):
+        self.hosts.append(Host(self, *how))
         return self.hosts[-1]
 
     def host(self, kbps=1000):
@@ -74,7 +61,11 @@ class Site(helpers.Site):
         return self.database.read(lambda tx: tx.find(placement_debts))
 
     def settle(self):
-        eventually(lambda: not self.debts, what="the debts to be paid")
+        def is_busy(tx):
+            due = tx.find(agents, sync_due=True)
+            return due or tx.find(withdrawn_agents) or tx.find(placement_debts)
+
+        eventually(lambda: not self.database.read(is_busy), what="the chores to finish")
 
     def empty(self, provider_id):
         for consumer_id in self.placement.show(provider_id, "allocations")["allocations"]:

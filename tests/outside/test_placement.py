@@ -7,8 +7,12 @@ from contextlib import closing, suppress
 import pytest
 from sqlalchemy import update
 
+from kaon.networking.bandwidth import capacity
 from kaon.networking.bandwidth.tables import placement_debts
+from kaon.server import config
+from kaon.settings import Settings
 from kaon.store.database import Database
+from tests.bandwidth import helpers
 from tests.bandwidth.helpers import EGRESS, HOST, REFUSED, failure, group_of, is_bound, of_server
 from tests.outside import proxy
 from tests.outside.cloud import TIMEOUT, at
@@ -29,7 +33,7 @@ def kaon(cloud, postgres):
     with Server(config=sections, database=postgres.new_database()) as server:
         yield server
         for secret in cloud.login["password"], "Traceback":
-            assert secret not in server.log
+            assert secret not in server.log, server.log
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +107,21 @@ def test_an_offer_made_while_placement_is_down_arrives_with_a_later_beat(site, c
     ]
 
 
+def test_a_chassis_that_was_synced_with_the_built_in_placement_moves_over(site, kaon):
+    """The test does what the controller and then a start with the new section would."""
+    host = site.new_host()
+    host.join_nova()
+    site.database.write(lambda tx: capacity.follow_settings(tx, Settings()))
+    chassis = helpers.Host(site, host.name, {site.physnet: "br0"}).report(bandwidths="br0:10:10")
+    settings, _ = config.load([kaon.config_file])
+    site.database.write(lambda tx: capacity.follow_settings(tx, settings))
+    eventually(lambda: site.placement.listed(uuid=chassis.nic, resources=f"{EGRESS}:10"))
+    site.admin.delete("agent", chassis.agent)
+    eventually(lambda: list(site.tree(host.name)) == [host.name])
+
+
 def test_what_needs_no_placement_does_not_call_it(site, host, cloud):
+    site.settle()
     with cloud.proxy.being(proxy.down, PLACEMENT) as fault:
         host.report()
         plain, unbound = site.port(host=host), site.port(site.policy(100))
@@ -130,6 +148,16 @@ def test_a_ports_own_claim_follows_it(site, host):
     chosen = site.admin.request("POST", "/v2.0/kaon/schedule", {"ports": [unbound["id"]]}).ok()
     assert chosen["host"] in (host.name, other.name)
     assert host.used + other.used == 300
+
+
+def test_ports_that_are_scheduled_together_spread_over_a_hosts_cards(site):
+    host = site.new_host("sriov", ["ens5", "ens6"])
+    host.join_nova()
+    host.report("ens5:1000:,ens6:900:")
+    host.until_synced()
+    ports = [site.port(site.policy(600), **{"binding:vnic_type": "direct"}) for _ in range(2)]
+    site.admin.request("POST", "/v2.0/kaon/schedule", {"ports": [p["id"] for p in ports]}).ok()
+    assert len({provider for port in ports for provider in site.placement.held(port["id"])}) == 2
 
 
 def test_a_bulk_binds_what_fits(site, host):
@@ -209,11 +237,21 @@ def test_a_write_that_lands_after_kaon_gave_up_is_undone(site, host, cloud):
         reply = site.admin.put("port", port, {HOST: host.name})
         assert reply.refusal == UNAVAILABLE
         assert f"did not answer within {TIMEOUT} s" in reply.message
-        eventually(lambda: site.debts[0]["attempts"])  # Kaon has looked, and found nothing yet
+        eventually(lambda: site.debts[0]["attempts"] > 1)  # Kaon has looked, and found nothing
     assert eventually(lambda: fault.statuses) == [204]
     site.settle()
     assert host.used == 0
     assert site.admin.show("port", port) == port
+
+
+def test_an_unanswered_write_to_a_server_is_shut_out(site, host, cloud):
+    server_id, [port] = site.nova.boot(host, site.port(site.policy(300)))
+    before = site.placement.get(f"/allocations/{server_id}")["consumer_generation"]
+    with cloud.proxy.being(proxy.down, WRITE):
+        assert site.set_policy(port, site.policy(600)).refusal == UNAVAILABLE
+    site.settle()
+    assert site.placement.get(f"/allocations/{server_id}")["consumer_generation"] > before
+    assert host.used == 300
 
 
 def test_a_release_whose_answer_is_lost_spares_the_servers_other_port(site, host, cloud):

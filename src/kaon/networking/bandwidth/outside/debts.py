@@ -21,7 +21,7 @@ from sqlalchemy import bindparam, delete, select, update
 from kaon.errors import BadRequest, Conflict, Unavailable
 from kaon.networking.bandwidth.accounts import total
 from kaon.networking.bandwidth.ledgers import Amounts, amounts_of, nested
-from kaon.networking.bandwidth.outside.client import Client, until_current
+from kaon.networking.bandwidth.outside.client import ABSENT, Client, until_current
 from kaon.networking.bandwidth.tables import placement_debts as debts
 from kaon.networking.ports.tables import ports
 from kaon.placement.allocations import entries
@@ -34,7 +34,7 @@ log = structlog.get_logger()
 
 # After this long, whoever was working on a debt is taken to have died.
 LEASE_SECONDS = 90
-# How long an unanswered write is watched for, in case it lands late.
+# How long an unanswered write to a new consumer is watched for, in case it lands late.
 DOUBT_SECONDS = 600
 MAX_PAUSE_SECONDS = 15
 
@@ -136,13 +136,16 @@ class Settler:
     def _pay(self, debt: Row) -> bool:
         # Placement first: whatever a request has taken by then is in the database by now.
         consumer = self._client.consumer(debt["consumer_id"])
+        held = amounts_of([consumer])
         if consumer.generation == debt["doubted_generation"]:  # it has not landed, but still can
+            if consumer.generation != ABSENT:
+                self._client.allocate([consumer], held)  # a new generation shuts it out
+                return True
             now: float = self._database.read(lambda tx: tx.scalar(_NOW))
             return bool(now > debt["made_at"] + DOUBT_SECONDS)
         claimed = self._database.read(lambda tx: _claimed(tx, consumer.id))
         if claimed is None:
             return False
-        held = amounts_of([consumer])
         owed = Counter(
             {(consumer.id, key, name): n for key, name, n in entries(debt["allocations"])}
         )
