@@ -40,6 +40,18 @@ def up(
 
 
 @app.command()
+def demo(state_dir: StateDirOption = None, os_cloud: OsCloudOption = None) -> None:
+    """Build a small cloud with some of everything, and print what to try. It can be run again."""
+    from kaon.lab.demo import building, tour
+
+    lab = _lab(state_dir)
+    cloud = _connect(lab, os_cloud)
+    for made in building.build(lab, cloud):
+        print(f"# {made}", flush=True)
+    print(f"\n{tour.text(lab, cloud)}\n# `kaon lab down` removes the hosts and their guests.")
+
+
+@app.command()
 def bare(
     host: Annotated[str, typer.Argument(metavar="HOST", help="Such as host1.")],
     state_dir: StateDirOption = None,

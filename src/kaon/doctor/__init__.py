@@ -1,0 +1,1 @@
+"""Answers for the operator: what is wrong, and where a packet goes."""
