@@ -8,6 +8,7 @@ KaonError               the command line prints it and exits 1
     ├── Forbidden       403
     ├── NotFound        404
     ├── Conflict        409
+    ├── TooManyRequests 429
     └── Unavailable     503
 
 A message names the object, the cause and, where there is one, the remedy.
@@ -23,6 +24,8 @@ class ApiError(KaonError):
 
     status = 500
     kind = "HTTPInternalServerError"
+    # The seconds after which the same request may succeed. A 503 has 1 if it does not say.
+    retry_after: int | None = None
 
     def __init__(self, message: str, kind: str | None = None, status: int | None = None) -> None:
         super().__init__(message)
@@ -61,6 +64,15 @@ class NotFound(ApiError):
 class Conflict(ApiError):
     status = 409
     kind = "Conflict"
+
+
+class TooManyRequests(ApiError):
+    status = 429
+    kind = "HTTPTooManyRequests"
+
+    def __init__(self, message: str, retry_after: int) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
 
 
 class Unavailable(ApiError):

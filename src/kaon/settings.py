@@ -27,6 +27,10 @@ class Settings:
     bind_port: int = 9696
     workers: int = 1
 
+    metrics_token: str | None = field(default=None, repr=False)
+    # Networks whose X-Forwarded-For is believed.
+    trusted_proxies: tuple[str, ...] = ()
+
     use_tls: bool = False
     # Paths of PEM files.
     tls_certificate: str | None = None

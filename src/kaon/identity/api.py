@@ -1,23 +1,27 @@
 """The Identity API: version discovery, and every route of the package."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from kaon.identity import assignments, auth, domains, wire
 from kaon.identity.catalog import ENDPOINTS, REGIONS, SERVICES
 from kaon.identity.projects import PROJECTS
 from kaon.identity.roles import ROLES
-from kaon.identity.users import USERS
+from kaon.identity.throttle import Throttle
+from kaon.identity.users import USERS, password_route
 from kaon.rest.http import Api, Reply, Request, Route, keystone_error
 from kaon.rest.policy import PUBLIC
 from kaon.store.database import Database
 
 
-def api(database: Database) -> Api:
+def api(database: Database, trusted_proxies: Sequence[str] = ()) -> Api:
+    throttle = Throttle(trusted_proxies)
     resources = (PROJECTS, USERS, ROLES, REGIONS, SERVICES, ENDPOINTS)
     routes = [
         Route("GET", "", _list_versions, PUBLIC),
         Route("GET", "/v3", _show_version, PUBLIC),
-        *auth.routes(database),
+        *auth.routes(database, throttle),
+        password_route(database, throttle),
         *domains.routes(),
         *assignments.routes(database),
         *(route for resource in resources for route in resource.routes(database)),

@@ -8,8 +8,9 @@ from functools import partial
 from kaon.errors import Forbidden, NotFound, Unauthorized
 from kaon.identity import domains, tables, tokens, wire
 from kaon.identity.catalog import catalog
-from kaon.identity.login import Auth, log_in
+from kaon.identity.login import log_in
 from kaon.identity.projects import PROJECTS
+from kaon.identity.throttle import Throttle
 from kaon.identity.tokens import Claims, Signer
 from kaon.identity.users import THAT_USER, USERS
 from kaon.rest.http import Reply, Request, Route
@@ -23,18 +24,18 @@ _MAY_VALIDATE = ADMIN | SERVICE | THAT_USER
 _MAY_REVOKE = ADMIN | THAT_USER
 
 
-def routes(database: Database) -> list[Route]:
+def routes(database: Database, throttle: Throttle) -> list[Route]:
     signer = Signer(database)
     return [
-        Route("POST", "/v3/auth/tokens", partial(_issue, database, signer), PUBLIC),
+        Route("POST", "/v3/auth/tokens", partial(_issue, database, signer, throttle), PUBLIC),
         Route("GET", "/v3/auth/tokens", partial(_validate, database, signer), ANYONE),
         Route("DELETE", "/v3/auth/tokens", partial(_revoke, database, signer), ANYONE),
         Route("GET", "/v3/auth/catalog", partial(_show_catalog, database), ANYONE),
     ]
 
 
-def _issue(database: Database, signer: Signer, request: Request) -> Reply:
-    claims = log_in(database, signer, wire.convert(wire.unwrap(request, "auth"), Auth, "auth"))
+def _issue(database: Database, signer: Signer, throttle: Throttle, request: Request) -> Reply:
+    claims = log_in(database, signer, throttle, request)
     view = database.read(lambda tx: _render(tx, request, claims))
     return Reply({"token": view}, 201, {SUBJECT: signer.sign(claims)})
 

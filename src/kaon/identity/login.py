@@ -1,22 +1,27 @@
 """Turns a login request, with a password or a token, into the claims of a new token."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from kaon.errors import BadRequest, Unauthorized
-from kaon.identity import domains, tables, tokens
+from kaon.identity import domains, tables, tokens, wire
 from kaon.identity.projects import PROJECTS
 from kaon.identity.resource import Resource
+from kaon.identity.throttle import Throttle
 from kaon.identity.tokens import Claims, Signer
 from kaon.identity.users import USERS, check_password
 from kaon.identity.wire import Password
+from kaon.rest.http import Request
 from kaon.store.database import Database
 from kaon.store.transaction import Row, Transaction
 
 Text = Annotated[str, Meta(max_length=255)]
+Check = Callable[[str, Row | None, str], Row]
 
 
 class Named(Struct, kw_only=True):
@@ -57,28 +62,30 @@ class Auth(Struct):
     scope: Scope | Literal["unscoped"] | None = None
 
 
-def log_in(database: Database, signer: Signer, auth: Auth) -> Claims:
-    claims = _identify(database, signer, auth.identity)
+def log_in(database: Database, signer: Signer, throttle: Throttle, request: Request) -> Claims:
+    auth = wire.convert(wire.unwrap(request, "auth"), Auth, "auth")
+    claims = _identify(database, signer, partial(check_password, throttle, request), auth.identity)
     if auth.scope == "unscoped":
         return claims
     scope = auth.scope
     return database.read(lambda tx: _scoped(tx, claims, scope))
 
 
-def _identify(database: Database, signer: Signer, identity: Identity) -> Claims:
+def _identify(database: Database, signer: Signer, check: Check, identity: Identity) -> Claims:
     methods = set(identity.methods)
     if methods not in ({"password"}, {"token"}):
         named = " with ".join(sorted(methods))
         raise Unauthorized(f"Kaon logs users in by password or by token, not by {named}.")
     if "password" in methods and identity.password:
-        return _by_password(database, identity.password.user)
+        return _by_password(database, check, identity.password.user)
     if "token" in methods and identity.token:
         return _by_token(database, signer.verify(identity.token.id))
     raise BadRequest(f"Invalid auth: `identity.{methods.pop()}` is missing.")
 
 
-def _by_password(database: Database, given: User) -> Claims:
-    user = check_password(database.read(lambda tx: _find(tx, USERS, given)), given.password)
+def _by_password(database: Database, check: Check, given: User) -> Claims:
+    found = database.read(lambda tx: _find(tx, USERS, given))
+    user = check(given.id or given.name or "", found, given.password)
     now = int(time.time())
     return Claims(
         user_id=user["id"],

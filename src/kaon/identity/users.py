@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from kaon.errors import BadRequest, Unauthorized
 from kaon.identity import domains, passwords, tables, wire
 from kaon.identity.resource import Resource
+from kaon.identity.throttle import Throttle
 from kaon.identity.wire import Description, Id, Name, Password, View
 from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import ADMIN, PUBLIC, Rule
@@ -67,30 +68,33 @@ class Users(Resource):
             del view["default_project_id"]
         return view
 
-    def routes(self, database: Database) -> list[Route]:
-        # As in Keystone, the old password is the proof, and no token is needed.
-        change = partial(_change_password, database)
-        return [
-            *super().routes(database),
-            Route("POST", "/v3/users/{user_id}/password", change, PUBLIC),
-        ]
-
 
 USERS = Users()
 
 
-def check_password(user: Row | None, password: str) -> Row:
+def password_route(database: Database, throttle: Throttle) -> Route:
+    # As in Keystone, the old password is the proof, and no token is needed.
+    change = partial(_change_password, database, throttle)
+    return Route("POST", "/v3/users/{user_id}/password", change, PUBLIC)
+
+
+def check_password(
+    throttle: Throttle, request: Request, named: str, user: Row | None, password: str
+) -> Row:
     """The user, if they may log in. Every refusal reads the same and takes as long."""
-    correct = passwords.matches(password, user["password_hash"] if user else None)
-    if not (correct and user and user["enabled"]):
+    who = user["id"] if user else named.casefold()[:255]
+    stored = user["password_hash"] if user and user["enabled"] else None
+    correct = throttle.matches(request, who, password, stored)
+    if not (correct and user):
         raise Unauthorized(_REFUSED)
     return user
 
 
-def _change_password(database: Database, request: Request) -> Reply:
+def _change_password(database: Database, throttle: Throttle, request: Request) -> Reply:
     change = wire.convert(wire.unwrap(request, "user"), PasswordChange, "user")
-    found = database.read(lambda tx: tx.get(tables.users, id=request.path["user_id"]))
-    user = check_password(found, change.original_password)
+    user_id = request.path["user_id"]
+    found = database.read(lambda tx: tx.get(tables.users, id=user_id))
+    user = check_password(throttle, request, user_id, found, change.original_password)
     changes = {"password_hash": passwords.digest(change.password), "stamp": tables.new_stamp()}
     # The stamp guards against an admin who reset or disabled the account during the hashing.
     unchanged = {"id": user["id"], "stamp": user["stamp"]}

@@ -10,19 +10,15 @@ from kaon.networking.agents import tokens as host_tokens
 from kaon.ovn import report
 from kaon.placement import api as placement
 from kaon.rest.context import Writer
-from kaon.rest.http import Api, Reply, Request, Route, build_app, keystone_error
-from kaon.rest.policy import PUBLIC
+from kaon.rest.http import Api, build_app
 from kaon.server import access, joining
+from kaon.server.health import Health
+from kaon.server.metrics import Metrics
 from kaon.settings import Settings
-from kaon.store import facts
 from kaon.store.database import Database
 
 
 def apis(database: Database, settings: Settings) -> list[Api]:
-    def health(_: Request) -> Reply:
-        database.read(facts.cloud_id)
-        return Reply({"status": "ready"})
-
     return [
         *networking.apis(
             database,
@@ -30,9 +26,9 @@ def apis(database: Database, settings: Settings) -> list[Api]:
             [*report.routes(database, settings), *joining.routes(database, settings)],
             _writer(database, settings),
         ),
-        *([] if settings.uses_keystone else [identity.api(database)]),
+        *([] if settings.uses_keystone else [identity.api(database, settings.trusted_proxies)]),
         *([] if settings.placement else [placement.api(database)]),
-        Api("/healthz", [Route("GET", "", health, PUBLIC)], keystone_error),
+        Health(database, settings).api,
     ]
 
 
@@ -46,4 +42,6 @@ def _writer(database: Database, settings: Settings) -> Writer | None:
 
 def application(database: Database, settings: Settings) -> falcon.App[Any, Any]:
     users = access.authenticator(database, settings)
-    return build_app(apis(database, settings), host_tokens.also_accepted_by(users, database))
+    authenticate, served = host_tokens.also_accepted_by(users, database), apis(database, settings)
+    metrics = Metrics(database, settings, authenticate, served)
+    return build_app([*served, metrics.api], authenticate, metrics.requests.observe)

@@ -1,7 +1,7 @@
 """Reads operators' `neutron.conf` and `ml2_conf.ini` into Settings."""
 
 from collections.abc import Callable, Sequence
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 
 from kaon import ini
@@ -56,6 +56,10 @@ def _physnet_mtus(text: str) -> dict[str, int]:
     return {values.physnet(name.strip()): _MTU(mtu) for name, _, mtu in pairs}
 
 
+def _networks(text: str) -> tuple[str, ...]:
+    return tuple(str(ip_network(item)) for item in ini.items(text))
+
+
 def _mac_prefix(text: str) -> str:
     mac = values.unicast_mac(text)
     return mac[:8] if mac[9:11] == "00" else mac[:11]
@@ -81,6 +85,8 @@ OPTIONS: ini.Options = {
     ("ssl", "cert_file"): ("tls_certificate", str),
     ("ssl", "key_file"): ("tls_key", str),
     ("ssl", "ca_file"): ("tls_client_authority", str),
+    ("kaon", "metrics_token"): ("metrics_token", str),
+    ("kaon", "trusted_proxies"): ("trusted_proxies", _networks),
     ("kaon", "tls_ca"): ("tls_authority", str),
     ("default", "base_mac"): ("mac_prefix", _mac_prefix),
     ("default", "dns_domain"): ("dns_domain", lambda text: values.dns_zone(f"{text.rstrip('.')}.")),

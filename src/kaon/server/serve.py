@@ -43,7 +43,7 @@ INSTALL_OVN = "apt-get install ovn-central"
 
 def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str], None]) -> None:
     """Returns after SIGTERM or SIGINT."""
-    logs.configure(debug=settings.debug)
+    logs.configure(settings)
     multiprocessing.set_start_method("fork")
     os.umask(0o077)  # the database holds the key that signs tokens
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # until the HTTP server takes it over
@@ -166,6 +166,7 @@ def _http_server(address: listener.Listener, workers: int) -> MPServer:
         respawn_failed_workers=True,
         workers_kill_timeout=5,
         log_level=LogLevels.error,
+        log_dictconfig=logs.FOR_GRANIAN,
         ssl_cert=secure.certificate if secure else None,
         ssl_key=secure.key if secure else None,
         ssl_ca=secure.client_authority if secure else None,

@@ -13,7 +13,7 @@ from sqlalchemy import bindparam, select, update
 from kaon.networking.agents import hosts, kinds
 from kaon.networking.agents.hosts import Host
 from kaon.networking.agents.kinds import OVS, SRIOV
-from kaon.networking.ports import binding, events
+from kaon.networking.ports import activations, binding, events
 from kaon.networking.ports.binding import HOST
 from kaon.networking.ports.tables import ports
 from kaon.rest import standard
@@ -127,4 +127,5 @@ def _save(tx: Transaction, due: list[tuple[Row, str]]) -> None:
         ids = [port["id"] for port in changed]
         tx.run(_SET, ids=ids, new_status=status)
         standard.touch(tx, ports, ids)
+        activations.record(tx, changed if status == ACTIVE else [])
         events.queue(tx, events.PLUGGED if status == ACTIVE else events.UNPLUGGED, changed)

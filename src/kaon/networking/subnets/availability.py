@@ -22,6 +22,11 @@ _USED = (
 )
 
 
+def total(subnet: Row) -> int:
+    pools = list(map(spans.of_pool, subnet["allocation_pools"]))
+    return spans.size(pools or [layout.usable(subnet)])
+
+
 def _load(ctx: Context, rows: list[Row]) -> None:
     ids = [network["id"] for network in rows]
     by_network, used = of_networks(ctx.tx, ids), dict(ctx.tx.tuples(_USED, ids=ids))
@@ -35,9 +40,7 @@ def _load(ctx: Context, rows: list[Row]) -> None:
                 "ip_version": subnet["ip_version"],
                 "cidr": subnet["cidr"],
                 "used_ips": used.get(subnet["id"], 0),
-                "total_ips": spans.size(
-                    list(map(spans.of_pool, subnet["allocation_pools"])) or [layout.usable(subnet)]
-                ),
+                "total_ips": total(subnet),
             }
             for subnet in by_network[network["id"]]
             if subnet["ip_version"] in versions

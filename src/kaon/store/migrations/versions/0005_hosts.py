@@ -49,6 +49,12 @@ def _agents() -> None:
 def _bindings() -> None:
     op.add_column("ports", Column("bound_at", Double))
     op.create_table(
+        "port_activations",
+        Column("bucket", Integer, primary_key=True, autoincrement=False),
+        _required("count", BigInteger),
+        _required("seconds", Double),
+    )
+    op.create_table(
         "inactive_bindings",
         Column("port_id", string(36), ForeignKey("ports.id", ondelete="CASCADE"), primary_key=True),
         Column("binding_host_id", string(255), primary_key=True, index=True),

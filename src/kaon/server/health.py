@@ -1,0 +1,78 @@
+"""`/healthz`: whether this server can serve, and whether all that follows from a request happens.
+
+A degraded server answers 200, since the API works and a load balancer should keep it. Anyone may
+ask, so the reasons name no address and no object.
+"""
+
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import func, select
+
+from kaon.networking.ports.events import nova_events
+from kaon.ovn import state
+from kaon.rest.http import Api, Reply, Request, Route, keystone_error
+from kaon.rest.policy import PUBLIC
+from kaon.settings import Settings
+from kaon.store.database import Database
+from kaon.store.transaction import Transaction
+
+# The controller starts after the API does.
+STARTING_SECONDS = 5
+LAG_SECONDS = 10
+NOVA_SECONDS = 60
+FREE_BYTES = 64 * 1024 * 1024
+
+_FOR_NOVA = select(func.count(), func.min(nova_events.c.queued_at))
+
+
+@dataclass(frozen=True)
+class Condition:
+    # None if no server on this database has OVN.
+    ovn: state.State | None
+    nova_pending: int
+    nova_lag_seconds: float
+    # Where SQLite writes. None on PostgreSQL.
+    free_bytes: int | None
+
+
+class Health:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database, self._settings = database, settings
+        self._started = time.monotonic()
+        routes = [Route(method, "", self._answer, PUBLIC) for method in ("GET", "HEAD")]
+        self.api = Api("/healthz", routes, keystone_error)
+
+    def condition(self, tx: Transaction) -> Condition:
+        settings, engine = self._settings, self._database.engine
+        ovn = state.read(tx)
+        others_have_ovn = settings.database and ovn.heard_seconds_ago is not None
+        [(pending, oldest)] = tx.tuples(_FOR_NOVA) if settings.nova else [(0, None)]
+        folder = Path(str(engine.url.database)).parent if engine.name == "sqlite" else None
+        return Condition(
+            ovn if settings.ovn_northbound or others_have_ovn else None,
+            pending,
+            max(time.time() - oldest, 0) if oldest else 0,
+            shutil.disk_usage(folder).free if folder else None,
+        )
+
+    def reasons(self, now: Condition) -> Iterator[str]:
+        """Why the server is degraded."""
+        if now.ovn and time.monotonic() > self._started + STARTING_SECONDS:
+            if now.ovn.trouble:
+                yield "OVN is not being kept in step. `kaon ovn status` says why."
+            elif now.ovn.lag_seconds > LAG_SECONDS:
+                yield f"OVN is more than {LAG_SECONDS} s behind."
+        if now.ovn and now.ovn.refused_count:
+            yield "OVN refuses some objects. `kaon ovn status` names them."
+        if now.nova_lag_seconds > NOVA_SECONDS:
+            yield f"Events for Nova have waited more than {NOVA_SECONDS} s."
+        if now.free_bytes is not None and now.free_bytes < FREE_BYTES:
+            yield f"The database's disk has less than {FREE_BYTES // 2**20} MiB free."
+
+    def _answer(self, _: Request) -> Reply:
+        reasons = list(self.reasons(self._database.read(self.condition)))
+        return Reply({"status": "degraded", "reasons": reasons} if reasons else {"status": "ready"})
