@@ -31,8 +31,9 @@ def take(state: StateDir, url: str | None, path: Path) -> tuple[str, backup.Summ
                 raise KaonError(f"There is no database at {source}. Give the server's --state-dir.")
             if not _may_replace(path):
                 raise KaonError(f"{path} exists and is no backup of Kaon's. Choose another name.")
+            keys = {key.name: key.read_text("ascii") for key in _key_files(state) if key.exists()}
             with private_file(path.resolve()) as file:
-                return database.name, backup.write(database, file)
+                return database.name, backup.write(database, file, keys)
     except OSError as error:
         raise KaonError(f"Cannot back up {state.path} to {path}: {error.strerror}.") from None
 
@@ -43,10 +44,16 @@ def restore(state: StateDir, url: str | None, path: Path) -> tuple[str, backup.S
         with path.open("rb") as file, closing(_database(state, url)) as database:
             if not file.seekable():
                 raise KaonError(f"{path} is a pipe, and a restore reads its file twice.")
-            summary = backup.verify(file, str(path))
-            if _file_of(database) == state.database:
+            summary, keys = backup.verify(file, str(path))
+            texts = {key: keys[key.name] for key in _key_files(state) if key.name in keys}
+            for key, text in texts.items():
+                if key.exists() and key.read_bytes() != text.encode():
+                    raise KaonError(f"{key} is not the backup's. Give a new --state-dir.")
+            if texts or _file_of(database) == state.database:
                 state.path.mkdir(parents=True, exist_ok=True)
-            backup.restore(file, str(path), database)
+            with backup.restoring(file, str(path), database):
+                for key, text in texts.items():
+                    write_private(key, text)
             return database.name, summary
     except OSError as error:
         raise KaonError(f"Cannot restore: {error.filename or path}: {error.strerror}.") from None
@@ -58,6 +65,11 @@ def _database(state: StateDir, url: str | None) -> Database:
     if not url and state.database_url.exists():
         url = state.database_url.read_text(encoding="utf-8").strip()
     return Database(url or URL.create("sqlite", database=str(state.database)))
+
+
+def _key_files(state: StateDir) -> list[Path]:
+    """Not `openrc`: the database has the password's hash, and a start adds an admin if need be."""
+    return [state.ovn_authority]
 
 
 def _file_of(database: Database) -> Path | None:

@@ -7,6 +7,7 @@ backs up an older format without touching it, and restores it as it was; `kaon s
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from graphlib import TopologicalSorter
@@ -29,6 +30,8 @@ BATCH = 1000
 class _Header(msgspec.Struct, tag="kaon backup", tag_field="kind"):
     format: str
     taken_at: str
+    # The text of key files that are kept outside the database, by name.
+    keys: dict[str, str] = {}
 
 
 class _Heading(msgspec.Struct, tag="table", tag_field="kind"):
@@ -50,7 +53,7 @@ class Summary:
     rows: int
 
 
-def write(database: Database, file: IO[bytes]) -> Summary:
+def write(database: Database, file: IO[bytes], keys: dict[str, str]) -> Summary:
     """From one snapshot, which holds up no writer."""
     digest = hashlib.sha256()
 
@@ -67,7 +70,7 @@ def write(database: Database, file: IO[bytes]) -> Summary:
             found = migrations.format_of(connection, database.name)
             if found is None:
                 raise KaonError(f"The database {database.name} is empty.")
-            header = _Header(found, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
+            header = _Header(found, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"), keys)
             put(header)
             for table in _tables(connection).values():
                 put(_Heading(table.name, table.c.keys()))
@@ -80,18 +83,20 @@ def write(database: Database, file: IO[bytes]) -> Summary:
     return Summary(header.format, header.taken_at, rows)
 
 
-def verify(file: IO[bytes], name: str) -> Summary:
-    """Read it all, so that a damaged file is refused before any database is opened."""
+def verify(file: IO[bytes], name: str) -> tuple[Summary, dict[str, str]]:
+    """Read it all, so that a damaged file is refused before anything is written. Gives its keys."""
     lines = _lines(file, name)
     header = next(lines)
     assert isinstance(header, _Header)
     if header.format not in migrations.formats():
         raise KaonError(f"{name} has format {header.format}, of a newer Kaon. Upgrade Kaon.")
-    return Summary(header.format, header.taken_at, sum(isinstance(line, list) for line in lines))
+    rows = sum(isinstance(line, list) for line in lines)
+    return Summary(header.format, header.taken_at, rows), header.keys
 
 
-def restore(file: IO[bytes], name: str, database: Database) -> None:
-    """Into an empty database, in one transaction."""
+@contextmanager
+def restoring(file: IO[bytes], name: str, database: Database) -> Iterator[None]:
+    """Into an empty database, in one transaction, which commits if the block ends well."""
     lines = _lines(file, name)
     header = next(lines)
     assert isinstance(header, _Header)
@@ -112,6 +117,7 @@ def restore(file: IO[bytes], name: str, database: Database) -> None:
             _advance_serials(connection, tables.values())
         elif broken := connection.exec_driver_sql("PRAGMA foreign_key_check").first():
             raise KaonError(f"{name}: a row of {broken[0]} refers to none in {broken[2]}.")
+        yield
 
 
 def _tables(connection: Connection) -> dict[str, Table]:
