@@ -220,7 +220,7 @@ def _physnets(claim: Claim) -> Collection[str | None]:
 
 def _obstacle(node: Json, *, named: bool = False) -> str | None:
     """A node that is already deployed is taken only by name."""
-    if node["instance_uuid"] or node["allocation_uuid"]:
+    if node["instance_uuid"]:  # an allocation sets it too
         return "is reserved for something else"
     if named and node["provision_state"] == "active":
         return None

@@ -28,7 +28,7 @@ class Inventory:
     """It reads the claims when it is asked, so it serves before the run and after."""
 
     def __init__(self, site: Site, stack: str, members: list[Member], ssh_user: str) -> None:
-        self._site, self._stack, self._ssh_user = site, stack, ssh_user
+        self._site, self._stack = site, stack
         self.members = members
         used = {claim.network for member in members for claim in member.claims.values()}
         self._networks = sorted(used, key=Network.order)
@@ -47,6 +47,8 @@ class Inventory:
             shared = self._shared(member)
             group = roles.setdefault(member.host.role, {"vars": self._common | shared, "hosts": {}})
             group["hosts"][member.host.hostname] = self._own(member) | shared
+            for name in group["vars"].keys() - self._common.keys() - shared.keys():
+                del group["vars"][name]  # or this host would inherit the first one's
         return {
             "allovercloud": {"children": {self._stack: {}}},
             self._stack: {"children": {role: {} for role in roles}},

@@ -154,7 +154,14 @@ class _Planner:
         try:
             created = self._cloud.post("networks", {"networks": self._new})["networks"]
         except ApiError as error:
-            raise KaonError(f"Nothing was changed: the server refused a network. {error}") from None
+            message = f"Nothing was changed: the server refused a network. {error}"
+            if "MTU" in message:
+                largest = max(self._new, key=lambda network: network["mtu"])
+                message += (
+                    f" {largest['name']} has {largest['mtu']}. Lower its mtu, or raise the"
+                    " server's global_physnet_mtu."
+                )
+            raise KaonError(message) from None
         self._ids |= {network["name"]: network["id"] for network in created}
 
     def _create_subnet(self, network: str, wanted: WantedSubnet, routed: bool) -> None:

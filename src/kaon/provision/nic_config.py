@@ -5,18 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from kaon.provision import document, templating
+from kaon.provision import document, files
 from kaon.provision.document import Malformed, Node
-from kaon.provision.files import NODES_FOLDER
 from kaon.provision.fleet import Host
 from kaon.provision.inventory import Inventory
 from kaon.provision.mistakes import Mistakes
 from kaon.provision.node_file import BALANCE_TCP, NO_BALANCE_TCP
 from kaon.provision.node_ports import Member
+from kaon.provision.plan import Progress
 from kaon.provision.site import CTLPLANE
-from kaon.provision.templating import TemplateFault
+from kaon.provision.templating import TemplateFault, Templates
 from kaon.remote.cloud import Json
 
+_LOOKUP = "net_config_data_lookup"
 _MAC = re.compile(r"([0-9a-f]{2}:){5}[0-9a-f]{2}", re.IGNORECASE)
 
 
@@ -28,47 +29,56 @@ class NodeConfig:
     candidates: list[Json]  # all entries, for the node to find itself in
     gateways: list[str]
 
-    def files(self, working_dir: Path) -> dict[Path, str | None]:
-        folder = working_dir / NODES_FOLDER / self.hostname
-        mapping = self.mapping and document.dump({"interface_mapping": self.mapping})
-        return {folder / "config.yaml": self.text, folder / "mapping.yaml": mapping or None}
 
+class Renderer:
+    def __init__(self, inventory: Inventory, source: Path) -> None:
+        self._inventory = inventory
+        self._templates = Templates(source.parent)
 
-def check(inventory: Inventory, mistakes: Mistakes) -> None:
-    """Before any write: renders one host of each kind, with stand-ins for its addresses."""
-    kinds = {}
-    for member in inventory.members:
+    def check(self, mistakes: Mistakes) -> None:
+        """Before any write: renders one host of each kind, with stand-ins for its addresses."""
+        kinds = {}
+        for member in self._inventory.members:
+            host, lines = member.host, member.host.config.lines
+            if len(member.claims) == len(host.networks) and not host.config.refused(*lines):
+                subnets = tuple(entry.get("subnet") for entry in host.networks.values())
+                kinds[host.role, tuple(host.networks), subnets, tuple(lines.items())] = member
+        for member in kinds.values():
+            config = member.host.config
+            try:
+                if self._render(member).mapping is None and config.get(_LOOKUP):
+                    message = "A host that is no label here gets its mapping only on the node."
+                    mistakes.warn(config.line_of(_LOOKUP), message)
+            except TemplateFault as fault:
+                mistakes.error(config.line_of("template"), str(fault))
+
+    def write(self, working_dir: Path) -> list[NodeConfig]:
+        configs, progress = [], Progress()
+        progress.begin("Rendering", len(self._inventory.members))
+        for member in self._inventory.members:
+            configs.append(config := self._render(member))
+            folder = working_dir / files.NODES_FOLDER / config.hostname
+            files.write(folder / "config.yaml", config.text)
+            if config.mapping:
+                mapping = document.dump({"interface_mapping": config.mapping})
+                files.write(folder / "mapping.yaml", mapping)
+            else:
+                files.write(folder / "mapping.yaml", None)
+            progress.advance()
+        return configs
+
+    def _render(self, member: Member) -> NodeConfig:
         host = member.host
-        if len(member.claims) == len(host.networks) and not host.config.refused(*host.config.lines):
-            kinds[host.role, tuple(member.claims), tuple(host.config.lines.items())] = member
-    for member in kinds.values():
-        config = member.host.config
-        try:
-            if render(inventory, member, mistakes.path).mapping is None and config.get(_LOOKUP):
-                message = (
-                    "No label is a host's name, so only the nodes can tell which entry is theirs."
-                )
-                mistakes.warn(config.line_of(_LOOKUP), message)
-        except TemplateFault as fault:
-            mistakes.error(config.line_of("template"), str(fault))
-
-
-_LOOKUP = "net_config_data_lookup"
-
-
-def render(inventory: Inventory, member: Member, source: Path) -> NodeConfig:
-    host = member.host
-    variables = inventory.variables(member) | {"inventory_hostname": host.hostname}
-    template = templating.find(variables["tripleo_network_config_template"], source.parent)
-    text = templating.render(template, variables)
-    _check_output(template, text)
-    # A template need not configure every network that the node has a port on.
-    used = [n for n in member.claims if n == CTLPLANE or f"{variables[f'{n}_ip']}/" in text]
-    gateways = [gateway for name in used if (gateway := variables[f"{name}_gateway_ip"])]
-    entries = {label: _entry(fields) for label, fields in host.config.get(_LOOKUP, {}).items()}
-    return NodeConfig(
-        host.hostname, text, _own_mapping(host, entries), [*entries.values()], gateways
-    )
+        variables = self._inventory.variables(member) | {"inventory_hostname": host.hostname}
+        template = self._templates.find(variables["tripleo_network_config_template"])
+        text = self._templates.render(template, variables)
+        _check_output(template, text)
+        # A template need not configure every network that the node has a port on.
+        used = [n for n in member.claims if n == CTLPLANE or f"{variables[f'{n}_ip']}/" in text]
+        gateways = [gateway for name in used if (gateway := variables[f"{name}_gateway_ip"])]
+        entries = {label: _entry(each) for label, each in host.config.get(_LOOKUP, {}).items()}
+        mapping = _own_mapping(host, entries)
+        return NodeConfig(host.hostname, text, mapping, list(entries.values()), gateways)
 
 
 def _entry(fields: Json) -> Json:

@@ -11,13 +11,13 @@ from kaon.provision import document, environment, files, network_file, networks,
 from kaon.provision.inventory import Inventory
 from kaon.provision.mistakes import Mistakes
 from kaon.provision.nodes import Deployment
-from kaon.provision.plan import Plan, Progress
+from kaon.provision.plan import Plan
 from kaon.provision.site import Site
 from kaon.remote.cloud import Cloud, Json
 from kaon.remote.ironic import Ironic
 
 if TYPE_CHECKING:
-    from kaon.provision.nic_config import NodeConfig
+    from kaon.provision.nic_config import NodeConfig, Renderer
 
 INVENTORY = "tripleo-ansible-inventory.yaml"
 
@@ -31,7 +31,7 @@ class Run:
     mistakes: Mistakes
     plan: Plan
     outputs: dict[Path, Callable[[], str]] = field(default_factory=dict)
-    to_render: Inventory | None = None
+    renderer: "Renderer | None" = None
     working_dir: Path = Path()
     configs: list["NodeConfig"] = field(default_factory=list)
 
@@ -39,22 +39,11 @@ class Run:
         self.plan.carry_out(concurrency)
         for path, text in self.outputs.items():
             files.write(path, text())
-        if self.to_render:
-            self._render(self.to_render)
+        if self.renderer:
+            self.configs = self.renderer.write(self.working_dir)
 
     def written(self) -> list[Path]:
         return [*self.outputs, *([self.working_dir / files.NODES_FOLDER] if self.configs else [])]
-
-    def _render(self, inventory: Inventory) -> None:
-        from kaon.provision import nic_config
-
-        progress = Progress()
-        progress.begin("Rendering", len(inventory.members))
-        for member in inventory.members:
-            self.configs.append(nic_config.render(inventory, member, self.mistakes.path))
-            for path, text in self.configs[-1].files(self.working_dir).items():
-                files.write(path, text)
-            progress.advance()
 
 
 @dataclass(frozen=True)
@@ -90,17 +79,19 @@ class Source:
             plan, members = deployment.plan()
             inventory = Inventory(site, options.stack, members, options.ssh_user)
             inventory.check_routes(mistakes)
+            renderer = None
             if options.render:
-                from kaon.provision import nic_config
+                from kaon.provision.nic_config import Renderer  # Jinja is slow to import
 
-                nic_config.check(inventory, mistakes)
+                renderer = Renderer(inventory, self.path)
+                renderer.check(mistakes)
         run = self._run(
             mistakes, plan, lambda: environment.of_nodes(site, roles, members, self.templates)
         )
         paths = [*run.outputs, options.working_dir / INVENTORY]
         files.check_writable(paths, self.path)
         run.outputs[paths[-1]] = lambda: document.dump(inventory.document(), for_ansible=True)
-        run.to_render, run.working_dir = inventory if options.render else None, options.working_dir
+        run.renderer, run.working_dir = renderer, options.working_dir
         return run
 
     def release(self, options: "NodeOptions", *, everything: bool) -> Run:

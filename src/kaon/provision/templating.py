@@ -1,9 +1,10 @@
 """Finds NIC templates and renders them in Jinja's sandbox, with the parts of Ansible they use."""
 
 import json
+import os
 import traceback
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ BUILT_IN = Path(__file__).parent / "templates"
 STOCK_ROLE = "/usr/share/ansible/roles/tripleo_network_config/"
 MAX_OUTPUT = 2**20
 
+_TEMPLATE_FRAMES = ("template", "top-level template code")
 _UNSET = object()
 
 
@@ -28,45 +30,54 @@ class TemplateFault(KaonError):
     pass
 
 
-@cache
-def find(name: str, beside: Path) -> Path:
-    """The operator's own file comes before a built-in one of the same path."""
-    own = beside / Path(name).expanduser()
-    if own.is_file():
-        return own
-    built_in = {f"templates/{path.relative_to(BUILT_IN)}": path for path in BUILT_IN.rglob("*.j2")}
-    stock = name.removeprefix(STOCK_ROLE)
-    if stock in built_in:
-        return built_in[stock]
-    remedy = choices(stock, built_in) if stock.startswith("templates/") else "Correct its path."
-    raise TemplateFault(f"The template {own} does not exist, and is not built in. {remedy}")
+class _Undefined(jinja2.StrictUndefined):
+    """It fails inside a list too, which is printed by `repr`."""
+
+    __repr__ = jinja2.StrictUndefined._fail_with_undefined_error
 
 
-def render(path: Path, variables: Json) -> str:
-    folder = BUILT_IN if path.is_relative_to(BUILT_IN) else path.parent
-    size, pieces = 0, []
-    try:
-        template = _environment(folder).get_template(str(path.relative_to(folder)))
-        for piece in template.generate(variables):
-            pieces.append(piece)
-            if (size := size + len(piece)) > MAX_OUTPUT:
-                raise jinja2.TemplateError("it yields more than the limit of 1 MiB")
-    except Exception as error:  # a template can raise anything, as by dividing by zero
-        frames = traceback.extract_tb(error.__traceback__)
-        inside = [f"{f.filename}:{f.lineno}" for f in frames if f.name in _TEMPLATE_FRAMES]
-        cause = error.message if isinstance(error, jinja2.TemplateError) else repr(error)
-        raise TemplateFault(f"The template fails at {[path, *inside][-1]}: {cause}.") from None
-    return "".join(pieces)
+class Templates:
+    """Those of one deployment file. Each is read once."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._environment = cache(_environment)
+        self._built_in = {
+            f"templates/{path.relative_to(BUILT_IN)}": path for path in BUILT_IN.rglob("*.j2")
+        }
+
+    def find(self, name: str) -> Path:
+        """The operator's own file comes before a built-in one of the same path."""
+        own, stock = self._folder / name, name.removeprefix(STOCK_ROLE)
+        if os.path.isfile(own):  # noqa: PTH113 (Path's raises for a folder that may not be read)
+            return own
+        if stock in self._built_in:
+            return self._built_in[stock]
+        is_stock = stock.startswith("templates/")
+        remedy = choices(stock, self._built_in) if is_stock else "Correct its path."
+        raise TemplateFault(f"The template {own} does not exist, and is not built in. {remedy}")
+
+    def render(self, path: Path, variables: Json) -> str:
+        folder = BUILT_IN if path.is_relative_to(BUILT_IN) else path.parent
+        size, pieces = 0, []
+        try:
+            template = self._environment(folder).get_template(str(path.relative_to(folder)))
+            for piece in template.generate(variables):
+                pieces.append(piece)
+                if (size := size + len(piece)) > MAX_OUTPUT:
+                    raise jinja2.TemplateError("it yields more than the limit of 1 MiB")
+        except Exception as error:  # a template can raise anything, as by dividing by zero
+            frames = traceback.extract_tb(error.__traceback__)
+            inside = [f"{f.filename}:{f.lineno}" for f in frames if f.name in _TEMPLATE_FRAMES]
+            cause = error.message if isinstance(error, jinja2.TemplateError) else error
+            raise TemplateFault(f"The template fails at {[path, *inside][-1]}: {cause}.") from None
+        return "".join(pieces)
 
 
-_TEMPLATE_FRAMES = ("template", "top-level template code")
-
-
-@cache
 def _environment(folder: Path) -> SandboxedEnvironment:
     environment = SandboxedEnvironment(
         loader=jinja2.FileSystemLoader(folder, encoding="utf-8-sig"),
-        undefined=jinja2.StrictUndefined,
+        undefined=_Undefined,
         finalize=lambda value: "" if value is None else value,
         trim_blocks=True,
         keep_trailing_newline=True,
@@ -76,7 +87,7 @@ def _environment(folder: Path) -> SandboxedEnvironment:
     environment.filters |= {
         "bool": lambda value: shapes.boolean(str(value or False)),
         "flatten": lambda items: list(_flatten(items)),
-        "to_json": json.dumps,
+        "to_json": partial(json.dumps, default=str),
         "unique": _unique,  # Jinja's own cannot compare routes
     }
     return environment

@@ -13,7 +13,7 @@ VERSION = "1.58"  # Train; the first that can reserve a node which is already de
 LOCK_SECONDS = 60
 
 _NODE_FIELDS = (
-    "uuid,name,provision_state,power_state,maintenance,instance_uuid,allocation_uuid,"
+    "uuid,name,provision_state,power_state,maintenance,instance_uuid,"
     "resource_class,traits,conductor_group,properties,network_interface,extra"
 )
 
@@ -60,65 +60,64 @@ class Ironic:
             body["node"] = node["uuid"]
         else:
             body |= {"resource_class": node["resource_class"], "candidate_nodes": [node["uuid"]]}
-        allocation = self._api.post("allocations", body)
+        allocation = self._call("POST", "allocations", body)
         path = f"allocations/{allocation['uuid']}"
         allocation = self._until(path, lambda now: now["state"] != "allocating")
         if allocation["state"] != "active":
-            self._api.delete(path)
+            self.release(allocation)
             raise KaonError(f"Ironic did not reserve a node for {name}: {allocation['last_error']}")
 
     def release(self, allocation: Json) -> None:
         try:
-            self._unlocked("DELETE", f"allocations/{allocation['uuid']}")
+            self._call("DELETE", f"allocations/{allocation['uuid']}")
         except ApiError as error:
             if error.status != 404:  # undeploying a node removes it too
                 raise
 
     def undeploy(self, node: str) -> None:
         """Returns once the instance is gone. Cleaning may go on for hours."""
-        self._unlocked("PUT", f"nodes/{node}/states/provision", {"target": "deleted"})
+        self._call("PUT", f"nodes/{node}/states/provision", {"target": "deleted"})
         after = self._until(f"nodes/{node}", lambda now: now["provision_state"] != "deleting")
         if after["provision_state"] == "error":
             raise KaonError(f"Ironic could not undeploy node {node}: {after['last_error']}")
 
     def attach(self, node: str, port: str) -> None:
-        self._unlocked("POST", f"nodes/{node}/vifs", {"id": port})
+        self._call("POST", f"nodes/{node}/vifs", {"id": port})
 
     def detach(self, node: str, port: str) -> None:
-        self._unlocked("DELETE", f"nodes/{node}/vifs/{port}")
+        self._call("DELETE", f"nodes/{node}/vifs/{port}")
 
     def set_extra(self, node: str, key: str, value: Json | None) -> None:
         """None removes the key."""
         edit = {"op": "remove"} if value is None else {"op": "add", "value": value}
-        self._unlocked("PATCH", f"nodes/{node}", [{"path": f"/extra/{key}", **edit}])
+        self._call("PATCH", f"nodes/{node}", [{"path": f"/extra/{key}", **edit}])
 
     def _listed(self, collection: str, fields: str) -> list[Json]:
         found: list[Json] = []
         query = {"fields": fields}
         while True:
-            page = self._api.get(f"{collection}?{urlencode(query)}")
+            page = self._call("GET", f"{collection}?{urlencode(query)}")
             found += page[collection]
             if not page.get("next"):
                 return found
             query["marker"] = found[-1]["uuid"]
 
-    def _unlocked(self, method: str, path: str, body: Any = None) -> None:
+    def _call(self, method: str, path: str, body: Any = None) -> Json:
         """A conductor locks a node now and then, as when it asks for the power state."""
         deadline = time.monotonic() + min(LOCK_SECONDS, self._patience)
         while True:
             try:
-                self._api.request(method, path, body)
-                return
+                return self._api.request(method, path, body)
             except ApiError as error:
                 locked = error.status == 409 and "locked" in str(error)
                 if not locked or time.monotonic() > deadline:
-                    message = f"Ironic refused {method} {path}: {error}"
+                    message = f"Ironic refused {method} {path.partition('?')[0]}: {error}"
                     raise ApiError(message, status=error.status) from None
             time.sleep(0.5)
 
     def _until(self, path: str, settled: Callable[[Json], bool]) -> Json:
         deadline, pause = time.monotonic() + self._patience, 0.05
-        while not settled(now := self._api.get(path)):
+        while not settled(now := self._call("GET", path)):
             if time.monotonic() > deadline:
                 raise KaonError(f"Ironic is still busy with {path} after {self._patience} s.")
             time.sleep(pause)

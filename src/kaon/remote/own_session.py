@@ -7,6 +7,7 @@ openstacksdk and keystoneauth take longer to import than most commands take to r
 import http.client
 import json
 import select
+import ssl
 import threading
 from collections.abc import Mapping
 from pathlib import Path
@@ -31,13 +32,13 @@ def plain_login(clouds_yaml: Path) -> dict[str, str] | None:
         settings: dict[str, str] = {**cloud.pop("auth"), **cloud}
     except (OSError, ValueError, LookupError, TypeError):
         return None
-    return settings if settings.keys() == _SETTINGS else None
+    return settings if settings.keys() - {"cacert"} == _SETTINGS else None
 
 
 class OwnSession:
     def __init__(self, login: Mapping[str, str]) -> None:
         self._idle = threading.local()
-        self._region = login["region_name"]
+        self._region, self._cacert = login["region_name"], login.get("cacert")
         url = login["auth_url"]
         body = json.dumps(_password_request(login)).encode()
         try:
@@ -80,7 +81,7 @@ class OwnSession:
     ) -> tuple[http.client.HTTPResponse, bytes]:
         scheme, host, path, query, _ = urlsplit(url)
         idle: dict[str, http.client.HTTPConnection] = vars(self._idle)
-        connection = idle.pop(host, None) or _connection(scheme, host)
+        connection = idle.pop(host, None) or self._connection(scheme, host)
         if connection.sock and select.select([connection.sock], [], [], 0)[0]:
             connection.close()  # the server has closed its end; the request opens another
         connection.request(method, f"{path}?{query}" if query else path, body, headers)
@@ -89,10 +90,11 @@ class OwnSession:
         idle[host] = connection
         return response, content
 
-
-def _connection(scheme: str, host: str) -> http.client.HTTPConnection:
-    kind = http.client.HTTPSConnection if scheme == "https" else http.client.HTTPConnection
-    return kind(host, timeout=TIMEOUT)
+    def _connection(self, scheme: str, host: str) -> http.client.HTTPConnection:
+        if scheme != "https":
+            return http.client.HTTPConnection(host, timeout=TIMEOUT)
+        context = ssl.create_default_context(cafile=self._cacert)
+        return http.client.HTTPSConnection(host, timeout=TIMEOUT, context=context)
 
 
 def _password_request(login: Mapping[str, str]) -> dict[str, Any]:

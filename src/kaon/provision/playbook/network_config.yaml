@@ -52,8 +52,13 @@
         argv: [sh, -c, "{{ script }}", sh, "{{ node.gateways | join(' ') }}"]
       vars:
         script: |
+          # A bond or a switch port may need half a minute to start forwarding.
+          deadline=$(($(date +%s) + {{ [kaon_timeout, 30] | min }}))
           for gateway in $1; do
-            ping -c 1 -w 10 "$gateway" > /dev/null 2>&1 || silent="$silent $gateway"
+            until ping -c 1 -W 1 "$gateway" > /dev/null 2>&1; do
+              [ "$(date +%s)" -lt $deadline ] || { silent="$silent $gateway"; break; }
+              sleep 1
+            done
           done
           [ -z "$silent" ] || { echo "no answer from$silent" >&2; exit 1; }
       changed_when: false

@@ -1,6 +1,7 @@
 """Ansible loads this. It prints one line for each node, as that node ends."""
 
 import json
+import re
 from typing import Any
 
 from ansible.plugins.callback import CallbackBase
@@ -24,7 +25,10 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
 
 def _cause(result: Any) -> str:
     said = (str(result.result.get(key) or "").strip() for key in ("stderr", "stdout", "msg"))
-    return " ".join(next(filter(None, said), "").split())[-400:]
+    text = next(filter(None, said), "")
+    # In os-net-config's log, the first errors name the cause and the rest is its aftermath.
+    errors = re.findall(r" ERROR \S+ (.*)", text)
+    return " ".join(("; ".join(errors)[:400] or text[-400:]).split())
 
 
 def _print(result: Any, state: str, detail: str) -> None:
