@@ -139,12 +139,7 @@ def _controller(large):
     large.catch_up()
     yield Figure("from a request until in OVN northbound", into_ovn(server, network), 50)
     large.catch_up()
-    milliseconds, done = timed(server.kaon, "ovn", "diff")
-    assert done.returncode == 0, done.stdout[:1000] + done.stderr
-    yield Figure("kaon ovn diff", milliseconds / 1000, unit="s")
-    peak = _peak_megabytes(with_descendants(server.process.pid))
-    yield Figure("memory: the sum of the peak RSS of Kaon's processes", peak, 1000, "MB")
-    yield Figure("  and of OVN's northbound database", _peak_megabytes([ovn.pid("nb")]), unit="MB")
+    yield _memory(server, "")
 
     server.stop()
     server.config_file.write_text("[kaon]\nfull_pass_interval = 1\n")
@@ -155,6 +150,18 @@ def _controller(large):
     written = sum(operation != HEARTBEAT for sent in transactions for operation in sent)
     yield Figure("  what both wrote to OVN, but for hosts' heartbeats", written, 1, "operations")
     yield Figure("into OVN northbound while full passes run", into_ovn(server, network), 50)
+    large.catch_up()
+    milliseconds, done = timed(server.kaon, "ovn", "diff")
+    assert done.returncode == 0, done.stdout[:1000] + done.stderr
+    yield Figure("kaon ovn diff, meanwhile", milliseconds / 1000, unit="s")
+    yield _memory(server, ", since the restart")
+    yield Figure("  OVN's northbound database", _peak_megabytes([ovn.pid("nb")]), unit="MB")
+
+
+def _memory(server, when):
+    """An upper bound: the peaks need not coincide, and pages that processes share count in each."""
+    peak = _peak_megabytes(with_descendants(server.process.pid))
+    return Figure(f"peak RSS of Kaon's processes, summed{when}", peak, 1000, "MB")
 
 
 def _next_pass(ovn):

@@ -51,7 +51,7 @@ def _complete_subnets(tx: Transaction, rows: list[Row]) -> None:
 def _complete_ports(tx: Transaction, rows: list[Row]) -> None:
     surroundings.load(tx, rows)
     on_subnets = {ip["subnet_id"]: ip["subnet"] for port in rows for ip in port["fixed_ips"]}
-    _complete_subnets(tx, list(on_subnets.values()))
+    add_peer_routes(tx, list(on_subnets.values()))
     groups = filtering.groups_of(tx, [port["id"] for port in rows])
     virtual.load_parents(tx, rows)
     external.load_servers(tx, rows)
@@ -59,6 +59,8 @@ def _complete_ports(tx: Transaction, rows: list[Row]) -> None:
     devices = [port["id"] for port in rows if is_network_device(port)]
     links = {link["port_id"]: link for link in tx.find_among(router_ports, "port_id", devices)}
     for port in rows:
+        for fixed_ip in port["fixed_ips"]:
+            fixed_ip["subnet"]["network"] = port["network"]
         port["security_groups"] = groups[port["id"]]
         port["router_link"] = links.get(port["id"])
         port["qos_network_policy_id"] = port["network"]["qos_policy_id"]
@@ -90,6 +92,8 @@ class Kind:
     complete: Callable[[Transaction, list[Row]], None] = lambda *_: None
     # Whose rows depend on such an object: their kind, their ID and their reference to it.
     dependents: tuple[tuple[str, Column[Any], Column[Any]], ...] = ()
+    # Columns that its rows do not depend on, and that a full pass saves time by not loading.
+    unread: tuple[str, ...] = ()
 
 
 # What a row refers to or depends on comes before it.
@@ -131,6 +135,11 @@ KINDS: Mapping[str, Kind] = {
         port_rows,
         _complete_ports,
         dependents=(("router", router_ports.c.router_id, router_ports.c.port_id),),
+        unread=(
+            *("description", "created_at", "updated_at", "revision_number", "status", "device_id"),
+            *("ip_allocation", "binding:vnic_type", "binding:vif_details", "claims", "bound_at"),
+            "binding:failure_reason",
+        ),
     ),
     "router": Kind(
         routers,
@@ -175,7 +184,7 @@ def rows_of(tx: Transaction, owners: list[Owner], settings: Settings) -> dict[Ow
         compiled[CLOUD] = security.drop_group_rows()
     for name, ids in _ids_by_kind(owners).items():
         kind = KINDS[name]
-        objects = tx.find_among(kind.table, "id", ids)
+        objects = tx.all(_load(kind.table, kind.unread), ids=ids)
         kind.complete(tx, objects)
         compiled.update({Owner(name, row["id"]): kind.compile(row, settings) for row in objects})
     return compiled
@@ -187,6 +196,12 @@ def _ids_by_kind(owners: Iterable[Owner]) -> dict[str, list[str]]:
         if owner.kind in KINDS:
             by_kind[owner.kind].append(owner.id)
     return by_kind
+
+
+@cache
+def _load(table: Table, unread: tuple[str, ...]) -> Select[Any]:
+    columns = (column for column in table.c if column.key not in unread)
+    return select(*columns).where(among(table.c.id, "ids"))
 
 
 @cache

@@ -4,6 +4,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Literal
 
 from kaon.ovn.rows import COLUMNS, MEMBER_COLUMNS, OWNER_KEY, NbRow, Owner, Place
@@ -146,10 +147,10 @@ class Northbound:
         members ^= moved
         if not members:
             del self._members[place]
-        only = {place}
+        toggled = cache(frozenset([place]).symmetric_difference)  # so that rows share their sets
         for member in moved:
             self._touched.setdefault(member, self._owner_of.get(member))
-            if places := self._places.pop(member, _NOWHERE) ^ only:
+            if places := toggled(self._places.pop(member, _NOWHERE)):
                 self._places[member] = places
 
     def _index(self, change: Change) -> None:

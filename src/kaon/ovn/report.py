@@ -1,7 +1,7 @@
 """The routes behind `kaon ovn`. A diff is a full pass that only tells what it would write."""
 
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import msgspec
@@ -46,16 +46,21 @@ def routes(database: Database, settings: Settings) -> list[Route]:
 
 
 def _differences(database: Database, settings: Settings) -> list[msgspec.Raw]:
+    def catch_up() -> None:
+        """So that what changes during a long comparison does not show as a difference."""
+        with suppress(Disconnected):
+            client.poll()
+
     try:
         with closing(connect.to_northbound(settings)) as client:
             northbound = Northbound(client)
+            cloud_row.check_owner(northbound, database.read(facts.cloud_id))
+            reconciler = Reconciler(database, settings, northbound, catch_up)
+            differences = reconciler.differences(reconciler.everything())
+            # Encoded one by one, since every row may differ.
+            return [msgspec.Raw(msgspec.json.encode(_describe(northbound, d))) for d in differences]
     except Disconnected as error:
         raise Unavailable(f"{error}.", "OvnUnreachable") from None
-    cloud_row.check_owner(northbound, database.read(facts.cloud_id))
-    reconciler = Reconciler(database, settings, northbound)
-    differences = reconciler.differences(reconciler.everything())
-    # Encoded one by one, since every row may differ.
-    return [msgspec.Raw(msgspec.json.encode(_describe(northbound, d))) for d in differences]
 
 
 def _describe(northbound: Northbound, difference: Difference) -> dict[str, Any]:

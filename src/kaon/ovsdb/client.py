@@ -64,7 +64,7 @@ class _Message(msgspec.Struct):
 
 
 _MESSAGE = msgspec.json.Decoder(_Message)
-_UPDATE = msgspec.json.Decoder(dict[str, dict[str, Raw]])
+_BY_KEY = msgspec.json.Decoder(dict[str, Raw])
 
 
 class Client:
@@ -266,8 +266,8 @@ class Client:
 
 
 def _slices(update: Raw) -> Iterator[Any]:
-    for table, changes in _UPDATE.decode(update).items():
-        rest = iter(changes.items())
+    for table, text in _BY_KEY.decode(update).items():
+        rest = iter(_BY_KEY.decode(text).items())
         while part := list(itertools.islice(rest, ROWS_A_SLICE)):
             yield {table: {uuid: msgspec.json.decode(change) for uuid, change in part}}
 

@@ -88,7 +88,8 @@ class PackedRows(MutableMapping[str, Columns]):
         return row
 
     def __setitem__(self, uuid: str, row: Columns) -> None:
-        self._packed[uuid] = msgspec.msgpack.encode(row)
+        # A copy, since what msgspec returns keeps its room to grow.
+        self._packed[uuid] = memoryview(msgspec.msgpack.encode(row)).tobytes()
 
     def __delitem__(self, uuid: str) -> None:
         del self._packed[uuid]

@@ -51,6 +51,9 @@ def load_parents(tx: Transaction, ports: list[Row]) -> None:
     ):
         listing[network_id, address].add(port_id)
     for port in ports:
+        if not listing:
+            port["virtual_parents"] = {}
+            continue
         reserved = () if port["binding:host_id"] else (ip["ip_address"] for ip in port["fixed_ips"])
         parents = ((a, listing[port["network_id"], a] - {port["id"]}) for a in reserved)
         port["virtual_parents"] = {address: sorted(ids) for address, ids in parents if ids}

@@ -1,12 +1,13 @@
 """Ports. Each comes with its surroundings, and with what `desired` adds to them."""
 
 from collections import defaultdict
+from functools import lru_cache
 from ipaddress import ip_address
 
 from kaon.networking.ports import binding, dhcp_options, dns, external, owners
 from kaon.networking.subnets import layout
 from kaon.ovn.compile import dhcp, qos, routers, security, switches
-from kaon.ovn.rows import NbRow, named, place, uuid_of
+from kaon.ovn.rows import NbRow, Place, named, place, uuid_of
 from kaon.rest import values
 from kaon.settings import Settings
 from kaon.store.transaction import Row
@@ -18,24 +19,20 @@ def port_rows(port: Row, settings: Settings) -> list[NbRow]:
         return [_router_peer(port, switch), *qos.port_rows(port)]
     if owners.is_floating_ip(port):
         return []
-    groups = [security.group_name(group_id) for group_id in port["security_groups"]]
-    if port["port_security_enabled"]:
-        groups.append(security.DROP_GROUP)
-    own = " ".join([port["mac_address"], *(ip["ip_address"] for ip in port["fixed_ips"])])
-    allowed = _allowed_sources(port)
+    own = " ".join([port["mac_address"], *[ip["ip_address"] for ip in port["fixed_ips"]]])
+    allowed = _allowed_sources(port, own)
     # With more than its own MAC behind it, the port must also get frames for unknown ones.
     addresses = {own} if len(allowed) == 1 else {own, "unknown"}
-    switch_port = named(
-        "Logical_Switch_Port",
-        port["id"],
-        place("Logical_Switch", switch, "ports"),
-        *(place("Port_Group", group, "ports") for group in groups),
-        addresses=addresses,
-        port_security=allowed,
-        enabled=port["admin_state_up"],
-        options=_placement(port) | qos.port_options(port),
-        external_ids={"neutron:port_name": port["name"]},
-    )
+    columns = {
+        "name": port["id"],
+        "addresses": addresses,
+        "port_security": allowed,
+        "enabled": port["admin_state_up"],
+        "options": _placement(port) | qos.port_options(port),
+        "external_ids": {"neutron:port_name": port["name"]},
+    }
+    places = _places(switch, port["port_security_enabled"], *port["security_groups"])
+    switch_port = NbRow("Logical_Switch_Port", port["id"], columns, places)
     if port["virtual_parents"]:
         address, parents = min(port["virtual_parents"].items())  # OVN takes one for a port
         switch_port.columns["type"] = "virtual"
@@ -53,6 +50,13 @@ def port_rows(port: Row, settings: Settings) -> list[NbRow]:
     if external.is_external(port):
         return [*_serve_from_afar(switch_port, port), *rows]
     return rows + qos.port_rows(port)
+
+
+@lru_cache(maxsize=256)  # the ports of a network mostly share them
+def _places(switch: str, is_filtered: bool, *group_ids: str) -> frozenset[Place]:
+    groups = [*map(security.group_name, group_ids), *([security.DROP_GROUP] if is_filtered else [])]
+    in_groups = (place("Port_Group", group, "ports") for group in groups)
+    return frozenset([place("Logical_Switch", switch, "ports"), *in_groups])
 
 
 def _placement(port: Row) -> dict[str, str]:
@@ -96,9 +100,11 @@ def _router_peer(port: Row, switch: str) -> NbRow:
     )
 
 
-def _allowed_sources(port: Row) -> set[str]:
+def _allowed_sources(port: Row, own: str) -> set[str]:
     if not port["port_security_enabled"]:
         return set()
+    if port["fixed_ips"] and not port["allowed_address_pairs"]:
+        return {own}
     by_mac = defaultdict(
         list, {port["mac_address"]: [ip["ip_address"] for ip in port["fixed_ips"]]}
     )
@@ -113,13 +119,17 @@ def _allowed_sources(port: Row) -> set[str]:
 def _attach_dhcp(switch_port: NbRow, port: Row, settings: Settings) -> list[NbRow]:
     """Point to the subnet's options, or to a copy with the port's own; returns the copies."""
     extra, _ = dhcp_options.translate(port["extra_dhcp_opts"])
-    served = [ip["subnet"] for ip in port["fixed_ips"] if dhcp.is_served(ip["subnet"])]
+    served: dict[int, Row] = {}
+    for fixed_ip in port["fixed_ips"]:
+        if dhcp.is_served(subnet := fixed_ip["subnet"]):
+            first = served.setdefault(subnet["ip_version"], subnet)
+            if first is not subnet:  # stateful DHCPv6 tells more
+                served[subnet["ip_version"]] = min(first, subnet, key=layout.is_autoconfigured)
     copies = []
-    for version, options in extra.items():
-        subnets = [subnet for subnet in served if subnet["ip_version"] == version]
-        if not subnets or options.pop(dhcp_options.DISABLED, "0") == "1":
+    for version, subnet in served.items():
+        options = extra[version]
+        if options.pop(dhcp_options.DISABLED, "0") == "1":
             continue
-        subnet = min(subnets, key=layout.is_autoconfigured)  # stateful DHCPv6 tells more
         key = f"{port['id']} IPv{version}" if options else subnet["id"]
         switch_port.columns[f"dhcpv{version}_options"] = uuid_of("DHCP_Options", key)
         if options:
