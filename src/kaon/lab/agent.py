@@ -18,7 +18,7 @@ LOG = "kaon-agent.log"
 TIMEOUT = 30
 
 
-def enrol(lab: Lab, cloud: Cloud, host: Node, ca_file: str | None) -> None:
+def enrol(lab: Lab, cloud: Cloud, host: Node, cafile: str | None) -> None:
     """Files that exist stay, so what a user has changed outlasts a restart."""
     if not _token_file(host).exists():
         tokens.issue(cloud, host.name, None, _token_file(host))
@@ -35,7 +35,7 @@ def enrol(lab: Lab, cloud: Cloud, host: Node, ca_file: str | None) -> None:
         "[kaon]",
         f"ovn_remote = unix:{lab.southbound_socket}",
         "gateway = true",
-        *([f"ca_file = {ca_file}"] if ca_file else []),
+        *([f"cafile = {cafile}"] if cafile else []),
     ]
     host.agent_file.write_text("\n".join(lines) + "\n")
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from kaon.errors import Forbidden, KaonError
-from kaon.host import network, programs
+from kaon.host import daemons, network, programs
 from kaon.host.agents import tokens
 from kaon.host.daemons import Daemon, lock_holder, wait_until
 from kaon.lab import chassis, fabric, vm
@@ -97,13 +97,24 @@ def bare(lab: Lab, name: str) -> Node:
 
 def follow_server(lab: Lab) -> None:
     """If the server runs in the fabric, move there: nothing outside the lab can reach it."""
-    inner = lab.node(FABRIC)
-    if inner.exists() and lock_holder(lab.state.path / "lock") in inner.processes():
-        network.enter(inner.namespace_path)
+    if _server_in_fabric(lab):
+        network.enter(lab.node(FABRIC).namespace_path)
 
 
 def down(lab: Lab, connect: Callable[[], Cloud]) -> str | None:
     """Remove the lab. If the cloud cannot be made to forget it too, return the reason."""
+    last = lab.node(FABRIC)
+    with network.inside(last.namespace_path if _server_in_fabric(lab) else None):
+        problem = _leave_cloud(lab, connect)
+    daemons.terminate(lambda: _server_in_fabric(lab))  # first, or it restarts what ends around it
+    last.remove()
+    if lab.directory.exists():
+        shutil.rmtree(lab.directory)
+    return problem
+
+
+def _leave_cloud(lab: Lab, connect: Callable[[], Cloud]) -> str | None:
+    """Remove all but the fabric, in which the server may run."""
     try:
         cloud: Cloud | KaonError = connect()
     except Forbidden:
@@ -115,9 +126,8 @@ def down(lab: Lab, connect: Callable[[], Cloud]) -> str | None:
     link = lab.southbound_socket
     socket = link.readlink() if link.is_symlink() else None
     for node in nodes:
-        node.remove()
-    if lab.directory.exists():
-        shutil.rmtree(lab.directory)
+        if node.name != FABRIC:
+            node.remove()
     try:
         try:  # either of the API and OVN may be up without the other
             if isinstance(cloud, KaonError):
@@ -130,6 +140,12 @@ def down(lab: Lab, connect: Callable[[], Cloud]) -> str | None:
     except KaonError as error:
         return str(error) if nodes else None
     return None
+
+
+def _server_in_fabric(lab: Lab) -> list[int]:
+    """Its process, if it runs there."""
+    inner, server = lab.node(FABRIC), lock_holder(lab.state.path / "lock")
+    return [pid for pid in inner.processes() if pid == server] if inner.exists() else []
 
 
 def _running(lab: Lab) -> list[Node]:

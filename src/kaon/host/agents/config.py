@@ -26,10 +26,10 @@ PACKET_RATES = (
 class Config:
     url: str
     token: str = field(repr=False)
-    ca_file: str | None = None
+    cafile: str | None = None
     # For a server that asks its clients for a certificate.
-    cert_file: str | None = None
-    key_file: str | None = None
+    certfile: str | None = None
+    keyfile: str | None = None
     host: str = field(default_factory=socket.gethostname)
     availability_zone: str = ""
     # Each physnet's bridge, or its cards.
@@ -47,8 +47,8 @@ class Config:
         """The offer as the server takes it, with each hypervisor named."""
         hypervisor = self.default_hypervisor or _hypervisor_name(self.host)
         offer = {name: entries for name, entries in self.offer.items() if entries}
+        named = offer.pop(HYPERVISORS, {})
         if BANDWIDTHS in offer:
-            named = offer.get(HYPERVISORS, {})
             offer[HYPERVISORS] = {key: named.get(key) or hypervisor for key in offer[BANDWIDTHS]}
         return {
             name: ",".join(f"{key or hypervisor}:{rest}" for key, rest in entries.items())
@@ -81,7 +81,7 @@ def _shared_options(section: str) -> ini.Options:
     return {
         ("kaon", "url"): ("url", values.url),
         ("kaon", "token"): ("token", str),  # no parser, whose refusal would quote it
-        **{("kaon", option): (option, str) for option in ("ca_file", "cert_file", "key_file")},
+        **{("kaon", option): (option, str) for option in ("cafile", "certfile", "keyfile")},
         ("default", "host"): ("host", values.name),
         ("agent", "availability_zone"): ("availability_zone", str),
         (section, BANDWIDTHS): (f"offer.{BANDWIDTHS}", values.bandwidths),

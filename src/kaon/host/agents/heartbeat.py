@@ -8,6 +8,7 @@ import random
 import time
 from collections.abc import Callable, Mapping, Set
 from datetime import UTC, datetime
+from http import HTTPStatus
 from typing import Any
 
 from kaon.errors import ApiError, KaonError
@@ -20,6 +21,7 @@ REPEAT_SECONDS = 2
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.5, 10
 MAX_IGNORED_CHARACTERS = 1000
 _REFUSALS = (400, 401, 403, 404)
+_BAD_TOKEN = "its token is unknown or revoked. An admin makes one with `kaon agent token issue`."
 
 
 class Misconfigured(KaonError):
@@ -78,7 +80,8 @@ class Heartbeat:
     def _fail(self, error: KaonError) -> None:
         cause = str(error)
         if isinstance(error, ApiError) and error.status in _REFUSALS:
-            cause = f"The server refuses the report of host {self._config.host}: {error}"
+            reason = _BAD_TOKEN if error.status == HTTPStatus.UNAUTHORIZED else error
+            cause = f"The server refuses the report of host {self._config.host}: {reason}"
             if self._accepted is None:
                 raise Misconfigured(cause) from None
         self._problems.note(cause)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass
+from copy import copy
 from typing import Any
 
 from pyroute2 import IPRoute, NetlinkError
@@ -26,31 +26,27 @@ def rate(min_kbps: int | None, max_kbps: int | None) -> dict[str, int]:
     return {"min_tx_rate": min(least, most or least), "max_tx_rate": most}
 
 
-@dataclass(frozen=True)
-class Netlink:
-    ip: IPRoute
+def read(card: Card) -> dict[int, Settings]:
+    """By the function's number. What the driver does not tell is None."""
+    mask = RTEXT_FILTER_VF | RTEXT_FILTER_SKIP_STATS
+    [link] = _ask(f"Cannot read {card.name}", "get", index=card.index, ext_mask=mask)
+    listed = link.get_attr("IFLA_VFINFO_LIST")
+    return dict(map(_decode, listed.get_attrs("IFLA_VF_INFO") if listed else ()))
 
-    def read(self, card: Card) -> dict[int, Settings]:
-        """By the function's number. What the driver does not tell is None."""
-        mask = RTEXT_FILTER_VF | RTEXT_FILTER_SKIP_STATS
-        try:
-            [link] = self.ip.link("get", index=card.index, ext_mask=mask)
-        except NetlinkError as error:
-            raise KaonError(f"Cannot read {card.name}: {os.strerror(error.code)}.") from None
-        listed = link.get_attr("IFLA_VFINFO_LIST")
-        return dict(map(_decode, listed.get_attrs("IFLA_VF_INFO") if listed else ()))
 
-    def write(self, function: Function, name: str, value: Any) -> None:
-        """One setting a request, since drivers differ in which they support."""
-        # pyroute2 changes the mappings that it is given.
-        request = {"vf": function.number, name: dict(value) if name == "rate" else value}
-        try:
-            self.ip.link("set", index=function.card.index, vf=request)
-        except NetlinkError as error:
-            raise KaonError(
-                f"{function.card.name} refuses {name} {value} for VF {function.number}:"
-                f" {os.strerror(error.code)}."
-            ) from None
+def write(function: Function, name: str, value: Any) -> None:
+    """One setting a request, since drivers differ in which they support."""
+    refusal = f"{function.card.name} refuses {name} {value} for VF {function.number}"
+    request = {"vf": function.number, name: copy(value)}  # pyroute2 changes what it is given
+    _ask(refusal, "set", index=function.card.index, vf=request)
+
+
+def _ask(refusal: str, command: str, **request: Any) -> Any:
+    try:
+        with IPRoute() as ip:
+            return ip.link(command, **request)
+    except NetlinkError as error:
+        raise KaonError(f"{refusal}: {os.strerror(error.code)}.") from None
 
 
 def _decode(info: Any) -> tuple[int, Settings]:

@@ -45,7 +45,7 @@ class _HostSession:
         except ssl.SSLCertVerificationError as error:
             raise KaonError(
                 f"The certificate of {self._url} is not trusted: {error.verify_message}."
-                " Name its authority in [kaon] ca_file."
+                " Name its authority in [kaon] cafile."
             ) from None
         except (OSError, http.client.HTTPException) as error:
             raise KaonError(f"Cannot reach {self._url}: {error}") from None
@@ -53,10 +53,10 @@ class _HostSession:
 
 def _trust(config: Config) -> ssl.SSLContext:
     try:
-        context = ssl.create_default_context(cafile=config.ca_file)
-        if config.cert_file:
-            context.load_cert_chain(config.cert_file, config.key_file)
+        context = ssl.create_default_context(cafile=config.cafile)
+        if config.certfile:
+            context.load_cert_chain(config.certfile, config.keyfile)
     except OSError as error:
-        files = " or ".join(filter(None, (config.ca_file, config.cert_file, config.key_file)))
+        files = " or ".join(filter(None, (config.cafile, config.certfile, config.keyfile)))
         raise KaonError(f"Cannot use {files} for TLS: {error.strerror}") from None
     return context

@@ -10,14 +10,12 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NoReturn
 
-from pyroute2 import IPRoute
-
 from kaon.errors import KaonError
 from kaon.host.agents import cards, netlink, session
 from kaon.host.agents.cards import Function
 from kaon.host.agents.config import SriovConfig
 from kaon.host.agents.heartbeat import Heartbeat, jittered
-from kaon.host.agents.netlink import LINK_DISABLED, LINK_ENABLED, Netlink, Settings
+from kaon.host.agents.netlink import LINK_DISABLED, LINK_ENABLED, Settings
 from kaon.host.problems import Problems
 from kaon.remote.cloud import Json
 
@@ -44,20 +42,19 @@ def run(config: SriovConfig, say: Callable[[str], None]) -> NoReturn:
     heartbeat = Heartbeat(server, "sriov", config, say)
     unreadable, unassigned = Problems(say), Problems(say)
     ports: list[Json] = []
-    with IPRoute() as ip:
-        keeper = _Keeper(Netlink(ip), say)
-        while True:
-            try:
-                ports = server.get("devices")["devices"]
-                unreadable.note()
-            except KaonError as error:
-                unreadable.note(f"Cannot fetch this host's ports: {error}")
-            functions, missing = _discover(config)
-            assignments, homeless = _assign(ports, functions)
-            unassigned.note(*missing, *homeless)
-            slots = {address: function.card.name for address, function in functions.items()}
-            heartbeat.beat(keeper.apply(assignments), {}, slots=slots)
-            time.sleep(min(jittered(config.polling_seconds), heartbeat.seconds_left))
+    keeper = _Keeper(say)
+    while True:
+        try:
+            ports = server.get("devices")["devices"]
+            unreadable.note()
+        except KaonError as error:
+            unreadable.note(f"Cannot fetch this host's ports: {error}")
+        functions, missing = _discover(config)
+        assignments, homeless = _assign(ports, functions)
+        unassigned.note(*missing, *homeless)
+        slots = {address: function.card.name for address, function in functions.items()}
+        heartbeat.beat(keeper.apply(assignments), {}, slots=slots)
+        time.sleep(min(jittered(config.polling_seconds), heartbeat.seconds_left))
 
 
 def _discover(config: SriovConfig) -> tuple[dict[str, Function], list[str]]:
@@ -106,8 +103,7 @@ def _settings(port: Json) -> Settings:
 
 
 class _Keeper:
-    def __init__(self, kernel: Netlink, say: Callable[[str], None]) -> None:
-        self._kernel = kernel
+    def __init__(self, say: Callable[[str], None]) -> None:
         self._problems = Problems(say)
         self._applied: Mapping[Function, _Assignment] = {}
         self._up: set[str] = set()
@@ -117,36 +113,35 @@ class _Keeper:
         """Returns the ports that are configured, enabled and in use."""
         if assignments == self._applied and time.monotonic() < self._recheck_at:
             return self._up
-        read = cache(self._kernel.read)
-        problems: list[str] = []
-        released = dict.fromkeys(self._applied.keys() - assignments.keys(), RELEASED)
-        self._up = set()
-        for function, wanted in (
-            released | {f: a.settings for f, a in assignments.items()}
-        ).items():
+        # First, since a card may refuse a MAC that another of its functions has.
+        wanted = dict.fromkeys(self._applied.keys() - assignments.keys(), RELEASED)
+        wanted |= {function: assigned.settings for function, assigned in assignments.items()}
+        read, problems, self._up = cache(netlink.read), [], set()
+        for function, settings in wanted.items():
             try:
-                self._write(
-                    function, read(function.card).get(function.number, {}), wanted, problems
-                )
+                problems += _write(function, read(function.card).get(function.number, {}), settings)
             except KaonError as error:
                 problems.append(str(error))
                 continue
-            if wanted["link_state"] == LINK_ENABLED and assignments[function].in_use:
+            if settings["link_state"] == LINK_ENABLED and assignments[function].in_use:
                 self._up.add(assignments[function].port_id)
         self._problems.note(*dict.fromkeys(problems))
         self._applied, self._recheck_at = assignments, time.monotonic() + RECHECK_SECONDS
         return self._up
 
-    def _write(self, function: Function, now: Settings, wanted: Settings, lacks: list[str]) -> None:
-        """Many cards have no link state or no least rate, and their ports work without."""
-        for name, value in wanted.items():
-            if now.get(name) == value:
-                continue
-            try:
-                self._kernel.write(function, name, value)
-            except KaonError as error:
-                if name not in ("rate", "link_state"):
-                    raise
-                lacks.append(str(error))
-                if name == "rate" and value["min_tx_rate"]:
-                    self._write(function, now, {name: {**value, "min_tx_rate": 0}}, lacks)
+
+def _write(function: Function, now: Settings, wanted: Settings) -> list[str]:
+    """Returns what the card lacks: many have no link state or no least rate, and work without."""
+    lacks = []
+    for name, value in wanted.items():
+        if now.get(name) == value:
+            continue
+        try:
+            netlink.write(function, name, value)
+        except KaonError as error:
+            if name not in ("rate", "link_state"):
+                raise
+            lacks.append(str(error))
+            if name == "rate" and value["min_tx_rate"]:
+                lacks += _write(function, now, {name: {**value, "min_tx_rate": 0}})
+    return lacks

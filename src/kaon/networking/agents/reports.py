@@ -27,9 +27,14 @@ MAX_PHYSNETS = 256
 MAX_CONFIGURATIONS_BYTES = 8192
 
 _KINDS = {"ovs": OVS, "sriov": SRIOV}
-_VIRTUAL_FUNCTIONS = select(ports).where(
-    ports.c["binding:host_id"] == bindparam("host"),
-    ports.c["binding:vif_type"] == binding.VIRTUAL_FUNCTION,
+# Oldest first: of two ports that name one function, the agent serves the first.
+_VIRTUAL_FUNCTIONS = (
+    select(ports)
+    .where(
+        ports.c["binding:host_id"] == bindparam("host"),
+        ports.c["binding:vif_type"] == binding.VIRTUAL_FUNCTION,
+    )
+    .order_by(ports.c.bound_at)
 )
 
 
@@ -47,18 +52,23 @@ def _moment(value: Any) -> str:
     return str(value)
 
 
-_REPORT = values.record(
-    {"started_at": _moment},
-    {
-        "mappings": values.map_of(values.physnet, values.list_of(_device, 64), MAX_PHYSNETS),
-        "resource_options": values.map_of(values.short_text, values.text(2**16), 16),
-        "devices": values.list_of(values.lenient(values.uuid), MAX_DEVICES, unique=False),
-        "slots": values.map_of(values.text(32), _device, MAX_DEVICES),
-        "availability_zone": values.optional(values.short_text, ""),
-        "datapath_type": values.optional(values.text(64), ""),
-        "configurations": values.json_object(MAX_CONFIGURATIONS_BYTES),
-    },
-)
+_FIELDS = {
+    "started_at": _moment,
+    "mappings": values.map_of(values.physnet, values.list_of(_device, 64), MAX_PHYSNETS),
+    "resource_options": values.map_of(values.short_text, values.text(2**16), 16),
+    "devices": values.list_of(values.lenient(values.uuid), MAX_DEVICES, unique=False),
+    "slots": values.map_of(values.text(32), _device, MAX_DEVICES),
+    "availability_zone": values.optional(values.short_text, ""),
+    "datapath_type": values.optional(values.text(64), ""),
+    "configurations": values.json_object(MAX_CONFIGURATIONS_BYTES),
+}
+_NAMED = {name: partial(inputs.parse_value, name, parse) for name, parse in _FIELDS.items()}
+_REPORT = values.record({"started_at": _NAMED["started_at"]}, _NAMED)
+# As Neutron's agents show them where no option is set.
+_NO_OFFER = {
+    offers.BANDWIDTHS: {},
+    offers.DEFAULTS: {"allocation_ratio": 1.0, "min_unit": 1, "reserved": 0, "step_size": 1},
+}
 
 
 def routes(service: Service) -> list[Route]:
@@ -105,13 +115,14 @@ def _as_agent(host: str, kind: Kind, given: Row) -> Row:
             "datapath_type": datapath_type,
             "ovs_hybrid_plug": False,
         }
+    shown |= _NO_OFFER | {"devices": len(devices)}
     return {
         "id": str(uuid5(kind.namespace, f"agent {host}")),
         "agent_type": kind.agent_type,
         "binary": kind.binary,
         "host": host,
         "availability_zone": given.get("availability_zone", ""),
-        "configurations": given.get("configurations", {}) | shown | {"devices": len(devices)},
+        "configurations": given.get("configurations", {}) | shown,
         "physnets": list(bridges),
         "bridges": bridges,
         "datapath_type": datapath_type,

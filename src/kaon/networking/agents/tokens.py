@@ -4,7 +4,9 @@ Only a digest is stored. A token is long and random, so a fast hash is enough.
 """
 
 import hashlib
+import re
 import secrets
+from typing import Any
 
 from sqlalchemy import bindparam, select
 
@@ -23,7 +25,16 @@ from kaon.store.transaction import Row
 PREFIX = "kaon-host-"
 
 _HOST = select(host_tokens.c.host).where(host_tokens.c.digest == bindparam("digest"))
-_ASKED = values.record({"host": lambda value: host_name(values.word()(value))})
+
+
+def _reachable(value: Any) -> str:
+    """A name that can stand in the path of the host's routes."""
+    if not re.fullmatch(r"[^\s/]+", host_name(value)):
+        raise ValueError(f"{values.quote(value)} is not a host name")
+    return str(value)
+
+
+_ASKED = values.record({"host": _reachable})
 
 HOST_TOKENS = Resource(
     "host_token",
