@@ -31,6 +31,7 @@ from benchmarks import (
     provision,
     scale,
     segments,
+    storm,
 )
 from kaon.errors import KaonError
 from kaon.host import programs
@@ -43,6 +44,7 @@ MEASUREMENTS = {
     "plug": plug.to_active,
     "ranges": segments.ranges,
     "networks": segments.networks,
+    "storm": storm.power_on,
     "gateways": gateways.add,
     "failover": gateways.outages,
     "guarantee": guarantee.under_load,
