@@ -1,3 +1,4 @@
+import uuid
 from functools import partial
 
 import pytest
@@ -91,17 +92,22 @@ def test_a_subport_inherits_its_networks_vlan(admin, member, network, trunk):
 
 def test_one_bad_subport_refuses_all(admin, member, network, trunk, parent, subport):
     sound, other = member.port(network), member.port(network)
+    absent = {"id": str(uuid.uuid4())}
     wide = admin.port(admin.network(**provider("flat", unique())))
     direct = member.port(network, {"binding:vnic_type": "direct"})
     for entry, refusal in [
         (tagged(other, 10), (409, "DuplicateSubPort")),
-        (tagged(other, 11), (409, "DuplicateSubPort")),
+        (tagged(other, 11), BAD_VALUE),
+        (tagged(sound, 12), BAD_VALUE),
         (tagged(subport, 12), (409, "TrunkPortInUse")),
         (tagged(parent, 12), (409, "ParentPortInUse")),
         (tagged(member.port(network, device_id="server"), 12), (409, "PortInUse")),
         (tagged(wide, 12), (409, "SubPortMtuGreaterThanTrunkPortMtu")),
         (tagged(direct, 12), INVALID),
         ({"port_id": other["id"]}, INVALID),
+        ({"port_id": absent["id"]}, INVALID),
+        (tagged(absent, 10), (409, "DuplicateSubPort")),
+        (tagged(absent, 12), (404, "PortNotFound")),
         (tagged(other, 0), BAD_VALUE),
         (tagged(other, 4095), BAD_VALUE),
     ]:

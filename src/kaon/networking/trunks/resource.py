@@ -1,5 +1,7 @@
 """Trunks. Each write holds the trunk's parent port, as does a change to that port's binding."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import case, exists, select
@@ -23,7 +25,7 @@ from kaon.settings import SEGMENT_ID_BOUNDS
 from kaon.store.transaction import Row
 
 _VLAN_IDS = SEGMENT_ID_BOUNDS["vlan"]
-_SUBPORTS = values.list_of(
+_ENTRIES = values.list_of(
     values.record(
         {"port_id": values.uuid},
         {
@@ -79,18 +81,30 @@ def _add_subports(ctx: Context, trunk: Row, body: Any) -> views.View:
 
 
 def _remove_subports(ctx: Context, trunk: Row, body: Any) -> views.View:
-    port_ids = dict.fromkeys(entry["port_id"] for entry in _asked(body))
+    port_ids = {entry["port_id"] for entry in _asked(body)}
     parent = _held_parent(ctx, trunk)
     own = {port["id"]: port for port in members.subports(ctx.tx, [trunk["id"]])[trunk["id"]]}
-    if strangers := port_ids.keys() - own.keys():
+    if strangers := port_ids - own.keys():
         message = f"Port {min(strangers)} is not a subport of trunk {trunk['id']}."
         raise NotFound(message, "SubPortNotFound")
     _release(ctx, parent, [own[port_id] for port_id in port_ids])
     return _revised(ctx, trunk)
 
 
+def _subports(value: Any) -> list[Row]:
+    entries: list[Row] = _ENTRIES(value)
+    for key in "port_id", "segmentation_id":
+        if twice := _repeated(entry[key] for entry in entries if entry.get(key)):
+            raise ValueError(f"two subports have the {key} {twice}")
+    return entries
+
+
+def _repeated(items: Iterable[Any]) -> Any:
+    return next((item for item, times in Counter(items).items() if times > 1), None)
+
+
 def _asked(body: Any) -> list[Row]:
-    return list(inputs.parse_value("sub_ports", _SUBPORTS, inputs.unwrap(body, "sub_ports", list)))
+    return list(inputs.parse_value("sub_ports", _subports, inputs.unwrap(body, "sub_ports", list)))
 
 
 def _revised(ctx: Context, trunk: Row) -> views.View:
@@ -118,14 +132,14 @@ def _free_port(ctx: Context, port_id: str) -> Row:
 
 def _add(ctx: Context, parent: Row, asked: list[Row]) -> None:
     trunk_id = parent["trunk_id"]
-    taken = {port["vlan_tag"] for port in members.subports(ctx.tx, [trunk_id])[trunk_id]}
-    for entry in asked:
+    # As in Neutron, a fault in the tags is found before one in the ports.
+    new_tags = [_tag(ctx, entry) for entry in asked]
+    taken = [port["vlan_tag"] for port in members.subports(ctx.tx, [trunk_id])[trunk_id]]
+    if twice := _repeated(taken + new_tags):
+        raise Conflict(f"VLAN {twice} is in use on trunk {trunk_id}.", "DuplicateSubPort")
+    for entry, tag in zip(asked, new_tags, strict=True):
         port = _free_port(ctx, entry["port_id"])
-        tag = _tag(ctx, port, entry)
         _check_can_join(port, parent)
-        if tag in taken:
-            raise Conflict(f"VLAN {tag} is in use on trunk {trunk_id}.", "DuplicateSubPort")
-        taken.add(tag)
         joined = {"trunk_id": trunk_id, "vlan_tag": tag, "device_owner": owners.SUBPORT}
         standard.save(ctx, ports, port, joined | {"device_id": trunk_id})
     if asked:
@@ -133,14 +147,16 @@ def _add(ctx: Context, parent: Row, asked: list[Row]) -> None:
         _tell_of_change(ctx, parent)
 
 
-def _tag(ctx: Context, port: Row, entry: Row) -> int:
+def _tag(ctx: Context, entry: Row) -> int:
+    port_id = entry["port_id"]
     if entry.get("segmentation_type") == "inherit":
-        own = of_networks(ctx.tx, [port["network_id"]])[port["network_id"]]
+        network_id = _free_port(ctx, port_id)["network_id"]
+        own = of_networks(ctx.tx, [network_id])[network_id]
         if [segment["network_type"] for segment in own] != ["vlan"]:
-            raise InvalidInput(f"Port {port['id']} cannot inherit a tag: its network is no VLAN.")
+            raise InvalidInput(f"Port {port_id} cannot inherit a tag: its network is no VLAN.")
         return int(own[0]["segmentation_id"])
     if not (entry.get("segmentation_type") and entry.get("segmentation_id")):
-        raise InvalidInput(f"Subport {port['id']} needs segmentation_type and segmentation_id.")
+        raise InvalidInput(f"Subport {port_id} needs segmentation_type and segmentation_id.")
     return int(entry["segmentation_id"])
 
 
@@ -195,7 +211,7 @@ TRUNKS = Resource(
         Field(
             "sub_ports",
             "`port_id`, `segmentation_type` (vlan or inherit) and `segmentation_id`.",
-            _SUBPORTS,
+            _subports,
             create=ANYONE,
             default=[],
             load=_load_subports,
