@@ -94,6 +94,7 @@ ALIASES = {
     "trunk-details": "trunk_details on ports",
     "kaon-binding-failure-reason": "binding:failure_reason on ports",
     "kaon-bulk-delete": "Deleting many ports at once, at /kaon/delete-ports",
+    "kaon-dashboard": "The summaries that /ui reads, such as /kaon/topology",
     "kaon-dhcp-opts-ignored": "extra_dhcp_opts_ignored on ports",
     "kaon-gateway-paths": "gateway_paths on routers, and status_reason on floating IPs",
     "kaon-host-agents": "Host tokens, and agents' reports at /kaon/hosts",

@@ -4,12 +4,14 @@ from typing import Any
 
 import falcon
 
+from kaon.dashboard import pages
+from kaon.dashboard import routes as dashboard
 from kaon.identity import api as identity
 from kaon.networking import api as networking
 from kaon.networking.agents import tokens as host_tokens
 from kaon.ovn import report
 from kaon.placement import api as placement
-from kaon.rest.context import Writer
+from kaon.rest.context import Service, Writer
 from kaon.rest.http import Api, build_app
 from kaon.server import access, joining
 from kaon.server.health import Health
@@ -23,12 +25,17 @@ def apis(database: Database, settings: Settings) -> list[Api]:
         *networking.apis(
             database,
             settings,
-            [*report.routes(database, settings), *joining.routes(database, settings)],
+            [
+                *report.routes(database, settings),
+                *joining.routes(database, settings),
+                *dashboard.routes(Service(database, settings)),
+            ],
             _writer(database, settings),
         ),
         *([] if settings.uses_keystone else [identity.api(database, settings.trusted_proxies)]),
         *([] if settings.placement else [placement.api(database)]),
         Health(database, settings).api,
+        pages.api(settings),
     ]
 
 

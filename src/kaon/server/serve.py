@@ -79,7 +79,8 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
             supervisor.start()
             access.publish(state, address, login, _ovn_environment(settings))
             greeting = access.greeting(state, settings)
-            say(f"Kaon is listening on {address.origin}\n{ovn_status}\n{greeting}")
+            dashboard = f"Its dashboard is at {address.origin}/ui"
+            say(f"Kaon is listening on {address.origin}\n{dashboard}\n{ovn_status}\n{greeting}")
 
         def load_in_worker() -> Any:
             end_with_parent()

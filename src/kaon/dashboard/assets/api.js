@@ -1,0 +1,94 @@
+// Asks Kaon's APIs with the user's own token, which is kept only for as long as the tab.
+
+const PATIENCE_MS = 30_000;
+const KEY = "kaon.session";
+
+/** `status` is 0 if there was no answer. */
+export class ApiError extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** `{token, label, roles, projectId, projectName}` once the user has signed in. */
+export let session = JSON.parse(sessionStorage.getItem(KEY));
+
+const remembered = new Map();
+
+export function keepSession(next) {
+  session = next;
+  remembered.clear();
+  sessionStorage.setItem(KEY, JSON.stringify(next));
+}
+
+export function isAdmin() {
+  return session.roles.includes("admin");
+}
+
+/** Whether the API shows this user where ports are bound. */
+export function seesBindings() {
+  return isAdmin() || session.roles.includes("service");
+}
+
+export async function send(method, path, { token = session?.token, body, headers } = {}) {
+  let response, text;
+  try {
+    response = await fetch(path, {
+      method,
+      headers: {
+        ...(token && { "X-Auth-Token": token }),
+        ...(body && { "Content-Type": "application/json" }),
+        ...headers,
+      },
+      body: body && JSON.stringify(body),
+      cache: "no-store",
+      signal: AbortSignal.timeout(PATIENCE_MS),
+    });
+    text = await response.text();
+  } catch {
+    throw new ApiError(0, "Kaon does not answer.");
+  }
+  const isJson = response.headers.get("Content-Type")?.includes("json");
+  const content = isJson ? JSON.parse(text) : {};
+  if (response.ok) return { content, headers: response.headers };
+  const message = (content.NeutronError ?? content.error)?.message;
+  throw new ApiError(response.status, message ?? `The server answered ${response.status}.`);
+}
+
+/** A value of `query` that is a list is given once for each item. */
+export async function get(path, query = {}) {
+  const pairs = Object.entries(query).flatMap(([name, v]) => [v].flat().map((one) => [name, one]));
+  const search = pairs.length ? `?${new URLSearchParams(pairs)}` : "";
+  return (await send("GET", path + search)).content;
+}
+
+/** Like `get`, for what is costly or seldom changes: an answer serves for `seconds`. */
+export async function recent(seconds, path, query = {}) {
+  const key = JSON.stringify([path, query]);
+  for (const [old, { until }] of remembered) if (until < performance.now()) remembered.delete(old);
+  if (remembered.has(key)) return remembered.get(key).content;
+  const content = await get(path, query);
+  remembered.set(key, { content, until: performance.now() + seconds * 1000 });
+  return content;
+}
+
+/** Null if the object is gone, or is not the user's to see. */
+export async function optional(asking) {
+  try {
+    return await asking;
+  } catch (error) {
+    if ([403, 404].includes(error.status)) return null;
+    throw error;
+  }
+}
+
+/** Gives a function from a project's ID to its name, or to the ID where the name is not known. */
+export async function projectNames() {
+  const names = new Map([[session.projectId, session.projectName]]);
+  if (isAdmin() && session.method !== "token") {
+    const { projects } = await recent(30, "/identity/v3/projects");
+    for (const project of projects) names.set(project.id, project.name);
+  }
+  return (id) => names.get(id) ?? id;
+}

@@ -1,0 +1,136 @@
+// What the views are made of. A tone is "good", "warn", "bad" or "idle".
+
+import { h } from "./dom.js";
+import { amended, here, pageNumber } from "./place.js";
+import { number } from "./words.js";
+
+const PAGE = 50;
+
+export function link(href, ...content) {
+  return h("a", { href }, content);
+}
+
+export function quiet(...content) {
+  return h("span", { class: "quiet" }, content);
+}
+
+export function badge(tone, text) {
+  return h("span", { class: `badge ${tone}` }, text);
+}
+
+/** One sentence on how things stand. Screen readers say it when it changes. */
+export function summary(tone, ...content) {
+  return h("p", { class: `summary ${tone}`, role: "status", "data-key": "summary" }, content);
+}
+
+export function empty(title, advice, commandLine) {
+  return h(
+    "div",
+    { class: "card empty", "data-key": "empty" },
+    h("h2", null, title),
+    h("p", null, advice),
+    commandLine && command(commandLine),
+  );
+}
+
+export function noMatch(things) {
+  return empty(`No ${things} match`, link(`#/${here().name}`, "Show all"));
+}
+
+export function command(line) {
+  return h("pre", null, h("code", null, line));
+}
+
+export function section(title, ...content) {
+  return h("section", { "data-key": title }, h("h2", null, title), content);
+}
+
+/** `columns` maps each heading to a function that gives an item's cell. */
+export function table(items, keyOf, columns) {
+  const shown = Object.entries(columns).filter(([, cell]) => cell);
+  const row = (item) =>
+    h(
+      "tr",
+      { "data-key": keyOf(item) },
+      shown.map(([label, cell]) => h("td", { "data-label": label }, h("div", null, cell(item)))),
+    );
+  const headings = shown.map(([label]) => h("th", { scope: "col" }, label));
+  return h(
+    "table",
+    { class: "card" },
+    h("thead", null, h("tr", null, headings)),
+    h("tbody", null, items.map(row)),
+  );
+}
+
+/** Terms whose value is empty are left out. */
+export function facts(values) {
+  const given = Object.entries(values).filter(([, value]) => value && value.length !== 0);
+  const pair = ([term, value]) =>
+    h("div", { "data-key": term }, h("dt", null, term), h("dd", null, value));
+  return h("dl", { class: "card" }, given.map(pair));
+}
+
+export function lines(items) {
+  return items.map((item) => h("div", null, item));
+}
+
+/** A bar of `[amount, class]` pieces. The words beside it say the same. */
+export function meter(pieces, total) {
+  let x = 0;
+  const drawn = pieces
+    .filter(([amount]) => amount > 0)
+    .map(([amount, tone]) => {
+      const width = Math.max(Math.min(100 * (amount / total), 100), 0.6); // a little still shows
+      x += width;
+      return h("rect", { class: tone, x: `${x - width}%`, width: `${width}%`, height: "100%" });
+    });
+  return h("svg", { class: "meter", "aria-hidden": "true" }, drawn);
+}
+
+export function fullness(used, total) {
+  return used >= total ? "bad" : used >= 0.8 * total ? "warn" : "accent";
+}
+
+export function searchBox(label) {
+  const value = here().query.search ?? "";
+  const named = { type: "search", name: "search", "aria-label": label, placeholder: label };
+  return h("input", { ...named, value, maxlength: 255, autocomplete: "off", spellcheck: "false" });
+}
+
+/** Those of `items` whose texts hold the search. */
+export function searched(items, textsOf) {
+  const wanted = (here().query.search ?? "").trim().toLowerCase();
+  return items.filter((item) => textsOf(item).some((text) => text.toLowerCase().includes(wanted)));
+}
+
+/** `options` maps each value to its label. */
+export function choice(name, label, options) {
+  const chosen = here().query[name] ?? "";
+  const option = ([value, text]) => h("option", { value, selected: value === chosen }, text);
+  return h("select", { name, "aria-label": label }, Object.entries(options).map(option));
+}
+
+export function pager(pages) {
+  const page = pageNumber();
+  if (pages <= 1 && page === 1) return null;
+  // At an end the link stays, so that it keeps the focus.
+  const step = (to, text) => {
+    const target = Math.max(Math.min(to, pages), 1);
+    const attributes = { href: amended({ page: target }), class: "button" };
+    return h("a", { ...attributes, "aria-disabled": String(target === page) }, text);
+  };
+  return h(
+    "nav",
+    { class: "pager", "aria-label": "Pages" },
+    step(page - 1, "Previous"),
+    quiet(`Page ${number(page)} of ${number(pages)}`),
+    step(page + 1, "Next"),
+  );
+}
+
+/** One page of a list that the browser holds whole. */
+export function paged(items, render) {
+  const first = (pageNumber() - 1) * PAGE;
+  return [render(items.slice(first, first + PAGE)), pager(Math.ceil(items.length / PAGE))];
+}

@@ -1,0 +1,22 @@
+// Where the user is. It is all in the address, so that a view can be bookmarked and gone back to.
+
+/** `#/ports/ID?search=x` is `{name: "ports", id: "ID", query: {search: "x"}}`. */
+export function here() {
+  const [, name, id, search] = location.hash.match(/^(?:#\/?)?([^/?]*)\/?([^?]*)\??(.*)/);
+  return { name: name || "topology", id, query: Object.fromEntries(new URLSearchParams(search)) };
+}
+
+export function address(name, query = {}) {
+  const pairs = Object.entries(query).filter(([, value]) => value !== undefined);
+  return `#/${name}${pairs.length ? `?${new URLSearchParams(pairs)}` : ""}`;
+}
+
+/** This view on its first page, with some of its query changed. Undefined removes a value. */
+export function amended(changes) {
+  const { name, query } = here();
+  return address(name, { ...query, page: undefined, ...changes });
+}
+
+export function pageNumber() {
+  return Math.max(Number.parseInt(here().query.page, 10) || 1, 1);
+}

@@ -1,0 +1,128 @@
+// One port: its binding, and why it is as it is.
+
+import { get, isAdmin, optional, projectNames, recent, seesBindings } from "../api.js";
+import { h } from "../dom.js";
+import { empty, facts, lines, link, quiet, section, summary } from "../parts.js";
+import { address } from "../place.js";
+import { nameOf, number, rate } from "../words.js";
+import { FINDINGS_SECONDS, findingList } from "./findings.js";
+import { statusBadge } from "./ports.js";
+
+const NAMES_SECONDS = 10;
+const FIELDS = ["id", "name"];
+
+export default {
+  title: "Port",
+
+  async load({ id }) {
+    const port = (await optional(get(`/v2.0/ports/${encodeURIComponent(id)}`)))?.port;
+    if (!port) return {};
+    const policyId = port.qos_policy_id ?? port.qos_network_policy_id;
+    const related = (path, query) => optional(recent(NAMES_SECONDS, `/v2.0/${path}`, query));
+    const [network, policy, groups, floating, doctor, projectName] = await Promise.all([
+      related(`networks/${port.network_id}`, { fields: FIELDS }),
+      policyId && related(`qos/policies/${policyId}`),
+      port.security_groups.length > 0 &&
+        related("security-groups", { id: port.security_groups, fields: FIELDS }),
+      related("floatingips", { port_id: port.id }),
+      isAdmin() && optional(recent(FINDINGS_SECONDS, "/v2.0/kaon/findings", { port_id: port.id })),
+      projectNames(),
+    ]);
+    return { port, projectName, ...network, ...policy, ...groups, ...floating, ...doctor };
+  },
+
+  render(data) {
+    const { port, findings } = data;
+    if (!port) {
+      const advice = ["It was deleted, or is not yours to see. ", link("#/ports", "See all ports")];
+      return empty("There is no such port", advice);
+    }
+    return [
+      h("div", { class: "top" }, h("h1", null, nameOf(port), " ", statusBadge(port))),
+      summary(...reason(port)),
+      h(
+        "div",
+        { class: "pair" },
+        section("Binding", binding(data)),
+        section("Network", connection(data)),
+      ),
+      findings?.length > 0 && section("Findings", findingList(findings)),
+    ];
+  },
+};
+
+/** A tone, and why the port has its status. */
+function reason(port) {
+  const [host, type] = [port["binding:host_id"], port["binding:vif_type"]];
+  if (type === "binding_failed") return ["bad", port["binding:failure_reason"]];
+  if (!port.admin_state_up) return ["warn", "The port is disabled, so it passes no traffic."];
+  if (port.status === "ACTIVE") return ["good", host ? `It is up on ${host}.` : "It is up."];
+  if (port.device_owner === "network:floatingip") {
+    return ["idle", "It only holds a floating IP's address, so no host carries it."];
+  }
+  if (port.device_owner.startsWith("network:router")) {
+    return ["warn", "It is a router's, and is not in service. The topology shows that router."];
+  }
+  if (!seesBindings()) {
+    return ["idle", "No host has plugged it. An admin can see whether it is bound, and why not."];
+  }
+  if (!host) return ["idle", "It is not bound. Nova binds it, or kaon schedule, or kaon plug."];
+  return ["warn", `It is bound to ${host}, which has not reported it plugged.`];
+}
+
+function binding({ port, policy }) {
+  const host = port["binding:host_id"];
+  const policyId = port.qos_policy_id ?? port.qos_network_policy_id;
+  const inherited = !port.qos_policy_id && quiet(" from the network");
+  return facts({
+    Host: seesBindings()
+      ? (host && link(address("hosts", { search: host }), host)) || quiet("None")
+      : quiet("Shown to admins"),
+    "VNIC type": port["binding:vnic_type"],
+    "VIF type": port["binding:vif_type"],
+    "VIF details": pairs(port["binding:vif_details"]),
+    Profile: pairs(port["binding:profile"]),
+    "QoS policy": policyId && [nameOf(policy ?? { id: policyId }), inherited],
+    "QoS rules": policy && lines(policy.rules.map(rule)),
+    Owner: port.device_owner,
+    Device: port.device_id,
+  });
+}
+
+function connection({ port, network, security_groups: groups, floatingips, projectName }) {
+  const known = new Map((groups ?? []).map((group) => [group.id, group]));
+  const groupNames = port.security_groups.map((id) => nameOf(known.get(id) ?? { id })).join(", ");
+  const floating = (ip) => [ip.floating_ip_address, " ", quiet(ip.status_reason)];
+  return facts({
+    Network: link(
+      address("topology", { search: port.network_id }),
+      nameOf(network ?? { id: port.network_id }),
+    ),
+    Addresses: lines(port.fixed_ips.map((ip) => ip.ip_address)),
+    "Floating IPs": lines((floatingips ?? []).map(floating)),
+    MAC: port.mac_address,
+    "Security groups": port.port_security_enabled
+      ? groupNames || "None, so all IP is dropped"
+      : "Port security is off",
+    Subports: lines((port.trunk_details?.sub_ports ?? []).map(subport)),
+    Project: projectName(port.project_id),
+    ID: port.id,
+    Updated: new Date(port.updated_at).toLocaleString(),
+  });
+}
+
+function subport({ port_id: id, segmentation_id: tag }) {
+  return link(`#/ports/${id}`, `VLAN ${tag}`);
+}
+
+function pairs(object) {
+  const text = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+  return lines(Object.entries(object ?? {}).map(([key, value]) => [quiet(key, " "), text(value)]));
+}
+
+function rule({ type, direction, ...given }) {
+  if (type === "minimum_bandwidth") return `At least ${rate(given.min_kbps)} ${direction}`;
+  if (type === "bandwidth_limit") return `At most ${rate(given.max_kbps)} ${direction}`;
+  if (type === "dscp_marking") return `DSCP ${given.dscp_mark}`;
+  return `At least ${number(given.min_kpps)} kpacket/s ${direction}`;
+}
