@@ -89,7 +89,8 @@ def test_a_section_that_names_no_service_is_reported(load):
     [
         ("auth_url = http://127.0.0.1:1", "it has no auth_type"),
         ("auth_type = password\nauth_url = http://127.0.0.1:1", "it has no password"),
-        ("auth_type = password\npassword = s3cret", "auth_url"),
+        ("auth_type = Password\npassword = s3cret", "it has no username"),
+        ("auth_type = password\nusername = u\npassword = s3cret", "auth_url"),
         (f"{LOGIN}auth_type = pasword", "pasword could not be found"),
         (f"{LOGIN}auth_url = controller:5000", "auth_url is not an http"),
         (f"{LOGIN}endpoint_override = http://u:s3cret@127.0.0.1:1", "without a login in it"),

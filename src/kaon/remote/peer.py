@@ -145,6 +145,8 @@ class Peer:
         match error:
             case TimeoutError() | exceptions.ConnectTimeout():
                 return f"did not answer within {self._timeout:g} s"
+            case exceptions.DiscoveryFailure(__context__=Exception() as cause):
+                return self._trouble(cause)
             case exceptions.SSLError():
                 return f"failed the TLS handshake: see cafile in [{self._section}]"
             case exceptions.ConnectionError() | exceptions.DiscoveryFailure():
@@ -169,8 +171,10 @@ def _check(options: Mapping[str, Any]) -> None:
             raise ValueError(f"{name} names {options[name]}, which cannot be read")
     if "auth_type" not in options:
         raise ValueError("it has no auth_type. Set one, such as `auth_type = password`")
-    if options["auth_type"].endswith("password") and "password" not in options:
-        raise ValueError("it has no password")
+    if options["auth_type"].endswith("password"):
+        for names in ("password",), ("username", "user_id"):
+            if options.keys().isdisjoint(names):
+                raise ValueError(f"it has no {names[0]}")
 
 
 def _session(options: Mapping[str, Any], timeout: float) -> Session:

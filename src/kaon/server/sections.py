@@ -13,7 +13,7 @@ SECTIONS = ("keystone_authtoken", "placement", "nova")
 # With none of these, a section names no service.
 _ADDRESSING = {"auth_type", "auth_url", "endpoint_override", "www_authenticate_uri"}
 
-_PLAIN = """auth_type auth_url system_scope domain_id domain_name project_id project_name trust_id
+_PLAIN = """auth_url system_scope domain_id domain_name project_id project_name trust_id
     project_domain_id project_domain_name default_domain_id default_domain_name user_id username
     user_domain_id user_domain_name application_credential_id application_credential_name endpoint
     region_name endpoint_override cafile certfile keyfile"""
@@ -47,6 +47,7 @@ def _seconds(text: str) -> float:
 _PARSERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(_PLAIN.split(), str),
     **dict.fromkeys(("password", "token", "application_credential_secret"), _secret),
+    "auth_type": str.lower,
     "valid_interfaces": _interfaces,
     "insecure": ini.switch,
     "timeout": _seconds,
