@@ -203,9 +203,10 @@ def test_what_is_too_old_or_too_far_back_is_given_up(server, nova, database):
     assert logged(server, "gave up on events for Nova")[-1]["events"] == 2
 
 
-def test_without_a_nova_the_queue_is_emptied(database, admin, port):
+def test_without_a_nova_the_queue_is_emptied(server, database, admin, port):
     admin.delete("port", port)
     eventually(lambda: not queued(database), what="an empty queue")
+    eventually(lambda: logged(server, "dropping events, since there is no Nova"))
 
 
 def test_with_a_section_its_login_is_used_and_events_outlast_the_server():

@@ -42,6 +42,7 @@ class Notifier:
         self._database, self._settings = database, settings
         self._configured = _peer(**settings.nova) if settings.nova else None
         self._login: _Login | None = None
+        self._has_missed_nova = False
         self._claim_seconds = CLAIM_SECONDS + int(settings.nova.get("timeout", 0))
         self._unwanted = set() if settings.notify_of_status else set(_OF_STATUS)
         self._unwanted |= set() if settings.notify_of_data else _OF_DATA
@@ -51,10 +52,12 @@ class Notifier:
         if not database.read(outbox.due):
             return False
         url = None if self._configured else self._own_endpoint()
-        unwanted = self._unwanted if self._configured or url else _OF_STATUS | _OF_DATA
+        if not (self._configured or url):
+            self._discard_all()
+            return False
 
         def take(tx: Transaction) -> tuple[int, list[Row]]:
-            outbox.discard(tx, unwanted)
+            outbox.discard(tx, self._unwanted)
             return outbox.expire(tx), outbox.claim(tx, self._claim_seconds)
 
         # What a power cut undoes here is only sent twice.
@@ -66,6 +69,13 @@ class Notifier:
         again = self._send(batch, url)
         database.write(lambda tx: outbox.settle(tx, batch, again), durable=False)
         return len(batch) == outbox.BATCH and not again
+
+    def _discard_all(self) -> None:
+        self._database.write(lambda tx: outbox.discard(tx, _OF_STATUS | _OF_DATA), durable=False)
+        if not self._has_missed_nova:
+            self._has_missed_nova = True
+            hint = "If the cloud has one, put it in Kaon's catalog or configure [nova]."
+            log.warning("dropping events, since there is no Nova", hint=hint)
 
     def _send(self, batch: list[Row], url: str | None) -> list[Row]:
         """Returns what is to be sent again."""
