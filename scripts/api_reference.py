@@ -97,7 +97,7 @@ FIELD_COLUMNS = ("Field", "Meaning", "Default", "Create", "Update", "Query")
 # Routes declare no description. Each that no resource accounts for needs one here.
 OTHER_ROUTES = {
     "/": "The API's versions",
-    "/healthz": "200 while the database answers",
+    "/healthz": "[Ready or degraded](monitoring.md#health); 503 without the database",
     PREFIX: "The resources",
     f"{PREFIX}/extensions": "The extensions below",
     f"{PREFIX}/extensions/{{alias}}": "One extension",

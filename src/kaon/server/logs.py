@@ -38,7 +38,7 @@ _SHAPES = (
     r"(Bearer )\S+",
     r"eyJ[\w-]{10,}\.[\w.-]+",  # Kaon's tokens
     r"gAAAAA[\w%=-]{20,}",  # Keystone's
-    r"\$argon2\S+",
+    r"argon2\w+\$\S+",
 )
 
 

@@ -22,7 +22,7 @@ from kaon.errors import KaonError
 from kaon.networking import api as networking
 from kaon.ovn import connect, controller
 from kaon.ovn.doorbell import Doorbell
-from kaon.server import access, backup, chores, listener, logs, managed_ovn, tls
+from kaon.server import access, backup, chores, listener, logs, managed_ovn, systemd, tls
 from kaon.server.app import application
 from kaon.server.notifier import Notifier
 from kaon.server.ovn_listener import OvnListener
@@ -78,6 +78,7 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
                 return
             supervisor.start()
             access.publish(state, address, login, _ovn_environment(settings))
+            systemd.notify_ready()
             greeting = access.greeting(state, settings)
             dashboard = f"Its dashboard is at {address.origin}/ui"
             say(f"Kaon is listening on {address.origin}\n{dashboard}\n{ovn_status}\n{greeting}")

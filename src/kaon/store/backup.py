@@ -73,7 +73,7 @@ def write(database: Database, file: IO[bytes], keys: dict[str, str]) -> Summary:
             header = _Header(found, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"), keys)
             put(header)
             for table in _tables(connection).values():
-                put(_Heading(table.name, table.c.keys()))
+                put(_Heading(str(table.name), [str(column.name) for column in table.c]))
                 for row in _parents_first(table, _rows(connection, table)):
                     put(tuple(row))
                     rows += 1
