@@ -1,8 +1,8 @@
 """A whole site powers on: 5,000 agents first report within 10 s, while a client creates ports.
 
 Each is an Open vSwitch agent with three offers. As a real one does, it opens a connection for every
-report, repeats the first within two seconds, and then beats at random. The run outlasts
-`agent_down_time`, so that an agent whose reports were lost would be seen to die.
+report, and beats at random. None asks for a certificate. The run outlasts `agent_down_time`, so that
+an agent whose reports were lost would be seen to die.
 """
 
 import heapq
@@ -18,7 +18,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 
 from benchmarks.measuring import Figure, timed, wait_for_ovn
-from kaon.host.agents.heartbeat import REPEAT_SECONDS, jittered
+from kaon.host.agents.heartbeat import jittered
 from kaon.settings import Settings
 from tests.agents.helpers import issue
 from tests.support.server import Server
@@ -95,20 +95,18 @@ def _report(listen, requests):
     resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
     random.seed(0)
     began, failures = time.monotonic(), 0
-    due = sorted((random.uniform(0, WINDOW_SECONDS), True, request) for request in requests)
+    due = sorted((random.uniform(0, WINDOW_SECONDS), request) for request in requests)
     with selectors.DefaultSelector() as waiting:
         while (now := time.monotonic() - began) < RUN_SECONDS:
             while due and due[0][0] <= now:
-                _, is_first, request = heapq.heappop(due)
+                _, request = heapq.heappop(due)
                 connection = socket.socket()
                 connection.connect((host, int(port)))
                 connection.sendall(request)
-                waiting.register(connection, selectors.EVENT_READ, (is_first, request))
+                waiting.register(connection, selectors.EVENT_READ, request)
             time.sleep(0.002)
             for key, _ in waiting.select(0):
                 with waiting.unregister(key.fileobj).fileobj as connection:
                     failures += not connection.recv(4096).startswith(b"HTTP/1.1 202")
-                is_first, request = key.data
-                pause = REPEAT_SECONDS if is_first else Settings.agent_down_seconds / 3
-                heapq.heappush(due, (now + jittered(pause), False, request))
+                heapq.heappush(due, (now + jittered(Settings.agent_down_seconds / 3), key.data))
     return failures

@@ -16,7 +16,8 @@ from kaon.host.agents.config import Config
 from kaon.host.problems import Problems
 from kaon.remote.cloud import Service
 
-# The server accepts a report before it is on disk, so a change is reported twice.
+# A server accepts a report before it is stored, and two workers may store two out of order. So a
+# change is reported twice. The first report is not, which would double a whole site's.
 REPEAT_SECONDS = 2
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.5, 10
 MAX_IGNORED_CHARACTERS = 1000
@@ -73,9 +74,10 @@ class Heartbeat:
         if self._retry or self._accepted is None:
             self._say(f"Reporting to {self._config.url} as host {self._config.host}.")
         self._problems.note()
-        self._accepted, self._retry = report, 0.0
         self._interval = reply["report_interval"]
-        self._wait(min(self._interval, REPEAT_SECONDS) if is_news else self._interval)
+        is_change = is_news and self._accepted is not None
+        self._wait(min(self._interval, REPEAT_SECONDS) if is_change else self._interval)
+        self._accepted, self._retry = report, 0.0
 
     def _fail(self, error: KaonError) -> None:
         cause = str(error)

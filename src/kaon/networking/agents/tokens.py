@@ -69,7 +69,7 @@ def also_accepted_by(authenticate_user: Authenticator, database: Database) -> Au
     def authenticate(token: str, service_token: str) -> Caller:
         if not token.startswith(PREFIX):
             return authenticate_user(token, service_token)
-        if not (host := database.read(lambda tx: tx.scalar(_HOST, digest=_digest(token)))):
+        if not (host := database.glance(lambda tx: tx.scalar(_HOST, digest=_digest(token)))):
             raise Unauthorized("The host's token is unknown or revoked. Ask an admin for another.")
         return Caller("", None, frozenset(), host=host)
 
