@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from kaon.ovn.controller import SLICE
+from kaon.ovn.hosts import HEARTBEAT
 from kaon.ovn.state import MARKS_WHILE_IDLE
 from kaon.store import marks
 from kaon.store.database import Database
@@ -30,7 +32,7 @@ def own():
 
 @pytest.fixture(scope="module")
 def workload(own):
-    with own.served() as ovn:
+    with own.served(config="[kaon]\nfull_pass_interval = 1\n") as ovn:
         yield Workload(ovn)
         assert "Traceback" not in ovn.server.log
 
@@ -44,6 +46,21 @@ def test_the_server_is_killed_at_random_moments(workload):
             server.start()
             load.progress()
     assert load.count("cut off")
+
+
+def test_full_passes_repeat_and_write_nothing(workload):
+    ovn = workload.ovn
+    ovn.admin.create_many("address_group", [{}] * (2 * SLICE))
+    ovn.wait_until(pending=0, trouble=None)
+    with ovn.writes() as transactions:
+        started = time.monotonic()
+
+        def passed_since():
+            elapsed, status = time.monotonic() - started, ovn.status()
+            return status["full_pass_seconds_ago"] + status["full_pass_seconds"] < elapsed
+
+        eventually(passed_since)
+    assert [operations for operations in transactions if operations != [HEARTBEAT]] == []
 
 
 def test_ovn_is_down_from_the_start_and_then_back(own, workload):

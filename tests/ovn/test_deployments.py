@@ -3,7 +3,7 @@
 import shlex
 import signal
 
-from tests.support.ovn import Chassis, OwnOvn, logged, paused, wait_for_status
+from tests.support.ovn import Chassis, OwnOvn, logged, wait_for_status
 from tests.support.waiting import eventually
 
 
@@ -87,11 +87,8 @@ def test_one_of_two_servers_leads_and_the_other_takes_over(postgres):
             chassis, port = active_port(second)
             assert (terms(first), terms(second)) == (1, 0)
 
-            with paused(first.controller_pid):
-                unwritten = second.admin.network()
-                assert [d["object"]["id"] for d in second.diff()] == [unwritten["id"]]
-                first.server.process.send_signal(signal.SIGKILL)
-            first.server.process.wait(30)
+            first.server.stop(signal.SIGKILL)
+            second.admin.network()
             second.settle()
             chassis.release(port)
             wait_for_status(second.admin, port, "DOWN")

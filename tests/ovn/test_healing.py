@@ -4,10 +4,13 @@ import json
 import os
 import signal
 import uuid
+from contextlib import closing
 
 import pytest
 
-from tests.support.ovn import logged, members, paused
+from kaon.store import marks
+from kaon.store.database import Database
+from tests.support.ovn import logged, members
 from tests.support.waiting import eventually
 
 
@@ -104,11 +107,9 @@ def test_the_rows_of_others_survive_changes_and_a_full_pass(ovn, admin, names):
 
 def test_a_killed_controller_is_restarted_and_catches_up(ovn, admin):
     victim = ovn.controller_pid
-    os.kill(victim, signal.SIGSTOP)
-    try:
+    with ovn.controller_paused():
         network = admin.network()
         assert ovn.diff()
-    finally:
         os.kill(victim, signal.SIGKILL)
     ovn.settle()
     assert ovn.row("Logical_Switch", f"neutron-{network['id']}")
@@ -119,23 +120,53 @@ def test_an_object_that_ovn_refuses_holds_no_other_back_and_follows_once_it_can(
     network = admin.network("10.0.0.0/24")
     ovn.settle()
     theirs = uuid.uuid4().hex
-    with paused(ovn.controller_pid):
+    with ovn.controller_paused():
         ports = admin.create_many("port", [{"network_id": network["id"]}] * 9)
         blocked = ports[4]["id"]
         ovn.nbctl("ls-add", theirs, "--", "lsp-add", theirs, blocked)  # port names are unique
     try:
         eventually(lambda: [d["object"]["id"] for d in ovn.diff()] == [blocked])
         eventually(lambda: blocked in str(logged(ovn.server, "OVN refused an object")))
+        [refusal] = eventually(lambda: ovn.status()["refused"])
+        assert (refusal["type"], refusal["id"]) == ("port", blocked)
+        assert "constraint violation" in refusal["cause"]
+        shown = ovn.server.kaon("ovn", "status")
+        assert (shown.returncode, f"Refused:    port {blocked}: " in shown.stdout) == (1, True)
         assert len(members(ovn.row("Logical_Switch", f"neutron-{network['id']}")["ports"])) == 8
         ovn.nbctl("ls-del", theirs)
         ovn.settle()
+        ovn.wait_until(refused=[])
     finally:
         ovn.nbctl("--if-exists", "ls-del", theirs)
         admin.delete("port", ports[4])
 
 
+def test_a_port_joins_its_refused_group_once_ovn_takes_that(ovn, admin):
+    with ovn.controller_paused():
+        group = admin.create("security_group")
+        port = admin.port(admin.network("10.0.0.0/24"), security_groups=[group["id"]])
+        name = f"pg_{group['id'].replace('-', '_')}"
+        ovn.nbctl("pg-add", name)
+    ovn.wait_until(refused_count=2)
+    ovn.nbctl("pg-del", name)
+    ovn.wait_until(refused_count=0)
+    assert (
+        ovn.row("Port_Group", name)["ports"] == ovn.row("Logical_Switch_Port", port["id"])["_uuid"]
+    )
+
+
+def test_marks_that_are_folded_during_a_term_lose_no_change(ovn, admin):
+    with ovn.controller_paused(), closing(Database(ovn.server.database)) as database:
+        port = admin.port(admin.network("10.0.0.0/24"))
+        waiting = ovn.status()["pending"]
+        database.write(lambda tx: marks.fold(tx, kept=[]))
+        assert (database.read(marks.stored), ovn.status()["pending"]) == (1, waiting)
+    ovn.wait_until(pending=0)
+    assert ovn.row("Logical_Switch_Port", port["id"])
+
+
 def test_diff_shows_drift_as_text_and_as_json(ovn, admin, names):
-    with paused(ovn.controller_pid):
+    with ovn.controller_paused():
         network = admin.network()
         ovn.nbctl("lsp-set-enabled", names["port"], "disabled")
         ovn.nbctl("remove", "Port_Group", names["group"], "ports", names["port_uuid"])

@@ -6,12 +6,13 @@ import re
 import signal
 import tempfile
 import uuid
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from kaon.host import daemons, programs
 from kaon.host.daemons import Daemon
 from kaon.server.managed_ovn import missing_programs
+from kaon.store.database import Database
 from tests.support.needs import unavailable
 from tests.support.server import Server
 from tests.support.waiting import eventually
@@ -25,7 +26,8 @@ def paused(pid):
     try:
         yield
     finally:
-        os.kill(pid, signal.SIGCONT)
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
 
 
 def logged(server, event):
@@ -64,6 +66,13 @@ class Ovn:
     @property
     def controller_pid(self):
         return eventually(lambda: logged(self.server, "controller started"))[-1]["pid"]
+
+    @contextmanager
+    def controller_paused(self):
+        """Between its writes: inside one, it would keep SQLite from every request."""
+        with ExitStack() as stack, closing(Database(self.server.database)) as database:
+            database.write(lambda _: stack.enter_context(paused(self.controller_pid)))
+            yield
 
     def pid(self, daemon):
         return Daemon(self.directory, daemon).pid()
