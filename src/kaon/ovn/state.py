@@ -24,6 +24,7 @@ from sqlalchemy import (
 
 from kaon.errors import KaonError
 from kaon.ovn.rows import Owner
+from kaon.settings import Settings
 from kaon.store import marks
 from kaon.store.schema import Now, metadata
 from kaon.store.transaction import Row, Transaction
@@ -31,6 +32,8 @@ from kaon.store.transaction import Row, Transaction
 LOCK = "kaon_controller"
 # A leader that has not been heard for this long is no longer reported as one.
 GONE_SECONDS = 5
+# A change that waits longer is worth an operator's attention.
+LAG_SECONDS = 10
 LISTED_REFUSALS = 100
 MARKS_WHILE_IDLE = 1000
 STARTING = "The controller has not finished its first pass yet."
@@ -44,6 +47,7 @@ leaders = Table(
     Column("heard_at", Float),
     Column("trouble", Text),
     Column("repaired_rows", BigInteger, nullable=False),
+    Column("repaired_at", Float),
     Column("full_pass_at", Float),
     Column("full_pass_seconds", Float),
 )
@@ -58,7 +62,9 @@ refusals = Table(
 _NOBODY = dict.fromkeys(leaders.c.keys()) | {"id": 1, "term": "", "repaired_rows": 0}
 _LEADER = select(leaders, Now().label("now"))
 _BEAT = update(leaders).values(heard_at=Now(), trouble=bindparam("cause"))
-_REPAIRED = update(leaders).values(repaired_rows=leaders.c.repaired_rows + bindparam("count"))
+_REPAIRED = update(leaders).values(
+    repaired_rows=leaders.c.repaired_rows + bindparam("count"), repaired_at=Now()
+)
 _PASSED = update(leaders).values(full_pass_at=Now(), full_pass_seconds=bindparam("seconds"))
 _REFUSED = (
     select(refusals, func.count().over().label("total"))
@@ -82,6 +88,7 @@ class State:
     lag_seconds: float
     # Rows that were put right after others disturbed them, ever.
     repaired_rows: int
+    repaired_seconds_ago: float | None
     full_pass_seconds_ago: float | None
     full_pass_seconds: float | None
     refused_count: int
@@ -101,11 +108,18 @@ def read(tx: Transaction) -> State:
         pending=pending,
         lag_seconds=round(lag, 3),
         repaired_rows=row["repaired_rows"],
+        repaired_seconds_ago=_age(row, "repaired_at"),
         full_pass_seconds_ago=_age(row, "full_pass_at"),
         full_pass_seconds=row["full_pass_seconds"],
         refused_count=refused[0]["total"] if refused else 0,
         refused=[{"type": r["kind"], "id": r["object_id"], "cause": r["cause"]} for r in refused],
     )
+
+
+def is_in_use(state: State, settings: Settings) -> bool:
+    """Whether this server, or another on its database, has OVN."""
+    others_have = settings.database and state.heard_seconds_ago is not None
+    return bool(settings.ovn_northbound or others_have)
 
 
 def last_beat(tx: Transaction) -> tuple[str, float | None]:

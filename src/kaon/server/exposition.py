@@ -13,9 +13,10 @@ from prometheus_client.core import (
 )
 
 from kaon.errors import Unavailable
+from kaon.networking import usage
 from kaon.networking.ports import activations
 from kaon.ovn.state import State
-from kaon.server import request_times, usage
+from kaon.server import request_times
 from kaon.server.health import Condition
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -14,6 +14,7 @@ from sqlalchemy import func, select
 
 from kaon.networking.ports.events import nova_events
 from kaon.ovn import state
+from kaon.ovn.state import LAG_SECONDS
 from kaon.rest.http import Api, Reply, Request, Route, keystone_error
 from kaon.rest.policy import PUBLIC
 from kaon.settings import Settings
@@ -22,7 +23,6 @@ from kaon.store.transaction import Transaction
 
 # The controller starts after the API does.
 STARTING_SECONDS = 5
-LAG_SECONDS = 10
 NOVA_SECONDS = 60
 FREE_BYTES = 64 * 1024 * 1024
 
@@ -49,11 +49,10 @@ class Health:
     def condition(self, tx: Transaction) -> Condition:
         settings, engine = self._settings, self._database.engine
         ovn = state.read(tx)
-        others_have_ovn = settings.database and ovn.heard_seconds_ago is not None
         [(pending, oldest)] = tx.tuples(_FOR_NOVA) if settings.nova else [(0, None)]
         folder = Path(str(engine.url.database)).parent if engine.name == "sqlite" else None
         return Condition(
-            ovn if settings.ovn_northbound or others_have_ovn else None,
+            ovn if state.is_in_use(ovn, settings) else None,
             pending,
             max(time.time() - oldest, 0) if oldest else 0,
             shutil.disk_usage(folder).free if folder else None,

@@ -10,11 +10,11 @@ import time
 from collections.abc import Sequence
 
 from kaon.errors import Unauthorized
+from kaon.networking import usage
 from kaon.networking.ports import activations
 from kaon.rest.caller import Authenticator
 from kaon.rest.http import Api, Reply, Request, Route, keystone_error
 from kaon.rest.policy import ADMIN, PUBLIC, SERVICE
-from kaon.server import usage
 from kaon.server.health import Health
 from kaon.server.request_times import RequestTimes
 from kaon.settings import Settings

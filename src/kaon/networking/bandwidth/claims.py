@@ -114,6 +114,11 @@ def follow_network(ctx: Context, network_id: str, policy_id: str | None) -> None
     _resize_and_save(ctx, [port | {"qos_network_policy_id": policy_id} for port in affected])
 
 
+def follow_offer(ctx: Context, port: Row) -> None:
+    """Claim for a held port that was bound as best effort, before its host made an offer."""
+    _resize_and_save(ctx, [port])
+
+
 def hold_policies(ctx: Context, binding_ports: Iterable[Row]) -> None:
     """Keep the rules of ports that are about to be bound from changing."""
     policy_ids = {policy_id for policy_id in map(policy_of, binding_ports) if policy_id}

@@ -70,7 +70,7 @@ def uplinks(gateway: Row) -> Iterator[Path]:
 def gateways_for(router: Row, floating: Row) -> list[Row]:
     """Those that carry a floating IP: on its subnet or, failing that, on its network."""
     own = [g for g in router["gateways"] if g["network_id"] == floating["floating_network_id"]]
-    return [g for g in own if _is_beside(g, floating["floating_ip_address"])] or own
+    return [g for g in own if is_beside(g, floating["floating_ip_address"])] or own
 
 
 def check_can_carry(router: Row, floating: Row) -> None:
@@ -87,7 +87,7 @@ def check_can_carry(router: Row, floating: Row) -> None:
 def paths_to(router: Row, next_hop: str) -> list[Path]:
     """Through the ports that are on a subnet with this neighbour."""
     sides = router["interfaces"] + router["gateways"]
-    paths = [Path(port, next_hop) for port in sides if _is_beside(port, next_hop)]
+    paths = [Path(port, next_hop) for port in sides if is_beside(port, next_hop)]
     return paths if router["enable_default_route_ecmp"] else paths[:1]
 
 
@@ -124,9 +124,11 @@ def watched_paths(router: Row) -> dict[tuple[str, str], Path]:
     return {key: path for key, path in exits(router).items() if key in used}
 
 
-def _is_beside(port: Row, address: str) -> bool:
-    version, number = spans.version(address), spans.number(address)
-    return any(
-        subnet["ip_version"] == version and spans.contains(spans.of_cidr(subnet["cidr"]), number)
-        for subnet in subnets_of([port])
-    )
+def holds(subnet: Row, address: str) -> bool:
+    is_same_family = subnet["ip_version"] == spans.version(address)
+    return is_same_family and spans.contains(spans.of_cidr(subnet["cidr"]), spans.number(address))
+
+
+def is_beside(port: Row, address: str) -> bool:
+    """Whether the address is on one of a loaded port's subnets."""
+    return any(holds(subnet, address) for subnet in subnets_of([port]))

@@ -66,6 +66,22 @@ class Client:
     def tree(self, provider_id: str) -> list[Provider]:
         return self._list(in_tree=provider_id)
 
+    def providers(self) -> list[Provider]:
+        """With no more than their names and parents."""
+        return self._list()
+
+    def held_on(self, provider_id: str) -> Amounts:
+        with suppress(NotFound):
+            found = self._call("GET", f"/resource_providers/{provider_id}/allocations")
+            return Counter(
+                {
+                    (consumer_id, provider_id, name): amount
+                    for consumer_id, share in found["allocations"].items()
+                    for name, amount in share["resources"].items()
+                }
+            )
+        return Counter()
+
     def consumer(self, consumer_id: str) -> Consumer:
         found = self._call("GET", f"/allocations/{consumer_id}")
         held = {key: share["resources"] for key, share in found["allocations"].items()}

@@ -119,6 +119,7 @@ def _controller() -> None:
         Column("heard_at", Float),
         Column("trouble", Text),
         _required("repaired_rows", BigInteger),
+        Column("repaired_at", Float),
         Column("full_pass_at", Float),
         Column("full_pass_seconds", Float),
     )

@@ -47,10 +47,10 @@ class Kind:
 
 def measure(tx: Transaction) -> list[Kind]:
     return [
-        Kind("subnet", "addresses", _fullest(_subnets(tx))),
-        Kind("subnet_pool", "addresses", _fullest(_pools(tx))),
-        Kind("segment_range", "ids", _fullest(_ranges(tx))),
-        Kind("bandwidth", "kbps", _fullest(_bandwidth(tx))),
+        Kind("subnet", "addresses", _fullest(of_subnets(tx))),
+        Kind("subnet_pool", "addresses", _fullest(of_subnet_pools(tx))),
+        Kind("segment_range", "ids", _fullest(of_segment_ranges(tx))),
+        Kind("bandwidth", "kbps", _fullest(of_bandwidth(tx))),
     ]
 
 
@@ -58,14 +58,14 @@ def _fullest(uses: Iterable[Use]) -> list[Use]:
     return heapq.nlargest(FULLEST, uses, key=lambda use: use.ratio)
 
 
-def _subnets(tx: Transaction) -> Iterator[Use]:
+def of_subnets(tx: Transaction) -> Iterator[Use]:
     held = dict(tx.tuples(_HELD))
     for subnet in tx.all(_SUBNETS):
         labels = {"id": subnet["id"], "cidr": subnet["cidr"]}
         yield Use(labels, held.get(subnet["id"], 0), availability.total(subnet))
 
 
-def _pools(tx: Transaction) -> Iterator[Use]:
+def of_subnet_pools(tx: Transaction) -> Iterator[Use]:
     carved: Counter[str] = Counter()
     for pool_id, cidr in tx.tuples(_CARVED):
         carved[pool_id] += spans.size([spans.of_cidr(cidr)])
@@ -74,7 +74,7 @@ def _pools(tx: Transaction) -> Iterator[Use]:
         yield Use({"id": pool["id"], "name": pool["name"]}, carved[pool["id"]], total)
 
 
-def _ranges(tx: Transaction) -> Iterator[Use]:
+def of_segment_ranges(tx: Transaction) -> Iterator[Use]:
     rows = tx.find(segment_ranges)
     taken = allocator.taken(tx, set(map(ids.space_of, rows)))
     for row in rows:
@@ -84,7 +84,7 @@ def _ranges(tx: Transaction) -> Iterator[Use]:
         yield Use(labels, total - free, total)
 
 
-def _bandwidth(tx: Transaction) -> Iterator[Use]:
+def of_bandwidth(tx: Transaction) -> Iterator[Use]:
     directions = {name: direction for direction, name in CLASSES[BANDWIDTH].items()}
     for row in tx.all(_OFFERED):
         if direction := directions.get(row["resource_class"]):
