@@ -124,6 +124,9 @@ OTHER_ROUTES = {
     f"{PREFIX}/kaon/host-usage": "Each host's ports, and each NIC's guaranteed and total bandwidth",
     f"{PREFIX}/kaon/ovn-status": "The controller's leader, lag, drift and refused objects",
     f"{PREFIX}/kaon/ovn-diff": "How OVN differs from the database",
+    f"{PREFIX}/kaon/findings": "What [is wrong](troubleshooting.md), in all or for `port_id`",
+    f"{PREFIX}/kaon/repairs": "Carries out a finding's `repair`, if it still holds",
+    f"{PREFIX}/kaon/trace": "The path from `source` to `destination`, of a ping, `tcp` or `udp`",
     f"{PREFIX}/kaon/delete-ports": "Deletes up to 1,000 `ports`, all or none",
     f"{PREFIX}/kaon/schedule": "Binds `ports` to one host that can keep their guarantees",
 }

@@ -114,6 +114,7 @@ BODIES = {
     },
     "/certificates": lambda w: {"certificate": {"chassis": unique(), "request": "none"}},
     "/kaon/delete-ports": lambda w: {"ports": [w.placeable_port()]},
+    "/kaon/repairs": lambda w: {"repair": {"action": "release", "id": unique(), "plan": "Free."}},
     "/kaon/schedule": lambda w: {"ports": [w.placeable_port()]},
     "/quotas/{id}": lambda w: {"quota": {"port": 1000, "force": True}},
     "/users/{user_id}/roles/{role_id}": lambda w: None,

@@ -77,7 +77,11 @@ def test_an_admin_can_use_every_networking_route(server, admin):
         reply = world.call(endpoint).by(admin)
         if reply.status >= 300:
             refused[str(endpoint)] = reply.refusal
-    assert refused == {"GET /v2.0/kaon/ovn-diff": (409, "OvnOff")}
+    assert refused == {
+        "GET /v2.0/kaon/ovn-diff": (409, "OvnOff"),
+        "GET /v2.0/kaon/trace": (409, "OvnOff"),
+        "POST /v2.0/kaon/repairs": (409, "RepairOutdated"),
+    }
 
 
 def test_a_hosts_token_opens_that_hosts_routes_and_no_others(server, admin, world):

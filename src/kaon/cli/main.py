@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kaon.cli import agent, backup, lab, ovn, plug, provision, schedule, serve
+from kaon.cli import agent, backup, doctor, lab, ovn, plug, provision, schedule, serve
 from kaon.cli.output import printable
 from kaon.errors import KaonError
 
@@ -22,6 +22,8 @@ app.command()(backup.restore)
 app.command()(plug.plug)
 app.command()(plug.unplug)
 app.command()(schedule.schedule)
+app.command()(doctor.doctor)
+app.command()(doctor.trace)
 app.add_typer(agent.app, name="agent")
 app.add_typer(lab.app, name="lab")
 app.add_typer(ovn.app, name="ovn")

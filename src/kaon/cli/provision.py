@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kaon.cli.options import JsonOption, OsCloudOption, StateDirOption
-from kaon.cli.output import printable
+from kaon.cli.output import confirm, one_line, printable
 from kaon.errors import KaonError
 from kaon.state import StateDir
 
@@ -180,9 +180,9 @@ def _finish(
         typer.echo(printable(warning), err=True)
     if not plan and not yes:
         if releasing and changes:
-            _ask("\n".join([*map(_line, changes), "Release these?"]))
-        if existing := [str(path) for path in run.outputs if path.exists()]:
-            _ask(f"Overwrite {' and '.join(existing)}?")
+            confirm("\n".join([*map(_line, changes), "Release these?"]))
+        if run.environment and run.environment.exists():
+            confirm(f"Overwrite {run.environment}?")
     if not plan:
         run.carry_out(concurrency)
     written = [] if plan else run.written()
@@ -204,16 +204,9 @@ def _finish(
         raise KaonError(f"The network configuration failed on {failed} of {len(outcomes)} nodes.")
 
 
-def _ask(question: str) -> None:
-    try:
-        typer.confirm(printable(question), abort=True, err=True)
-    except typer.Abort:
-        raise KaonError("Nothing was changed. -y answers yes.") from None
-
-
 def _line(change: "Change") -> str:
     detail = f": {change.detail}" if change.detail else ""
-    return f"{change.action} {change.kind} {change.name}{detail}".replace("\n", "\\n")
+    return one_line(f"{change.action} {change.kind} {change.name}{detail}")
 
 
 def _summary(changes: "Sequence[Change]", plan: bool) -> str:

@@ -96,11 +96,13 @@ ALIASES = {
     "kaon-bulk-delete": "Deleting many ports at once, at /kaon/delete-ports",
     "kaon-dashboard": "The summaries that /ui reads, such as /kaon/topology",
     "kaon-dhcp-opts-ignored": "extra_dhcp_opts_ignored on ports",
+    "kaon-doctor": "What is wrong, at /kaon/findings, and healing it, at /kaon/repairs",
     "kaon-gateway-paths": "gateway_paths on routers, and status_reason on floating IPs",
     "kaon-host-agents": "Host tokens, and agents' reports at /kaon/hosts",
     "kaon-ovn-diff": "How OVN differs from the database, at /kaon/ovn-diff",
     "kaon-resources-problems": "resources_problems on agents",
     "kaon-schedule": "Binding ports to a host with room, at /kaon/schedule",
+    "kaon-trace": "The path of a packet, at /kaon/trace",
 }
 RANGE_ALIASES = {
     "network-segment-range": "Managing the ranges of segment IDs",

@@ -6,6 +6,8 @@ import falcon
 
 from kaon.dashboard import pages
 from kaon.dashboard import routes as dashboard
+from kaon.doctor import routes as doctor
+from kaon.doctor.trace import routes as trace
 from kaon.identity import api as identity
 from kaon.networking import api as networking
 from kaon.networking.agents import tokens as host_tokens
@@ -21,6 +23,7 @@ from kaon.store.database import Database
 
 
 def apis(database: Database, settings: Settings) -> list[Api]:
+    service = Service(database, settings, _writer(database, settings))
     return [
         *networking.apis(
             database,
@@ -28,9 +31,11 @@ def apis(database: Database, settings: Settings) -> list[Api]:
             [
                 *report.routes(database, settings),
                 *joining.routes(database, settings),
-                *dashboard.routes(Service(database, settings)),
+                *dashboard.routes(service),
+                *doctor.routes(service),
+                *trace.routes(database, settings),
             ],
-            _writer(database, settings),
+            service.writer,
         ),
         *([] if settings.uses_keystone else [identity.api(database, settings.trusted_proxies)]),
         *([] if settings.placement else [placement.api(database)]),

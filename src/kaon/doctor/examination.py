@@ -1,0 +1,183 @@
+"""Runs every check. The number of queries does not depend on the size of the cloud."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from sqlalchemy import select
+
+from kaon.doctor import (
+    allocations,
+    best_effort,
+    bindings,
+    fullness,
+    gateways,
+    guaranteed,
+    hosts,
+    offers,
+    one_port,
+    ovn,
+    survey,
+)
+from kaon.doctor.findings import ERROR, Finding, Subject, counted
+from kaon.doctor.survey import Survey
+from kaon.errors import ApiError
+from kaon.networking.agents import hosts as agent_hosts
+from kaon.networking.agents.tables import agents as agent_table
+from kaon.networking.bandwidth.accounts import consumer_of, total
+from kaon.networking.bandwidth.ledgers import Amounts, amounts_of, consumers_in
+from kaon.networking.bandwidth.providers import made_by
+from kaon.networking.bandwidth.tables import placement_debts
+from kaon.networking.ports.resource import PORTS
+from kaon.ovn import state
+from kaon.rest import reading
+from kaon.rest.context import Context
+from kaon.store.transaction import Row
+
+if TYPE_CHECKING:
+    from kaon.networking.bandwidth.outside.client import Client
+
+# Of each check.
+LISTED = 100
+
+OUTSIDE_NOTE = (
+    "Placement is outside Kaon. Seen there: that each host's providers exist, and who holds"
+    " bandwidth on them. Not seen: their traits and inventories, and deleted agents' providers."
+)
+
+_INDEBTED = select(placement_debts.c.consumer_id)
+
+
+@dataclass(frozen=True)
+class Claims:
+    """Kaon's side of the guarantees, at one moment."""
+
+    agents: list[Row]
+    ports: list[Row]
+    amounts: Amounts
+    # Consumers whose allocation Kaon is changing in an outside Placement.
+    busy: set[str]
+    # The port that was asked about, and the consumers that it may hold something as.
+    port: Row | None
+    consumer_ids: set[str] | None
+
+    @classmethod
+    def read(cls, ctx: Context, port_id: str | None) -> "Claims":
+        port, consumer_ids = None, None
+        if port_id is None:
+            ports = guaranteed.all_ports(ctx.tx)
+        else:
+            asked = reading.fetch(ctx, PORTS, port_id)
+            consumer_ids = {asked["id"], consumer_of(asked)}
+            ports = guaranteed.of_consumers(ctx.tx, consumer_ids)
+            port = next(row for row in ports if row["id"] == asked["id"])
+        amounts, busy = total(*(row["claims"] for row in ports)), set(ctx.tx.scalars(_INDEBTED))
+        return cls(ctx.tx.find(agent_table), ports, amounts, busy, port, consumer_ids)
+
+
+@dataclass(frozen=True)
+class Outside:
+    """What an outside Placement said after `claims` were read, or why it did not."""
+
+    claims: Claims
+    answer: Survey | ApiError
+
+    @classmethod
+    def ask(cls, client: "Client", claims: Claims) -> "Outside":
+        provider_ids = {key for agent in claims.agents for key in made_by(agent)}
+        try:
+            return cls(
+                claims, survey.outside(client, provider_ids, claims.amounts, claims.consumer_ids)
+            )
+        except ApiError as error:
+            return cls(claims, error)
+
+
+@dataclass
+class Report:
+    findings: list[Finding] = field(default_factory=list)
+    omitted: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, findings: Iterable[Finding]) -> None:
+        counts: Counter[str] = Counter()
+        for finding in findings:
+            counts[finding.check] += 1
+            if counts[finding.check] <= LISTED:
+                self.findings.append(finding)
+            else:
+                self.omitted[finding.check] += 1
+        self.findings.sort(key=lambda finding: finding.severity != ERROR)
+
+
+def examine(ctx: Context, port_id: str | None, api_url: str, outside: Outside | None) -> Report:
+    claims, report = Claims.read(ctx, port_id), Report()
+    known = agent_hosts.named(ctx.tx, {agent["host"] for agent in claims.agents})
+    if outside:
+        placement = outside.answer
+    else:
+        placement = survey.built_in(ctx.tx, claims.amounts, claims.consumer_ids)
+    if claims.port:
+        providers = placement.providers if isinstance(placement, Survey) else {}
+        report.notes += one_port.checklist(ctx.tx, claims.port, providers)
+    found = [
+        *_of_ovn(ctx, claims.agents, report.notes),
+        *hosts.check(ctx, claims.agents, known),
+        *bindings.check(ctx.tx, known, api_url),
+        *offers.check_reports(claims.agents),
+        *best_effort.check(claims.ports, known),
+        *([] if claims.port else fullness.check(ctx.tx)),
+    ]
+    if isinstance(placement, Survey):
+        report.notes += [OUTSIDE_NOTE] if outside else []
+        before = outside.claims if outside else claims
+        steady = [agent for agent in claims.agents if before is claims or agent in before.agents]
+        found += offers.check_providers(ctx, steady, placement.providers)
+        found += _of_allocations(ctx, before, claims, placement, report.notes)
+    else:
+        found.append(_unreadable(placement))
+    related = claims.port and one_port.related_ids(ctx.tx, claims.port)
+    report.add(finding for finding in found if not related or finding.object.id in related)
+    return report
+
+
+def _of_ovn(ctx: Context, agents: list[Row], notes: list[str]) -> Iterator[Finding]:
+    status = state.read(ctx.tx)
+    if not state.is_in_use(status, ctx.settings):
+        notes.append("The server runs without OVN, so no packets flow and gateways go unchecked.")
+        return
+    yield from ovn.check(ctx, status, agents)
+    yield from gateways.check(ctx.tx)
+
+
+def _of_allocations(
+    ctx: Context, before: Claims, now: Claims, placement: Survey, notes: list[str]
+) -> Iterator[Finding]:
+    changed = consumers_in((before.amounts - now.amounts) + (now.amounts - before.amounts))
+    suspects = placement.suspects.keys() - changed - before.busy - now.busy
+    ports = guaranteed.by_consumer(now.ports + guaranteed.of_consumers(ctx.tx, suspects))
+    moving = 0
+    for key in sorted(suspects):
+        consumer = placement.suspects[key]
+        if consumer and consumer.consumer_type == allocations.MIGRATION:
+            continue
+        held = amounts_of([consumer] if consumer else [])
+        account = allocations.Account(key, ports[key], held, placement.providers)
+        moving += account.is_moving
+        yield from allocations.check(account)
+    if moving:
+        notes.append(f"The allocation of {counted(moving, 'migrating server')} is not judged.")
+    if now.busy:
+        notes.append(f"Kaon is still settling {counted(len(now.busy), 'allocation')} by itself.")
+
+
+def _unreadable(error: ApiError) -> Finding:
+    return Finding(
+        "placement-unreachable",
+        ERROR,
+        Subject("placement", ""),
+        f"{error} {error.__cause__ or ''}".strip(),
+        "No provider or allocation was checked. See to Placement, and to Kaon's [placement].",
+        "openstack resource provider list",
+    )

@@ -1,0 +1,95 @@
+"""Subnets, subnet pools and segment ranges that are about to run out.
+
+One that is full is no trouble while another can serve the same requests, so those count together.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
+
+from sqlalchemy import select
+
+from kaon.doctor.findings import ERROR, WARNING, Finding, Subject, shell
+from kaon.networking import spans, usage
+from kaon.networking.segments import ids
+from kaon.networking.segments.tables import segment_ranges
+from kaon.networking.subnet_pools.tables import subnet_pools
+from kaon.networking.subnets.tables import subnets
+from kaon.settings import SEGMENT_ID_BOUNDS
+from kaon.store.transaction import Row, Transaction
+
+NEARLY_FULL = 0.9
+
+_SUBNETS = select(*subnets.c["id", "name", "cidr", "network_id", "segment_id", "ip_version"])
+
+
+def check(tx: Transaction) -> Iterator[Finding]:
+    def siblings(subnet: Row) -> Hashable:
+        return subnet["network_id"], subnet["segment_id"], subnet["ip_version"]
+
+    for row, use in _short(tx.all(_SUBNETS), usage.of_subnets(tx), siblings):
+        yield _finding("subnet", row, use, f"addresses in {row['cidr']}", *_add_subnet(row))
+    for row, use in _short(tx.find(subnet_pools), usage.of_subnet_pools(tx), lambda p: p["id"]):
+        command = shell("openstack subnet pool set --pool-prefix CIDR", row["id"])
+        yield _finding("subnet_pool", row, use, "addresses", "Add a prefix.", command)
+    ranges = tx.find(segment_ranges)
+    uses = list(usage.of_segment_ranges(tx))
+    by_owner = _short(ranges, uses, lambda r: (ids.space_of(r), r["project_id"]))
+    # A default range's room does not hide that one which an admin has made is full.
+    made = _short(ranges, uses, lambda r: (ids.space_of(r), r["project_id"], r["default"]))
+    for row, use in (
+        *(x for x in by_owner if x[0]["default"]),
+        *(x for x in made if not x[0]["default"]),
+    ):
+        what = f"IDs in {ids.describe(row)}"
+        yield _finding("network_segment_range", row, use, what, *_grow(row, ranges))
+
+
+def _short(
+    rows: list[Row], uses: Iterable[usage.Use], group_of: Callable[[Row], Hashable]
+) -> list[tuple[Row, usage.Use]]:
+    by_id = {row["id"]: row for row in rows}
+    pairs = [(by_id[use.labels["id"]], use) for use in uses]
+    room: dict[Hashable, float] = Counter()
+    for row, use in pairs:
+        room[group_of(row)] += use.total * NEARLY_FULL - use.used
+    return [
+        (row, use) for row, use in pairs if use.ratio >= NEARLY_FULL and room[group_of(row)] <= 0
+    ]
+
+
+def _finding(noun: str, row: Row, use: usage.Use, what: str, remedy: str, command: str) -> Finding:
+    return Finding(
+        f"{noun.removeprefix('network_').replace('_', '-')}-full",
+        ERROR if use.used >= use.total else WARNING,
+        Subject.of(noun, row),
+        f"{use.used:,} of its {use.total:,} {what} are taken.",
+        remedy,
+        command,
+    )
+
+
+def _add_subnet(subnet: Row) -> tuple[str, str]:
+    options = ["--network", subnet["network_id"], "--ip-version", subnet["ip_version"]]
+    options += ["--network-segment", subnet["segment_id"]] if subnet["segment_id"] else []
+    command = shell("openstack subnet create NAME --subnet-range CIDR", *options)
+    return "Add a subnet beside it.", command
+
+
+def _grow(full: Row, ranges: list[Row]) -> tuple[str, str]:
+    """Double it, or add as many IDs elsewhere."""
+    first, last = ids.span_of(full)
+    # A project's range may lie within a default one.
+    in_the_way = (r for r in ranges if full["shared"] or not r["default"])
+    taken = [ids.span_of(r) for r in in_the_way if ids.space_of(r) == ids.space_of(full)]
+    if not (free := spans.subtract([SEGMENT_ID_BOUNDS[full["network_type"]]], taken)):
+        command = shell("openstack network segment range show", full["id"])
+        return "No ID is left to add. Delete networks, or shrink another range.", command
+    start, end = next((span for span in free if span[0] > last), free[0])
+    end = min(end, start + last - first)
+    if start == last + 1 and not full["default"]:
+        return "Grow it.", shell("openstack network segment range set --maximum", end, full["id"])
+    options = ["--network-type", full["network_type"], "--minimum", start, "--maximum", end]
+    if full["physical_network"]:
+        options.append(f"--physical-network={full['physical_network']}")
+    options += ["--shared"] if full["shared"] else ["--private", f"--project={full['project_id']}"]
+    return "Add another.", shell("openstack network segment range create NAME", *options)

@@ -1,0 +1,76 @@
+"""Whether OVN keeps up with the database, and is left alone."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from kaon.doctor.findings import ERROR, WARNING, Finding, Subject, counted, shell
+from kaon.networking.agents import kinds
+from kaon.networking.api import RESOURCES
+from kaon.ovn.state import LAG_SECONDS, State
+from kaon.rest.context import Context
+from kaon.store.transaction import Row, Transaction
+
+OVN = Subject("ovn", "")
+# Drift is put right at once, so this is how long it stays news.
+DRIFT_SECONDS = 600
+
+
+def check(ctx: Context, state: State, agents: list[Row]) -> Iterator[Finding]:
+    waiting = f"{counted(state.pending, 'change')} waiting, for up to {state.lag_seconds:.0f} s."
+    if state.trouble:
+        cause = f"{state.trouble.rstrip('.')}. {waiting if state.pending else ''}".strip()
+        remedy = "Kaon tries again by itself. Mend that, and watch it catch up."
+        yield Finding("ovn-out-of-step", ERROR, OVN, cause, remedy, "kaon ovn status")
+    elif state.lag_seconds > LAG_SECONDS:
+        remedy = "If the number does not fall, see to the load on the northbound database."
+        yield Finding("ovn-lag", WARNING, OVN, f"OVN has {waiting}", remedy, "kaon ovn status")
+    elif (silence := _silence(agents)) > 2 * ctx.settings.agent_down_seconds:
+        yield Finding(
+            "ovn-northd-stalled",
+            ERROR,
+            OVN,
+            f"No heartbeat has reached the hosts for {silence:.0f} s, so no change does either.",
+            "Restart ovn-northd or, with managed OVN, `kaon serve`.",
+            "systemctl restart ovn-northd",
+        )
+    if state.repaired_seconds_ago is not None and state.repaired_seconds_ago < DRIFT_SECONDS:
+        yield Finding(
+            "ovn-drift",
+            WARNING,
+            OVN,
+            f"Something else changed Kaon's rows {state.repaired_seconds_ago:.0f} s ago. Kaon has"
+            f" put them right, as it has {counted(state.repaired_rows, 'row')} in all.",
+            "Stop whatever writes to the northbound database, and see that nothing differs.",
+            "kaon ovn diff",
+        )
+    yield from _refused(ctx.tx, state)
+
+
+def _silence(agents: list[Row]) -> float:
+    """A host is dead only once a heartbeat has reached it, so without northd all stay alive."""
+    heard = [
+        a["heartbeat_timestamp"] for a in agents if a["alive"] and kinds.of(a) is kinds.CHASSIS
+    ]
+    if not heard:
+        return 0
+    return time.time() - datetime.fromisoformat(max(heard)).replace(tzinfo=UTC).timestamp()
+
+
+def _refused(tx: Transaction, state: State) -> Iterator[Finding]:
+    by_type = defaultdict(list)
+    for entry in state.refused:
+        by_type[entry["type"]].append(entry["id"])
+    tables = {resource.name: resource.table for resource in RESOURCES}
+    rows = {noun: tx.by_id(tables[noun], ids) for noun, ids in by_type.items() if noun in tables}
+    for entry in state.refused:
+        name = rows.get(entry["type"], {}).get(entry["id"], {}).get("name") or ""
+        yield Finding(
+            "ovn-refused",
+            ERROR,
+            Subject(entry["type"], entry["id"], name),
+            f"OVN will not take it: {entry['cause']}",
+            "Delete the row of another's that is in its way. Kaon then tries again.",
+            shell("ovn-nbctl show | grep -F -B3 -A3 -e", entry["id"]),
+        )

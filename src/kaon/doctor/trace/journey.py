@@ -1,0 +1,286 @@
+"""Follows the packet from end to end.
+
+ovn-trace knows what the logical flows do with a frame, and no more. What comes before and after
+them is worked out here: the guest's choice of a next hop, the answers to ARP, whether hosts have
+the ports, and what lies on physical networks. It never learns a neighbour, so where a router would
+ask for one, the trace ends and another begins at that router's port.
+"""
+
+import re
+from dataclasses import replace
+from ipaddress import ip_address, ip_network
+from typing import NoReturn
+
+from kaon.doctor.findings import Subject, shell
+from kaon.doctor.trace import filters, routing, tracer
+from kaon.doctor.trace.atlas import Atlas
+from kaon.doctor.trace.ends import End
+from kaon.doctor.trace.story import DELIVERED, UNKNOWN, Ending, Step, Story, dropped
+from kaon.doctor.trace.tracer import Packet, Stage
+from kaon.errors import Unavailable
+from kaon.networking import spans
+from kaon.networking.ports import binding, external, status
+from kaon.networking.routers import topology
+from kaon.store.transaction import Row
+
+MAX_ROUTERS = 16
+# For a sender or a receiver on the physical network.
+STRANGER_MAC = "02:00:00:00:00:00"
+
+_ADDRESS = r"([0-9a-f.:]+)"
+_ROUTE = re.compile(r"ip[46]\.dst == ([0-9a-f.:]+/\d+)")
+# With connection tracking, and without.
+_NAT = rf"(?:ct_[sd]nat\w*\()?ip[46]\.(src|dst) ?= ?{_ADDRESS}[);]"
+
+
+class Journey:
+    def __init__(self, atlas: Atlas, source: End, destination: End, packet: Packet) -> None:
+        self._atlas, self._source, self._destination = atlas, source, destination
+        self._packet, self.story = packet, Story()
+        # The port by which the packet entered its network, and whom it is sent to there.
+        self._on: Row = {}
+        self._next_hop = ""
+        # The last router that it entered, and what that has decided.
+        self._router: Row = {}
+        self._route = self._way_out = ""
+        self._paths = self._routers_met = 0
+
+    def follow(self) -> NoReturn:
+        """Always ends by raising an `Ending`."""
+        end = self._destination
+        if end.floating and not end.ports:
+            floating = Subject("floatingip", end.floating["id"], end.address)
+            command = shell("openstack floating ip set --port PORT", floating.id)
+            text = f"floating IP {end.address} is not associated with a port."
+            raise dropped("nat", text, floating, command=command)
+        if self._source.ports:
+            self._leave_guest(self._source.port)
+        else:
+            self._come_from_outside()
+
+    def _leave_guest(self, port: Row) -> NoReturn:
+        subject, network = Subject.of("port", port), Subject.of("network", port["network"])
+        host = f", on {port[binding.HOST]}" if port[binding.HOST] else ""
+        self.story.tell("port", f"Sent by {subject} into {network}{host}", subject, network)
+        self._check_plugged(port)
+        if not (next_hop := _guests_next_hop(port, self._packet)):
+            text = (
+                f"the guest of {subject} has no route to {self._packet.destination}, since its"
+                " subnet has no gateway_ip and no host route there."
+            )
+            raise dropped("route", text, subject)
+        inport = _uplink(port) if external.is_external(port) else port["id"]
+        self._send(port, next_hop, inport, port["mac_address"])
+
+    def _come_from_outside(self) -> NoReturn:
+        end, sender = self._destination, self._packet.source
+        self.story.tell("outside", f"Sent from outside the cloud, since no port has {sender}")
+        if not (entrance := self._entrance(end.port)):
+            subject = Subject.of("port", end.port)
+            command = shell("openstack floating ip create NETWORK --port", subject.id)
+            text = f"nothing leads from outside to {end.address} of {subject}."
+            has_floating = not end.floating and spans.version(sender) == 4
+            raise dropped("route", text, subject, command=command if has_floating else None)
+        self._send(*entrance, _uplink(entrance[0]), STRANGER_MAC)
+
+    def _entrance(self, port: Row) -> tuple[Row, str] | None:
+        """Where the physical network reaches the destination: a port, and the address asked for."""
+        end, version = self._destination, spans.version(self._destination.address)
+        ways: list[tuple[Row, str]] = []
+        if end.floating:
+            ways.append((self._atlas.port(end.floating["floating_port_id"]), end.address))
+        elif not topology.is_beside(port, self._packet.source):
+            for router in self._atlas.routers_on(port["network_id"]):
+                for gateway in (
+                    router["gateways"] if version == 6 or not router["enable_snat"] else ()
+                ):
+                    own = (ip["ip_address"] for ip in gateway["fixed_ips"])
+                    ways += [(gateway, ip) for ip in own if spans.version(ip) == version]
+        return next((way for way in [*ways, (port, end.address)] if _physnet(way[0])), None)
+
+    def _send(self, on: Row, next_hop: str, inport: str, mac: str) -> NoReturn:
+        self._on, self._next_hop = on, next_hop
+        if neighbour := self._atlas.neighbour(on["network_id"], next_hop):
+            self._check_enabled(neighbour)
+        elif not _physnet(on) or self._router:
+            raise self._flooded()
+        macs = mac, neighbour["mac_address"] if neighbour else STRANGER_MAC
+        if not (stages := tracer.run(self._atlas.settings, self._packet, inport, macs)):
+            raise Unavailable(f"OVN does not have port {inport} yet. See `kaon ovn status`.")
+        for stage in stages:
+            if stage.name.startswith("lr_"):
+                self._in_router(stage)
+            else:
+                self._in_switch(stage)
+        raise self._discarded(stages[-1])
+
+    def _in_switch(self, stage: Stage) -> None:
+        if stage.name.removesuffix("_eval") in ("ls_in_acl", "ls_out_acl"):
+            filters.follow(self._atlas, self.story, stage, self._packet)
+        if stage.find('outport = "_MC_') or (
+            stage.name == "ls_in_l2_unknown" and stage.find("drop")
+        ):
+            raise self._flooded()
+        if output := stage.find(r'/\* output to "([^"]+)", type "(?!patch)'):
+            raise self._arrival(self._atlas.port(output[1]))
+
+    def _in_router(self, stage: Stage) -> None:
+        if stage.name == "lr_in_admission":
+            self._enter_router(self._atlas.port(stage.inport))
+        router = Subject.of("router", self._router)
+        if stage.name == "lr_in_ip_input" and stage.find(r"ip[46]\.dst <-> ip[46]\.src"):
+            raise self._arrival(self._on, answered_by=router)
+        if stage.name == "lr_in_ip_routing" and (route := _ROUTE.search(stage.match)):
+            self._route, self._paths = route[1], "".join(stage.actions).count("=100")
+        if stage.name.startswith(("lr_in_ip_routing", "lr_in_policy")):
+            if hop := stage.find(rf"(?:xx)?reg0 = (?:ip[46]\.dst|{_ADDRESS});"):
+                self._next_hop = hop[1] or self._packet.destination
+            if way_out := stage.find('outport = "([^"]+)"'):
+                self._way_out = way_out[1]
+        elif self._way_out:
+            self._leave_router()
+        if "nat" in stage.name and (nat := stage.find(_NAT)):
+            self._translate("source" if nat[1] == "src" else "destination", nat[2])
+        if stage.name == "lr_in_arp_request" and stage.find("(arp|nd_ns) {"):
+            gateway = routing.gateway_of(self._router, self._on["id"])
+            if outside := gateway and self._atlas.translation(
+                self._router, gateway, self._packet.source
+            ):
+                self._translate("source", outside)
+            self._send(self._on, self._next_hop, self._on["id"], self._on["mac_address"])
+
+    def _enter_router(self, port: Row) -> None:
+        self._on, self._router = port, self._atlas.router(port["device_id"])
+        self._routers_met += 1
+        if self._routers_met > MAX_ROUTERS:
+            text = f"it has met {MAX_ROUTERS} routers, so their routes form a loop."
+            raise dropped("route", text, Subject.of("router", self._router))
+        if gateway := routing.gateway_of(self._router, port["id"]):
+            routing.pass_gateway(
+                self.story, self._router, gateway, "In by", self._packet.source, None
+            )
+
+    def _leave_router(self) -> None:
+        self._on, self._way_out = self._atlas.port(self._way_out), ""
+        router, network = (
+            Subject.of("router", self._router),
+            Subject.of("network", self._on["network"]),
+        )
+        far_end = self._packet.destination
+        via = "" if self._next_hop == far_end else f" via {self._next_hop}"
+        among = f", one of {self._paths} paths" if self._paths else ""
+        text = f"Routed by {router} to {network}: {self._route}{via}{among}"
+        self.story.tell("router", text, router, network)
+        self._check_enabled(self._on)
+        if gateway := routing.gateway_of(self._router, self._on["id"]):
+            routing.pass_gateway(
+                self.story, self._router, gateway, "Out by", far_end, self._next_hop
+            )
+
+    def _translate(self, field: str, address: str) -> None:
+        kind = "DNAT" if field == "destination" else "SNAT"
+        text = f"{kind}: the {field} {getattr(self._packet, field)} becomes {address}"
+        self.story.tell("nat", text, Subject.of("router", self._router))
+        changes = {"source": self._packet.source, "destination": self._packet.destination}
+        changes[field] = address
+        self._packet = replace(
+            self._packet, source=changes["source"], destination=changes["destination"]
+        )
+
+    def _arrival(self, port: Row, answered_by: Subject | None = None) -> Ending:
+        subject, address = answered_by or Subject.of("port", port), self._packet.destination
+        network = Subject.of("network", port["network"])
+        if answered_by:
+            own = self._router["interfaces"] + self._router["gateways"]
+            reached = {each["network_id"] for each in own}
+        else:
+            self._check_plugged(port)
+            reached = {port["network_id"]}
+            if self._next_hop != address:
+                text = f"Handed to {subject}, the next hop. Its guest decides the rest."
+                return Ending(UNKNOWN, Step("port", text, (subject,)))
+        expected = {each["network_id"] for each in self._destination.ports}
+        if expected and not expected & reached:
+            text = f"it reaches {subject}, which has {address} on {network}, and goes no further."
+            return dropped("port", text, subject, network)
+        host = f", on {port[binding.HOST]}" if port[binding.HOST] and not answered_by else ""
+        return Ending(DELIVERED, Step(subject.type, f"Delivered to {subject}{host}.", (subject,)))
+
+    def _flooded(self) -> Ending:
+        """No port of the switch is the next hop."""
+        network, physnet = Subject.of("network", self._on["network"]), _physnet(self._on)
+        expected, address = self._destination.ports, self._packet.destination
+        if neighbour := self._atlas.neighbour(network.id, self._next_hop):
+            self._check_enabled(neighbour)
+            if external.is_external(neighbour):
+                return self._arrival(neighbour)
+        if not physnet:
+            text = f"nothing on {network} answers for {self._next_hop}."
+            if self._next_hop != address:
+                text = f"there is no route to {address}, since {text} It needs a router there."
+            return dropped("route", text, network)
+        if expected and not any(map(self._entrance, expected)):
+            if self._router:
+                more = f" Its route {self._route} leads out of the cloud."
+                return routing.no_route(self._router, address, expected, more)
+            text = (
+                f"there is no route to {address}, since {network} has no router that leads there."
+            )
+            return dropped("route", text, network)
+        text = f"the physical network {physnet}, for {self._next_hop}."
+        if expected:
+            step = Step("outside", f"Handed to {text} Its routers decide the rest.", (network,))
+            return Ending(UNKNOWN, step)
+        return Ending(DELIVERED, Step("outside", f"Delivered to {text}", (network,)))
+
+    def _discarded(self, last: Stage) -> Ending:
+        address = self._packet.destination
+        if last.name == "lr_in_ip_routing":
+            return routing.no_route(self._router, address, self._destination.ports)
+        if last.name.endswith("port_sec"):
+            port = Subject.of("port", self._atlas.port(last.outport or last.inport))
+            return dropped("port", f"the port security of {port} refuses its addresses.", port)
+        return dropped("ovn", f"by OVN's stage {last.name}, on: {last.match}")
+
+    def _check_enabled(self, port: Row) -> None:
+        router = self._atlas.router_of(port)
+        for noun, row in ("router", router), ("port", port):
+            if row and not row["admin_state_up"]:
+                subject, command = Subject.of(noun, row), f"openstack {noun} set --enable"
+                raise dropped(
+                    noun, f"{subject} is disabled.", subject, command=shell(command, row["id"])
+                )
+
+    def _check_plugged(self, port: Row) -> None:
+        """One that nobody has tried to bind is taken as it would be with a guest."""
+        self._check_enabled(port)
+        subject = Subject.of("port", port)
+        if port["status"] == status.ACTIVE:
+            return
+        if not port[binding.HOST]:
+            self.story.notes.append(f"The {subject} has no host yet, so no real packet passes it.")
+            return
+        reason = port["binding:failure_reason"] or f"{port[binding.HOST]} has no NIC for it."
+        command = shell("kaon doctor", port["id"])
+        raise dropped("port", f"{subject} is DOWN. {reason}", subject, command=command)
+
+
+def _physnet(port: Row) -> str | None:
+    return port["segment"]["physical_network"] if port["segment"] else None
+
+
+def _uplink(port: Row) -> str:
+    return f"provnet-{port['segment']['id']}"
+
+
+def _guests_next_hop(port: Row, packet: Packet) -> str | None:
+    """By the routes that its subnets give it."""
+    if topology.is_beside(port, packet.destination):
+        return packet.destination
+    subnet = next(s for s in topology.subnets_of([port]) if topology.holds(s, packet.source))
+    routes = {ip_network(route["destination"]): route["nexthop"] for route in subnet["host_routes"]}
+    fitting = [prefix for prefix in routes if ip_address(packet.destination) in prefix]
+    next_hop: str | None = subnet["gateway_ip"]
+    if fitting:
+        next_hop = routes[max(fitting, key=lambda prefix: prefix.prefixlen)]
+    return packet.destination if next_hop and not spans.number(next_hop) else next_hop
