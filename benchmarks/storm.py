@@ -1,8 +1,8 @@
 """A whole site powers on: 5,000 agents first report within 10 s, while a client creates ports.
 
 Each is an Open vSwitch agent with three offers. As a real one does, it opens a connection for every
-report, and beats at random. None asks for a certificate. The run outlasts `agent_down_time`, so that
-an agent whose reports were lost would be seen to die.
+report, and beats at random. None asks for a certificate. The run outlasts `agent_down_time`, so
+that an agent whose reports were lost would be seen to die.
 """
 
 import heapq

@@ -73,6 +73,12 @@ def test_an_openvswitch_file(files, saved):
     assert "ignored: firewall_driver = iptables_hybrid" in firewall
 
 
+@pytest.mark.parametrize(("text", "kept"), [("", "p:br0"), ("[ovs]\nbridge_mappings =\n", "")])
+def test_mappings_go_only_when_a_file_says_so(files, text, kept):
+    wanted = chassis.settings(load_ovs(files(text, OWN)), {"ovn-bridge-mappings": "p:br0"}, None)
+    assert wanted["ovn-bridge-mappings"] == kept
+
+
 def test_a_host_with_only_vlans_gets_the_address_that_leads_to_the_server(files):
     assert chassis.settings(load_ovs(files(OWN)), {}, "unix:sb")["ovn-encap-ip"] == "127.0.0.1"
 

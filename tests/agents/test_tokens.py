@@ -37,6 +37,29 @@ def test_a_token_opens_only_its_own_hosts_routes(reporter):
     assert other.agent is None
 
 
+def test_a_host_cannot_rewrite_anothers_providers(reporter):
+    other = reporter("ovs", {"p": ["br0"]}, bandwidths="br0:9:9").synced()
+    for offer in (
+        {"default_hypervisor": other.host},
+        {"hypervisors": f"br0:{other.host}.example.test"},
+        {"packet_processing_without_direction": f"{other.host}:5"},
+    ):
+        assert reporter("ovs", {"p": ["br0"]}, bandwidths="br0:1:1", **offer).send().status == 403
+    own = reporter("ovs", {"p": ["br0"]}, bandwidths="br0:1:1")
+    own.offer["default_hypervisor"] = f"{own.host}.example.test"
+    own.synced()
+
+
+@pytest.mark.parametrize("text", ["\0", "\ud800"])
+def test_a_report_that_is_accepted_can_be_stored(reporter, text):
+    """It shares its transaction with other hosts' reports, after the reply."""
+    for fields in {"configurations": {text: text}}, {"slots": {text: text}}:
+        host = reporter("sriov", {})
+        if (status := host.send(**fields).status) != 400:
+            assert status == 202
+            host.wait_until(alive=True)
+
+
 @pytest.mark.parametrize(
     "path",
     [

@@ -2,11 +2,10 @@
 
 import socket
 import struct
-import uuid
 
 import pytest
 
-from kaon.host import network, programs
+from kaon.host import programs
 from kaon.host.shaping import frames, htb
 from kaon.host.shaping.plan import Link
 from tests.host.queues import root_qdisc, shares
@@ -15,20 +14,7 @@ MAC, OTHER_MAC = "fa:16:3e:00:00:01", "fa:16:3e:00:00:02"
 ONE, TWO, THREE = (frames.on_physnet(MAC, vlan) for vlan in (1, 2, 3))
 MBIT = 1_000_000
 
-
-@pytest.fixture(autouse=True)
-def devices(lab_tools):
-    name = f"kaon-htb-{uuid.uuid4().hex[:8]}"
-    programs.run("ip", "netns", "add", name)
-    try:
-        with network.inside(network.namespace_path(name)) as ip:
-            network.disable_ipv6("default")
-            ip.link("add", ifname="eth0", kind="veth", peer="eth1")
-            for device in "eth0", "eth1":
-                ip.link("set", ifname=device, state="up")
-            yield
-    finally:
-        programs.run("ip", "netns", "delete", name)
+pytestmark = pytest.mark.usefixtures("devices")
 
 
 def tc(command):

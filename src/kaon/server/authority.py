@@ -5,6 +5,7 @@ marked for clients alone, and cannot pose as the database. OVN has no revocation
 host's is short-lived, and its agent renews it with a token that can be revoked.
 """
 
+import secrets
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -22,7 +23,6 @@ HOST_LIFETIME = timedelta(days=30)
 OWN_LIFETIME = timedelta(days=30 * 365)
 CLOCK_SKEW = timedelta(days=1)
 
-_ISSUER = "Kaon southbound authority"
 _PEM = serialization.Encoding.PEM
 
 
@@ -33,12 +33,14 @@ class Authority:
         try:
             if not path.exists():
                 self._key = _new_key()
+                # ovn-controller remembers earlier authorities, and tells them apart by name.
+                self._name = _name(f"Kaon southbound authority {secrets.token_hex(4)}")
                 root = x509.BasicConstraints(ca=True, path_length=0)
-                own = self._sign(_ISSUER, self._key.public_key(), OWN_LIFETIME, root)
+                own = self._sign(self._name, self._key.public_key(), OWN_LIFETIME, root)
                 write_private(path, _private_text(self._key) + own)
             content = path.read_bytes()
             key = serialization.load_pem_private_key(content, None)
-            self.certificate = x509.load_pem_x509_certificate(content).public_bytes(_PEM).decode()
+            certificate = x509.load_pem_x509_certificate(content)
         except OSError as error:
             raise KaonError(f"Cannot keep an authority in {path}: {error.strerror}.") from None
         except (ValueError, TypeError):
@@ -47,14 +49,15 @@ class Authority:
             raise KaonError(
                 f"{path} is damaged. Restore it, or remove it and then restart each host's agent."
             )
-        self._key = key
+        self._key, self._name = key, certificate.subject
+        self.certificate = certificate.public_bytes(_PEM).decode()
 
     def for_database(self) -> str:
         """A new key with its certificate."""
         key = _new_key()
         purpose = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
         return _private_text(key) + self._sign(
-            "southbound", key.public_key(), OWN_LIFETIME, purpose
+            _name("southbound"), key.public_key(), OWN_LIFETIME, purpose
         )
 
     def for_chassis(self, name: str, request: str) -> str:
@@ -67,15 +70,19 @@ class Authority:
         if key is None:
             raise BadRequest("The request is not a signed certificate request in PEM.")
         purpose = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])
-        return self._sign(name, key, HOST_LIFETIME, purpose)
+        return self._sign(_name(name), key, HOST_LIFETIME, purpose)
 
     def _sign(
-        self, name: str, key: CertificatePublicKeyTypes, life: timedelta, use: x509.ExtensionType
+        self,
+        name: x509.Name,
+        key: CertificatePublicKeyTypes,
+        life: timedelta,
+        use: x509.ExtensionType,
     ) -> str:
         now = datetime.now(UTC)
         builder = x509.CertificateBuilder(
-            issuer_name=_name(_ISSUER),
-            subject_name=_name(name),
+            issuer_name=self._name,
+            subject_name=name,
             public_key=key,
             serial_number=x509.random_serial_number(),
             not_valid_before=now - CLOCK_SKEW,

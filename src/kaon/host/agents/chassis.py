@@ -17,13 +17,11 @@ def name(config: OvsConfig, current: Mapping[str, str]) -> str:
 
 def settings(config: OvsConfig, current: Mapping[str, str], remote: str | None) -> dict[str, str]:
     """All keys as they should be. `remote` is the southbound database that the server named."""
-    mappings = ",".join(f"{physnet}:{bridge}" for physnet, [bridge] in config.mappings.items())
     wanted = {
         **current,
         "system-id": name(config, current),
         "hostname": config.host,
         "ovn-encap-type": "geneve",
-        "ovn-bridge-mappings": mappings,
         **({"ovn-remote": remote} if remote else {}),
         **config.switch,
     }

@@ -117,8 +117,12 @@ SRIOV_OPTIONS: ini.Options = {
 
 def load_ovs(paths: Sequence[Path]) -> OvsConfig:
     chosen = _read(paths, OVS_OPTIONS)
+    switch = chosen.setdefault("switch", {})
+    if "mappings" in chosen:  # a file that was left out must not cut the host off its physnets
+        pairs = (f"{physnet}:{bridge}" for physnet, [bridge] in chosen["mappings"].items())
+        switch["ovn-bridge-mappings"] = ",".join(pairs)
     if chosen.pop("dscp_inherit", False):
-        chosen["switch"] = {**chosen.get("switch", {}), "ovn-encap-tos": "inherit"}
+        switch["ovn-encap-tos"] = "inherit"
     if (firewall := chosen.pop("firewall", "openvswitch")) != "openvswitch":
         chosen["ignored"].append(
             f"[securitygroup] ignored: firewall_driver = {firewall}. OVN filters, so ports are"

@@ -40,7 +40,6 @@ class Heartbeat:
         self._server, self._kind, self._config, self._say = server, kind, config, say
         self._constant = {
             "started_at": datetime.now(UTC).isoformat(timespec="microseconds"),
-            "mappings": config.mappings,
             "resource_options": config.resource_options(),
             "availability_zone": config.availability_zone,
         }

@@ -129,8 +129,12 @@ class _Follower:
             "tunneling_ip": settings.get("ovn-encap-ip"),
             "tunnel_types": ["geneve"],
         }
-        datapath_type = settings.get("ovn-bridge-datapath-type") or "system"
-        self._heartbeat.beat(_plugged(tables, bridge), configurations, datapath_type=datapath_type)
+        self._heartbeat.beat(
+            _plugged(tables, bridge),
+            configurations,
+            mappings={physnet: [name] for physnet, name in uplinks.bridge_mappings(settings)},
+            datapath_type=settings.get("ovn-bridge-datapath-type"),
+        )
 
     def _configure(self, tables: Tables) -> None:
         current = uplinks.settings(tables)

@@ -53,7 +53,7 @@ def run(config: SriovConfig, say: Callable[[str], None]) -> NoReturn:
         assignments, homeless = _assign(ports, functions)
         unassigned.note(*missing, *homeless)
         slots = {address: function.card.name for address, function in functions.items()}
-        heartbeat.beat(keeper.apply(assignments), {}, slots=slots)
+        heartbeat.beat(keeper.apply(assignments), {}, mappings=config.mappings, slots=slots)
         time.sleep(min(jittered(config.polling_seconds), heartbeat.seconds_left))
 
 

@@ -25,6 +25,11 @@ def settings(switch: Tables) -> Mapping[str, str]:
     return next((row["external_ids"] for row in switch["Open_vSwitch"].values()), {})
 
 
+def bridge_mappings(config: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Each physnet with its bridge."""
+    return re.findall(r"([^,:\s][^,:]*):([^,\s]+)", config.get("ovn-bridge-mappings", ""))
+
+
 def tls(switch: Tables) -> Tls | None:
     """The files with which ovn-controller connects."""
     return next((Tls(**row) for row in switch["SSL"].values()), None)
@@ -45,13 +50,13 @@ def find(
     """The uplinks on the userspace datapath with an advertised egress, and why any is left out."""
     config = settings(switch)
     rates = rates or _egress_rates(config.get("ovn-cms-options", ""))
-    mappings = re.findall(r"([^,:\s]+):([^,\s]+)", config.get("ovn-bridge-mappings", ""))
+    mappings = bridge_mappings(config)
     uplinks, problems = [], []
     for bridge in switch["Bridge"].values():
         if bridge["datapath_type"] != "netdev":
             continue
         ports = [switch["Port"][uuid] for uuid in bridge["ports"]]
-        offers = [
+        offers: list[tuple[str | None, int | None]] = [
             (physnet, rates.get(name)) for physnet, name in mappings if name == bridge["name"]
         ]
         if any(port["name"] == endpoint for port in ports):

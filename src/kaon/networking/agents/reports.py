@@ -10,6 +10,7 @@ from sqlalchemy import bindparam, select
 from kaon.errors import BadRequest, Forbidden, NotFound
 from kaon.networking.agents import heartbeats
 from kaon.networking.agents.kinds import OVS, SRIOV, Kind
+from kaon.networking.agents.tables import agents
 from kaon.networking.bandwidth import offers, requests
 from kaon.networking.networks.tables import networks
 from kaon.networking.ports import binding
@@ -20,6 +21,8 @@ from kaon.rest import inputs, values
 from kaon.rest.context import Context, Service
 from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import HOST
+from kaon.store.database import Database
+from kaon.store.schema import among
 from kaon.store.transaction import Row
 
 MAX_DEVICES = 10_000
@@ -35,6 +38,9 @@ _VIRTUAL_FUNCTIONS = (
         ports.c["binding:vif_type"] == binding.VIRTUAL_FUNCTION,
     )
     .order_by(ports.c.bound_at)
+)
+_ALIKE = select(agents.c.host).where(
+    among(agents.c.host, "hosts"), agents.c.binary == bindparam("binary")
 )
 
 
@@ -79,7 +85,9 @@ def routes(service: Service) -> list[Route]:
         if (kind := _KINDS.get(request.path["kind"])) is None:
             raise NotFound(f"An agent is one of {', '.join(_KINDS)}.")
         given = inputs.parse_value("report", _REPORT, inputs.unwrap(request.body, "report"))
-        inbox.put(_as_agent(host, kind, given))
+        agent = _as_agent(host, kind, given)
+        _refuse_others_providers(service.database, agent, _offer_of(agent))
+        inbox.put(agent)
         return Reply({"report_interval": service.settings.agent_down_seconds / 3}, 202)
 
     def devices(request: Request) -> Reply:
@@ -102,10 +110,6 @@ def _as_agent(host: str, kind: Kind, given: Row) -> Row:
     bridges = {physnet: ",".join(names) for physnet, names in mappings.items()}
     listed = given.get("resource_options", {}).items()
     options = {name: text.replace(",", ";") for name, text in listed if text.strip()}
-    try:
-        offers.parse(options, host)
-    except ValueError as error:
-        raise BadRequest(f"Invalid input for resource_options. Reason: {error}") from None
     devices = sorted(set(given.get("devices", ())))
     datapath_type = given.get("datapath_type") or "system"
     shown: Row = {"device_mappings": mappings}
@@ -131,6 +135,30 @@ def _as_agent(host: str, kind: Kind, given: Row) -> Row:
         "devices": devices,
         "slots": given.get("slots", {}),
     }
+
+
+def _offer_of(agent: Row) -> Row:
+    try:
+        return offers.parse(agent["resource_options"], agent["host"])
+    except ValueError as error:
+        raise BadRequest(f"Invalid input for resource_options. Reason: {error}") from None
+
+
+def _refuse_others_providers(database: Database, agent: Row, offer: Row) -> None:
+    """A provider's UUID follows from its hypervisor, so one host could rewrite another's."""
+    host = agent["host"]
+    named: set[str] = {
+        offer.get(offers.DEFAULT_HYPERVISOR, host),
+        *offer.get(offers.HYPERVISORS, {}).values(),
+    }
+    named.update(offer.get(offers.PACKETS_IN_ALL, ()), offer.get(offers.PACKETS_BY_DIRECTION, ()))
+    foreign = (named | {name.partition(".")[0] for name in named}) - {host, host.partition(".")[0]}
+    asked = {"hosts": foreign, "binary": agent["binary"]}
+    if foreign and (other := database.glance(lambda tx: tx.scalar(_ALIKE, **asked))):
+        raise Forbidden(
+            f"The offer names the hypervisor of host {other}, which has its own agent. If that is"
+            " this host's old name, delete that agent."
+        )
 
 
 def _wanted(ctx: Context, host: str) -> list[Row]:
