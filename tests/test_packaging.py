@@ -19,6 +19,10 @@ def run(*command, cwd=None):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def files_in(folder):
+    return {path.relative_to(folder) for path in folder.rglob("*")}
+
+
 def wheel(pip, folder):
     run(*pip, "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
     [built] = folder.glob("kaon-*.whl")
@@ -51,5 +55,8 @@ def test_an_installed_kaon_serves(source, tmp_path, monkeypatch):
     with server.Server(ovn="auto") as installed:
         port = installed.admin.port(installed.admin.network("10.0.0.0/24"))
         assert port["fixed_ips"][0]["ip_address"].startswith("10.0.0.")
+        assert installed.admin.request("GET", "/ui").status == 200
+    [assets] = venv.glob("lib/*/site-packages/kaon/dashboard/assets")
+    assert files_in(assets) == files_in(ROOT / "src/kaon/dashboard/assets")
     [script] = venv.glob("lib/*/site-packages/kaon/lab/udhcpc-script")
     assert os.access(script, os.X_OK)

@@ -48,7 +48,9 @@ class Paged:
     def read(self, ctx: Context, given: Row) -> tuple[list[Row], int]:
         """The rows of the page that is asked for, and how many there are on all pages."""
         offset = (given["page"] - 1) * self._size
-        return ctx.tx.all(self._page, offset=offset, **given), ctx.tx.scalar(self._count, **given)
+        rows = ctx.tx.all(self._page, offset=offset, **given)
+        is_last = len(rows) < self._size and (rows or not offset)
+        return rows, offset + len(rows) if is_last else ctx.tx.scalar(self._count, **given)
 
 
 def show(

@@ -1,8 +1,8 @@
 // Shows the view that the address names, and keeps it up to date.
 //
 // A view has a `title`, `load(place)`, and `render(data, place)`, which gives its elements. It may
-// have `controls(place)`, `seconds` between updates, `draw(element, data)` for what is not made of
-// elements, and `forAdmins`, which tells everybody else what they would see there.
+// have `controls(place)`, which go beside the title; `seconds` between updates; `draw(main, data)`
+// for what is not made of elements; and `forAdmins`, which tells others what they would see there.
 
 import { isAdmin, keepSession, session } from "./api.js";
 import { h, patch } from "./dom.js";
@@ -24,7 +24,9 @@ const REST = 10;
 const LONGEST_REST_MS = 30_000;
 const TYPING_MS = 200;
 
-const [header, trouble, main] = ["header", "#trouble", "main"].map((s) => document.querySelector(s));
+const [header, trouble, main] = ["header", "#trouble", "main"].map((s) =>
+  document.querySelector(s),
+);
 let timer;
 // Counts the updates that were asked for. Only the latest may show its answer.
 let turn = 0;
@@ -52,7 +54,7 @@ async function update() {
     if (mine !== turn) return;
     present(view, place, view.render(data, place));
     shown.at = new Date();
-    await view.draw?.(main, data);
+    view.draw?.(main, data);
     patch(trouble);
   } catch (error) {
     if (mine !== turn) return;
@@ -83,9 +85,10 @@ function enter(key, view, place) {
 }
 
 function present(view, place, content) {
-  const title = h("h1", null, view.title);
   const controls = view.controls && h("form", { role: "search" }, view.controls(place));
-  patch(main, view !== port && h("div", { class: "top", "data-key": "top" }, title, controls), content);
+  const top =
+    controls && h("div", { class: "top", "data-key": "top" }, h("h1", null, view.title), controls);
+  patch(main, top, content);
 }
 
 function explain(error, view, place) {
@@ -112,6 +115,7 @@ function presentHeader(place) {
       h(
         "div",
         { class: "who" },
+        h("span", { class: "live good" }, "Live"),
         h("span", { class: "quiet" }, session.label),
         session.method !== "none" && h("button", { id: "sign-out" }, "Sign out"),
       ),
@@ -131,6 +135,7 @@ async function askForLogin() {
   main.replaceChildren();
   patch(trouble);
   presentHeader();
+  document.title = "Sign in · Kaon";
   try {
     await signIn(main, whySignedOut);
     whySignedOut = undefined;
@@ -149,10 +154,9 @@ main.addEventListener("input", ({ target }) => {
   schedule(TYPING_MS);
 });
 main.addEventListener("submit", (event) => event.preventDefault());
-header.addEventListener("click", async ({ target }) => {
+header.addEventListener("click", ({ target }) => {
   if (target.id !== "sign-out") return;
-  schedule(LONGEST_REST_MS); // so that no answer on its way is shown
-  await signOut();
+  signOut();
   schedule(0);
 });
 addEventListener("keydown", (event) => {

@@ -27,12 +27,12 @@ export async function signIn(main, why) {
   });
 }
 
-export async function signOut() {
+export function signOut() {
   const { method, token } = session;
   keepSession(null);
   if (method !== "password") return; // a pasted token may be in use elsewhere
   // If Kaon is away, the token is forgotten all the same, and expires within the hour.
-  await send("DELETE", TOKENS, { token, headers: { "X-Subject-Token": token } }).catch(() => {});
+  send("DELETE", TOKENS, { token, headers: { "X-Subject-Token": token } }).catch(() => {});
 }
 
 async function begin(login) {
@@ -52,7 +52,7 @@ async function byPassword({ user, password, project }) {
   let issued = await issue({ methods: ["password"], password: proof }, scope);
   if (!issued.project) issued = await enterFirstProject(issued.token);
   const projectName = issued.project.name;
-  return { token: issued.token, projectName, label: `${issued.user.name} in ${projectName}` };
+  return { token: issued.token, projectName, label: `${issued.user.name}, project ${projectName}` };
 }
 
 async function enterFirstProject(token) {

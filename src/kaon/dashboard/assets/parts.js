@@ -2,9 +2,11 @@
 
 import { h } from "./dom.js";
 import { amended, here, pageNumber } from "./place.js";
-import { number } from "./words.js";
+import { counted, number } from "./words.js";
 
 const PAGE = 50;
+// As for `kaon doctor`.
+const NEARLY_FULL = 0.9;
 
 export function link(href, ...content) {
   return h("a", { href }, content);
@@ -54,7 +56,7 @@ export function table(items, keyOf, columns) {
       { "data-key": keyOf(item) },
       shown.map(([label, cell]) => h("td", { "data-label": label }, h("div", null, cell(item)))),
     );
-  const headings = shown.map(([label]) => h("th", { scope: "col" }, label));
+  const headings = shown.map(([label]) => h("th", { scope: "col", "data-label": label }, label));
   return h(
     "table",
     { class: "card" },
@@ -89,7 +91,16 @@ export function meter(pieces, total) {
 }
 
 export function fullness(used, total) {
-  return used >= total ? "bad" : used >= 0.8 * total ? "warn" : "accent";
+  return used >= total ? "bad" : used >= NEARLY_FULL * total ? "warn" : "accent";
+}
+
+export function fullnessSummary(tight, total, noun) {
+  const all = counted(total, noun);
+  if (!tight) return summary("good", `${all}, none nearly full.`);
+  return summary(
+    "warn",
+    `${number(tight)} of ${all} ${tight === 1 ? "is" : "are"} full or nearly so.`,
+  );
 }
 
 export function searchBox(label) {

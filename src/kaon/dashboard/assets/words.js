@@ -8,7 +8,12 @@ export function counted(amount, noun) {
   return `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 }
 
+export function activeShare({ active, ports }) {
+  return ports ? `${number(active)} of ${number(ports)} active` : "No ports";
+}
+
 export function rate(kbps) {
+  if (!kbps) return "0";
   const [size, unit] = kbps >= 1e6 ? [1e6, "G"] : kbps >= 1e3 ? [1e3, "M"] : [1, "k"];
   return `${number(kbps / size)} ${unit}bit/s`;
 }

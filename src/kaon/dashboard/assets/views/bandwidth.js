@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import * as parts from "../parts.js";
 import { address } from "../place.js";
-import { counted, number, percent, rate } from "../words.js";
+import { number, percent, rate } from "../words.js";
 import { loadHosts, problemsOf } from "./hosts.js";
 
 const { link, quiet } = parts;
@@ -36,10 +36,7 @@ function verdict(nics) {
   const isTight = ({ guaranteed_kbps: used, total_kbps: total }) =>
     total > 0 && parts.fullness(used, total) !== "accent";
   const tight = nics.filter((nic) => DIRECTIONS.some((way) => isTight(nic[way]))).length;
-  const all = counted(nics.length, "NIC");
-  if (!tight) return parts.summary("good", `${all}, none nearly full.`);
-  const verb = tight === 1 ? "is" : "are";
-  return parts.summary("warn", `${number(tight)} of ${all} ${verb} full or nearly so.`);
+  return parts.fullnessSummary(tight, nics.length, "NIC");
 }
 
 function hostSection(host) {
@@ -62,23 +59,30 @@ function hostSection(host) {
     problemsOf(host),
     host.nics.length > 0 &&
       parts.table(host.nics, (nic) => nic.id, {
-        NIC: (nic) => [nic.device === TUNNELS ? "Tunnels" : nic.device, " ", quiet(nic.physnets.join(", "))],
+        NIC: (nic) => [
+          nic.device === TUNNELS ? "Tunnels" : nic.device,
+          " ",
+          quiet(nic.physnets.join(", ")),
+        ],
         Ports: (nic) => number(nic.ports),
-        Egress: (nic) => use(nic.egress),
-        Ingress: (nic) => use(nic.ingress),
+        "Guaranteed egress": (nic) => use(nic.egress),
+        "Guaranteed ingress": (nic) => use(nic.ingress),
       }),
   );
 }
 
 function use({ guaranteed_kbps: used, total_kbps: total }) {
   if (total === null) return [rate(used), quiet(" of an offer that cannot be read")];
-  if (!total) return used ? h("span", { class: "bad" }, `${rate(used)}, but none is offered`) : quiet("Not offered");
+  if (!total)
+    return used
+      ? h("span", { class: "bad" }, `${rate(used)}, but none is offered`)
+      : quiet("Not offered");
   const tone = parts.fullness(used, total);
   return [
     h(
       "div",
       { class: "spread" },
-      h("span", null, used ? rate(used) : "None", quiet(` of ${rate(total)}`)),
+      h("span", null, rate(used), quiet(` of ${rate(total)}`)),
       h("span", { class: tone === "accent" ? "quiet" : tone }, percent(used, total)),
     ),
     parts.meter([[used, tone]], total),

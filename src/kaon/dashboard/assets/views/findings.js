@@ -26,11 +26,14 @@ export default {
 
   render({ findings, omitted, notes }) {
     const remarks = [
-      ...Object.entries(omitted).map(([check, n]) => `${number(n)} more of ${check} are not listed.`),
+      ...Object.entries(omitted).map(
+        ([check, n]) => `${number(n)} more of ${check} are not listed.`,
+      ),
       ...notes,
     ].map((text) => h("p", { class: "quiet" }, text));
     if (!findings.length) {
-      const advice = "Hosts, bindings, guarantees, ranges, gateways and OVN are checked as you watch.";
+      const advice =
+        "Hosts, bindings, guarantees, ranges, gateways and OVN are checked as you watch.";
       return [parts.empty("Nothing is wrong", advice), remarks];
     }
     const errors = findings.filter((finding) => finding.severity === "error").length;

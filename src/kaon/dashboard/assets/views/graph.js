@@ -7,9 +7,11 @@ import { COLUMN, COLUMNS, layOut } from "./layout.js";
 let drawing;
 
 const resizes = new ResizeObserver(() => fit());
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawing?.cy.style(style()));
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () =>
+  drawing?.cy.style(style()),
+);
 
-export function draw(container, cloud) {
+export function drawGraph(container, cloud) {
   if (drawing?.cy.container() !== container) begin(container);
   const { elements, height } = layOut(cloud);
   const content = JSON.stringify(elements);
@@ -65,8 +67,8 @@ function style() {
     core: { "active-bg-opacity": 0 },
     node: {
       shape: "round-rectangle",
-      width: 190,
-      height: 62,
+      width: 210,
+      height: 64,
       "background-color": colour("page"),
       "border-color": colour("edge"),
       "border-width": 1,
@@ -79,15 +81,16 @@ function style() {
       "text-wrap": "wrap",
       "text-valign": "center",
     },
-    "node.heading": {
-      height: 20,
+    "node.heading, node.name": {
+      height: 16,
       "background-opacity": 0,
       "border-width": 0,
-      color: colour("quiet"),
-      "font-size": 11,
       "font-weight": 600,
+      events: "no",
     },
-    "node.external": { "border-style": "double", "border-width": 4 },
+    "node.heading": { color: colour("quiet"), "font-size": 11 },
+    "node.network": { color: colour("quiet"), "font-size": 12, "text-margin-y": 9 },
+    "node.external": { "background-color": colour("idle-tint") },
     "node.router": { ...tinted("accent"), height: 48, "font-size": 14, "font-weight": 600 },
     "node.more": { height: 36, "border-style": "dashed", color: colour("quiet") },
     "node.path": { height: 48, "corner-radius": 24 },
@@ -103,7 +106,11 @@ function style() {
     },
     "edge.up": { "line-color": colour("good"), width: 2 },
     "edge.down": { "line-color": colour("bad"), width: 2.5, "line-style": "dashed" },
-    "node.near": { "underlay-color": colour("accent"), "underlay-opacity": 0.15, "underlay-padding": 4 },
+    "node.near": {
+      "underlay-color": colour("accent"),
+      "underlay-opacity": 0.15,
+      "underlay-padding": 4,
+    },
     "edge.near": { width: 4 },
   }).map(([selector, rules]) => ({ selector, style: rules }));
 }

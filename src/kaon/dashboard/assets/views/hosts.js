@@ -4,7 +4,7 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import * as parts from "../parts.js";
 import { address } from "../place.js";
-import { compare, counted, number } from "../words.js";
+import { activeShare, compare, counted, number } from "../words.js";
 
 const { badge, lines, link, quiet } = parts;
 const IDLE = { ports: 0, active: 0, failed: 0, gateways: 0 };
@@ -17,7 +17,8 @@ export default {
 
   render(hosts) {
     if (!hosts.length) {
-      const advice = "A host appears when its ovn-controller or agent joins. To simulate two, as root:";
+      const advice =
+        "A host appears when its ovn-controller or agent joins. To simulate two, as root:";
       return parts.empty("No hosts yet", advice, "kaon lab up");
     }
     const found = parts.searched(hosts, (host) => [host.name, host.zone, ...physnets(host)]);
@@ -25,7 +26,10 @@ export default {
     const all = counted(hosts.length, "host");
     return [
       dead
-        ? parts.summary("bad", `${number(dead)} of ${all} ${dead === 1 ? "has" : "have"} a dead agent.`)
+        ? parts.summary(
+            "bad",
+            `${number(dead)} of ${all} ${dead === 1 ? "has" : "have"} a dead agent.`,
+          )
         : parts.summary("good", `${all} alive.`),
       found.length ? parts.paged(found, hostTable) : parts.noMatch("hosts"),
     ];
@@ -34,7 +38,10 @@ export default {
 
 /** Those in trouble first. */
 export async function loadHosts() {
-  const [{ agents }, usage] = await Promise.all([get("/v2.0/agents"), get("/v2.0/kaon/host-usage")]);
+  const [{ agents }, usage] = await Promise.all([
+    get("/v2.0/agents"),
+    get("/v2.0/kaon/host-usage"),
+  ]);
   const carried = new Map(usage.hosts.map((each) => [each.host, each]));
   const nics = Map.groupBy(usage.nics, (nic) => nic.host);
   const hosts = [...Map.groupBy(agents, (agent) => agent.host)].map(([name, own]) => ({
@@ -55,7 +62,7 @@ export function problemsOf(host) {
 
 function physnets(host) {
   const names = host.agents.flatMap(({ configurations: given }) => {
-    const ofChassis = (given["bridge-mappings"] ?? "").split(",");
+    const ofChassis = String(given["bridge-mappings"] ?? "").split(",");
     const ofAgent = Object.keys(given.bridge_mappings ?? given.device_mappings ?? {});
     return [...ofChassis.map((pair) => pair.split(":")[0].trim()), ...ofAgent];
   });
@@ -81,8 +88,9 @@ function hostTable(hosts) {
     Physnets: (host) => physnets(host).join(", ") || quiet("Tunnels only"),
     Ports: (host) =>
       lines([
-        link(portsOn(host), `${number(host.active)} of ${number(host.ports)} active`),
-        host.failed > 0 && link(failed(host), badge("bad", `${number(host.failed)} failed to bind`)),
+        link(portsOn(host), activeShare(host)),
+        host.failed > 0 &&
+          link(failed(host), badge("bad", `${number(host.failed)} failed to bind`)),
       ]),
     Gateways: (host) => number(host.gateways),
     Bandwidth: (host) =>

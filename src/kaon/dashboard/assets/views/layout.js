@@ -7,7 +7,7 @@ export const COLUMN = 290;
 export const COLUMNS = 4;
 const ROW = 74;
 const HEADINGS = ["External networks", "Gateway paths", "Routers", "Networks"];
-const LONGEST_LINE = 24;
+const LONGEST_LINE = 26;
 
 /** Cytoscape's elements, and the height that they take. */
 export function layOut(cloud) {
@@ -17,7 +17,7 @@ export function layOut(cloud) {
     HEADINGS.forEach((text, column) => sheet.heading(text, column, row));
     row += 0.75;
     for (const router of cloud.routers) row = placeRouter(sheet, router, row) + 0.25;
-    row = Math.max(row, placeExternals(sheet, cloud.routers));
+    row = Math.max(row - 0.25, placeExternals(sheet, cloud.routers));
   }
   if (cloud.lone.length) {
     sheet.heading("Without a router", 0, row);
@@ -25,7 +25,7 @@ export function layOut(cloud) {
     cloud.lone.forEach((n, i) => sheet.network(n, i % COLUMNS, row + Math.floor(i / COLUMNS)));
     row += Math.ceil(cloud.lone.length / COLUMNS);
   }
-  return { elements: [...sheet.elements.values()], height: row * ROW };
+  return { elements: [...sheet.elements.values()], height: (row + 0.25) * ROW };
 }
 
 /** Gives the first free row below it. */
@@ -38,7 +38,10 @@ function placeRouter(sheet, router, top) {
   sheet.node(router.id, "router", label, 2, centred(1, 0), router.href);
   router.paths.forEach((path, index) => {
     const tone = path.isDown ? "down" : "up";
-    const text = [path.next_hop ?? "No next hop", [path.state, path.host].filter(Boolean).join(" · ")];
+    const text = [
+      path.next_hop ?? "No next hop",
+      [path.state, path.host].filter(Boolean).join(" · "),
+    ];
     sheet.node(path.id, `path ${tone}`, text, 1, centred(router.paths.length, index), path.href);
     sheet.edge(path.id, router.id, tone);
     if (path.network) sheet.edge(path.network.id, path.id, tone);
@@ -71,7 +74,8 @@ function placeExternals(sheet, routers) {
 
 function shortened(line) {
   const letters = [...line.replace(/\s+/g, " ")];
-  const kept = letters.length > LONGEST_LINE ? [...letters.slice(0, LONGEST_LINE - 1), "…"] : letters;
+  const kept =
+    letters.length > LONGEST_LINE ? [...letters.slice(0, LONGEST_LINE - 1), "…"] : letters;
   return kept.join("");
 }
 
@@ -99,12 +103,15 @@ class Sheet {
   network(network, column, row) {
     const more = network.cidrs.length > 1 ? ` +${network.cidrs.length - 1}` : "";
     const lines = [
-      nameOf(network),
       (network.cidrs[0] ?? "No subnet") + more,
-      `${counted(network.ports, "port")}, ${number(network.active)} active`,
+      network.ports
+        ? `${counted(network.ports, "port")}, ${number(network.active)} active`
+        : "No ports",
     ];
     const classes = network["router:external"] ? "network external" : "network";
     this.node(network.id, classes, lines, column, row, network.href);
+    // A label has one style, so the name lies over it as a node of its own.
+    this.node(`${network.id} name`, "name", [nameOf(network)], column, row - 0.22);
   }
 
   edge(source, target, classes) {

@@ -72,17 +72,27 @@ export function statusBadge(port) {
 
 function chip(field, label) {
   const text = `${FACETS[field]}: ${label}`;
-  const attributes = { class: "chip", "data-key": field, "aria-label": `Remove the filter ${text}` };
+  const attributes = {
+    class: "chip",
+    "data-key": field,
+    "aria-label": `Remove the filter ${text}`,
+  };
   return h("a", { ...attributes, href: amended({ [field]: undefined }) }, text, " ×");
 }
 
 function portTable({ ports, label }) {
   const facet = (field) => (port) =>
-    port[field] ? link(amended({ [field]: port[field] }), label(field, port[field])) : quiet("None");
+    port[field]
+      ? link(amended({ [field]: port[field] }), label(field, port[field]))
+      : quiet("None");
   return table(ports, (port) => port.id, {
     Port: (port) => link(`#/ports/${port.id}`, nameOf(port)),
     Status: statusBadge,
-    Addresses: (port) => few(port.fixed_ips.map((ip) => ip.ip_address), 2) || quiet("None"),
+    Addresses: (port) =>
+      few(
+        port.fixed_ips.map((ip) => ip.ip_address),
+        2,
+      ) || quiet("None"),
     Network: facet("network_id"),
     Host: seesBindings() && facet("binding:host_id"),
     Owner: facet("device_owner"),

@@ -38,10 +38,19 @@ export default {
       const advice = "A range says which IDs new networks may take.";
       return parts.empty("No ranges yet", advice, `${line}    --minimum 1 --maximum 1000 tunnels`);
     }
-    ranges.sort((a, b) => a.shared - b.shared || compare(a.space, b.space) || a.minimum - b.minimum);
-    const found = parts.searched(ranges, (range) => [...range.texts, ...range.users.map((u) => u.name)]);
+    ranges.sort(
+      (a, b) => a.shared - b.shared || compare(a.space, b.space) || a.minimum - b.minimum,
+    );
+    const found = parts.searched(ranges, (range) => [
+      ...range.texts,
+      ...range.users.map((u) => u.name),
+    ]);
     const cards = (some) => h("div", { class: "pair" }, some.map(card));
-    return [verdict(ranges), found.length ? parts.paged(found, cards) : parts.noMatch("ranges")];
+    const tight = ranges.filter((range) => range.tone !== "accent").length;
+    return [
+      parts.fullnessSummary(tight, ranges.length, "range"),
+      found.length ? parts.paged(found, cards) : parts.noMatch("ranges"),
+    ];
   },
 };
 
@@ -55,14 +64,6 @@ function describe(range, projectName) {
   const [taken, size] = [Object.keys(range.used).length, range.maximum - range.minimum + 1];
   const [texts, tone] = [[range.id, title, owner, space], parts.fullness(taken, size)];
   return { ...range, users, title, owner, space, taken, size, texts, tone };
-}
-
-function verdict(ranges) {
-  const tight = ranges.filter((range) => range.tone !== "accent").length;
-  const all = counted(ranges.length, "range");
-  if (!tight) return parts.summary("good", `${all}, none nearly full.`);
-  const verb = tight === 1 ? "is" : "are";
-  return parts.summary("warn", `${number(tight)} of ${all} ${verb} full or nearly so.`);
 }
 
 function card(range) {
@@ -94,7 +95,12 @@ function card(range) {
 
 function userLine(user, index) {
   const name = link(address("ports", { project_id: user.id, group_by: "network_id" }), user.name);
-  return line(user.id, `series-${index}`, [name, " ", quiet(few(runs(user.ids), 3))], user.ids.length);
+  return line(
+    user.id,
+    `series-${index}`,
+    [name, " ", quiet(few(runs(user.ids), 3))],
+    user.ids.length,
+  );
 }
 
 function line(key, colour, content, amount) {

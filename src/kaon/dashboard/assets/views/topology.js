@@ -4,7 +4,8 @@ import { get, isAdmin } from "../api.js";
 import { h } from "../dom.js";
 import * as parts from "../parts.js";
 import { address, pageNumber } from "../place.js";
-import { compare, counted, few, nameOf, number } from "../words.js";
+import { activeShare, compare, counted, few, nameOf, number } from "../words.js";
+import { drawGraph } from "./graph.js";
 
 const { badge, lines, link, quiet, section, table } = parts;
 
@@ -37,9 +38,9 @@ export default {
     ];
   },
 
-  async draw(main, cloud) {
+  draw(main, cloud) {
     const container = main.querySelector(".graph");
-    if (container) (await import("./graph.js")).draw(container, cloud);
+    if (container) drawGraph(container, cloud);
   },
 };
 
@@ -81,7 +82,7 @@ function describe(network, contents) {
 }
 
 function stateOf(path) {
-  if (path.status === "ACTIVE") return path.bfd_status ? "BFD up" : "Up";
+  if (path.status === "ACTIVE") return path.bfd_status ? "BFD up" : "Up, no BFD";
   return path.bfd_status ? "BFD down" : "Down";
 }
 
@@ -89,7 +90,9 @@ function verdict(cloud, paths) {
   const down = paths.filter((path) => path.isDown).length;
   const isPart = cloud.routers.length < cloud.router_total;
   const all = `${counted(paths.length, "gateway path")}${isPart ? " on this page" : ""}`;
-  const state = down ? `${number(down)} of ${all} ${down === 1 ? "is" : "are"} down.` : `${all} up.`;
+  const state = down
+    ? `${number(down)} of ${all} ${down === 1 ? "is" : "are"} down.`
+    : `${all} up.`;
   const lone = cloud.lone_network_total;
   const size = [
     isPart ? `${counted(cloud.router_total, "router")}, those in trouble first.` : "",
@@ -143,6 +146,6 @@ function networkTable(networks) {
     Network: (network) => [networkLink(network), network["router:external"] && quiet(" external")],
     Subnets: (network) => few(network.cidrs, 3) || quiet("None"),
     Segment: isAdmin() && ((network) => network.segment),
-    Ports: (network) => `${number(network.active)} of ${number(network.ports)} active`,
+    Ports: activeShare,
   });
 }
