@@ -4,14 +4,16 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from sqlalchemy import make_url
 
 from kaon.networking import usage
-from kaon.server import health
 from tests.server.test_serve import processes
 from tests.support.client import Client
-from tests.support.ovn import Chassis, logged, managed_ovn, paused, wait_for_status
+from tests.support.ovn import Chassis, OwnOvn, logged, wait_for_status
+from tests.support.server import Server
 from tests.support.waiting import eventually
 
 TOKEN = "what-prometheus-sends"
@@ -19,8 +21,15 @@ BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
 
 @pytest.fixture(scope="module")
-def ovn():
-    with managed_ovn("--workers", "2", config=f"[kaon]\nmetrics_token = {TOKEN}") as ovn:
+def own():
+    with OwnOvn() as own:
+        yield own
+
+
+@pytest.fixture(scope="module")
+def ovn(own):
+    config = f"[DEFAULT]\napi_workers = 2\n[kaon]\nmetrics_token = {TOKEN}"
+    with own.served(config=config) as ovn:
         yield ovn
 
 
@@ -154,16 +163,28 @@ def test_drift_is_counted(ovn):
     eventually(lambda: value(ovn.admin, "ovn_drift_rows_total") == before + 1)
 
 
-def test_while_ovn_is_silent_it_is_degraded_and_the_lag_grows(ovn):
+def test_while_ovn_is_down_it_is_degraded_and_the_lag_grows(own, ovn):
     assert state_of(ovn.server) == {"status": "ready"}
-    with paused(ovn.pid("nb")):
-        ovn.admin.network()
-        eventually(lambda: state_of(ovn.server)["status"] == "degraded", 3 * health.LAG_SECONDS)
-        [reason] = state_of(ovn.server)["reasons"]
-        assert "OVN" in reason
-        assert str(ovn.directory) not in reason
-        assert value(ovn.admin, "degraded") == 1
-        assert value(ovn.admin, "ovn_pending_changes") > 0
-        assert value(ovn.admin, "ovn_lag_seconds") > 0.5
+    own.stop()
+    ovn.admin.network()
+    eventually(lambda: state_of(ovn.server)["status"] == "degraded")
+    [reason] = state_of(ovn.server)["reasons"]
+    assert "OVN" in reason
+    assert str(ovn.directory) not in reason
+    assert (value(ovn.admin, "degraded"), value(ovn.admin, "ovn_up")) == (1, 0)
+    assert value(ovn.admin, "ovn_pending_changes") > 0
+    eventually(lambda: value(ovn.admin, "ovn_lag_seconds") > 0.1)
+    own.start()
     eventually(lambda: state_of(ovn.server) == {"status": "ready"})
     assert value(ovn.admin, "ovn_up") == 1
+
+
+def test_without_its_database_it_is_unavailable_and_still_counts_requests(postgres):
+    url = postgres.new_database()
+    with Server(database=url) as server, psycopg.connect(url, dbname="postgres") as connection:
+        nobody, connection.autocommit = Client(server.origin), True
+        assert value(nobody, "database_up") == 1
+        connection.execute(f"DROP DATABASE {make_url(url).database} WITH (FORCE)")
+        assert nobody.request("GET", "/healthz").status == 503
+        assert value(nobody, "requests_total", route="/healthz", status="503") == 1
+        assert [s.value for s in samples(nobody) if s.name == "kaon_database_up"] == [0]

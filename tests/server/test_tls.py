@@ -101,6 +101,7 @@ def test_without_use_ssl_the_files_are_not_used(tmp_path):
         ("0.0.0.0", ["cloud.example", f"{MACHINE}.example"], f"{MACHINE}.example"),
         ("192.0.2.1", ["localhost", "*.example"], f"{MACHINE}.example"),
         ("127.0.0.1", [f"{MACHINE}.example", "localhost"], "localhost"),
+        ("0.0.0.0", ["203.0.113.99", "127.0.0.2"], "127.0.0.2"),
         ("0.0.0.0", ["Cloud.example"], "cloud.example"),
     ],
 )

@@ -11,7 +11,7 @@ from kaon.networking.ports.binding import VNIC_TYPES
 from kaon.networking.ports.dhcp_options import MAX_ROUTES
 from kaon.networking.routers.spreading import SCHEDULERS
 from kaon.rest import values
-from kaon.server import sections
+from kaon.server import ovn_listener, sections
 from kaon.settings import NETWORK_TYPES, SEGMENT_ID_BOUNDS, UNLIMITED, Settings, Span
 
 
@@ -56,6 +56,13 @@ def _physnet_mtus(text: str) -> dict[str, int]:
     return {values.physnet(name.strip()): _MTU(mtu) for name, _, mtu in pairs}
 
 
+def _ovn_listen(text: str) -> tuple[str, int]:
+    try:
+        return ovn_listener.parse(text)
+    except KaonError:
+        raise ValueError("it is not IP:PORT, such as 0.0.0.0:6642") from None
+
+
 def _networks(text: str) -> tuple[str, ...]:
     return tuple(str(ip_network(item)) for item in ini.items(text))
 
@@ -87,6 +94,7 @@ OPTIONS: ini.Options = {
     ("ssl", "ca_file"): ("tls_client_authority", str),
     ("kaon", "metrics_token"): ("metrics_token", str),
     ("kaon", "trusted_proxies"): ("trusted_proxies", _networks),
+    ("kaon", "ovn_listen"): ("ovn_listen", _ovn_listen),
     ("kaon", "tls_ca"): ("tls_authority", str),
     ("default", "base_mac"): ("mac_prefix", _mac_prefix),
     ("default", "dns_domain"): ("dns_domain", lambda text: values.dns_zone(f"{text.rstrip('.')}.")),

@@ -36,9 +36,9 @@ _SHAPES = (
     r"(://[^\s/:@]*:)[^\s/]*(?=@)",
     r"""((?i:password|secret|token)(?:=|["']: b?))(?:"[^"]*"|'[^']*'|[^\s&]+)""",
     r"(Bearer )\S+",
-    r"eyJ[\w-]{10,}\.[\w.-]+",  # Kaon's tokens
+    r"(?<![\w-])eyJ[\w-]{10,}\.[\w.-]+",  # Kaon's tokens
     r"gAAAAA[\w%=-]{20,}",  # Keystone's
-    r"argon2\w+\$\S+",
+    r"argon2id\$\S+",
 )
 
 

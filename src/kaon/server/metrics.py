@@ -20,7 +20,7 @@ from kaon.server.request_times import RequestTimes
 from kaon.settings import Settings
 from kaon.store.database import Database
 
-# To measure use reads every subnet. However often it is asked for, it gets this much of a worker.
+# To measure use reads every subnet. However often strangers ask, they get this much of a worker.
 USAGE_SHARE = 0.02
 
 
@@ -51,7 +51,8 @@ class Metrics:
             now = self._database.read(self._health.condition)
             page.add_condition(now, degraded=any(self._health.reasons(now)))
             page.add_activations(*self._database.read(activations.histogram))
-            page.add_usage(self._recent_usage(), by_object=by_object)
+            use = self._database.read(usage.measure) if by_object else self._recent_usage()
+            page.add_usage(use, by_object=by_object)
         return Reply(page.text(), headers={"Content-Type": exposition.CONTENT_TYPE})
 
     def _may_see_objects(self, request: Request) -> bool:

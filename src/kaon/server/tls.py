@@ -4,6 +4,7 @@ import socket
 import ssl
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from ipaddress import ip_address
 from pathlib import Path
 from typing import NoReturn
 
@@ -28,12 +29,21 @@ class Tls:
 
     def name_for(self, address: str, *, loopback: bool, elsewhere: bool) -> str:
         """The name in the certificate that most surely leads from this machine to `address`."""
-        machine = socket.gethostname().lower()
-        short = machine.partition(".")[0]
+        short = socket.gethostname().lower().partition(".")[0]
         names = [name.replace("*", short) for name in self.names]
-        own = [name for name in names if elsewhere and name.partition(".")[0] == short]
-        wanted = [address, *(["localhost"] if loopback else []), *own]
+        own = [name for name in names if name.partition(".")[0] == short or _is_own_address(name)]
+        wanted = [address, *(["localhost"] if loopback else []), *(own if elsewhere else [])]
         return next((name for name in wanted if name in names), names[0])
+
+
+def _is_own_address(name: str) -> bool:
+    try:
+        family = socket.AF_INET if ip_address(name).version == 4 else socket.AF_INET6
+        with socket.socket(family) as probe:
+            probe.bind((name, 0))
+    except (ValueError, OSError):
+        return False
+    return True
 
 
 def load(settings: Settings) -> Tls | None:
