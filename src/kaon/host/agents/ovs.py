@@ -80,7 +80,10 @@ def _foreign_namespace(switch: Switch) -> Path | None:
     if switch.run_dir and not wait_until(switch.namespace, GRACE):
         raise KaonError(f"ovs-vswitchd does not run in {switch.run_dir}.")
     namespace = switch.namespace()
-    return namespace if namespace and not namespace.samefile("/proc/self/ns/net") else None
+    try:
+        return namespace if namespace and not namespace.samefile("/proc/self/ns/net") else None
+    except PermissionError:
+        raise KaonError(f"With OVS_RUNDIR, the agent must be able to read {namespace}.") from None
 
 
 class _Follower:

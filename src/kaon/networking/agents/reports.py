@@ -147,10 +147,8 @@ def _offer_of(agent: Row) -> Row:
 def _refuse_others_providers(database: Database, agent: Row, offer: Row) -> None:
     """A provider's UUID follows from its hypervisor, so one host could rewrite another's."""
     host = agent["host"]
-    named: set[str] = {
-        offer.get(offers.DEFAULT_HYPERVISOR, host),
-        *offer.get(offers.HYPERVISORS, {}).values(),
-    }
+    named: set[str] = {*offer.get(offers.HYPERVISORS, {}).values()}
+    named.add(offer.get(offers.DEFAULT_HYPERVISOR) or host)
     named.update(offer.get(offers.PACKETS_IN_ALL, ()), offer.get(offers.PACKETS_BY_DIRECTION, ()))
     foreign = (named | {name.partition(".")[0] for name in named}) - {host, host.partition(".")[0]}
     asked = {"hosts": foreign, "binary": agent["binary"]}
