@@ -4,7 +4,6 @@ Nova and every log are kept in $INTEROP_STATE, by default .interop/.
 """
 
 import os
-import shutil
 import signal
 from contextlib import ExitStack
 from functools import partial
@@ -12,11 +11,13 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import upstream
 from interop import deployments
 from interop.cloud import FLAVOR, HOSTS, Cloud, placement, providers, until
 from interop.nova_stack import PACKAGES, Nova
 from kaon.lab import nodes
 from kaon.state import StateDir
+from tests.outside.cloud import exported_by
 from tests.support import venvs
 from tests.support.lab import succeeded
 
@@ -25,6 +26,7 @@ STATE = Path(os.environ.get("INTEROP_STATE") or Path(__file__).parents[1] / ".in
 
 def pytest_addoption(parser):
     parser.addoption("--agent", action="store_true", help="the hosts run `kaon agent ovs`")
+    parser.addoption("--outside", action="store_true", help="start a real Keystone and Placement")
     parser.addoption("--openrc", type=Path, help="an admin's: use its Keystone and Placement")
 
 
@@ -33,32 +35,37 @@ def pytest_configure():
 
 
 @pytest.fixture(scope="session")
-def nova(pytestconfig):
-    """Installed, and not started yet."""
-    with pytestconfig.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
-        venvs.install(STATE / "venv", PACKAGES)
-    shutil.rmtree(STATE / "logs", ignore_errors=True)
-    (STATE / "logs").mkdir()
-    return Nova(STATE / "venv", STATE / "logs")
+def outside_login(pytestconfig):
+    """An admin's in the cloud that Kaon is to join, or None."""
+    if pytestconfig.getoption("outside"):
+        with upstream.running(neutron=False) as real:
+            yield real.login
+    else:
+        openrc = pytestconfig.getoption("openrc")
+        yield openrc and exported_by(openrc)
 
 
 @pytest.fixture(scope="session")
-def shared_cloud(lab_tools, nova, pytestconfig):
-    openrc, how = pytestconfig.getoption("openrc"), ["--agent"] * pytestconfig.getoption("agent")
+def shared_cloud(lab_tools, outside_login, pytestconfig):
+    venvs.install(STATE / "venv", PACKAGES)
+    nova, placeholders = Nova(STATE / "venv", STATE / "logs"), dict.fromkeys(HOSTS)
     with ExitStack() as stack:
-        at = deployments.inside(stack, nova, openrc) if openrc else deployments.alone(stack, nova)
-        server, admin, placeholders = at.lab.server, at.admin, dict.fromkeys(HOSTS)
-        stack.callback(lambda: (nova.logs / "kaon.log").write_text(server.log))
+        if outside_login:
+            kaon = deployments.inside(stack, nova, outside_login)
+        else:
+            kaon = deployments.alone(stack, nova)
+        server, admin = kaon.lab.server, kaon.admin
+        stack.callback(lambda: (STATE / "kaon.log").write_text(server.log))
+        how = ["--agent"] if pytestconfig.getoption("agent") else []
         succeeded(server.kaon("lab", "up", "--hosts", str(len(HOSTS)), *how))
-        for host in () if openrc else HOSTS:
+        for host in () if outside_login else HOSTS:
             [root] = until(partial(providers, admin, name=host), f"{host}'s placeholder")
             placeholders[host] = root["uuid"]
-        stack.enter_context(nova)
         hosts = nodes.Lab(StateDir.locate(server.state_dir)).hosts()
-        nova.start(at.service_login, hosts, at.endpoints.get("network"))
-        nova.wait_for("the hosts' providers", lambda: all(is_ready(admin, host) for host in HOSTS))
+        stack.enter_context(nova.running(kaon.service_login, hosts, kaon.endpoints.get("network")))
+        until(lambda: all(is_ready(admin, host) for host in HOSTS), "the hosts' providers")
         admin.compute.create_flavor(id=FLAVOR, name=FLAVOR, ram=256, vcpus=1, disk=1)
-        yield Cloud(at, nova, placeholders)
+        yield Cloud(kaon, nova, placeholders)
 
 
 @pytest.fixture

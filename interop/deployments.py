@@ -1,15 +1,14 @@
 """Kaon as the whole control plane, or beside another cloud's Keystone and Placement."""
 
-import subprocess
 import uuid
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from benchmarks.services import ini
 from interop.cloud import HOSTS, connect, placement, providers, variables
-from interop.nova_stack import ini
 from tests.outside.cloud import exported_by
 from tests.support.lab import Lab, lab_beside_server
-from tests.support.server import KAON, Server, clean_environment
+from tests.support.server import Server
 
 
 class Deployment(NamedTuple):
@@ -33,9 +32,8 @@ def alone(stack, nova):
     return Deployment(lab, connect(login, {}), *_accounts(stack, login), {})
 
 
-def inside(stack, nova, openrc):
+def inside(stack, nova, login):
     """The cloud's catalog stays as it is. Its new users and providers go again at the end."""
-    login = exported_by(openrc)
     outside = connect(login, {})
     taken = [host for host in HOSTS if providers(outside, name=host)]
     assert not taken, f"The cloud's Placement has providers named {taken} already."
@@ -43,23 +41,12 @@ def inside(stack, nova, openrc):
     service, member = _accounts(stack, login)
     to_nova = service | {"endpoint_override": nova.endpoints["compute"]}
     config = ini({"keystone_authtoken": service, "placement": service, "nova": to_nova})
-    server = stack.enter_context(_Joined(ovn="managed", config=config))
+    server = stack.enter_context(Server(ovn="managed", config=config))
     endpoints = nova.endpoints | {"network": server.origin}
     server.variables = variables(service, endpoints)
     lab = Lab(server)
     stack.callback(lab.down)
     return Deployment(lab, connect(service, endpoints), service, member, endpoints)
-
-
-class _Joined(Server):
-    """Its state directory has no login, so its commands take one from `variables`."""
-
-    variables = None
-
-    def kaon(self, *arguments):
-        environment = clean_environment() | self.variables | {"KAON_STATE_DIR": str(self.state_dir)}
-        options = {"capture_output": True, "text": True, "timeout": 120}
-        return subprocess.run([*KAON, *arguments], env=environment, **options)
 
 
 def _accounts(stack, login):

@@ -37,6 +37,8 @@ class Server:
         self.listen = "127.0.0.1:0"
         self.launcher = []  # a command to run it under
         self.process = None
+        # For client commands, where the state directory has no login.
+        self.variables = {}
 
     def __enter__(self):
         try:
@@ -86,7 +88,7 @@ class Server:
 
     def kaon(self, *arguments, **options):
         """Run a client command against this server."""
-        environment = clean_environment() | {"KAON_STATE_DIR": str(self.state_dir)}
+        environment = clean_environment() | self.variables | {"KAON_STATE_DIR": str(self.state_dir)}
         options = {"capture_output": True, "text": True, "timeout": 120, **options}
         return subprocess.run([*KAON, *arguments], env=environment, **options)
 
