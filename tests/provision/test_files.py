@@ -68,6 +68,7 @@ BOMB = "- &a0 [x, x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range
         (CLEAN + "  count: 3\n", ":11: 'count' is also on line 2"),
         (f"{CLEAN}---\n{CLEAN}", ":12: A second document"),
         (f"{CLEAN}# Größe".encode("latin-1"), ":11: This is not text"),
+        (CLEAN.replace("count: ", "count:\xa0"), ":2: YAML takes this no-break space"),
         ("Compute: 2", ":1: the file must be a list"),
         (CLEAN + "    nics: [{network: external}]\n", ":11: `nics` and `networks` exclude"),
     ],

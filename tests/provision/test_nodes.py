@@ -47,9 +47,11 @@ def test_a_mixed_fleet_gets_its_ports_and_environment(operator):
     assert "grow.yaml is not run" in report["warnings"][1]
 
     environment = load(ENVIRONMENT)
+    server_port = "/t/deployed-server/deployed-neutron-port.yaml"
+    api_port = "/t/network/ports/deployed_internal_api.yaml"
     assert environment["resource_registry"] == {
-        "OS::TripleO::DeployedServer::ControlPlanePort": "/t/deployed-server/deployed-neutron-port.yaml",
-        "OS::TripleO::Compute::Ports::InternalApiPort": "/t/network/ports/deployed_internal_api.yaml",
+        "OS::TripleO::DeployedServer::ControlPlanePort": server_port,
+        "OS::TripleO::Compute::Ports::InternalApiPort": api_port,
     }
     parameters = environment["parameter_defaults"]
     assert (parameters["ComputeCount"], parameters["ComputeHostnameFormat"]) == (3, "c-%index%")

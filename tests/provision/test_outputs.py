@@ -57,7 +57,9 @@ def test_ansible_reads_the_inventory(operator):
         "role_networks": ["InternalApi", "Tenant"],
         "role_networks_lower": {"InternalApi": "internal_api", "Tenant": "tenant"},
         "networks_all": ["External", "InternalApi", "Tenant"],
-        "networks_lower": {"External": "external", "InternalApi": "internal_api", "Tenant": "tenant"},
+        "networks_lower": {
+            "External": "external", "InternalApi": "internal_api", "Tenant": "tenant"
+        },
         "external_mtu": 1500,
         "tenant_mtu": 1400,
         "tenant_ip": "2001:db8::1",

@@ -139,11 +139,12 @@ def nodes(
     options = NodeOptions(stack, folder, overcloud_ssh_user, ironic_url, timeout, render)
     source = _source(file, output, templates, state_dir, os_cloud)
     run = source.release(options, everything=everything) if unprovision else source.nodes(options)
-    then = None
+    ansible = None
     if network_config and not plan:
         from kaon.provision.applying import Ansible, find_ansible
 
-        then = Ansible(find_ansible(), folder / INVENTORY, overcloud_ssh_key, concurrency, timeout)
+        inventory = folder / INVENTORY
+        ansible = Ansible(find_ansible(), inventory, overcloud_ssh_key, concurrency, timeout)
     _finish(
         run,
         plan=plan,
@@ -151,7 +152,7 @@ def nodes(
         as_json=as_json,
         concurrency=concurrency,
         releasing=unprovision,
-        then=then,
+        ansible=ansible,
     )
 
 
@@ -173,7 +174,7 @@ def _finish(
     as_json: bool,
     concurrency: int = 20,
     releasing: bool = False,
-    then: "Ansible | None" = None,
+    ansible: "Ansible | None" = None,
 ) -> None:
     changes, warnings = run.plan.changes, run.mistakes.warnings
     for warning in warnings:
@@ -186,7 +187,7 @@ def _finish(
     if not plan:
         run.carry_out(concurrency)
     written = [] if plan else run.written()
-    outcomes = then.apply(run.configs) if then else []
+    outcomes = ansible.apply(run.configs) if ansible else []
     if as_json:
         result = {
             "changes": [change._asdict() for change in changes],

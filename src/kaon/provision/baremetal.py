@@ -41,6 +41,10 @@ class Baremetal:
         managed = [member for member in members if member.host.managed]
         for member in sorted(managed, key=lambda member: "name" not in member.host.entry):
             if not (node := self._node_for(member)):
+                # Their subnets may follow from the node, so they would only repeat the mistake.
+                for claim in _vifs(member):
+                    if not (claim.fixed_ip or "subnet" in claim.entry):
+                        del member.claims[claim.network.name]
                 continue
             self._chosen[member] = node
             self._free.pop(node["uuid"], None)
@@ -58,7 +62,8 @@ class Baremetal:
             if not self._reserved(member.host):
                 plan.note("reserve", "node", _name(node), f"for {member.host.hostname}")
                 jobs.append(partial(self._reserve, member.host, node))
-        plan.step("Reserving nodes", jobs)
+        # On SQLite, Ironic fails allocations that are made at the same time.
+        plan.step("Reserving nodes", jobs, in_order=True)
         self._plan_detaching(plan, [port for member in self._chosen for port in _not_vifs(member)])
 
     def plan_attachments(self, plan: Plan) -> None:

@@ -19,6 +19,7 @@ MAX_DEPTH = 32
 MAX_VALUES = 1_000_000  # with every alias expanded
 
 _NULLS = ("", "~", "null", "Null", "NULL")
+_NO_BREAK_SPACE = re.compile(rb"(?m)^[ -]*+(\w++:)?\xc2\xa0")
 _JINJA = re.compile(r"\{[{%#]")
 
 
@@ -50,6 +51,9 @@ class Malformed(Exception):
 
 
 def parse(content: bytes, mistakes: Mistakes) -> Node:
+    if pasted := _NO_BREAK_SPACE.search(content):
+        line = content.count(b"\n", 0, pasted.start()) + 1
+        raise Malformed(line, "YAML takes this no-break space for a letter. Type a plain space.")
     try:
         documents = _Composer(content, mistakes).documents()
     except yaml.reader.ReaderError as error:
@@ -69,8 +73,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, content: bytes) -> Malformed:
         remedy = "Remove the last colon."
     elif re.search(rb": +%", text):
         remedy = "Put a value that starts with % in quotes."
-    elif re.match(rb"[ -]*(\t|\xc2\xa0)", text):
-        remedy = "Indent with plain spaces, not tabs or no-break spaces."
+    elif re.match(rb"[ -]*\t", text):
+        remedy = "Indent with spaces, not tabs."
+    elif text.startswith(b"```"):
+        remedy = "Remove Markdown's fences."
     elif error.context_mark and error.context_mark.line != line:
         remedy = (
             f"Check the indentation, quotes and brackets from line {error.context_mark.line + 1}."

@@ -128,8 +128,9 @@ class _Planner:
                     " Add a subnet of another name, or delete this one first.",
                 )
         # The server adds routes to a routed network's other subnets.
-        peers = [{"destination": str(s.cidr), "nexthop": held.gateway} for s in siblings]
-        routes = [r for r in held.routes if r not in peers or r in wanted.fields["host_routes"]]
+        peers = {(sibling.fields["cidr"], held.gateway) for sibling in siblings}
+        peers -= {(r["destination"], r["nexthop"]) for r in wanted.fields["host_routes"]}
+        routes = [r for r in held.routes if (r["destination"], r["nexthop"]) not in peers]
         self._update("subnet", held.fields | {"host_routes": routes}, wanted.fields, wanted.tags)
 
     def _update(self, kind: str, held: Json, fields: Json, tags: Tags) -> None:

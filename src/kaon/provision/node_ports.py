@@ -36,7 +36,7 @@ class Member:
 def owner(port: Json, stack: str) -> str | None:
     if tag(port, STACK_TAG) != stack or any(tag(port, name) for name in _NOT_A_NODES):
         return None
-    return str(tag(port, HOST_TAG) or port["dns_name"]).lower() or None
+    return str(tag(port, HOST_TAG) or port["dns_name"] or "").lower() or None
 
 
 class Matcher:

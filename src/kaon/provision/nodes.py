@@ -119,10 +119,8 @@ class Deployment:
         """What a reader of the file might expect to happen, and does not."""
         warn = self.mistakes.warn
         if not self.baremetal and (managed := sum(member.host.managed for member in members)):
-            warn(
-                0,
-                f"No Ironic was found, so nothing was attached to {counted(managed, 'managed node')}.",
-            )
+            nodes = counted(managed, "managed node")
+            warn(0, f"No Ironic was found, so nothing was attached to {nodes}.")
         if retired := some(
             h.hostname for h in self.hosts if not h.provisioned and h.key in matcher.owned
         ):

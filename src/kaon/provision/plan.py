@@ -2,10 +2,12 @@
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+BATCH = 100  # Neutron answers a bulk request of this size well within a proxy's timeout
 
 Job = Callable[[], Any]
 
@@ -31,7 +33,7 @@ class Plan:
     def note(self, action: str, kind: str, name: str, detail: str = "") -> None:
         self.changes.append(Change(action, kind, name, detail))
 
-    def step(self, title: str, jobs: list[Job], *, in_order: bool = False) -> None:
+    def step(self, title: str, jobs: Iterable[Job], *, in_order: bool = False) -> None:
         self._steps.append(Step(title, [(job, 1) for job in jobs], in_order))
 
     def batches(self, title: str, work: Callable[[list[Any]], Any], items: list[Any]) -> None:
@@ -62,9 +64,6 @@ class Plan:
                 pool.shutdown(cancel_futures=True)
 
 
-BATCH = 100  # Neutron answers a bulk request of this size well within a proxy's timeout
-
-
 class Progress:
     """A line on stderr at most every second, so a short run says nothing."""
 
@@ -76,6 +75,6 @@ class Progress:
 
     def advance(self, count: int = 1) -> None:
         self._done += count
-        if time.monotonic() - self._shown_at >= 1:
+        if self._done < self._total and time.monotonic() - self._shown_at >= 1:
             self._shown_at = time.monotonic()
             print(f"{self._title}: {self._done} of {self._total}", file=sys.stderr)

@@ -48,19 +48,19 @@ def plan_claims(plan: Plan, site: Site, claims: list[Claim], existing: list[Json
 
     # Two hosts may swap addresses, so whoever is in another's way lets go first.
     wanted = {(c.target.id, c.fixed_ip) for c in (*moving, *new) if c.target}
-    in_the_way = [
-        claim
+    freeing = [
+        partial(update, site, claim, {"fixed_ips": []})
         for claim in moving
-        for ip in claim.held[:1]
-        if wanted & {(ip["subnet_id"], ip["ip_address"]), (ip["subnet_id"], None)} or claim.held[1:]
+        if any(
+            wanted & {(ip["subnet_id"], ip["ip_address"]), (ip["subnet_id"], None)}
+            for ip in claim.held
+        )
     ]
-    plan.step(
-        "Freeing addresses", [partial(update, site, c, {"fixed_ips": []}) for c in in_the_way]
-    )
+    plan.step("Freeing addresses", freeing)
     macs = {port["mac_address"] for port in existing}
     for fixed in True, False:  # or a pool could hand out an address that the file names
         moves = [partial(_move, site, claim) for claim in moving if bool(claim.fixed_ip) == fixed]
-        plan.step("Moving ports", list(moves), in_order=True)
+        plan.step("Moving ports", moves, in_order=True)
         batch = [claim for claim in new if bool(claim.fixed_ip) == fixed]
         plan.batches("Creating ports", partial(_create, site, macs), batch)
 
@@ -79,7 +79,7 @@ def _plan_tags(plan: Plan, site: Site, claims: list[Claim]) -> None:
             ]
             action = "tag" if tag(claim.port, STACK_TAG) else "adopt"
             plan.note(action, "port", claim.port["name"] or claim.name, " ".join(edits))
-    plan.step("Tagging ports", list(stale))
+    plan.step("Tagging ports", stale)
 
 
 def retag(site: Site, port: Json, tags: Tags) -> None:

@@ -30,6 +30,7 @@ class Run:
 
     mistakes: Mistakes
     plan: Plan
+    environment: Path | None = None
     outputs: dict[Path, Callable[[], str]] = field(default_factory=dict)
     renderer: "Renderer | None" = None
     working_dir: Path = Path()
@@ -124,7 +125,7 @@ class Source:
     def _run(self, mistakes: Mistakes, plan: Plan, content: Callable[[], Json]) -> Run:
         outputs = {self.output: lambda: document.dump(content())} if self.output else {}
         files.check_writable(outputs, self.path)
-        return Run(mistakes, plan, outputs)
+        return Run(mistakes, plan, self.output, outputs)
 
 
 @dataclass(frozen=True)

@@ -176,11 +176,11 @@ def matching(pattern: str, rule: str) -> Scalar:
 
 text = matching(r"[^\x00-\x1f\x7f-\x9f]{1,255}", "one line of at most 255 characters")
 # These become tags, file names, and Ansible's groups and variables.
-identifier = matching(r"\w[\w.-]{0,59}", "at most 60 letters, digits, `_`, `-` and `.`")
+identifier = matching(r"\w[\w.-]{0,59}", "at most 60 ASCII letters, digits, `_`, `-` and `.`")
 _LABEL = r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
 dns_name = matching(
-    rf"(?=.{{1,200}}$)(?!.*\.[0-9]+\.?$){_LABEL}(\.{_LABEL})*\.?",
-    "a DNS name: letters, digits and inner hyphens, in labels of at most 63",
+    rf"(?=.{{1,190}}$)(?!.*\.[0-9]+\.?$){_LABEL}(\.{_LABEL})*\.?",
+    "a DNS name: ASCII letters, digits and inner hyphens, at most 63 in a label and 190 in all",
 )
 
 

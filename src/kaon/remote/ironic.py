@@ -103,13 +103,13 @@ class Ironic:
             query["marker"] = found[-1]["uuid"]
 
     def _call(self, method: str, path: str, body: Any = None) -> Json:
-        """A conductor locks a node now and then, as when it asks for the power state."""
+        """Waits out locks: a conductor's on a node, as for its power state, and SQLite's."""
         deadline = time.monotonic() + min(LOCK_SECONDS, self._patience)
         while True:
             try:
                 return self._api.request(method, path, body)
             except ApiError as error:
-                locked = error.status == 409 and "locked" in str(error)
+                locked = error.status in (409, 500) and "locked" in str(error)
                 if not locked or time.monotonic() > deadline:
                     message = f"Ironic refused {method} {path.partition('?')[0]}: {error}"
                     raise ApiError(message, status=error.status) from None
