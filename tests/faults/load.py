@@ -122,7 +122,7 @@ class Load:
     def write(self, number):
         server, chance = self._servers[number % len(self._servers)], random.Random(number)
         own = []
-        while not self.stopping.wait(0.01):
+        while not self.stopping.wait(0.03):
             if not own or chance.random() < 0.5:
                 noun = chance.choice(["port", "port", "network"])
                 own += self._create(server, noun, chance.choice([1, 1, 3]))

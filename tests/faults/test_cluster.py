@@ -44,14 +44,14 @@ class Cluster:
 
     @contextmanager
     def blocking(self, statement):
-        """Holds a lock. Yields a function that returns once a process of a server is held up."""
+        """Holds a lock. Yields a function that returns once a process, or its child, is held up."""
 
         def held_up():
             query = "SELECT application_name FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
             return {int(name.split()[1]) for [name] in watcher.execute(query)}
 
-        def until_blocked(server):
-            eventually(lambda: held_up().intersection(family(server.process.pid)))
+        def until_blocked(pid):
+            eventually(lambda: held_up().intersection(family(pid)))
 
         with (
             psycopg.connect(self.url, autocommit=True) as watcher,
@@ -135,7 +135,7 @@ def test_the_leading_server_vanishes_and_comes_back(cluster):
         with ExitStack() as absence:
             # It goes with its writes queued for a lock, which they get when it cannot use it.
             with cluster.blocking("LOCK TABLE ports IN SHARE MODE") as until_blocked:
-                until_blocked(leader.server)
+                until_blocked(leader.server.process.pid)
                 absence.enter_context(frozen(leader.server.process.pid))
             takes_over(standby)
             standby.admin.create("port", cluster.workload.fields("port"))
@@ -147,7 +147,7 @@ def test_the_leader_is_paused_inside_a_sql_write(cluster):
     with cluster.load(), ExitStack() as pause:
         leader, standby = cluster.roles()
         with cluster.blocking("SELECT * FROM ovn_leader FOR UPDATE") as until_blocked:
-            until_blocked(leader.server)
+            until_blocked(leader.controller_pid)
             pause.enter_context(paused(leader.controller_pid))
         takes_over(standby)
         standby.wait_until(trouble=None)
@@ -167,7 +167,7 @@ def test_a_leader_that_wakes_with_an_outdated_write_cannot_make_it(cluster):
         standby.admin.update("port", port, admin_state_up=False)
         with cluster.blocking("LOCK TABLE port_security_groups") as until_blocked:
             os.kill(leader.controller_pid, signal.SIGCONT)
-            until_blocked(leader.server)
+            until_blocked(leader.controller_pid)
             os.kill(leader.controller_pid, signal.SIGSTOP)
         standby.admin.update("port", port, admin_state_up=True)
         takes_over(standby)

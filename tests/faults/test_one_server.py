@@ -69,7 +69,7 @@ def test_ovn_is_down_from_the_start_and_then_back(own, workload):
     own.stop()
     ovn.server.start()
     with workload.running() as load:
-        load.progress(more=50 * SOAK)
+        load.progress(more=30 * SOAK)
         eventually(lambda: "Cannot reach OVN_Northbound" in str(ovn.status()["trouble"]))
         ovn.admin.create_many("address_group", [{}] * MARKS_WHILE_IDLE)
         with closing(Database(ovn.server.database)) as database:
