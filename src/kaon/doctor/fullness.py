@@ -3,7 +3,7 @@
 One that is full is no trouble while another can serve the same requests, so those count together.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from sqlalchemy import select
@@ -49,7 +49,7 @@ def _short(
 ) -> list[tuple[Row, usage.Use]]:
     by_id = {row["id"]: row for row in rows}
     pairs = [(by_id[use.labels["id"]], use) for use in uses]
-    room: dict[Hashable, float] = Counter()
+    room: dict[Hashable, float] = defaultdict(float)
     for row, use in pairs:
         room[group_of(row)] += use.total * NEARLY_FULL - use.used
     return [

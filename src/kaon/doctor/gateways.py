@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from kaon.doctor import host_commands
 from kaon.doctor.findings import ERROR, WARNING, Finding, Subject, shell
 from kaon.networking.agents import kinds
 from kaon.networking.ports import status
+from kaon.networking.ports.tables import ports
 from kaon.networking.routers import health, topology
 from kaon.networking.routers.tables import router_ports, routers
 from kaon.store.transaction import Row, Transaction
@@ -16,6 +17,16 @@ _WITH_GATEWAYS = select(routers).where(
     routers.c.admin_state_up,
     routers.c.id.in_(select(router_ports.c.router_id).where(router_ports.c.is_gateway)),
 )
+_ROUTERS_ON = (
+    select(router_ports.c.router_id)
+    .join_from(router_ports, ports)
+    .where(ports.c.network_id == bindparam("network_id"), ~router_ports.c.is_gateway)
+)
+
+
+def routers_on(tx: Transaction, network_id: str) -> list[str]:
+    """Those with an interface on the network."""
+    return tx.scalars(_ROUTERS_ON, network_id=network_id)
 
 
 def check(tx: Transaction) -> Iterator[Finding]:

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from sqlalchemy import bindparam, select
-
-from kaon.doctor import guaranteed
+from kaon.doctor import gateways, guaranteed
 from kaon.doctor.ovn import OVN
 from kaon.networking.agents.tables import agents
 from kaon.networking.bandwidth import requests
@@ -12,17 +10,10 @@ from kaon.networking.bandwidth.accounts import consumer_of, in_words, is_of_serv
 from kaon.networking.bandwidth.providers import made_by
 from kaon.networking.ports import addresses, binding, owners, status
 from kaon.networking.ports.binding import HOST
-from kaon.networking.ports.tables import port_groups, ports
+from kaon.networking.ports.tables import port_groups
 from kaon.networking.qos.tables import qos_policies
-from kaon.networking.routers.tables import router_ports
 from kaon.placement.ledger import Provider
 from kaon.store.transaction import Row, Transaction
-
-_ROUTERS = (
-    select(router_ports.c.router_id)
-    .join_from(router_ports, ports)
-    .where(ports.c.network_id == bindparam("network_id"), ~router_ports.c.is_gateway)
-)
 
 
 def related_ids(tx: Transaction, port: Row) -> set[str]:
@@ -33,7 +24,7 @@ def related_ids(tx: Transaction, port: Row) -> set[str]:
         *(key for agent in on_host for key in (agent["id"], *made_by(agent))),
         *(claim["provider"] for claim in port["claims"].values()),
         *(row["security_group_id"] for row in tx.find(port_groups, port_id=port["id"])),
-        *tx.scalars(_ROUTERS, network_id=port["network_id"]),
+        *gateways.routers_on(tx, port["network_id"]),
     }
 
 

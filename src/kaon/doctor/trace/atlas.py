@@ -5,6 +5,7 @@ from ipaddress import ip_address, ip_network
 
 from sqlalchemy import Table, bindparam, select
 
+from kaon.doctor import gateways
 from kaon.errors import Conflict
 from kaon.networking.ports import owners, status, surroundings
 from kaon.networking.ports.tables import fixed_ips, paired_addresses, port_groups, ports
@@ -31,11 +32,6 @@ _PAIRED = (
     .where(paired_addresses.c.ip_address == bindparam("address"))
     .where(paired_addresses.c.network_id == bindparam("network_id"))
     .order_by(ports.c.status != status.ACTIVE, ports.c.id)
-)
-_ROUTERS_ON = (
-    select(router_ports.c.router_id)
-    .join_from(router_ports, ports)
-    .where(ports.c.network_id == bindparam("network_id"), ~router_ports.c.is_gateway)
 )
 
 
@@ -84,7 +80,7 @@ class Atlas:
         return self.router(links[0]["router_id"]) if links else None
 
     def routers_on(self, network_id: str) -> list[Row]:
-        found = self.read(lambda tx: tx.scalars(_ROUTERS_ON, network_id=network_id))
+        found = self.read(lambda tx: gateways.routers_on(tx, network_id))
         return [self.router(router_id) for router_id in dict.fromkeys(found)]
 
     def groups_of(self, port: Row) -> list[Row]:

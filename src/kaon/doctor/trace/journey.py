@@ -7,20 +7,17 @@ ask for one, the trace ends and another begins at that router's port.
 """
 
 import re
-from dataclasses import replace
-from ipaddress import ip_address, ip_network
 from typing import NoReturn
 
 from kaon.doctor.findings import Subject, shell
-from kaon.doctor.trace import filters, routing, tracer
+from kaon.doctor.trace import edges, filters, routing, tracer
 from kaon.doctor.trace.atlas import Atlas
 from kaon.doctor.trace.ends import End
 from kaon.doctor.trace.story import DELIVERED, UNKNOWN, Ending, Step, Story, dropped
 from kaon.doctor.trace.tracer import Packet, Stage
 from kaon.errors import Unavailable
 from kaon.networking import spans
-from kaon.networking.ports import binding, external, status
-from kaon.networking.routers import topology
+from kaon.networking.ports import binding, external
 from kaon.store.transaction import Row
 
 MAX_ROUTERS = 16
@@ -62,14 +59,14 @@ class Journey:
         subject, network = Subject.of("port", port), Subject.of("network", port["network"])
         host = f", on {port[binding.HOST]}" if port[binding.HOST] else ""
         self.story.tell("port", f"Sent by {subject} into {network}{host}", subject, network)
-        self._check_plugged(port)
-        if not (next_hop := _guests_next_hop(port, self._packet)):
+        edges.check_plugged(self._atlas, self.story, port)
+        if not (next_hop := edges.guests_next_hop(port, self._packet)):
             text = (
                 f"the guest of {subject} has no route to {self._packet.destination}, since its"
                 " subnet has no gateway_ip and no host route there."
             )
             raise dropped("route", text, subject)
-        inport = _uplink(port) if external.is_external(port) else port["id"]
+        inport = edges.uplink_of(port) if external.is_external(port) else port["id"]
         self._send(port, next_hop, inport, port["mac_address"])
 
     def _come_from_outside(self) -> NoReturn:
@@ -81,28 +78,16 @@ class Journey:
             text = f"nothing leads from outside to {end.address} of {subject}."
             has_floating = not end.floating and spans.version(sender) == 4
             raise dropped("route", text, subject, command=command if has_floating else None)
-        self._send(*entrance, _uplink(entrance[0]), STRANGER_MAC)
+        self._send(*entrance, edges.uplink_of(entrance[0]), STRANGER_MAC)
 
     def _entrance(self, port: Row) -> tuple[Row, str] | None:
-        """Where the physical network reaches the destination: a port, and the address asked for."""
-        end, version = self._destination, spans.version(self._destination.address)
-        ways: list[tuple[Row, str]] = []
-        if end.floating:
-            ways.append((self._atlas.port(end.floating["floating_port_id"]), end.address))
-        elif not topology.is_beside(port, self._packet.source):
-            for router in self._atlas.routers_on(port["network_id"]):
-                for gateway in (
-                    router["gateways"] if version == 6 or not router["enable_snat"] else ()
-                ):
-                    own = (ip["ip_address"] for ip in gateway["fixed_ips"])
-                    ways += [(gateway, ip) for ip in own if spans.version(ip) == version]
-        return next((way for way in [*ways, (port, end.address)] if _physnet(way[0])), None)
+        return edges.entrance(self._atlas, self._destination, port, self._packet.source)
 
     def _send(self, on: Row, next_hop: str, inport: str, mac: str) -> NoReturn:
         self._on, self._next_hop = on, next_hop
         if neighbour := self._atlas.neighbour(on["network_id"], next_hop):
-            self._check_enabled(neighbour)
-        elif not _physnet(on) or self._router:
+            edges.check_enabled(self._atlas, neighbour)
+        elif not edges.physnet_of(on) or self._router:
             raise self._flooded()
         macs = mac, neighbour["mac_address"] if neighbour else STRANGER_MAC
         if not (stages := tracer.run(self._atlas.settings, self._packet, inport, macs)):
@@ -129,6 +114,8 @@ class Journey:
             self._enter_router(self._atlas.port(stage.inport))
         router = Subject.of("router", self._router)
         if stage.name == "lr_in_ip_input" and stage.find(r"ip[46]\.dst <-> ip[46]\.src"):
+            if self._packet.port:  # it answers with a refusal
+                raise self._discarded(stage)
             raise self._arrival(self._on, answered_by=router)
         if stage.name == "lr_in_ip_routing" and (route := _ROUTE.search(stage.match)):
             self._route, self._paths = route[1], "".join(stage.actions).count("=100")
@@ -171,7 +158,7 @@ class Journey:
         among = f", one of {self._paths} paths" if self._paths else ""
         text = f"Routed by {router} to {network}: {self._route}{via}{among}"
         self.story.tell("router", text, router, network)
-        self._check_enabled(self._on)
+        edges.check_enabled(self._atlas, self._on)
         if gateway := routing.gateway_of(self._router, self._on["id"]):
             routing.pass_gateway(
                 self.story, self._router, gateway, "Out by", far_end, self._next_hop
@@ -181,11 +168,7 @@ class Journey:
         kind = "DNAT" if field == "destination" else "SNAT"
         text = f"{kind}: the {field} {getattr(self._packet, field)} becomes {address}"
         self.story.tell("nat", text, Subject.of("router", self._router))
-        changes = {"source": self._packet.source, "destination": self._packet.destination}
-        changes[field] = address
-        self._packet = replace(
-            self._packet, source=changes["source"], destination=changes["destination"]
-        )
+        self._packet = self._packet.with_address(field, address)
 
     def _arrival(self, port: Row, answered_by: Subject | None = None) -> Ending:
         subject, address = answered_by or Subject.of("port", port), self._packet.destination
@@ -194,7 +177,7 @@ class Journey:
             own = self._router["interfaces"] + self._router["gateways"]
             reached = {each["network_id"] for each in own}
         else:
-            self._check_plugged(port)
+            edges.check_plugged(self._atlas, self.story, port)
             reached = {port["network_id"]}
             if self._next_hop != address:
                 text = f"Handed to {subject}, the next hop. Its guest decides the rest."
@@ -208,10 +191,10 @@ class Journey:
 
     def _flooded(self) -> Ending:
         """No port of the switch is the next hop."""
-        network, physnet = Subject.of("network", self._on["network"]), _physnet(self._on)
+        network, physnet = Subject.of("network", self._on["network"]), edges.physnet_of(self._on)
         expected, address = self._destination.ports, self._packet.destination
         if neighbour := self._atlas.neighbour(network.id, self._next_hop):
-            self._check_enabled(neighbour)
+            edges.check_enabled(self._atlas, neighbour)
             if external.is_external(neighbour):
                 return self._arrival(neighbour)
         if not physnet:
@@ -228,59 +211,22 @@ class Journey:
             )
             return dropped("route", text, network)
         text = f"the physical network {physnet}, for {self._next_hop}."
-        if expected:
+        # Without a router of Kaon's, the guest's gateway may well be nobody's.
+        if expected or not (self._router or self._next_hop == address):
             step = Step("outside", f"Handed to {text} Its routers decide the rest.", (network,))
             return Ending(UNKNOWN, step)
         return Ending(DELIVERED, Step("outside", f"Delivered to {text}", (network,)))
 
     def _discarded(self, last: Stage) -> Ending:
         address = self._packet.destination
+        if last.name.startswith("lr_") and routing.is_own(self._router, address):
+            router = Subject.of("router", self._router)
+            return dropped(
+                "router", f"{address} is {router} itself, which only answers pings.", router
+            )
         if last.name == "lr_in_ip_routing":
             return routing.no_route(self._router, address, self._destination.ports)
         if last.name.endswith("port_sec"):
             port = Subject.of("port", self._atlas.port(last.outport or last.inport))
             return dropped("port", f"the port security of {port} refuses its addresses.", port)
         return dropped("ovn", f"by OVN's stage {last.name}, on: {last.match}")
-
-    def _check_enabled(self, port: Row) -> None:
-        router = self._atlas.router_of(port)
-        for noun, row in ("router", router), ("port", port):
-            if row and not row["admin_state_up"]:
-                subject, command = Subject.of(noun, row), f"openstack {noun} set --enable"
-                raise dropped(
-                    noun, f"{subject} is disabled.", subject, command=shell(command, row["id"])
-                )
-
-    def _check_plugged(self, port: Row) -> None:
-        """One that nobody has tried to bind is taken as it would be with a guest."""
-        self._check_enabled(port)
-        subject = Subject.of("port", port)
-        if port["status"] == status.ACTIVE:
-            return
-        if not port[binding.HOST]:
-            self.story.notes.append(f"The {subject} has no host yet, so no real packet passes it.")
-            return
-        reason = port["binding:failure_reason"] or f"{port[binding.HOST]} has no NIC for it."
-        command = shell("kaon doctor", port["id"])
-        raise dropped("port", f"{subject} is DOWN. {reason}", subject, command=command)
-
-
-def _physnet(port: Row) -> str | None:
-    return port["segment"]["physical_network"] if port["segment"] else None
-
-
-def _uplink(port: Row) -> str:
-    return f"provnet-{port['segment']['id']}"
-
-
-def _guests_next_hop(port: Row, packet: Packet) -> str | None:
-    """By the routes that its subnets give it."""
-    if topology.is_beside(port, packet.destination):
-        return packet.destination
-    subnet = next(s for s in topology.subnets_of([port]) if topology.holds(s, packet.source))
-    routes = {ip_network(route["destination"]): route["nexthop"] for route in subnet["host_routes"]}
-    fitting = [prefix for prefix in routes if ip_address(packet.destination) in prefix]
-    next_hop: str | None = subnet["gateway_ip"]
-    if fitting:
-        next_hop = routes[max(fitting, key=lambda prefix: prefix.prefixlen)]
-    return packet.destination if next_hop and not spans.number(next_hop) else next_hop

@@ -12,6 +12,11 @@ def gateway_of(router: Row, port_id: str) -> Row | None:
     return next((gateway for gateway in router["gateways"] if gateway["id"] == port_id), None)
 
 
+def is_own(router: Row, address: str) -> bool:
+    sides = router["interfaces"] + router["gateways"]
+    return any(ip["ip_address"] == address for port in sides for ip in port["fixed_ips"])
+
+
 def pass_gateway(
     story: Story, router: Row, gateway: Row, way: str, far_end: str, next_hop: str | None
 ) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kaon.errors import KaonError, Unavailable
 from kaon.host import programs
@@ -26,6 +26,11 @@ class Packet:
     destination: str
     protocol: str
     port: int | None
+
+    def with_address(self, end: str, address: str) -> "Packet":
+        return (
+            replace(self, source=address) if end == "source" else replace(self, destination=address)
+        )
 
     def __str__(self) -> str:
         what = f"{self.protocol.upper()} to port {self.port}" if self.port else "A ping"

@@ -1,0 +1,159 @@
+"""Findings and traces that need OVN, but no packets."""
+
+from contextlib import closing
+
+import pytest
+from sqlalchemy import text
+
+from kaon.store.database import Database
+from tests.agents.helpers import Reporter
+from tests.doctor.helpers import Doctor
+from tests.support.ovn import Chassis, managed_ovn, paused
+from tests.support.waiting import eventually
+
+
+@pytest.fixture(scope="module")
+def ovn():
+    with managed_ovn() as ovn:
+        yield ovn
+        assert "Traceback" not in ovn.server.log
+
+
+@pytest.fixture
+def doctor(ovn):
+    return Doctor(ovn.admin)
+
+
+@pytest.fixture
+def admin(ovn):
+    return ovn.server.project("admin")
+
+
+def found(doctor, check):
+    return [finding for finding in doctor.findings() if finding["check"] == check]
+
+
+def wind_clocks(ovn, *statements):
+    """In place of waiting."""
+    with closing(Database(ovn.server.database)) as database:
+        database.write(lambda tx: [tx.run(text(statement)) for statement in statements])
+
+
+def test_lag_and_then_a_controller_that_is_gone(ovn, doctor, admin):
+    with ovn.controller_paused():
+        admin.network()
+        assert found(doctor, "ovn-lag") == []
+        heard = "UPDATE ovn_leader SET heard_at = heard_at + {}"
+        wind_clocks(ovn, "UPDATE marks SET marked_at = marked_at - 60", heard.format(600))
+        assert "waiting, for up to" in found(doctor, "ovn-lag")[0]["cause"]
+        wind_clocks(ovn, heard.format(-660))
+        assert "No controller leads." in found(doctor, "ovn-out-of-step")[0]["cause"]
+    eventually(lambda: not found(doctor, "ovn-lag") + found(doctor, "ovn-out-of-step"))
+
+
+def test_a_stalled_northd(ovn, doctor):
+    host = Chassis(ovn).register()
+    assert found(doctor, "ovn-northd-stalled") == []
+    with paused(ovn.pid("northd")):
+        wind_clocks(ovn, "UPDATE agents SET heartbeat_timestamp = '2020-01-01 00:00:00'")
+        assert found(doctor, "ovn-northd-stalled")
+    host.unregister()
+    eventually(lambda: not found(doctor, "ovn-northd-stalled"))
+
+
+def test_drift_is_news_for_a_while(ovn, doctor, admin):
+    port = admin.port(admin.network("10.0.0.0/24"))
+    ovn.settle()
+    assert found(doctor, "ovn-drift") == []
+    ovn.nbctl("lsp-set-addresses", port["id"], "unknown")
+    eventually(lambda: found(doctor, "ovn-drift"))
+    wind_clocks(ovn, "UPDATE ovn_leader SET repaired_at = repaired_at - 600")
+    assert found(doctor, "ovn-drift") == []
+
+
+def test_an_object_that_ovn_refuses(ovn, doctor, admin):
+    with ovn.controller_paused():
+        port = admin.port(admin.network(), name="blocked")
+        ovn.nbctl("ls-add", "theirs", "--", "lsp-add", "theirs", port["id"])
+    [finding] = eventually(lambda: found(doctor, "ovn-refused"))
+    ovn.nbctl("ls-del", "theirs")
+    assert finding["object"] == {"type": "port", "id": port["id"], "name": "blocked"}
+    eventually(lambda: not found(doctor, "ovn-refused"))
+
+
+def test_an_agent_without_a_chassis(doctor, admin):
+    agent = Reporter(admin, "ovs", {}).beat()
+    assert found(doctor, "host-without-chassis")[0]["object"]["name"] == agent.host
+
+
+def test_a_gateway_without_a_host_and_without_a_backup(ovn, doctor, admin):
+    def causes(check):
+        own = (f for f in found(doctor, check) if f["object"]["id"] == router["id"])
+        return " ".join(finding["cause"] for finding in own)
+
+    flat = {"provider:network_type": "flat", "provider:physical_network": "lonely"}
+    outside = admin.network("172.16.0.0/24", name="out", **flat, **{"router:external": True})
+    router = admin.create("router", external_gateway_info={"network_id": outside["id"]})
+    assert "on network out is down. No gateway host maps" in causes("gateway-down")
+
+    first = Chassis(ovn, None, "lonely:br-ex", "enable-chassis-as-gw").register()
+    eventually(lambda: f"only {first.host} can carry it" in causes("gateway-without-backup"))
+    Chassis(ovn, None, "lonely:br-ex", "enable-chassis-as-gw").register()
+    eventually(lambda: not causes("gateway-without-backup"))
+
+
+def test_traces_between_networks(ovn, doctor, admin):
+    def told(*ends, **protocol):
+        ovn.sync()
+        path = doctor.trace(*ends, **protocol)
+        return path["outcome"], path["steps"][-1]["text"]
+
+    blue, red = admin.network("10.8.0.0/24", "fd00:8::/64"), admin.network("fd00:9::/64")
+    twin = admin.network("10.8.0.0/24", name="twin")
+    here, beside, far = admin.port(blue), admin.port(blue, name="beside"), admin.port(red)
+    _, double = admin.port(twin), admin.port(twin)
+
+    assert told(here, "beside", udp=53) == ("delivered", "Delivered to port beside.")
+    assert "reaches port beside, which has 10.8.0.3" in told(here, double)[1]
+    assert "needs a router" in told(here, far)[1]
+
+    router = admin.create("router", name="r")
+    joining = f"/v2.0/routers/{router['id']}/add_router_interface"
+    admin.request("PUT", joining, {"subnet_id": blue["subnets"][1]}).ok()
+    assert f"It has no interface on subnet {red['subnets'][0]}" in told(here, far)[1]
+    assert "router r has no route to 2001:db8::1. It has no gateway" in told(here, "2001:db8::1")[1]
+    admin.request("PUT", joining, {"subnet_id": red["subnets"][0]}).ok()
+    assert told(here, far)[0] == told(here, "FD00:9::1")[0] == "delivered"
+    assert "only answers pings" in told(here, "fd00:9::1", tcp=22)[1]
+    assert "nothing on network" in told(here, "fd00:9::99")[1]
+
+    admin.update("router", router, admin_state_up=False)
+    assert told(here, far) == ("dropped", "Dropped: router r is disabled.")
+    admin.update("port", beside, {"binding:host_id": "nowhere"})
+    assert "port beside is DOWN. Unknown host nowhere" in told(here, beside)[1]
+    closed = admin.create("security_group", name="closed")
+    for rule in closed["security_group_rules"]:
+        admin.delete("security_group_rule", rule)
+    admin.update("port", here, security_groups=[closed["id"]])
+    assert "no egress rule of security group closed" in told(here, beside)[1]
+
+
+def test_traces_that_make_no_sense(doctor, admin):
+    one, other = (admin.port(admin.network("10.7.0.0/24"), name="same") for _ in range(2))
+    bare = admin.port(admin.network())
+    refusals = [
+        (("same", one), 409, "2 ports are named 'same'"),
+        (("10.7.0.2", "10.7.0.9"), 409, "2 ports have 10.7.0.2"),
+        (('" || 1', one), 404, "is no address, and no port's name or ID"),
+        (("192.0.2.1", "192.0.2.2"), 400, "No port has"),
+        ((one, "fd00::1"), 400, "no IP version in common"),
+        ((one, "224.0.0.1"), 400, "not the address of one other machine"),
+        ((one, one), 400, "Both ends"),
+        ((bare, other), 400, "has no address"),
+        ((one, ""), 400, "blank"),
+    ]
+    for ends, status, cause in refusals:
+        reply = doctor.ask_trace(*ends)
+        assert (reply.status, cause in reply.message) == (status, True), reply.message
+    for protocol in {"tcp": 0}, {"udp": "x"}, {"tcp": 1, "udp": 1}:
+        assert doctor.ask_trace(one, "10.7.0.9", **protocol).status == 400
