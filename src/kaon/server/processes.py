@@ -93,4 +93,8 @@ class _Child:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the supervisor's to handle
         end_with_parent()
-        self.program()
+        try:
+            self.program()
+        except Exception:  # which multiprocessing would print as it is, secrets and all
+            log.exception("a process failed")
+            os._exit(1)
