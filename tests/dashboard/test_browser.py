@@ -98,6 +98,11 @@ def tab_to(page, target):
     pytest.fail(f"Tab does not reach {target}")
 
 
+def hurry(page):
+    """Have it update now, as when its tab comes to the front."""
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+
 def wait_until_red(page, is_red):
     eventually(lambda: page.evaluate(HAS_RED) == is_red, what=f"red to be {is_red}")
 
@@ -127,6 +132,9 @@ def test_a_path_turns_red_when_bfd_drops_and_nothing_else_moves(page, cloud):
     wait_until_red(page, False)
     page.keyboard.press("Enter")
     shows(page, "Network: isp-a", "172.24.0.2")
+    page.go_back()
+    drawing.click(position={"x": 0.875 * before["width"], "y": 95})  # the first of the last column
+    shows(page, "Network: db", "db-1")
 
 
 def test_an_admin_sees_each_subject_even_on_a_narrow_screen(page, cloud):
@@ -179,6 +187,7 @@ def test_a_member_sees_only_their_own_and_names_stay_text(page, cloud):
     # Like an expiry, a new password ends the token.
     renewed = {"user": {"password": "another"}}
     cloud.admin.request("PATCH", f"/identity/v3/users/{member.user_id}", renewed).ok()
+    hurry(page)
     shows(page, "Your session has ended.")
     sign_in(page, MARKUP, "another")
     shows(page, "Host Shown to admins")
@@ -205,6 +214,7 @@ def test_ten_thousand_ports_by_keyboard_and_without_a_login(page):
             network = server.admin.network(f"10.{n}.0.0/16", name=f"net-{n}")
             ports = [{"network_id": network["id"], "name": f"vm-{n}-{i}"} for i in range(2500)]
             server.admin.create_many("port", ports)
+        hurry(page)
         shows(page, "10,000 ports", "Page 1 of 200")
         assert page.locator("main *").count() < 1500
 
@@ -238,6 +248,7 @@ def test_it_outlasts_the_server_and_takes_an_outside_keystones_token(page, cloud
         expect(row(page, "before")).to_be_visible()
 
         server.stop()
+        hurry(page)
         trouble = page.get_by_role("alert")
         expect(trouble).to_contain_text("Kaon does not answer. This page is as it was at")
         expect(row(page, "before")).to_be_visible()

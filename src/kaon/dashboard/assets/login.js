@@ -52,7 +52,11 @@ async function byPassword({ user, password, project }) {
   let issued = await issue({ methods: ["password"], password: proof }, scope);
   if (!issued.project) issued = await enterFirstProject(issued.token);
   const projectName = issued.project.name;
-  return { token: issued.token, projectName, label: `${issued.user.name}, project ${projectName}` };
+  return {
+    token: issued.token,
+    projectName,
+    label: `${issued.user.name} (project: ${projectName})`,
+  };
 }
 
 async function enterFirstProject(token) {

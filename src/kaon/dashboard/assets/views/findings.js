@@ -37,11 +37,13 @@ export default {
       return [parts.empty("Nothing is wrong", advice), remarks];
     }
     const errors = findings.filter((finding) => finding.severity === "error").length;
-    const amounts = `${counted(errors, "error")} and ${counted(findings.length - errors, "warning")}.`;
+    const amounts = Object.entries({ error: errors, warning: findings.length - errors })
+      .filter(([, amount]) => amount > 0)
+      .map(([noun, amount]) => counted(amount, noun));
     const textsOf = ({ check, object, cause }) => [check, object.id, object.name, cause];
     const found = parts.searched(findings, textsOf);
     return [
-      parts.summary(errors ? "bad" : "warn", amounts),
+      parts.summary(errors ? "bad" : "warn", `${amounts.join(" and ")}.`),
       remarks,
       found.length ? parts.paged(found, findingList) : parts.noMatch("findings"),
     ];
@@ -68,6 +70,6 @@ function item({ check, severity, object, cause, remedy, command, fixable }) {
     ),
     h("p", null, cause),
     h("p", { class: "quiet" }, remedy, fixable && " kaon doctor --fix can do this."),
-    command ? parts.command(command) : null,
+    command && parts.command(command),
   );
 }

@@ -88,6 +88,7 @@ function style() {
       "font-weight": 600,
       events: "no",
     },
+    "node.name, node.router": { "text-wrap": "ellipsis", "text-max-width": 190 },
     "node.heading": { color: colour("quiet"), "font-size": 11 },
     "node.network": { color: colour("quiet"), "font-size": 12, "text-margin-y": 9 },
     "node.external": { "background-color": colour("idle-tint") },

@@ -34,7 +34,7 @@ function placeRouter(sheet, router, top) {
   const right = fresh.length + (router.omitted ? 1 : 0);
   const rows = Math.max(router.paths.length, right, 1);
   const centred = (count, index) => top + (rows - count) / 2 + index;
-  const label = [nameOf(router), !router.admin_state_up && "Disabled"];
+  const label = [(router.admin_state_up ? "" : "Disabled: ") + nameOf(router)];
   sheet.node(router.id, "router", label, 2, centred(1, 0), router.href);
   router.paths.forEach((path, index) => {
     const tone = path.isDown ? "down" : "up";
@@ -91,7 +91,7 @@ class Sheet {
   }
 
   node(id, classes, lines, column, row, href) {
-    const label = lines.filter(Boolean).map(shortened).join("\n");
+    const label = lines.map(shortened).join("\n");
     const position = { x: (column + 0.5) * COLUMN, y: (row + 0.5) * ROW };
     this.elements.set(id, { group: "nodes", data: { id, label, href }, classes, position });
   }

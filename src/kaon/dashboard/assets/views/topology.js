@@ -95,7 +95,9 @@ function verdict(cloud, paths) {
     : `${all} up.`;
   const lone = cloud.lone_network_total;
   const size = [
-    isPart ? `${counted(cloud.router_total, "router")}, those in trouble first.` : "",
+    isPart
+      ? `${counted(cloud.router_total, "router")}. Those in trouble are on the first pages.`
+      : "",
     lone ? `${counted(lone, "network")} without a router.` : "",
   ];
   const tone = down ? "bad" : paths.length ? "good" : "idle";
