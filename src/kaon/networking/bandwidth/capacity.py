@@ -1,8 +1,10 @@
 """Which of a host's providers serves a port, and when they are synced with the host's offer."""
 
+import time
 import uuid
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from sqlalchemy import select
 
@@ -20,7 +22,11 @@ from kaon.store.database import Database
 from kaon.store.transaction import Row, Transaction
 
 # Agents in one transaction. It bounds how long a request may wait behind it.
-BATCH = 5
+BATCH = 2
+# Agents for one look at every host's physnets.
+ROUND = 200
+# Between transactions, so that a request that waits gets SQLite's one writer's place.
+BREATH_SECONDS = 0.002
 
 # A restart is among these, so that restarting an agent forces a sync.
 OFFER = ("host", "bridges", "resource_options", "started_at")
@@ -28,7 +34,7 @@ _OPTIONS = {
     BANDWIDTH: {offers.BANDWIDTHS},
     PACKET_RATE: {offers.PACKETS_IN_ALL, offers.PACKETS_BY_DIRECTION},
 }
-_DUE = select(agents.c.id).where(agents.c.sync_due).limit(BATCH)
+_DUE = select(agents.c.id).where(agents.c.sync_due).limit(ROUND)
 _LEDGER_FACT = "bandwidth.ledger"
 
 
@@ -105,17 +111,21 @@ def make_due(tx: Transaction, some_agents: list[Row]) -> None:
 
 
 def sync_some(database: Database, settings: Settings) -> bool:
-    """A few of the agents that are due. Says whether there were any."""
+    """Some of the agents that are due. Says whether there were any."""
 
-    def work(tx: Transaction) -> None:
-        tx.lock_rows(agents, due)
-        sync(
-            tx, [agent for agent in tx.find_among(agents, "id", due) if agent["sync_due"]], settings
-        )
+    def work(tx: Transaction, ids: list[str]) -> None:
+        tx.lock_rows(agents, ids)
+        still_due = [agent for agent in tx.find_among(agents, "id", ids) if agent["sync_due"]]
+        _match(tx, still_due, physnets, settings)
 
-    if due := database.read(lambda tx: tx.scalars(_DUE)):
-        database.write(work, durable=False)  # if it is lost, they are due still
-    return bool(due)
+    if not (due := database.read(lambda tx: tx.scalars(_DUE))):
+        return False
+    physnets = database.read(providers.physnets_by_trait)
+    for first in range(0, len(due), BATCH):
+        # If it is lost, they are due still.
+        database.write(partial(work, ids=due[first : first + BATCH]), durable=False)
+        time.sleep(BREATH_SECONDS)
+    return True
 
 
 def sync(tx: Transaction, reported: list[Row], settings: Settings) -> None:
@@ -124,10 +134,15 @@ def sync(tx: Transaction, reported: list[Row], settings: Settings) -> None:
         for agent in reported:
             tx.update(agents, {"sync_due": True}, id=agent["id"])
     elif reported:
-        physnets = providers.physnets_by_trait(tx)
-        for agent in as_counted(tx, reported):
-            outcome = providers.match(ledgers.BuiltIn(tx), agent, physnets, settings)
-            tx.update(agents, outcome | {"sync_due": False}, id=agent["id"])
+        _match(tx, reported, providers.physnets_by_trait(tx), settings)
+
+
+def _match(
+    tx: Transaction, reported: list[Row], physnets: Mapping[str, set[str]], settings: Settings
+) -> None:
+    for agent in as_counted(tx, reported):
+        outcome = providers.match(ledgers.BuiltIn(tx), agent, physnets, settings)
+        tx.update(agents, outcome | {"sync_due": False}, id=agent["id"])
 
 
 def as_counted(tx: Transaction, reported: list[Row]) -> list[Row]:

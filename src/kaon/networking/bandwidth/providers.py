@@ -11,6 +11,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from uuid import uuid5
 
 from sqlalchemy import Text, cast, select
@@ -38,13 +39,13 @@ class _Node:
     physnets: Sequence[str] = ()
     inventories: Mapping[str, ledger.Inventory] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def id(self) -> str:
         return str(
             uuid5(self.kind.namespace, ":".join(filter(None, (self.hypervisor, self.device))))
         )
 
-    @property
+    @cached_property
     def agents_id(self) -> str:
         return _Node(self.kind, self.hypervisor).id
 
