@@ -48,10 +48,11 @@ def test_a_dead_host(site, doctor):
 
 
 def test_two_chassis_with_one_name(site, doctor):
-    old = site.host(kbps=None)
-    site.host(kbps=None, name=old.name)
+    old = site.host(1000)
+    site.host(1000, name=old.name)
     assert doctor.checks() == ["host-name-shared"] * 2
-    old.report(alive=False)
+    old.report(alive=False, bandwidths="br0:1000:1000")
+    site.hosts[-1].report(bandwidths="br0:2000:2000")
     assert words(doctor.only("host-replaced"))[-3:] == ["delete", "--", old.id]
 
 

@@ -123,8 +123,8 @@ def test_traces_between_networks(ovn, doctor, admin):
     assert f"It has no interface on subnet {red['subnets'][0]}" in told(here, far)[1]
     assert "router r has no route to 2001:db8::1. It has no gateway" in told(here, "2001:db8::1")[1]
     admin.request("PUT", joining, {"subnet_id": red["subnets"][0]}).ok()
-    assert told(here, far)[0] == told(here, "FD00:9::1")[0] == "delivered"
-    assert "only answers pings" in told(here, "fd00:9::1", tcp=22)[1]
+    assert told(here, far)[0] == told(here, "FD00:9::")[0] == "delivered"
+    assert "only answers pings" in told(here, "fd00:9::", tcp=22)[1]
     assert "nothing on network" in told(here, "fd00:9::99")[1]
 
     admin.update("router", router, admin_state_up=False)
@@ -157,3 +157,17 @@ def test_traces_that_make_no_sense(doctor, admin):
         assert (reply.status, cause in reply.message) == (status, True), reply.message
     for protocol in {"tcp": 0}, {"udp": "x"}, {"tcp": 1, "udp": 1}:
         assert doctor.ask_trace(one, "10.7.0.9", **protocol).status == 400
+
+
+def test_a_routing_loop(ovn, doctor, admin):
+    shared = admin.network("10.6.0.0/24")
+    routers = [admin.create("router") for _ in range(2)]
+    for router, own, other in zip(routers, ("1", "2"), ("2", "1"), strict=True):
+        side = admin.port(shared, fixed_ips=[{"ip_address": f"10.6.0.{own}"}])
+        path = f"/v2.0/routers/{router['id']}/add_router_interface"
+        admin.request("PUT", path, {"port_id": side["id"]}).ok()
+        routes = [{"destination": "192.0.2.0/24", "nexthop": f"10.6.0.{other}"}]
+        admin.update("router", router, routes=routes)
+    sender = admin.port(shared)
+    ovn.sync()
+    assert "form a loop" in doctor.trace(sender, "192.0.2.1")["text"]

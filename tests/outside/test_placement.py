@@ -14,6 +14,7 @@ from kaon.settings import Settings
 from kaon.store.database import Database
 from tests.bandwidth import helpers
 from tests.bandwidth.helpers import EGRESS, HOST, REFUSED, failure, group_of, is_bound, of_server
+from tests.doctor.helpers import Doctor
 from tests.outside import proxy
 from tests.outside.cloud import TIMEOUT, at
 from tests.outside.site import Site
@@ -274,3 +275,28 @@ def test_what_a_killed_server_took_is_given_back(site, host, cloud, kaon):
     kaon.start()
     site.settle()
     assert host.used == 0
+
+
+def test_the_doctor_heals_allocations_there_and_says_what_it_cannot_see(site, host, cloud):
+    doctor, policy = Doctor(site.admin), site.policy(100)
+    own = site.port(policy, host)
+    server_id, [novas] = site.nova.boot(host, site.port(policy))
+    assert doctor.findings(own) == doctor.findings(novas) == []
+    assert "Not seen: their traits and inventories" in "".join(doctor.report()["notes"])
+
+    site.nova.forget(own["id"])
+    site.nova._edit(server_id, host.nic, {EGRESS: 30}, +1)
+    wrong = {f["object"]["id"]: f for f in doctor.findings()}
+    assert wrong[own["id"]] == doctor.only("allocation-missing", own)
+    assert wrong[server_id] == doctor.only("allocation-surplus", novas)
+    for consumer_id in own["id"], server_id:
+        doctor.repair(wrong[consumer_id]).ok()
+    site.settle()
+    assert host.used == 200
+    held = site.placement.get(f"/allocations/{server_id}")["allocations"]
+    assert held[site.nova.roots[host.name]]["resources"] == {"VCPU": 1}
+
+    with cloud.proxy.being(proxy.down, PLACEMENT):
+        doctor.only("placement-unreachable", own)
+    site.admin.delete("port", novas)
+    site.nova.forget(server_id)

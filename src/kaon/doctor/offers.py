@@ -39,7 +39,10 @@ def check_reports(agents: list[Row]) -> Iterator[Finding]:
 def check_providers(
     ctx: Context, agents: list[Row], known: Mapping[str, Provider]
 ) -> Iterator[Finding]:
-    settled = {a["id"] for a in agents if a["resources_synced"] and not a["sync_due"]}
+    # A dead chassis may have a successor, with the same providers and another offer.
+    settled = {
+        a["id"] for a in agents if a["alive"] and a["resources_synced"] and not a["sync_due"]
+    }
     for agent in capacity.as_counted(ctx.tx, agents):
         if agent["id"] in settled:
             rehearsal = _Rehearsal(known, is_whole=not ctx.settings.placement)

@@ -76,8 +76,8 @@ class Journey:
             subject = Subject.of("port", end.port)
             command = shell("openstack floating ip create NETWORK --port", subject.id)
             text = f"nothing leads from outside to {end.address} of {subject}."
-            has_floating = not end.floating and spans.version(sender) == 4
-            raise dropped("route", text, subject, command=command if has_floating else None)
+            may_float = not end.floating and spans.version(sender) == 4
+            raise dropped("route", text, subject, command=command if may_float else None)
         self._send(*entrance, edges.uplink_of(entrance[0]), STRANGER_MAC)
 
     def _entrance(self, port: Row) -> tuple[Row, str] | None:
@@ -112,29 +112,16 @@ class Journey:
     def _in_router(self, stage: Stage) -> None:
         if stage.name == "lr_in_admission":
             self._enter_router(self._atlas.port(stage.inport))
-        router = Subject.of("router", self._router)
-        if stage.name == "lr_in_ip_input" and stage.find(r"ip[46]\.dst <-> ip[46]\.src"):
-            if self._packet.port:  # it answers with a refusal
-                raise self._discarded(stage)
-            raise self._arrival(self._on, answered_by=router)
-        if stage.name == "lr_in_ip_routing" and (route := _ROUTE.search(stage.match)):
-            self._route, self._paths = route[1], "".join(stage.actions).count("=100")
-        if stage.name.startswith(("lr_in_ip_routing", "lr_in_policy")):
-            if hop := stage.find(rf"(?:xx)?reg0 = (?:ip[46]\.dst|{_ADDRESS});"):
-                self._next_hop = hop[1] or self._packet.destination
-            if way_out := stage.find('outport = "([^"]+)"'):
-                self._way_out = way_out[1]
+        elif stage.name == "lr_in_ip_input":
+            self._stop_if_answered(stage)
+        elif stage.name.startswith(("lr_in_ip_routing", "lr_in_policy")):
+            self._note_route(stage)
         elif self._way_out:
             self._leave_router()
         if "nat" in stage.name and (nat := stage.find(_NAT)):
             self._translate("source" if nat[1] == "src" else "destination", nat[2])
         if stage.name == "lr_in_arp_request" and stage.find("(arp|nd_ns) {"):
-            gateway = routing.gateway_of(self._router, self._on["id"])
-            if outside := gateway and self._atlas.translation(
-                self._router, gateway, self._packet.source
-            ):
-                self._translate("source", outside)
-            self._send(self._on, self._next_hop, self._on["id"], self._on["mac_address"])
+            self._find_neighbour()
 
     def _enter_router(self, port: Row) -> None:
         self._on, self._router = port, self._atlas.router(port["device_id"])
@@ -142,29 +129,44 @@ class Journey:
         if self._routers_met > MAX_ROUTERS:
             text = f"it has met {MAX_ROUTERS} routers, so their routes form a loop."
             raise dropped("route", text, Subject.of("router", self._router))
-        if gateway := routing.gateway_of(self._router, port["id"]):
-            routing.pass_gateway(
-                self.story, self._router, gateway, "In by", self._packet.source, None
-            )
+        routing.pass_gateway(self.story, self._router, port["id"], self._packet.source)
+
+    def _stop_if_answered(self, stage: Stage) -> None:
+        """From here on, ovn-trace would follow the answer."""
+        if stage.find(r"(tcp_reset|icmp[46](_error)?) ?{"):
+            raise self._discarded(stage)
+        if stage.find(r"ip[46]\.dst <-> ip[46]\.src"):
+            raise self._arrival(self._on, answered_by=Subject.of("router", self._router))
+
+    def _note_route(self, stage: Stage) -> None:
+        if stage.name == "lr_in_ip_routing" and (route := _ROUTE.search(stage.match)):
+            choice = stage.find(r".* = select\((.*)\)")
+            self._route, self._paths = route[1], len(choice[1].split(",")) if choice else 1
+        if hop := stage.find(rf"(?:xx)?reg0 = (?:ip[46]\.dst|{_ADDRESS});"):
+            self._next_hop = hop[1] or self._packet.destination
+        if way_out := stage.find('outport = "([^"]+)"'):
+            self._way_out = way_out[1]
 
     def _leave_router(self) -> None:
         self._on, self._way_out = self._atlas.port(self._way_out), ""
-        router, network = (
-            Subject.of("router", self._router),
-            Subject.of("network", self._on["network"]),
-        )
-        far_end = self._packet.destination
+        router, far_end = Subject.of("router", self._router), self._packet.destination
+        network = Subject.of("network", self._on["network"])
         via = "" if self._next_hop == far_end else f" via {self._next_hop}"
-        among = f", one of {self._paths} paths" if self._paths else ""
+        among = f", one of {self._paths} paths" if self._paths > 1 else ""
         text = f"Routed by {router} to {network}: {self._route}{via}{among}"
         self.story.tell("router", text, router, network)
         edges.check_enabled(self._atlas, self._on)
-        if gateway := routing.gateway_of(self._router, self._on["id"]):
-            routing.pass_gateway(
-                self.story, self._router, gateway, "Out by", far_end, self._next_hop
-            )
+        routing.pass_gateway(self.story, self._router, self._on["id"], far_end, self._next_hop)
+
+    def _find_neighbour(self) -> NoReturn:
+        """ovn-trace follows the router's question, and so never gets to the packet's NAT."""
+        if outside := self._atlas.translation(self._router, self._on, self._packet.source):
+            self._translate("source", outside)
+        self._send(self._on, self._next_hop, self._on["id"], self._on["mac_address"])
 
     def _translate(self, field: str, address: str) -> None:
+        if getattr(self._packet, field) == address:  # a stateless NAT is written in two stages
+            return
         kind = "DNAT" if field == "destination" else "SNAT"
         text = f"{kind}: the {field} {getattr(self._packet, field)} becomes {address}"
         self.story.tell("nat", text, Subject.of("router", self._router))

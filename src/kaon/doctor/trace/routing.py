@@ -8,19 +8,17 @@ from kaon.networking.routers import health, topology
 from kaon.store.transaction import Row
 
 
-def gateway_of(router: Row, port_id: str) -> Row | None:
-    return next((gateway for gateway in router["gateways"] if gateway["id"] == port_id), None)
-
-
 def is_own(router: Row, address: str) -> bool:
     sides = router["interfaces"] + router["gateways"]
     return any(ip["ip_address"] == address for port in sides for ip in port["fixed_ips"])
 
 
 def pass_gateway(
-    story: Story, router: Row, gateway: Row, way: str, far_end: str, next_hop: str | None
+    story: Story, router: Row, port_id: str, far_end: str, next_hop: str | None = None
 ) -> None:
-    """A neighbour needs only the gateway. All else needs a path to an upstream router too."""
+    """Out if there is a `next_hop`, else in. It says nothing of a port that is no gateway."""
+    if not (gateway := next((g for g in router["gateways"] if g["id"] == port_id), None)):
+        return
     subject, network = Subject.of("router", router), Subject.of("network", gateway["network"])
     paths = [
         path
@@ -31,11 +29,13 @@ def pass_gateway(
     if paths and all(path["reason"] for path in paths):
         text = f"the gateway of {subject} on {network} is down. {paths[0]['reason']}"
         raise dropped("gateway", text, subject, network, command="kaon doctor")
-    text = f"{way} the gateway of {subject} on {network}, on {gateway['binding:host_id']}"
+    way = "Out" if next_hop else "In"
+    text = f"{way} by the gateway of {subject} on {network}, on {gateway['binding:host_id']}"
     story.tell("gateway", text, Subject.of("port", gateway), subject, network)
 
 
 def _carries(path: Row, gateway: Row, far_end: str, next_hop: str | None) -> bool:
+    """A neighbour of the gateway needs no path to an upstream router."""
     if topology.is_beside(gateway, far_end):
         return False
     if next_hop:

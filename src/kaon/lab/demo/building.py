@@ -25,12 +25,15 @@ def build(lab: Lab, cloud: Cloud) -> Iterator[str]:
     first, second, *_ = lifecycle.up(lab, cloud, HOSTS)
     make = Builder.of(cloud)
     objects.segment_ranges(make)
-    yield "Segment ranges   project demo has its own Geneve IDs, 5000-5009, and VLANs, 500-509"
+    yield f"Segment ranges   project {objects.PROJECT} has Geneve IDs 5000-5009 and VLANs 500-509"
 
     outside = objects.uplinks(make)
     web, db = objects.routed_ports(make, outside)
+    router = make.named("router", objects.ROUTER)
+    answering = {path["network_id"] for path in router["gateway_paths"] if not path["reason"]}
     for name, subnet in zip(UPSTREAM_NAMES, outside, strict=False):
-        upstream.start(lab, cloud, name, [subnet], [])
+        if not (lab.node(name).exists() and subnet["network_id"] in answering):
+            upstream.start(lab, cloud, name, [subnet], [])
     yield "Gateways         router demo-edge leaves by isp1 and by isp2, with ECMP, BFD and NAT"
 
     _boot(lab, cloud, web, first.name)
@@ -42,7 +45,7 @@ def build(lab: Lab, cloud: Cloud) -> Iterator[str]:
 
     _provision(lab, cloud)
     yield "Bare metal       demo-node-0 and demo-node-1 have their ports, from TripleO's files"
-    _wait_for_gateways(cloud, make.named("router", "demo-edge"))
+    _wait_for_gateways(cloud, router)
 
 
 def _refuse_real_fleet(cloud: Cloud) -> None:

@@ -6,7 +6,8 @@ from urllib.parse import urlencode
 from kaon.errors import KaonError
 from kaon.remote.cloud import Cloud, Json
 
-PROJECT = "demo"
+PROJECT = "kaon-demo"
+ROUTER = "demo-edge"
 GUARANTEE_KBPS = 2_000_000
 FLOATING_IP = "172.24.1.100"
 # The physnet and the prefix of each external network.
@@ -71,7 +72,7 @@ def routed_ports(make: Builder, outside: list[Json]) -> tuple[Json, Json]:
     """A web server and its database, on two networks behind a router with two gateways."""
     front, back = make.subnet("demo-front", "10.1.0.0/24"), make.subnet("demo-back", "10.2.0.0/24")
     flags = {"enable_default_route_ecmp": True, "enable_default_route_bfd": True}
-    router = make.named("router", "demo-edge", **flags)
+    router = make.named("router", ROUTER, **flags)
     _connect(make.cloud, router, [front, back], outside)
     web_group = _group(make, "demo-web", 80, remote_ip_prefix="0.0.0.0/0")
     db_group = _group(make, "demo-db", 5432, remote_group_id=web_group)

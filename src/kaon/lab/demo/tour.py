@@ -22,12 +22,12 @@ kaon trace 203.0.113.1 {floating_ip} --tcp 80
 # Segment ranges: which VLANs has the project taken?
 openstack network segment range show demo-vlans -c used -c available
 
-# Port binding: make a mistake, and ask.
+# Guaranteed bandwidth: bind another such port where there is most room.
+kaon schedule demo-spare
+
+# Port binding: make a mistake, and ask what mends it.
 openstack port set --host nowhere demo-spare
 kaon doctor demo-spare
-
-# Guaranteed bandwidth: bind that port where there is most room.
-kaon schedule demo-spare
 
 # Gateways: cut an uplink, and the other takes over.
 kaon lab cut isp1 && sleep 5
