@@ -118,7 +118,7 @@ OTHER_ROUTES = {
     f"{PREFIX}/kaon/hosts/{{host}}/devices": "How the host's virtual functions should be set",
     f"{PREFIX}/kaon/hosts/{{host}}/southbound": "Where the host finds OVN's southbound database",
     f"{PREFIX}/kaon/hosts/{{host}}/certificates": "Signs the host's `certificate` for that database",
-    f"{PREFIX}/kaon/caller": "The project and the roles of the token",
+    f"{PREFIX}/kaon/caller": "The project of the token, and whether it has the role `admin` or `service`",
     f"{PREFIX}/kaon/topology": "A `page` of routers and networks that fit a `search`",
     f"{PREFIX}/kaon/port-search": "A `page` of ports that fit a `search`, or their counts `group_by` a field",
     f"{PREFIX}/kaon/host-usage": "Each host's ports, and each NIC's guaranteed and total bandwidth",

@@ -40,7 +40,7 @@ def seen(resource: Resource, restricted: bool) -> ColumnElement[bool]:
 class Paged:
     """A query, to be read a page at a time."""
 
-    def __init__(self, query: Select[Any], size: int) -> None:
+    def __init__(self, query: Select[*tuple[Any, ...]], size: int) -> None:
         self._size = size
         self._count = select(func.count()).select_from(query.order_by(None).subquery())
         self._page = query.limit(size).offset(bindparam("offset", type_=Integer))

@@ -20,9 +20,10 @@ def routes(service: Service) -> list[Route]:
 
 
 def _caller(request: Request) -> Reply:
-    """The page cannot ask an outside Keystone."""
+    """Which views to offer. The page cannot ask an outside Keystone."""
     caller = request.caller
-    return Reply({"caller": {"project_id": caller.project_id, "roles": sorted(caller.roles)}})
+    roles = {"is_admin": "admin" in caller.roles, "is_service": "service" in caller.roles}
+    return Reply({"caller": {"project_id": caller.project_id, **roles}})
 
 
 def _topology(service: Service, request: Request) -> Reply:

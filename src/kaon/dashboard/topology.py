@@ -40,7 +40,7 @@ class _Queries(NamedTuple):
     lone_networks: Paged
     attachments: Select[Any]
     cidrs: Select[Any]
-    counts: Select[Any]
+    counts: Select[Any, int, int]
 
 
 def summarise(ctx: Context) -> Row:

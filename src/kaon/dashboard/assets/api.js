@@ -11,7 +11,7 @@ export class ApiError extends Error {
   }
 }
 
-/** `{token, label, roles, projectId, projectName}` once the user has signed in. */
+/** `{method, token, label, projectName, caller}` once the user has signed in. */
 export let session = JSON.parse(sessionStorage.getItem(KEY));
 
 const remembered = new Map();
@@ -23,12 +23,12 @@ export function keepSession(next) {
 }
 
 export function isAdmin() {
-  return session.roles.includes("admin");
+  return session.caller.is_admin;
 }
 
 /** Whether the API shows this user where ports are bound. */
 export function seesBindings() {
-  return isAdmin() || session.roles.includes("service");
+  return isAdmin() || session.caller.is_service;
 }
 
 export async function send(method, path, { token = session?.token, body, headers } = {}) {
@@ -85,7 +85,7 @@ export async function optional(asking) {
 
 /** Gives a function from a project's ID to its name, or to the ID where the name is not known. */
 export async function projectNames() {
-  const names = new Map([[session.projectId, session.projectName]]);
+  const names = new Map([[session.caller.project_id, session.projectName]]);
   if (isAdmin() && session.method !== "token") {
     const { projects } = await recent(30, "/identity/v3/projects");
     for (const project of projects) names.set(project.id, project.name);

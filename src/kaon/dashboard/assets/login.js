@@ -38,7 +38,7 @@ export function signOut() {
 async function begin(login) {
   const { caller } = (await send("GET", "/v2.0/kaon/caller", { token: login.token })).content;
   if (!caller.project_id) throw new ApiError(401, "The token is not scoped to a project.");
-  keepSession({ ...login, roles: caller.roles, projectId: caller.project_id });
+  keepSession({ ...login, caller });
 }
 
 function byToken({ token }) {

@@ -32,7 +32,7 @@ export default {
   },
 
   render(data) {
-    const { port, findings } = data;
+    const { port, findings, notes } = data;
     if (!port) {
       const advice = ["It was deleted, or is not yours to see. ", link("#/ports", "See all ports")];
       return empty("There is no such port", advice);
@@ -47,6 +47,7 @@ export default {
         section("Network", connection(data)),
       ),
       findings?.length > 0 && section("Findings", findingList(findings)),
+      notes?.length > 0 && section("Checklist", h("div", { class: "card notes" }, lines(notes))),
     ];
   },
 };
