@@ -110,17 +110,27 @@ OTHER_ROUTES = {
     f"{PREFIX}/quotas/{{id}}/default": "The quotas that it has by default",
     f"{PREFIX}/quotas/{{id}}/details": "Its quotas, with their use",
     f"{PREFIX}/availability_zones": "The zones that gateway hosts say they are in",
-    f"{PREFIX}/ports/{{id}}/bindings": "A port's [bindings](nova.md#bindings); a new one is inactive",
+    f"{PREFIX}/ports/{{id}}/bindings": (
+        "A port's [bindings](nova.md#bindings); a new one is inactive"
+    ),
     f"{PREFIX}/ports/{{id}}/bindings/{{host}}": "Its binding to one host",
     f"{PREFIX}/ports/{{id}}/bindings/{{host}}/activate": "Makes that one the port's own",
     f"{PREFIX}/trunks/{{id}}/get_subports": "A trunk's `sub_ports`",
-    f"{PREFIX}/kaon/hosts/{{host}}/agents/{{kind}}": "The `report` of a host's `ovs` or `sriov` agent",
+    f"{PREFIX}/kaon/hosts/{{host}}/agents/{{kind}}": (
+        "The `report` of a host's `ovs` or `sriov` agent"
+    ),
     f"{PREFIX}/kaon/hosts/{{host}}/devices": "How the host's virtual functions should be set",
     f"{PREFIX}/kaon/hosts/{{host}}/southbound": "Where the host finds OVN's southbound database",
-    f"{PREFIX}/kaon/hosts/{{host}}/certificates": "Signs the host's `certificate` for that database",
-    f"{PREFIX}/kaon/caller": "The project of the token, and whether it has the role `admin` or `service`",
+    f"{PREFIX}/kaon/hosts/{{host}}/certificates": (
+        "Signs the host's `certificate` for that database"
+    ),
+    f"{PREFIX}/kaon/caller": (
+        "The project of the token, and whether it has the role `admin` or `service`"
+    ),
     f"{PREFIX}/kaon/topology": "A `page` of routers and networks that fit a `search`",
-    f"{PREFIX}/kaon/port-search": "A `page` of ports that fit a `search`, or their counts `group_by` a field",
+    f"{PREFIX}/kaon/port-search": (
+        "A `page` of ports that fit a `search`, or their counts `group_by` a field"
+    ),
     f"{PREFIX}/kaon/host-usage": "Each host's ports, and each NIC's guaranteed and total bandwidth",
     f"{PREFIX}/kaon/ovn-status": "The controller's leader, lag, drift and refused objects",
     f"{PREFIX}/kaon/ovn-diff": "How OVN differs from the database",
