@@ -144,6 +144,10 @@ def test_the_command_shows_its_plan_and_asks(patient, site, doctor, nova):
     ]
     assert "Nothing was changed" in declined.stderr
 
+    no_room = patient.kaon("doctor", "web", "--fix", input="y\n")
+    assert (no_room.returncode, host.used) == (1, 900)
+    assert f"Not done: Allocate 600 kbit/s (egress) on {nic} to port web." in no_room.stdout
+
     done = patient.kaon("doctor", "--fix", "-y", "--json")
     assert (done.returncode, host.used) == (0, 600)
     result = json.loads(done.stdout)

@@ -31,24 +31,24 @@ def check(tx: Transaction) -> Iterator[Finding]:
     for row, use in _short(tx.find(subnet_pools), usage.of_subnet_pools(tx), lambda p: p["id"]):
         command = shell("openstack subnet pool set --pool-prefix CIDR", row["id"])
         yield _finding("subnet_pool", row, use, "addresses", "Add a prefix.", command)
-    ranges = tx.find(segment_ranges)
-    uses = list(usage.of_segment_ranges(tx))
-    by_owner = _short(ranges, uses, lambda r: (ids.space_of(r), r["project_id"]))
-    # A default range's room does not hide that one which an admin has made is full.
-    made = _short(ranges, uses, lambda r: (ids.space_of(r), r["project_id"], r["default"]))
-    for row, use in (
-        *(x for x in by_owner if x[0]["default"]),
-        *(x for x in made if not x[0]["default"]),
-    ):
-        what = f"IDs in {ids.describe(row)}"
-        yield _finding("network_segment_range", row, use, what, *_grow(row, ranges))
+    yield from _check_ranges(tx.find(segment_ranges), list(usage.of_segment_ranges(tx)))
+
+
+def _check_ranges(ranges: list[Row], uses: list[usage.Use]) -> Iterator[Finding]:
+    """An admin's range relieves a default one, but a default one's room hides nothing."""
+    made = [row for row in ranges if not row["default"]]
+    for judged, is_default in (ranges, True), (made, False):
+        for row, use in _short(judged, uses, lambda r: (ids.space_of(r), r["project_id"])):
+            if row["default"] == is_default:
+                what = f"IDs in {ids.describe(row)}"
+                yield _finding("network_segment_range", row, use, what, *_grow(row, ranges))
 
 
 def _short(
     rows: list[Row], uses: Iterable[usage.Use], group_of: Callable[[Row], Hashable]
 ) -> list[tuple[Row, usage.Use]]:
     by_id = {row["id"]: row for row in rows}
-    pairs = [(by_id[use.labels["id"]], use) for use in uses]
+    pairs = [(by_id[use.labels["id"]], use) for use in uses if use.labels["id"] in by_id]
     room: dict[Hashable, float] = defaultdict(float)
     for row, use in pairs:
         room[group_of(row)] += use.total * NEARLY_FULL - use.used
