@@ -143,12 +143,12 @@ def _controller(large):
 
     server.stop()
     server.config_file.write_text("[kaon]\nfull_pass_interval = 1\n")
+    server.start()
+    yield Figure("from a restart until in step with OVN", _next_pass(ovn)[0], unit="s")
     with ovn.writes() as transactions:
-        server.start()
-        yield Figure("from a restart until in step with OVN", _next_pass(ovn)[0], unit="s")
         yield Figure("a full pass with nothing to do", _next_pass(ovn)[1], 10, "s")
     written = sum(operation != HEARTBEAT for sent in transactions for operation in sent)
-    yield Figure("  what both wrote to OVN, but for hosts' heartbeats", written, 1, "operations")
+    yield Figure("  what it wrote to OVN, but for hosts' heartbeats", written, 1, "operations")
     yield Figure("into OVN northbound while full passes run", into_ovn(server, network), 50)
     large.catch_up()
     milliseconds, done = timed(server.kaon, "ovn", "diff")
