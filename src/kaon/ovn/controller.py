@@ -45,7 +45,6 @@ SLICE = 200
 def run(database: Database, settings: Settings, doorbell: Doorbell) -> None:
     """Never returns."""
     last_trouble, quiet_until = None, time.monotonic() + 2  # managed OVN may be starting too
-    gc.set_threshold(20_000)  # a batch makes many objects, and no cycles
     while True:
         term, leader = str(uuid.uuid4()), None
         try:

@@ -61,6 +61,7 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
         server = _http_server(address, settings.workers)
         database.close()
         gc.freeze()  # the collector would otherwise write to, and so copy, the shared pages
+        gc.set_threshold(20_000)  # a long list or a batch makes many objects, and no cycles
         gc.enable()
         if managed:
             stack.callback(managed.stop)
