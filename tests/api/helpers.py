@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from kaon.networking.agents.resource import record
+from kaon.settings import Settings
 from kaon.store.database import Database
 from kaon.store.schema import metadata
 
@@ -100,5 +101,5 @@ def add_host(server, *physnets, **changes):
         **changes,
     }
     with closing(Database(server.database)) as database:
-        database.write(lambda tx: record(tx, {name: report}))
+        database.write(lambda tx: record(tx, {name: report}, Settings()))
     return name

@@ -4,6 +4,7 @@ import itertools
 from uuid import UUID, uuid4, uuid5
 
 from kaon.networking.agents import resource as agents
+from kaon.settings import Settings
 from tests.placement.helpers import Placement, new_id
 
 EGRESS, INGRESS = "NET_BW_EGR_KILOBIT_PER_SEC", "NET_BW_IGR_KILOBIT_PER_SEC"
@@ -98,7 +99,9 @@ class Host:
             "datapath_type": "system",
             "resource_options": {f"resource_provider_{k}": text for k, text in options.items()},
         }
-        self.site.database.write(lambda tx: agents.record(tx, {self.id: report}), durable=False)
+        self.site.database.write(
+            lambda tx: agents.record(tx, {self.id: report}, Settings()), durable=False
+        )
         return self
 
     @property

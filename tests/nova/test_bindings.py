@@ -127,15 +127,64 @@ def test_a_binding_that_cannot_be_made_says_why_and_is_not_kept(server, admin):
     assert bindings.statuses() == {source: "ACTIVE"}
 
 
-def test_an_activation_that_fails_leaves_the_port_on_its_host(
-    server, admin, port, bindings, source
+def test_a_host_that_is_disabled_during_the_migration_still_gets_the_port(
+    server, admin, bindings, source
 ):
     target = add_host(server)
     bindings.create(target).ok()
     admin.update("agent", {"id": target}, admin_state_up=False)
-    assert bindings.activate(target).refusal == (409, "PortBindingError")
+    assert bindings.activate(target).ok()["vif_type"] == "ovs"
+    assert bindings.statuses() == {source: "INACTIVE", target: "ACTIVE"}
+
+
+def test_an_activation_that_fails_is_no_409_and_leaves_the_port_on_its_host(
+    server, admin, port, bindings, source
+):
+    """To Nova, a 409 means that the binding is active already."""
+    target = add_host(server)
+    bindings.create(target).ok()
+    admin.delete("agent", {"id": target})
+    assert bindings.activate(target).refusal == (422, "PortBindingError")
     assert bindings.statuses() == {source: "ACTIVE", target: "INACTIVE"}
     assert admin.show("port", port)["binding:vif_type"] == "ovs"
+
+
+def test_a_detach_drops_the_bindings_of_a_migration_that_never_ended(
+    admin, port, bindings, source, target
+):
+    bindings.create(target).ok()
+    admin.update("port", port, of_new_server())
+    assert bindings.statuses() == {source: "ACTIVE"}
+
+
+def test_a_trunk_moves_only_where_its_subports_can_follow(server, admin):
+    near, far = unique(), unique()
+    source, target, unmapped = add_host(server, near), add_host(server, far), add_host(server, "x")
+    parent_network = admin.network(
+        segments=[provider("vlan", p) | {"provider:segmentation_id": 9} for p in (near, far, "x")]
+    )
+    parent = admin.port(parent_network, of_new_server() | {HOST: source})
+    subport = admin.port(admin.network(segments=[provider("flat", p) for p in (near, far)]))
+    tagged = {"port_id": subport["id"], "segmentation_type": "vlan", "segmentation_id": 7}
+    admin.create("trunk", port_id=parent["id"], sub_ports=[tagged])
+    bindings = Bindings(admin, parent)
+    assert f"subport {subport['id']} cannot follow" in bindings.create(unmapped).message
+    bindings.create(target).ok()
+    bindings.activate(target).ok()
+    moved = admin.show("port", subport)
+    assert (moved[HOST], moved["binding:vif_type"]) == (target, "ovs")
+
+
+def test_a_whole_nic_brings_its_mac_and_takes_it_away(admin):
+    physnet, mac = unique(), "0c:42:a1:00:00:01"
+    port = admin.port(
+        admin.network(**provider("flat", physnet)), {"binding:vnic_type": "direct-physical"}
+    )
+    profile = {"device_mac_address": mac, "physical_network": physnet}
+    assert admin.update("port", port, {HOST: "any", PROFILE: profile})["mac_address"] == mac
+    rewired = admin.update("port", port, {PROFILE: profile | {"physical_network": "other"}})
+    assert rewired["binding:vif_type"] == "binding_failed"
+    assert admin.update("port", port, {HOST: "", PROFILE: {}})["mac_address"].startswith("fa:16:3e")
 
 
 def test_a_host_has_one_binding_however_many_ask_at_once(bindings, source, target):

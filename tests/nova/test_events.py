@@ -229,3 +229,14 @@ def test_with_a_section_its_login_is_used_and_events_outlast_the_server():
             server.start()
             nova.wait_for(port, UNPLUGGED)
     assert (set(nova.offered(port)), set(nova.tokens)) == ({UNPLUGGED}, {"secret"})
+
+
+def test_a_port_outside_the_switch_is_ready_as_soon_as_nova_names_the_destination(
+    nova, database, admin
+):
+    fields = of_new_server() | {HOST: "source", "binding:vnic_type": "direct-physical"}
+    port = admin.port(admin.network(**provider("flat", unique())), fields)
+    for profile in {}, {"migrating_to": "target"}, {"migrating_to": "target", "more": 1}:
+        admin.update("port", port, {"binding:profile": profile})
+    drain(database)
+    assert nova.heard(port).count(PLUGGED) == 1

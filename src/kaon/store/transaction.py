@@ -160,6 +160,7 @@ class Transaction:
         except Exception as error:
             if not isinstance(error, self._dialect.loaded_dbapi.OperationalError):
                 self._cursor.execute("ROLLBACK TO part")
+                self._cursor.execute("RELEASE part")
             raise
         self._cursor.execute("RELEASE part")
         self.marks |= part.marks

@@ -1,5 +1,6 @@
 """The routes of the agents on hosts: what they report, and what they are told to set up."""
 
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -22,25 +23,29 @@ from kaon.rest.context import Context, Service
 from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import HOST
 from kaon.store.database import Database
-from kaon.store.schema import among
-from kaon.store.transaction import Row
+from kaon.store.transaction import Row, Transaction
 
 MAX_DEVICES = 10_000
 MAX_PHYSNETS = 256
 MAX_CONFIGURATIONS_BYTES = 8192
 
 _KINDS = {"ovs": OVS, "sriov": SRIOV}
-# Oldest first: of two ports that name one function, the agent serves the first.
+# Of two ports that name one function, the agent serves the first. `bound_at` is cleared once a port
+# has been ACTIVE, so a running guest comes before any newcomer.
 _VIRTUAL_FUNCTIONS = (
     select(ports)
     .where(
         ports.c["binding:host_id"] == bindparam("host"),
         ports.c["binding:vif_type"] == binding.VIRTUAL_FUNCTION,
     )
-    .order_by(ports.c.bound_at)
+    .order_by(ports.c.bound_at.nulls_first(), ports.c.id)
 )
 _ALIKE = select(agents.c.host).where(
-    among(agents.c.host, "hosts"), agents.c.binary == bindparam("binary")
+    agents.c.binary == bindparam("binary"),
+    agents.c.host != bindparam("own"),
+    # A slash sorts right after a dot, so this finds the name with any domain.
+    (agents.c.host == bindparam("name"))
+    | agents.c.host.between(bindparam("low"), bindparam("high")),
 )
 
 
@@ -48,6 +53,14 @@ def _device(value: Any) -> str:
     if "," in values.word(64)(value):
         raise ValueError(f"{values.quote(value)} is not the name of a bridge or a NIC")
     return str(value)
+
+
+def _port_id(value: Any) -> str | None:
+    """Other programs put what they like in `iface-id`."""
+    text = values.text(2**16)(value)
+    with suppress(ValueError):
+        return values.uuid(text)
+    return None
 
 
 def _moment(value: Any) -> str:
@@ -62,7 +75,7 @@ _FIELDS = {
     "started_at": _moment,
     "mappings": values.map_of(values.physnet, values.list_of(_device, 64), MAX_PHYSNETS),
     "resource_options": values.map_of(values.short_text, values.text(2**16), 16),
-    "devices": values.list_of(values.lenient(values.uuid), MAX_DEVICES, unique=False),
+    "devices": values.list_of(_port_id, MAX_DEVICES, unique=False),
     "slots": values.map_of(values.text(32), _device, MAX_DEVICES),
     "availability_zone": values.optional(values.short_text, ""),
     "datapath_type": values.optional(values.text(64), ""),
@@ -110,7 +123,7 @@ def _as_agent(host: str, kind: Kind, given: Row) -> Row:
     bridges = {physnet: ",".join(names) for physnet, names in mappings.items()}
     listed = given.get("resource_options", {}).items()
     options = {name: text.replace(",", ";") for name, text in listed if text.strip()}
-    devices = sorted(set(given.get("devices", ())))
+    devices = sorted(set(given.get("devices", ())) - {None})
     datapath_type = given.get("datapath_type") or "system"
     shown: Row = {"device_mappings": mappings}
     if kind is OVS:
@@ -151,12 +164,18 @@ def _refuse_others_providers(database: Database, agent: Row, offer: Row) -> None
     named.add(offer.get(offers.DEFAULT_HYPERVISOR) or host)
     named.update(offer.get(offers.PACKETS_IN_ALL, ()), offer.get(offers.PACKETS_BY_DIRECTION, ()))
     foreign = (named | {name.partition(".")[0] for name in named}) - {host, host.partition(".")[0]}
-    asked = {"hosts": foreign, "binary": agent["binary"]}
-    if foreign and (other := database.glance(lambda tx: tx.scalar(_ALIKE, **asked))):
-        raise Forbidden(
-            f"The offer names the hypervisor of host {other}, which has its own agent. If that is"
-            " this host's old name, delete that agent."
-        )
+    asked = {"binary": agent["binary"], "own": host}
+    for name in sorted(foreign):
+        names = {"name": name, "low": f"{name}.", "high": f"{name}/"}
+        if other := database.glance(partial(_first_alike, asked=asked | names)):
+            raise Forbidden(
+                f"The offer names the hypervisor of host {other}, which has its own agent. If that"
+                " is this host's old name, delete that agent."
+            )
+
+
+def _first_alike(tx: Transaction, asked: Row) -> Any:
+    return tx.scalar(_ALIKE, **asked)
 
 
 def _wanted(ctx: Context, host: str) -> list[Row]:

@@ -16,17 +16,13 @@ from kaon.rest.resource import Field, Operation, Resource, no_rules
 from kaon.settings import Settings
 from kaon.store.transaction import Row, Transaction
 
-_DEFAULT_SETTINGS = Settings()
-
 
 def stored(tx: Transaction) -> list[Row]:
     """Those of chassis."""
     return tx.find(agents, binary=kinds.CHASSIS.binary)
 
 
-def record(
-    tx: Transaction, reports: Mapping[str, Row], settings: Settings = _DEFAULT_SETTINGS
-) -> None:
+def record(tx: Transaction, reports: Mapping[str, Row], settings: Settings) -> None:
     """Store what was observed of each chassis. What an admin set stays.
 
     Providers follow when the offer has changed, and with each report while they are not in step.

@@ -7,14 +7,13 @@ only ever adds to it and takes from it. Any other port is its own consumer.
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 
 from kaon.errors import BadRequest, Conflict
 from kaon.networking.bandwidth import ledgers, requests
 from kaon.networking.bandwidth.ledgers import Amounts
 from kaon.networking.bandwidth.requests import Group
+from kaon.networking.ports.owners import server_of
 from kaon.placement import ledger
-from kaon.rest import values
 from kaon.rest.context import Context
 from kaon.store.transaction import Row
 
@@ -24,10 +23,7 @@ class Unmet(Exception):
 
 
 def consumer_of(port: Row) -> str:
-    if port["device_owner"].startswith("compute:"):
-        with suppress(ValueError):
-            return values.uuid(port["device_id"])
-    return str(port["id"])
+    return server_of(port) or str(port["id"])
 
 
 def is_of_server(port: Row) -> bool:

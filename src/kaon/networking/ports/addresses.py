@@ -7,18 +7,28 @@ before any is chosen, so that one port of a bulk request cannot take what a late
 from collections import defaultdict
 from collections.abc import Callable
 
+from sqlalchemy import select
+
 from kaon.errors import BadRequest, Conflict, InvalidInput, NotFound
 from kaon.networking import allocator, spans
 from kaon.networking.ports import owners
 from kaon.networking.ports.tables import fixed_ips, ports
 from kaon.networking.subnets import layout
 from kaon.networking.subnets.tables import of_networks
+from kaon.networking.subnets.tables import subnets as subnet_table
 from kaon.rest import standard
 from kaon.rest.context import Context
+from kaon.store.schema import among
 from kaon.store.transaction import Row, Transaction
 
 # The segments of a port's network that its host reaches, or None while it has no host.
 Reach = Callable[[Row], list[Row] | None]
+
+_SEGMENTS = (
+    select(fixed_ips.c.port_id, subnet_table.c.segment_id)
+    .join_from(fixed_ips, subnet_table)
+    .where(among(fixed_ips.c.port_id, "ids"))
+)
 
 
 def of_ports(tx: Transaction, port_ids: list[str]) -> dict[str, list[Row]]:
@@ -28,6 +38,11 @@ def of_ports(tx: Transaction, port_ids: list[str]) -> dict[str, list[Row]]:
             {"subnet_id": row["subnet_id"], "ip_address": row["ip_address"]}
         )
     return by_port
+
+
+def segments_of(tx: Transaction, port_ids: list[str]) -> dict[str, str | None]:
+    """The segment that each port's addresses tie it to, which only a routed network has."""
+    return dict.fromkeys(port_ids) | dict(tx.tuples(_SEGMENTS, ids=port_ids))
 
 
 def save(tx: Transaction, addressed: list[Row]) -> None:

@@ -56,6 +56,12 @@ def destination(port: Row) -> str | None:
     return named if is_host and is_bound(port) else None
 
 
+def is_rewired(before: Row, after: Row) -> bool:
+    """Whether the profile has changed in what a binding depends on."""
+    keys = "physical_network", "capabilities"
+    return any(before["binding:profile"].get(k) != after["binding:profile"].get(k) for k in keys)
+
+
 def unbound(segment_id: str | None) -> Row:
     return {
         "binding:vif_type": UNBOUND,
@@ -76,9 +82,14 @@ def failure(reason: str) -> Row:
 
 
 class Hosts:
-    """What one request needs to know of the hosts that its ports name."""
+    """What one request needs to know of the hosts that its ports name.
 
-    def __init__(self, ctx: Context, ports: Collection[Row]) -> None:
+    A host that has `admitted` the ports' server already binds them though it is dead or disabled
+    now: the guest goes there whatever Kaon says.
+    """
+
+    def __init__(self, ctx: Context, ports: Collection[Row], *, admitted: bool = False) -> None:
+        self._admitted = admitted
         hosted = [port for port in ports if port[HOST]]
         self._settings = ctx.settings
         self._hosts = hosts.named(ctx.tx, {port[HOST] for port in hosted})
@@ -158,7 +169,7 @@ class Hosts:
         if kind is SRIOV:
             if SRIOV not in present:
                 return f"Host {name} has no NIC Switch agent. Run `kaon agent sriov` there."
-            return _unfit(present[SRIOV])
+            return None if self._admitted else _unfit(present[SRIOV])
         if OVS in present and CHASSIS not in present and self._settings.ovn_northbound:
             return f"Host {name} has an agent but no OVN chassis. Check ovn-controller there."
         if not (needed := [present[each] for each in (OVS, CHASSIS) if each in present]):
@@ -166,7 +177,7 @@ class Hosts:
                 f"Unknown host {name}: no OVN chassis has that host name. Compare it with"
                 " `openstack network agent list`."
             )
-        return next(filter(None, map(_unfit, needed)), None)
+        return None if self._admitted else next(filter(None, map(_unfit, needed)), None)
 
     def _out_of_reach(self, port: Row) -> str:
         name, own = port[HOST], self._segments[port["network_id"]]

@@ -8,14 +8,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from kaon.errors import BadRequest, Conflict, NotFound
+from kaon.errors import ApiError, BadRequest, Conflict, NotFound
 from kaon.networking.bandwidth import claims
 from kaon.networking.ports import addresses, binding
 from kaon.networking.ports.binding import HOST
 from kaon.networking.ports.policy import OPERATOR
 from kaon.networking.ports.resource import PORTS
 from kaon.networking.ports.tables import inactive_bindings
-from kaon.networking.subnets.tables import subnets
+from kaon.networking.trunks import members
 from kaon.rest import inputs, reading, standard, values, writing
 from kaon.rest.context import Context, Service
 from kaon.rest.http import Reply, Request, Route
@@ -117,7 +117,10 @@ def _activate(ctx: Context, port: Row, request: Request) -> Reply:
         message = f"Binding for port {port['id']} on host {port[HOST]} is already active."
         raise Conflict(message, "PortBindingAlreadyActive")
     former = {"port_id": port["id"], **{name: port[name] for name in _ASKED}}
-    _make_active(ctx, port, {name: found[name] for name in _ASKED})
+    try:
+        _make_active(ctx, port, {name: found[name] for name in _ASKED})
+    except Conflict as refusal:  # Nova takes any 409 here to mean that it is active already
+        raise ApiError(str(refusal), "PortBindingError", 422) from None
     if former[HOST]:
         ctx.tx.insert(inactive_bindings, [former | binding.unbound(None)])
     return Reply(_view(port, port))  # with no wrapper, as in Neutron
@@ -155,12 +158,15 @@ def _make_active(ctx: Context, port: Row, asked: Row) -> Row:
 
 
 def _prepare(ctx: Context, port: Row, asked: Row) -> Row:
-    held = addresses.of_ports(ctx.tx, [port["id"]])[port["id"]]
-    addressed_on = ctx.tx.by_id(subnets, (fixed_ip["subnet_id"] for fixed_ip in held)).values()
     trial = port | asked
-    segment_id = next((subnet["segment_id"] for subnet in addressed_on), None)
+    segment_id = addresses.segments_of(ctx.tx, [port["id"]])[port["id"]]
     trial |= binding.Hosts(ctx, [trial]).bind(trial, segment_id)
-    _check_bound(trial, trial["binding:failure_reason"] or claims.obstacle(ctx, trial))
+    _check_bound(
+        trial,
+        trial["binding:failure_reason"]
+        or claims.obstacle(ctx, trial)
+        or members.obstacle(ctx, trial),
+    )
     made = trial | {"port_id": port["id"]}
     _drop(ctx, made)
     ctx.tx.insert(inactive_bindings, [made])

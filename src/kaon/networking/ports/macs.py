@@ -6,11 +6,13 @@ from sqlalchemy import select
 
 from kaon.errors import Conflict, Unavailable
 from kaon.networking.ports.tables import ports
+from kaon.rest import inputs, values
 from kaon.rest.context import Context
 from kaon.store.schema import among
 from kaon.store.transaction import Row
 
 ATTEMPTS = 16
+_NIC_MAC = "device_mac_address"
 
 _HOLDERS = select(*ports.c["network_id", "mac_address"]).where(among(ports.c.mac_address, "macs"))
 
@@ -36,6 +38,18 @@ def assign(ctx: Context, new_ports: list[Row]) -> None:
         " Shorten [DEFAULT] base_mac.",
         "MacAddressGenerationFailure",
     )
+
+
+def of_whole_nic(before: Row, after: Row) -> Row:
+    """A NIC that is passed through keeps its own MAC, which Nova gives in the profile.
+
+    When the NIC goes the port draws a new one, so that the next port can have the NIC's.
+    """
+    old, new = (port["binding:profile"].get(_NIC_MAC) for port in (before, after))
+    if after["binding:vnic_type"] != "direct-physical" or old == new:
+        return {}
+    mac = inputs.parse_value(_NIC_MAC, values.optional(values.unicast_mac), new)
+    return {} if mac == before["mac_address"] else {"mac_address": mac}
 
 
 def _claim(ctx: Context, claimants: list[Row], taken: set[tuple[str, str]]) -> list[Row]:

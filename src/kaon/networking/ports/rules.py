@@ -10,6 +10,7 @@ from kaon.networking.ports import (
     dhcp_options,
     dns,
     events,
+    external,
     filtering,
     macs,
     owners,
@@ -60,6 +61,7 @@ def update(ctx: Context, port: Row, changes: Changes) -> None:
     _check_free_to_change(port, changes)
     guards.before_port_change(ctx, port, changes)
     members.before_change(port, changes)
+    changes |= macs.of_whole_nic(port, port | changes)
     if "mac_address" in changes:
         renamed = port | changes
         macs.assign(ctx, [renamed])
@@ -74,13 +76,17 @@ def update(ctx: Context, port: Row, changes: Changes) -> None:
         virtual.disown(ctx.tx, port)
         virtual.adopt(ctx.tx, port | changes)
     attachment.check_change(ctx, port, changes)
-    # Any update tries a failed binding again, since its cause may have been mended.
-    failed = port["binding:vif_type"] == binding.FAILED
-    if failed or changes.keys() & {HOST, "fixed_ips", "mac_address"}:
+    if _binds_anew(port, changes) or changes.keys() & {"fixed_ips", "mac_address"}:
         _place(ctx, port, changes)
     changes |= claims.on_update(ctx, port, changes)
     if changes:
         _follow(ctx, port, changes)
+
+
+def _binds_anew(port: Row, changes: Row) -> bool:
+    """Any update tries a failed binding again, since its cause may have been mended."""
+    has_failed = port["binding:vif_type"] == binding.FAILED
+    return has_failed or HOST in changes or binding.is_rewired(port, port | changes)
 
 
 def _follow(ctx: Context, port: Row, changes: Row) -> None:
@@ -92,10 +98,18 @@ def _follow(ctx: Context, port: Row, changes: Row) -> None:
         changes["status"] = status.at_binding(after, host)
         if (port["status"], changes["status"]) == (status.ACTIVE, status.DOWN):
             events.queue(ctx.tx, events.UNPLUGGED, [after])
-    if HOST in changes:
+    if "device_id" in changes:  # they were made for another server
+        ctx.tx.delete(inactive_bindings, port_id=port["id"])
+    elif HOST in changes:
         ctx.tx.delete(inactive_bindings, port_id=port["id"], **{HOST: after[HOST]})
     if members.is_parent(port) and any(name.startswith("binding:") for name in changes):
         members.follow_parent(ctx, after)
+    # Nova waits before it moves the guest, and nothing is plugged there until it has.
+    if external.is_external(after) and binding.destination(after) not in (
+        None,
+        binding.destination(port),
+    ):
+        events.queue(ctx.tx, events.PLUGGED, [after])
     events.queue(ctx.tx, events.CHANGED, [after])
 
 
@@ -122,7 +136,8 @@ def _place(ctx: Context, port: Row, changes: Changes) -> None:
     """Settle the addresses and the binding, which depend on each other on a routed network."""
     held = addresses.of_ports(ctx.tx, [port["id"]])[port["id"]]
     changed: Row = port | changes | {"segment_id": None}
-    hosts = binding.Hosts(ctx, [changed])
+    prepared = ctx.tx.get(inactive_bindings, port_id=port["id"], **{HOST: changed[HOST]})
+    hosts = binding.Hosts(ctx, [changed], admitted=prepared is not None)
     allocation = addresses.Allocation(ctx.tx, {port["network_id"]}, hosts.reach)
     if port["ip_allocation"] == "deferred" and not held and "fixed_ips" not in changes:
         allocation.add(changed)
@@ -143,7 +158,7 @@ def _place(ctx: Context, port: Row, changes: Changes) -> None:
             changes["ip_allocation"] = "immediate"
         ctx.tx.delete(fixed_ips, port_id=port["id"])
         addresses.save(ctx.tx, [changed])
-    if HOST not in changes and port["binding:vif_type"] != binding.FAILED:
+    if not _binds_anew(port, changes):
         outcome = {"segment_id": changed["segment_id"] or port["segment_id"]}
     else:
         outcome = hosts.bind(changed, changed["segment_id"])

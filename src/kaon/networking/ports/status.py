@@ -1,8 +1,8 @@
 """A port is ACTIVE while it is enabled and its own host has it in place. Otherwise it is DOWN.
 
-on the host's switch    OVN's chassis has claimed it, and a live Open vSwitch agent lists it
-a virtual function      the host's SR-IOV agent lists it
-a whole NIC, a node     it is bound: nothing on the host could say more, and Nova would wait
+- On the host's switch: OVN's chassis has claimed it, and a live Open vSwitch agent lists it.
+- A virtual function: the host's SR-IOV agent lists it.
+- A whole NIC or a node: it is bound. Nothing on the host could say more, and Nova would wait.
 """
 
 from collections import defaultdict
@@ -74,12 +74,10 @@ def record_arrivals(tx: Transaction, hosts_by_port: Mapping[str, str]) -> None:
 def follow_agents(tx: Transaction, changed: Iterable[tuple[Row | None, Row]]) -> None:
     """After agents came, died or listed other devices. Each is given before and after."""
     came_or_went, functions = [], set()
-    listed_by: dict[str, str] = {}
     for before, agent in changed:
         then, now = set(before["devices"] if before else ()), set(agent["devices"])
         if kinds.of(agent) is SRIOV:
             functions |= then ^ now
-            listed_by |= dict.fromkeys(now - then, agent["host"])
         elif kinds.of(agent) is OVS:
             tx.mark("port", then ^ now)  # the controller weighs it against the chassis's word
             if before is None or before["alive"] != agent["alive"]:
@@ -88,7 +86,6 @@ def follow_agents(tx: Transaction, changed: Iterable[tuple[Row | None, Row]]) ->
         tx.mark("port", tx.scalars(_ON_HOSTS, hosts=came_or_went))
     if functions:
         _record_functions(tx, functions)
-        record_arrivals(tx, listed_by)
 
 
 def _record_functions(tx: Transaction, ids: Collection[str]) -> None:

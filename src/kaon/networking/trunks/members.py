@@ -4,7 +4,7 @@ from collections.abc import Collection
 from operator import itemgetter
 
 from kaon.errors import Conflict
-from kaon.networking.ports import binding
+from kaon.networking.ports import addresses, binding
 from kaon.networking.ports.binding import HOST
 from kaon.networking.ports.tables import ports
 from kaon.networking.trunks.tables import trunks
@@ -80,7 +80,22 @@ def follow_parent(ctx: Context, parent: Row) -> None:
     own = subports(ctx.tx, [trunk_id])[trunk_id]
     ctx.tx.mark("port", (port["id"] for port in own))  # they also migrate with the parent
     astray = [p for p in own if p[HOST] != host or p["binding:vif_type"] == binding.FAILED]
-    hosts = binding.Hosts(ctx, [port | {HOST: host} for port in astray])
-    for port in astray:
-        outcome = hosts.bind(port | {HOST: host}, port["segment_id"])
+    for port, outcome in zip(astray, _bound_to(ctx, astray, host), strict=True):
         standard.save(ctx, ports, port, {HOST: host, "status": "DOWN", **outcome})
+
+
+def obstacle(ctx: Context, trial: Row) -> str | None:
+    """Why a subport could not follow its parent, were that bound as `trial` is."""
+    if is_parent(trial) and trial["binding:vif_type"] == binding.BOUND:
+        own = subports(ctx.tx, [trial["trunk_id"]])[trial["trunk_id"]]
+        for port, outcome in zip(own, _bound_to(ctx, own, trial[HOST]), strict=True):
+            if reason := outcome["binding:failure_reason"]:
+                return f"Its subport {port['id']} cannot follow. {reason}"
+    return None
+
+
+def _bound_to(ctx: Context, own: list[Row], host: str) -> list[Row]:
+    trials = [port | {HOST: host} for port in own]
+    hosts = binding.Hosts(ctx, trials, admitted=True)
+    addressed_on = addresses.segments_of(ctx.tx, [port["id"] for port in own])
+    return [hosts.bind(trial, addressed_on[trial["id"]]) for trial in trials]

@@ -9,7 +9,7 @@ from sqlalchemy import case, exists, select
 from kaon.errors import Conflict, InvalidInput, NotFound
 from kaon.networking import quotas
 from kaon.networking.networks.tables import networks
-from kaon.networking.ports import binding, events, owners, status
+from kaon.networking.ports import addresses, binding, events, owners, status
 from kaon.networking.ports.binding import HOST
 from kaon.networking.ports.resource import PORTS
 from kaon.networking.ports.tables import ports
@@ -178,8 +178,9 @@ def _release(ctx: Context, parent: Row, leaving: list[Row]) -> None:
     ctx.tx.lock_rows(networks, {port["network_id"] for port in leaving})
     ctx.tx.lock_rows(ports, ids)
     freed = {"trunk_id": None, "vlan_tag": None, "device_id": "", "device_owner": "", HOST: ""}
+    addressed_on = addresses.segments_of(ctx.tx, ids)
     for port in ctx.tx.by_id(ports, ids).values():
-        unbound = binding.unbound(port["segment_id"]) | {"status": status.DOWN}
+        unbound = binding.unbound(addressed_on[port["id"]]) | {"status": status.DOWN}
         standard.save(ctx, ports, port, freed | unbound)
     ctx.tx.mark("port", ids)
     if leaving:
