@@ -81,6 +81,8 @@ def ensure_provider(
         trees.move(tx, current, name, parent_id)
     else:
         current = trees.create(tx, provider_id, name, parent_id)
+        if parent_id:  # a new root may have taken a placeholder's belongings over
+            providers.furnish(tx, current, traits, wanted)
     providers.set_traits(tx, current, traits)
     if wanted != current.inventories:
         providers.set_inventories(tx, current, wanted)

@@ -98,6 +98,23 @@ def advance(tx: Transaction, changed: Collection[Provider]) -> None:
         provider.updated_at = now
 
 
+def furnish(
+    tx: Transaction, new: Provider, traits: Iterable[str], offer: Mapping[str, Inventory]
+) -> None:
+    """What `set_traits` and `set_inventories` do, for a provider that has just been made.
+
+    The caller has made sure of the names.
+    """
+    new.traits, new.inventories = frozenset(traits), dict(offer)
+    new.usage, new.generation = dict.fromkeys(offer, 0), bool(new.traits) + bool(offer)
+    own = {"provider_id": new.id, "used": 0}
+    tx.update(
+        providers, {"traits": ",".join(sorted(new.traits)), "generation": new.generation}, id=new.id
+    )
+    tx.insert(provider_traits, (own | {"label": label} for label in new.traits))
+    tx.insert(inventories, (own | asdict(v) | {"resource_class": k} for k, v in offer.items()))
+
+
 def set_traits(tx: Transaction, provider: Provider, traits: Iterable[str]) -> None:
     wanted = frozenset(traits)
     if wanted != provider.traits:

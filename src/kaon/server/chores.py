@@ -6,16 +6,17 @@ Every server runs them all, so a chore claims its work in the database.
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 import structlog
 
-from kaon.errors import KaonError
+from kaon.errors import KaonError, Unavailable
 from kaon.networking.agents import heartbeats
 from kaon.networking.bandwidth import capacity
-from kaon.server.notifier import Notifier
 from kaon.ovn import controller
+from kaon.server.notifier import Notifier
 from kaon.settings import Settings
 from kaon.store.database import Database
 
@@ -42,6 +43,8 @@ def run(database: Database, settings: Settings, notifier: Notifier) -> None:
         Chore("notify Nova", notifier.step),
         Chore("fold marks", partial(controller.fold_idle_marks, database)),
     ]
+    with suppress(Unavailable):
+        database.warm_up()
     for chore in chores:
         threading.Thread(target=_repeat, args=[chore], daemon=True).start()
     threading.Event().wait()

@@ -1,8 +1,11 @@
 """What differs between SQLite and PostgreSQL: connecting, beginning, and what errors mean."""
 
+import os
 import sqlite3
 import time
+from contextlib import suppress
 from enum import Enum, auto
+from pathlib import Path
 from typing import Any, Protocol
 
 import msgspec
@@ -12,6 +15,7 @@ from sqlalchemy.exc import ArgumentError
 from kaon.errors import KaonError, Unavailable
 
 WAIT_SECONDS = 20
+_LOG_BYTES = 4 * 1024 * 1024
 
 
 class Trouble(Enum):
@@ -103,6 +107,15 @@ class SQLite:
         elif mode is not Mode.GLANCE:
             self._set(session, "synchronous", "FULL" if mode is Mode.WRITE else "NORMAL")
             self._begin_writing(session)
+
+    def grow_log(self) -> None:
+        """Call inside a write. A commit that lengthens the log must flush the file system's
+        journal too, so give the log the size at once that it would reach by its first checkpoint.
+        """
+        with suppress(OSError), Path(f"{self._path}-wal").open("ab") as log:
+            log.write(bytes(max(_LOG_BYTES - log.tell(), 0)))  # SQLite ignores what is no frame
+            log.flush()
+            os.fsync(log.fileno())
 
     def _begin_writing(self, session: Session) -> None:
         deadline = time.monotonic() + WAIT_SECONDS

@@ -11,7 +11,7 @@ from sqlalchemy import URL
 
 from kaon.errors import KaonError, Unavailable
 from kaon.store import marks
-from kaon.store.backends import Mode, Session, Trouble, open_backend
+from kaon.store.backends import Mode, Session, SQLite, Trouble, open_backend
 from kaon.store.transaction import Transaction
 from kaon.store.turns import Job, Turns
 
@@ -56,6 +56,11 @@ class Database:
         if self._turns:
             return cast(T, self._turns.take(Job(work, durable)))
         return self._run(work, Mode.WRITE if durable else Mode.WRITE_LOOSELY)
+
+    def warm_up(self) -> None:
+        """It lasts for as long as this process keeps its connection."""
+        if isinstance(backend := self.backend, SQLite):
+            self.write(lambda _: backend.grow_log(), durable=False)
 
     def close(self) -> None:
         """Drop idle connections, as is needed before a fork. Later use opens new ones."""
