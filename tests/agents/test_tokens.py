@@ -137,6 +137,21 @@ def test_the_command_issues_a_file_lists_and_revokes(server, command, tmp_path):
         command("revoke", host)
 
 
+def test_only_a_token_file_is_replaced(command, tmp_path):
+    host, path = unique("host"), tmp_path / "mine.ini"
+    path.write_text("[ovs]\n")
+    with pytest.raises(KaonError, match="is not a token file"):
+        command("issue", host, "-o", path)
+    assert path.read_text() == "[ovs]\n"
+    assert json.loads(command("list", host, "--json")) == []
+
+    path.unlink()
+    command("issue", host, "-o", path)
+    first = path.read_text()
+    command("issue", host, "-o", path)
+    assert path.read_text() != first
+
+
 def test_a_file_that_cannot_be_written_leaves_no_token(command, tmp_path):
     host = unique("host")
     with pytest.raises(KaonError, match="Cannot write"):

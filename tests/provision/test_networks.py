@@ -154,6 +154,7 @@ def test_a_projects_network_is_not_taken_over(bare):
             "  ip_subnet: 10.5.0.0/24",
             "17: 'ip_subnet' is no key of a network. That is version 1",
         ),
+        ("vlan: 21", "vlan: 4095", "14: "),
         ("mtu: 1400", "mtu: 1200", "17: IPv6 needs an mtu of 1280"),
         ("name: Tenant", "name: external", "16: The network on line 4 has this name"),
     ],
@@ -273,3 +274,17 @@ def test_a_vip_file_that_is_empty_or_wrong_deletes_nothing(operator):
     assert "vips.yaml:1: The network internal_api has several subnets" in message
     assert "vips.yaml:3: tenant has its VIP on line 2" in message
     assert "Cannot read" in operator.refused("vips", Path("absent.yaml"))
+
+
+def test_a_gateway_cannot_take_the_address_of_a_port(bare):
+    bare.do("networks", NETWORKS)
+    bare.port("external", "node", "10.0.0.5")
+    message = bare.refused("networks", NETWORKS.replace("ip: 10.0.0.1", "ip: 10.0.0.5"))
+    assert "networks.yaml:8: The port node holds 10.0.0.5" in message
+
+
+def test_a_refused_change_of_mtu_names_the_network_and_the_remedy(bare):
+    bare.do("networks", NETWORKS)
+    message = bare.refused("networks", NETWORKS.replace("mtu: 1400", "mtu: 65000"))
+    assert "Cannot change network tenant" in message
+    assert "global_physnet_mtu" in message

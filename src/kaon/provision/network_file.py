@@ -38,10 +38,10 @@ _SUBNET = Keys(
         **dict.fromkeys(MODE_KEYS, shapes.one_of("slaac", "dhcpv6-stateful", "dhcpv6-stateless")),
         "enable_dhcp": shapes.boolean,
         "dns_nameservers": ListOf(shapes.address(), 5),
-        "vlan": shapes.integer(1, 4096),
+        "vlan": shapes.integer(1, 4094),
         "physical_network": shapes.identifier,
         "network_type": shapes.one_of("flat", "vlan"),
-        "segmentation_id": shapes.integer(1, 4096),
+        "segmentation_id": shapes.integer(1, 4094),
     },
 )
 _VERSION_1 = "That is version 1 of the format. Move it into an entry of `subnets`."

@@ -10,6 +10,8 @@ from kaon.provision.plan import Job, Plan
 from kaon.provision.site import CTLPLANE, NAME_TAG, Network, Site, Subnet, Tags, tag, with_tags
 from kaon.remote.cloud import Json
 
+_MTU_REMEDY = "Lower its mtu, or raise the server's global_physnet_mtu."
+
 
 def plan(site: Site, networks: list[WantedNetwork], mistakes: Mistakes) -> Plan:
     planner = _Planner(site, mistakes)
@@ -127,16 +129,33 @@ class _Planner:
                     f"The {key} of subnet {held.name} cannot change from {now} to {then}."
                     " Add a subnet of another name, or delete this one first.",
                 )
+        self._check_gateway(wanted, held)
         # The server adds routes to a routed network's other subnets.
         peers = {(sibling.fields["cidr"], held.gateway) for sibling in siblings}
         peers -= {(r["destination"], r["nexthop"]) for r in wanted.fields["host_routes"]}
         routes = [r for r in held.routes if (r["destination"], r["nexthop"]) not in peers]
         self._update("subnet", held.fields | {"host_routes": routes}, wanted.fields, wanted.tags)
 
+    def _check_gateway(self, wanted: WantedSubnet, held: Subnet) -> None:
+        gateway = wanted.fields["gateway_ip"]
+        if not gateway or gateway == held.gateway:
+            return
+        for port in self._site.listed("ports", fixed_ips=f"ip_address={gateway}"):
+            if any(
+                (ip["subnet_id"], ip["ip_address"]) == (held.id, gateway)
+                for ip in port["fixed_ips"]
+            ):
+                key = "gateway_ip" if held.cidr.version == 4 else "gateway_ipv6"
+                self._mistakes.error(
+                    wanted.entry.line_of(key),
+                    f"The port {port['name'] or port['id']} holds {gateway}, so that cannot be the"
+                    f" gateway of {held.name}. Choose another address, or move the port first.",
+                )
+
     def _update(self, kind: str, held: Json, fields: Json, tags: Tags) -> None:
         changed = {key: value for key, value in fields.items() if _differs(held[key], value)}
         if changed:
-            self._jobs.append(partial(self._cloud.put, f"{kind}s/{held['id']}", {kind: changed}))
+            self._jobs.append(partial(self._put, kind, held, changed))
         retagged = with_tags(held["tags"], tags) != sorted(held["tags"])
         if retagged:
             self._jobs.append(partial(self._tag, kind, held["id"], held["tags"], tags))
@@ -144,6 +163,13 @@ class _Planner:
             self._plan.note(
                 "update", kind, held["name"], ", ".join([*changed, *["tags"] * retagged])
             )
+
+    def _put(self, kind: str, held: Json, changed: Json) -> None:
+        try:
+            self._cloud.put(f"{kind}s/{held['id']}", {kind: changed})
+        except ApiError as error:
+            remedy = f" {_MTU_REMEDY}" if "mtu" in changed and "MTU" in str(error) else ""
+            raise KaonError(f"Cannot change {kind} {held['name']}: {error}{remedy}") from None
 
     def _tag(self, kind: str, object_id: str, held: list[str], tags: Tags) -> None:
         self._cloud.put(f"{kind}s/{object_id}/tags", {"tags": with_tags(held, tags)})
@@ -158,10 +184,7 @@ class _Planner:
             message = f"Nothing was changed: the server refused a network. {error}"
             if "MTU" in message:
                 largest = max(self._new, key=lambda network: network["mtu"])
-                message += (
-                    f" {largest['name']} has {largest['mtu']}. Lower its mtu, or raise the"
-                    " server's global_physnet_mtu."
-                )
+                message += f" {largest['name']} has {largest['mtu']}. {_MTU_REMEDY}"
             raise KaonError(message) from None
         self._ids |= {network["name"]: network["id"] for network in created}
 

@@ -9,6 +9,7 @@ from kaon.remote.cloud import Cloud, Json
 from kaon.state import write_private
 
 PATH = "kaon/host-tokens"
+_HEADING = "# To revoke it: kaon agent token revoke "
 
 
 def issue(cloud: Cloud, host: str, url: str | None, output: Path | None) -> tuple[Json, str]:
@@ -20,9 +21,11 @@ def issue(cloud: Cloud, host: str, url: str | None, output: Path | None) -> tupl
         raise KaonError(
             f"Cannot issue a token for {host!r} at {url or cloud.url}: {error}."
         ) from None
+    if output:
+        _check_replaceable(output)
     token = cloud.post(PATH, {"host_token": {"host": host}})["host_token"] | {"url": url}
     text = (
-        f"# To revoke it: kaon agent token revoke {token['id']}\n"
+        f"{_HEADING}{token['id']}\n"
         f"[DEFAULT]\nhost = {host}\n\n[kaon]\nurl = {url}\ntoken = {token['token']}\n"
     )
     if output:
@@ -32,6 +35,17 @@ def issue(cloud: Cloud, host: str, url: str | None, output: Path | None) -> tupl
             cloud.delete(f"{PATH}/{token['id']}")
             raise KaonError(f"Cannot write {output}: {error.strerror}.") from None
     return token, text
+
+
+def _check_replaceable(output: Path) -> None:
+    try:
+        if not output.exists() or (
+            output.is_file() and output.read_bytes().startswith(_HEADING.encode())
+        ):
+            return
+    except OSError as error:
+        raise KaonError(f"Cannot write {output}: {error.strerror}.") from None
+    raise KaonError(f"{output} exists and is not a token file. Give -o another name.")
 
 
 def listed(cloud: Cloud, host: str | None = None) -> list[Json]:
