@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kaon.provision.mistakes import Mistakes, choices, counted, quoted, some
 from kaon.provision.network_file import MODE_KEYS, host_range, pool_range
 from kaon.provision.shapes import Record
-from kaon.provision.site import Network, Site, Subnet, Tags
+from kaon.provision.site import STACK_TAG, Network, Site, Subnet, Tags, tag
 from kaon.remote.cloud import Json
 
 ADDRESS_KEYS = ("fixed_ip", "ip_address")  # a node's, and a VIP's
@@ -61,9 +61,11 @@ def settle(claims: list[Claim], others: list[Json], mistakes: Mistakes) -> list[
     staying = [*others, *(claim.port for claim in claims if claim.port and not claim.target)]
     holders: dict[str, dict[str, str]] = defaultdict(dict)
     for port in staying:
+        stack = tag(port, STACK_TAG)
+        owner = f" of stack {stack}" if stack else ""
         for ip in port["fixed_ips"]:
             holders[ip["subnet_id"]][ip["ip_address"]] = (
-                f"held by port {port['name'] or port['id']}"
+                f"held by port {port['name'] or port['id']}{owner}"
             )
     waiting: dict[Subnet, list[Claim]] = defaultdict(list)
     for claim in sound:

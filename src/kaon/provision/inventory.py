@@ -63,7 +63,9 @@ class Inventory:
             host = member.host
             line = host.config.lines.get("default_route_network", 0)
             for name in host.default_routes:
-                if name not in host.networks:
+                if name not in host.networks and not self._site.named(name):
+                    self._site.find(name, line, mistakes)  # reports it
+                elif name not in host.networks:
                     message = (
                         f"{host.hostname} gets no default route from {name}: it has no port there."
                     )

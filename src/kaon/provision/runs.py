@@ -98,6 +98,13 @@ class Source:
     def release(self, options: "NodeOptions", *, everything: bool) -> Run:
         with self._checking() as mistakes:
             plan = self._deployment(options, mistakes).plan_release(everything=everything)
+        if plan.changes and (options.working_dir / INVENTORY).exists():
+            mistakes.warn(
+                0,
+                f"{INVENTORY} and the other output files are not rewritten. Once the released"
+                " nodes are out of this file or `provisioned: false`, run `kaon provision nodes`"
+                f" again, and remove their folders from {files.NODES_FOLDER}.",
+            )
         return Run(mistakes, plan)
 
     @contextmanager

@@ -152,6 +152,10 @@ class Site:
             mistakes.error(0, NO_CTLPLANE)
         else:
             known = set(self._titled.values())
-            remedy = choices(name, known) if known else "Run `kaon provision networks` first."
+            remedy = "Run `kaon provision networks` first."
+            if known:
+                remedy = (
+                    f"{choices(name, known)} If new, run `kaon provision networks` first."
+                )
             mistakes.error(line, f"The network {quoted(name)} does not exist. {remedy}")
         return None

@@ -44,6 +44,9 @@ def plan(
     claims = addressing.settle(claims, [p for p in existing if p["id"] not in spoken_for], mistakes)
 
     result = Plan()
+    for port in dropped:
+        addresses = ", ".join(ip["ip_address"] for ip in port["fixed_ips"])
+        mistakes.warn(0, f"The VIP {port['name']} ({addresses}) goes: the file no longer lists it.")
     ports.plan_deletion(result, site, dropped)
     renamings: list[Job] = []
     for claim in claims:

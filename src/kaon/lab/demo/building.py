@@ -52,7 +52,9 @@ def _refuse_real_fleet(cloud: Cloud) -> None:
     """TripleO's files fix that network's name, so the demo's file would rewrite another's."""
     for network in cloud.get("networks?name=ctlplane")["networks"]:
         subnets = cloud.get(f"subnets?network_id={network['id']}")["subnets"]
-        if any(subnet["name"] != "demo-ctlplane" for subnet in subnets):
+        if network["dns_domain"] != "ctlplane.example.org." or any(
+            subnet["name"] != "ctlplane-subnet" for subnet in subnets
+        ):
             raise KaonError(
                 "This cloud has a network ctlplane of its own, which the demo would change. Run"
                 " the demo beside a server with a new --state-dir."
