@@ -3,9 +3,11 @@
 It forwards nothing. While it or the server is away, ovn-controller and the queues go on as before.
 """
 
+import errno
 import math
 import queue
 import select
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -54,6 +56,8 @@ def run(config: OvsConfig, switch: Switch, say: Callable[[str], None]) -> NoRetu
         from kaon.host import network  # pyroute2 would double the size of any other agent
 
         network.enter(namespace)
+    if address := config.switch.get("ovn-encap-ip"):
+        check_local_ip(address, say)
     wait_until(lambda: follower.has_begun or not failures.empty(), math.inf)
     if follower.has_begun:
         start(Shaper(switch.database, say, rates=config.egress_rates).run)
@@ -73,6 +77,16 @@ def _check_bridges(config: OvsConfig, switch: Switch, say: Callable[[str], None]
                 f"{bridge} waits for an OpenFlow controller, as Neutron's agent leaves it. Run:"
                 f" ovs-vsctl del-controller {bridge} -- del-fail-mode {bridge}"
             )
+
+
+def check_local_ip(address: str, say: Callable[[str], None]) -> None:
+    """Only a warning: the address may come later."""
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as probe:
+            probe.bind((address, 0))
+    except OSError as error:
+        if error.errno == errno.EADDRNOTAVAIL:
+            say(f"This host does not have the local_ip {address}. Tunnels are down until it does.")
 
 
 def _foreign_namespace(switch: Switch) -> Path | None:
