@@ -1,20 +1,10 @@
 """The README's tour, run as it stands."""
 
 import re
-import subprocess
 import sys
-from pathlib import Path
 
-from tests.support.lab import succeeded
+from tests.support import manual
 from tests.support.server import clean_environment
-
-README = Path(__file__).parents[2] / "README.md"
-SEPARATOR = "end-of-a-step"
-
-
-def tour_steps():
-    tour = README.read_text().split("\n## Tour\n")[1].split("\n## ")[0]
-    return re.findall(r"```sh\n(.*?)```", tour, re.DOTALL)
 
 
 def test_the_tour(own_lab, tmp_path):
@@ -24,16 +14,9 @@ def test_the_tour(own_lab, tmp_path):
     (tmp_path / ".local/state/kaon").symlink_to(own_lab.server.state_dir)
     environment = {k: v for k, v in clean_environment().items() if not k.startswith("XDG_")}
 
-    done = subprocess.run(
-        ["bash", "-e", "-c", f"echo {SEPARATOR}\n".join(tour_steps())],
-        cwd=tmp_path,
-        env=environment | {"HOME": str(tmp_path)},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    hosts, guests, ping, stranger, vlan, _ = succeeded(done).split(SEPARATOR)
+    tour = (manual.ROOT / "README.md").read_text().split("\n## Tour\n")[1].split("\n## ")[0]
+    steps = manual.run_blocks(tour, environment | {"HOME": str(tmp_path)}, tmp_path)
+    hosts, guests, ping, stranger, vlan, _ = steps
 
     for host in ("host1", "host2"):
         assert re.search(rf"\| {host} .*:-\)", hosts)

@@ -34,7 +34,7 @@ app.add_typer(token, name="token")
 
 @app.command()
 def ovs(config_file: ConfigFiles) -> None:
-    """Join this host's Open vSwitch to the cloud, from an openvswitch_agent.ini."""
+    """Join this host's Open vSwitch to the cloud. Reads an openvswitch_agent.ini."""
     from kaon.host.agents import config, ovs
     from kaon.host.switch import Switch
 
@@ -45,7 +45,7 @@ def ovs(config_file: ConfigFiles) -> None:
 
 @app.command()
 def sriov(config_file: ConfigFiles) -> None:
-    """Configure this host's virtual functions for their ports, from a sriov_agent.ini."""
+    """Configure this host's virtual functions for their ports. Reads a sriov_agent.ini."""
     from kaon.host.agents import config
 
     options = config.load_sriov(config_file)
@@ -87,7 +87,7 @@ def issue(
 
 @token.command("list")
 def list_(
-    host: Annotated[str | None, typer.Argument(metavar="[HOST]", help="Only this host's.")] = None,
+    host: Annotated[str | None, typer.Argument(metavar="HOST", help="Only this host's.")] = None,
     as_json: JsonOption = False,
     state_dir: StateDirOption = None,
     os_cloud: OsCloudOption = None,

@@ -11,7 +11,7 @@ from kaon.cli.options import JsonOption, StateDirOption
 from kaon.cli.output import printable
 from kaon.state import StateDir
 
-FileArgument = Annotated[Path, typer.Argument(metavar="FILE")]
+FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="The backup.")]
 DatabaseOption = Annotated[
     str | None,
     typer.Option(

@@ -24,7 +24,7 @@ _END = "A port's name or ID, or an address: fixed, floating or outside."
 
 def doctor(
     port: Annotated[
-        str | None, typer.Argument(metavar="[PORT]", help="Only what bears on this port.")
+        str | None, typer.Argument(metavar="PORT", help="Only what bears on this port.")
     ] = None,
     fix: Annotated[
         bool, typer.Option("--fix", help="Heal allocations, after showing the plan.")

@@ -23,7 +23,7 @@ app = typer.Typer(
 
 @app.command()
 def up(
-    hosts: Annotated[int, typer.Option(metavar="N", min=1, help="How many hosts.")] = 2,
+    hosts: Annotated[int, typer.Option(metavar="N", min=1, help="How many hosts, up to 32.")] = 2,
     agent: Annotated[
         bool, typer.Option("--agent", help="Run `kaon agent ovs` on them, from now on.")
     ] = False,
@@ -41,7 +41,7 @@ def up(
 
 @app.command()
 def demo(state_dir: StateDirOption = None, os_cloud: OsCloudOption = None) -> None:
-    """Build a small cloud with some of everything, and print what to try. It can be run again."""
+    """Build a small cloud with some of everything. Prints what to try, and can be run again."""
     from kaon.lab.demo import building, tour
 
     lab = _lab(state_dir)
@@ -56,7 +56,7 @@ def bare(
     host: Annotated[str, typer.Argument(metavar="HOST", help="Such as host1.")],
     state_dir: StateDirOption = None,
 ) -> None:
-    """Start a host that has not joined, to join by the network as a real one does."""
+    """Start a host that has not joined. It can then join by the network, as a real one does."""
     from kaon.lab import chassis, fabric, lifecycle
 
     address = chassis.tunnel_address(lifecycle.bare(_lab(state_dir), host))
@@ -70,7 +70,7 @@ def vm(
     state_dir: StateDirOption = None,
     os_cloud: OsCloudOption = None,
 ) -> None:
-    """Start a guest on a port, or move it: bind, plug and take an address by DHCP."""
+    """Start a guest on a port, or move it. It is bound, plugged and addressed by DHCP."""
     from kaon.lab.vm import boot
 
     lab = _lab(state_dir)
@@ -93,11 +93,13 @@ def exec_(
     target: Annotated[
         str, typer.Argument(metavar="NODE", help="A port, a host, ispN, internet or fabric.")
     ],
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND...", help="With its arguments.")
+    ],
     state_dir: StateDirOption = None,
     os_cloud: OsCloudOption = None,
 ) -> None:
-    """Run a command in a port's guest, or on any other node of the lab."""
+    """Run a command in a port's guest, or on another node."""
     from kaon.lab import shell
 
     lab = _lab(state_dir)
@@ -130,7 +132,7 @@ def upstream(
     state_dir: StateDirOption = None,
     os_cloud: OsCloudOption = None,
 ) -> None:
-    """Start a router that answers BFD and leads from external subnets to a simulated internet."""
+    """Start an upstream router. It answers BFD, and leads to a simulated internet."""
     from kaon.lab.internet import PREFIXES
     from kaon.lab.upstream import find_subnet, start
 
@@ -174,7 +176,7 @@ def kill(
 
 @app.command()
 def down(state_dir: StateDirOption = None, os_cloud: OsCloudOption = None) -> None:
-    """Remove the guests, the upstream routers, the hosts and their agents."""
+    """Remove the lab: its guests, routers, hosts and agents."""
     from kaon.lab import lifecycle
 
     lab = _lab(state_dir)

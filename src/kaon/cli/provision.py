@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from kaon.provision.runs import Run, Source
 
 app = typer.Typer(
-    help="Make a bare-metal fleet's networks and ports from TripleO's files.", no_args_is_help=True
+    help="Make a bare-metal fleet's networks from TripleO's files.", no_args_is_help=True
 )
 
 TEMPLATES = "/usr/share/openstack-tripleo-heat-templates"
@@ -34,7 +34,7 @@ def _stack_name(name: str) -> str:
     return name
 
 
-File = Annotated[Path, typer.Argument(metavar="FILE", show_default=False)]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="In TripleO's format.")]
 Stack = Annotated[
     str,
     typer.Option(
@@ -66,7 +66,7 @@ def networks(
     state_dir: StateDirOption = None,
     os_cloud: OsCloudOption = None,
 ) -> None:
-    """Make or update the networks, segments and subnets of a network_data.yaml."""
+    """Make or update the networks of a network_data.yaml."""
     run = _source(file, output, templates, state_dir, os_cloud).networks()
     _finish(run, plan=plan, yes=yes, as_json=as_json)
 
@@ -109,11 +109,18 @@ def nodes(
     everything: Annotated[
         bool, typer.Option("--all", help="With --unprovision, release every node of the file.")
     ] = False,
-    concurrency: Annotated[int, typer.Option(min=1, max=500, help="Nodes at a time.")] = 20,
-    timeout: Annotated[int, typer.Option(min=1, help="Seconds to wait for one node.")] = 3600,
-    overcloud_ssh_user: Annotated[str, typer.Option(metavar="USER")] = "tripleo-admin",
+    concurrency: Annotated[
+        int, typer.Option(metavar="N", min=1, max=500, help="Nodes at a time.")
+    ] = 20,
+    timeout: Annotated[
+        int, typer.Option(metavar="SECONDS", min=1, help="To wait for one node.")
+    ] = 3600,
+    overcloud_ssh_user: Annotated[
+        str, typer.Option(metavar="USER", help="Whom Ansible logs in as.")
+    ] = "tripleo-admin",
     overcloud_ssh_key: Annotated[
-        Path | None, typer.Option(metavar="FILE", exists=True, dir_okay=False)
+        Path | None,
+        typer.Option(metavar="FILE", exists=True, dir_okay=False, help="That user's private key."),
     ] = None,
     ironic_url: Annotated[
         str | None, typer.Option(metavar="URL", help="For an Ironic that the catalog lacks.")
@@ -128,7 +135,7 @@ def nodes(
     state_dir: StateDirOption = None,
     os_cloud: OsCloudOption = None,
 ) -> None:
-    """Give the nodes of a baremetal_deployment.yaml their ports, and write their inventory."""
+    """Make the ports of a baremetal_deployment.yaml. Also writes its nodes' inventory."""
     render |= network_config
     if (unprovision and render) or (everything and not unprovision):
         raise typer.BadParameter("--all needs --unprovision, which excludes rendering.")

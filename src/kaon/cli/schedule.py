@@ -16,7 +16,7 @@ def schedule(
     state_dir: StateDirOption = None,
     os_cloud: OsCloudOption = None,
 ) -> None:
-    """Bind ports to one host that has room for all their guarantees, and print that host."""
+    """Bind ports to one host with room for their guarantees. Prints that host."""
     from kaon.remote.cloud import connect
 
     cloud = connect(StateDir.locate(state_dir), os_cloud)
