@@ -118,8 +118,8 @@ def test_a_binding_fails_until_the_physnet_is_mapped(ovn, admin, new_chassis):
 
 def test_a_vnic_type_that_ovn_cannot_plug_and_a_disabled_agent_fail(admin, network, new_chassis):
     chassis = new_chassis()
-    port = admin.port(network, {"binding:host_id": chassis.host, "binding:vnic_type": "direct"})
-    assert "VNIC type direct" in failure(port)
+    port = admin.port(network, {"binding:host_id": chassis.host, "binding:vnic_type": "vdpa"})
+    assert "VNIC type vdpa" in failure(port)
     admin.update("agent", chassis.agent, admin_state_up=False)
     assert "is disabled" in failure(admin.port(network, {"binding:host_id": chassis.host}))
 

@@ -40,3 +40,14 @@ def test_a_release_says_that_the_outputs_are_stale(bare):
     bare.do("nodes", [role()])
     result = bare.run("nodes", [role()], "--unprovision", "--all", "-y")
     assert "are not rewritten" in result.stderr
+
+
+def test_another_projects_port_is_not_adopted_for_its_name(bare):
+    bare.do("networks", NETWORKS)
+    admin = bare.server.admin
+    [network] = admin.list("network", name="external")
+    admin.update("network", network, shared=True)
+    theirs = bare.server.project("member").port(network, name="external_virtual_ip")
+    bare.do("vips", [{"network": "external"}])
+    assert admin.show("port", theirs)["tags"] == []
+    assert len(admin.list("port", name="external_virtual_ip")) == 2

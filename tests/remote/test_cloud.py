@@ -110,3 +110,17 @@ def test_an_edited_clouds_yaml_is_read_in_full(server, tmp_path):
     cloud["placement_endpoint_override"] = f"{server.origin}/elsewhere"
     (tmp_path / "clouds.yaml").write_text(f"# edited\nclouds:\n  kaon: {json.dumps(cloud)}\n")
     assert connect(StateDir(tmp_path), None).service("placement").url.endswith("/elsewhere")
+
+
+def test_an_empty_or_undecodable_port_argument_finds_no_port(server):
+    server.admin.port(server.admin.network())
+    for given, cause in ("", "is empty"), ("\udcff", "No port has"):
+        done = server.kaon("schedule", given)
+        assert (done.returncode, cause in done.stderr) == (1, True), done.stderr
+
+
+def test_a_command_logs_in_again_when_its_token_has_ended(server):
+    cloud = connect(StateDir(server.state_dir), None)
+    subject = {"X-Subject-Token": cloud._session._token}
+    server.admin.request("DELETE", "/identity/v3/auth/tokens", headers=subject).ok()
+    assert "extensions" in cloud.get("extensions")

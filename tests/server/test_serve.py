@@ -1,5 +1,6 @@
 """`kaon serve` as a process: starting, refusing to, stopping and being killed."""
 
+import json
 import os
 import re
 import signal
@@ -29,7 +30,12 @@ def processes(server):
 
 
 def workers(server):
-    return processes(server) - {server.process.pid}
+    chores = {line["pid"] for line in logged(server) if line["event"] == "chores started"}
+    return processes(server) - {server.process.pid} - chores if chores else set()
+
+
+def logged(server):
+    return [json.loads(line) for line in server.log.splitlines()]
 
 
 def answers(server):
@@ -102,7 +108,7 @@ def test_a_signal_stops_it_cleanly_though_a_client_stays_connected(how):
         with socket.create_connection((host, port)):
             assert server.stop(how) == 0
         assert processes(server) == set()
-        assert server.log == ""
+        assert [line["event"] for line in logged(server)] == ["chores started"]
 
 
 def test_what_was_acknowledged_survives_kill_9_and_so_do_tokens(new_database):

@@ -80,8 +80,10 @@ class Baremetal:
     def plan_release(self, plan: Plan, members: list[Member]) -> None:
         jobs: list[Job] = []
         undeployed = set()
-        for host in (member.host for member in members):
-            if allocation := self._allocation(host):
+        for member in members:
+            host, allocation = member.host, self._allocation(member.host)
+            # TripleO's allocations name no stack, so only the ports can tell that it is this one's.
+            if allocation and (STACK_TAG in allocation["extra"] or member.surplus):
                 node = self._nodes.get(allocation["node_uuid"])
                 deployed = node and node["provision_state"] in _DEPLOYED
                 detail = f"from {host.hostname}" + ", whose disks Ironic may erase" * bool(deployed)

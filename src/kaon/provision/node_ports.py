@@ -45,6 +45,7 @@ class Matcher:
         self.owned: dict[str, list[Json]] = defaultdict(list)
         self._by_name: dict[tuple[str, str], list[Json]] = defaultdict(list)
         self._given: dict[str, int] = {}  # port ID: the line that names it
+        self._listed: set[str] = set()
         for port in ports:
             if host := owner(port, stack):
                 self.owned[host].append(port)
@@ -52,6 +53,7 @@ class Matcher:
                 self._by_name[port["network_id"], name].append(port)
 
     def members(self, hosts: list[Host], networks: dict[str, Network]) -> list[Member]:
+        self._listed = {host.key for host in hosts}
         members = [Member(host, self._claims(host, networks)) for host in hosts]
         for member in members:
             self._match(member)
@@ -103,7 +105,9 @@ class Matcher:
     def _may_take(self, host: Host, port: Json) -> bool:
         """TripleO tagged a given port without naming its host."""
         anonymous = tag(port, STACK_TAG) == self._stack and tag(port, ROLE_TAG) == host.role
-        return owner(port, self._stack) == host.key or (anonymous and not tag(port, HOST_TAG))
+        if (holder := owner(port, self._stack)) in self._listed:
+            return holder == host.key
+        return anonymous and not tag(port, HOST_TAG)
 
     def _match(self, member: Member) -> None:
         held = [
@@ -129,9 +133,7 @@ class Matcher:
         network = claim.network
         names = [claim.name, f"{host.hostname}_{network.title}", f"{host.hostname}-{network.title}"]
         ports = (port for name in names for port in self._by_name.get((network.id, name), ()))
-        return next(
-            (p for p in ports if not tag(p, STACK_TAG) and p["id"] not in self._given), None
-        )
+        return next((p for p in ports if network.may_adopt(p) and p["id"] not in self._given), None)
 
 
 def _rank(claim: Claim, port: Json) -> tuple[bool, bool, str]:

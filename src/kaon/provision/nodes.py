@@ -77,14 +77,14 @@ class Deployment:
             self.mistakes.warn(0, "No node is `provisioned: false`. --all releases every node.")
         owned = Matcher(self.site, self.stack, self.site.ports(self.stack, ()), self.mistakes).owned
         members = [Member(host, surplus=owned.get(host.key, [])) for host in hosts]
-        held = [port for member in members for port in member.surplus]
         plan = Plan()
+        held = [port for member in members for port in member.surplus]
         if self.baremetal:
-            self.baremetal.plan_release(plan, members)
+            self.baremetal.plan_release(plan, [m for m in members if m.host.managed])
         elif any(tag(port, NODE_TAG) for port in held):
             self.mistakes.warn(0, "No Ironic was found, so the nodes stay reserved there.")
         given = {entry["port"] for h in hosts for entry in h.networks.values() if "port" in entry}
-        self._plan_removal(plan, held, given)
+        self._plan_removal(plan, [port for m in members for port in self._removable(m)], given)
         return plan
 
     def _networks(self, hosts: list[Host]) -> dict[str, Network]:

@@ -30,6 +30,7 @@ Tags = Mapping[str, str | None]  # None: no tag of that name
 
 _EXTENSIONS = ("dns-integration", "segment", "standard-attr-tag")
 _PORT_FIELDS = (
+    "project_id",
     *("id", "name", "network_id", "fixed_ips", "mac_address", "tags", "dns_name"),
     "binding:host_id",
 )
@@ -77,6 +78,11 @@ class Network:
         self.title = tag(self.fields, NAME_TAG) or self.name
         index = tag(self.fields, INDEX_TAG) or ""
         self._index = int(index) if index.isdecimal() else float("inf")
+
+    def may_adopt(self, port: Json) -> bool:
+        """By its name alone. On a shared network, any project can give a port that name."""
+        is_trusted = not self.fields["shared"] or port["project_id"] == self.fields["project_id"]
+        return is_trusted and not tag(port, STACK_TAG)
 
     def order(self) -> tuple[bool, float, str]:
         """ctlplane, then the others as in their file."""
@@ -154,8 +160,6 @@ class Site:
             known = set(self._titled.values())
             remedy = "Run `kaon provision networks` first."
             if known:
-                remedy = (
-                    f"{choices(name, known)} If new, run `kaon provision networks` first."
-                )
+                remedy = f"{choices(name, known)} If new, run `kaon provision networks` first."
             mistakes.error(line, f"The network {quoted(name)} does not exist. {remedy}")
         return None

@@ -36,7 +36,7 @@ def plan(
     own = [port for port in existing if tag(port, STACK_TAG) == stack and tag(port, VIP_TAG)]
     for claim in claims:
         # Heat's have no tags, but the same names.
-        by_name = [p for p in existing if p["name"] == claim.name and not tag(p, STACK_TAG)]
+        by_name = [p for p in existing if p["name"] == claim.name and claim.network.may_adopt(p)]
         claim.port = next((p for p in own + by_name if p["network_id"] == claim.network.id), None)
     claimed = {claim.port["id"] for claim in claims if claim.port}
     dropped = [port for port in own if port["id"] not in claimed]

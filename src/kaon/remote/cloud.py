@@ -72,8 +72,12 @@ class Cloud(Service):
             raise Forbidden(f"This needs an admin's credentials, and {user.name} is not one.")
 
     def find_port(self, name_or_id: str) -> Json:
+        if not name_or_id:  # as from an unset variable; it would find a port without a name
+            raise KaonError("The port's name or ID is empty.")
         for key in ("id", "name") if is_uuid(name_or_id) else ("name",):
-            ports: list[Json] = self.get(f"ports?{urlencode({key: name_or_id})}")["ports"]
+            ports: list[Json] = self.get(f"ports?{urlencode({key: name_or_id}, errors='replace')}")[
+                "ports"
+            ]
             if len(ports) == 1:
                 return ports[0]
             if ports:

@@ -39,8 +39,12 @@ class OwnSession:
     def __init__(self, login: Mapping[str, str]) -> None:
         self._idle = threading.local()
         self._region, self._cacert = login["region_name"], login.get("cacert")
-        url = login["auth_url"]
-        body = json.dumps(_password_request(login)).encode()
+        self._login = login
+        self._log_in()
+
+    def _log_in(self) -> None:
+        url = self._login["auth_url"]
+        body = json.dumps(_password_request(self._login)).encode()
         try:
             response, content = self._exchange(
                 "POST", f"{url}/auth/tokens", body, {"Content-Type": "application/json"}
@@ -68,6 +72,13 @@ class OwnSession:
         return next(urls, None)
 
     def send(self, method: str, url: str, body: bytes | None, headers: Mapping[str, str]) -> Reply:
+        reply = self._send(method, url, body, headers)
+        if reply.status == http.HTTPStatus.UNAUTHORIZED:  # a long run outlasts its token
+            self._log_in()
+            reply = self._send(method, url, body, headers)
+        return reply
+
+    def _send(self, method: str, url: str, body: bytes | None, headers: Mapping[str, str]) -> Reply:
         try:
             response, content = self._exchange(
                 method, url, body, {**headers, "X-Auth-Token": self._token}

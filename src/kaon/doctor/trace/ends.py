@@ -73,7 +73,7 @@ def resolve(atlas: Atlas, source_text: str, destination_text: str) -> tuple[End,
 def _end(atlas: Atlas, text: str) -> End:
     with suppress(ValueError):
         return _at_address(atlas, values.address(text.strip()))
-    found = atlas.ports(id=text) or atlas.ports(name=text)
+    found = (atlas.ports(id=text) or atlas.ports(name=text)) if text else []
     if not found:
         raise NotFound(f"{text!r} is no address, and no port's name or ID.", "PortNotFound")
     if len(found) > 1:

@@ -106,6 +106,7 @@ class _Keeper:
     def __init__(self, say: Callable[[str], None]) -> None:
         self._problems = Problems(say)
         self._applied: Mapping[Function, _Assignment] = {}
+        self._unreleased: set[Function] = set()
         self._up: set[str] = set()
         self._recheck_at = 0.0
 
@@ -114,7 +115,8 @@ class _Keeper:
         if assignments == self._applied and time.monotonic() < self._recheck_at:
             return self._up
         # First, since a card may refuse a MAC that another of its functions has.
-        wanted = dict.fromkeys(self._applied.keys() - assignments.keys(), RELEASED)
+        self._unreleased = (self._unreleased | self._applied.keys()) - assignments.keys()
+        wanted = dict.fromkeys(self._unreleased, RELEASED)
         wanted |= {function: assigned.settings for function, assigned in assignments.items()}
         read, problems, self._up = cache(netlink.read), [], set()
         for function, settings in wanted.items():
@@ -123,6 +125,7 @@ class _Keeper:
             except KaonError as error:
                 problems.append(str(error))
                 continue
+            self._unreleased.discard(function)
             if settings["link_state"] == LINK_ENABLED and assignments[function].in_use:
                 self._up.add(assignments[function].port_id)
         self._problems.note(*dict.fromkeys(problems))

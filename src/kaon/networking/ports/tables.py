@@ -50,7 +50,6 @@ Index(
     *ports.c["trunk_id", "vlan_tag"],
     unique=True,
     sqlite_where=_IN_A_TRUNK,
-    postgresql_where=_IN_A_TRUNK,
 )
 port_tags = tags.table_for(ports)
 

@@ -105,7 +105,6 @@ def _trunks() -> None:
         ["trunk_id", "vlan_tag"],
         unique=True,
         sqlite_where=in_a_trunk,
-        postgresql_where=in_a_trunk,
     )
 
 
