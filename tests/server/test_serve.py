@@ -30,12 +30,12 @@ def processes(server):
 
 
 def workers(server):
-    chores = {line["pid"] for line in logged(server) if line["event"] == "chores started"}
+    chores = {line["pid"] for line in lines_of(server) if line["event"] == "chores started"}
     return processes(server) - {server.process.pid} - chores if chores else set()
 
 
-def logged(server):
-    return [json.loads(line) for line in server.log.splitlines()]
+def lines_of(server):
+    return [json.loads(line) for line in server.log.splitlines() if line.startswith("{")]
 
 
 def answers(server):
@@ -108,7 +108,7 @@ def test_a_signal_stops_it_cleanly_though_a_client_stays_connected(how):
         with socket.create_connection((host, port)):
             assert server.stop(how) == 0
         assert processes(server) == set()
-        assert [line["event"] for line in logged(server)] == ["chores started"]
+        assert [line["event"] for line in lines_of(server)] == ["chores started"]
 
 
 def test_what_was_acknowledged_survives_kill_9_and_so_do_tokens(new_database):

@@ -32,7 +32,8 @@ def start(lab: Lab, host: Node) -> None:
         (index,) = ip.link_lookup(ifname=TUNNEL_BRIDGE)
         ip.addr("replace", index=index, address=tunnel_address(host), prefixlen=24)
         ip.link("set", index=index, state="up")
-        Daemon(host.directory, "ovn-controller").start("ovn-controller")
+        # As on a real host, a crash restarts it.
+        Daemon(host.directory, "ovn-controller").start("ovn-controller", "--monitor")
     if _is_plain(host):
         shaping.start(host)  # after ovs-vswitchd, which clears the queues when it starts
     else:
