@@ -6,17 +6,13 @@ import sys
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from kaon.cli.options import JsonOption, OsCloudOption, StateDirOption
+from kaon.cli.options import JsonOption, OsCloudOption, StateDirOption, connect_admin
 from kaon.cli.output import printable
 from kaon.errors import KaonError
-from kaon.state import StateDir
-
-if TYPE_CHECKING:
-    from kaon.remote.cloud import Cloud
 
 ConfigFiles = Annotated[
     list[Path],
@@ -76,7 +72,7 @@ def issue(
     """Print a config file with a new token, for that host's agents."""
     from kaon.host.agents import tokens
 
-    issued, text = tokens.issue(_connect(state_dir, os_cloud), host, url, output)
+    issued, text = tokens.issue(connect_admin(state_dir, os_cloud), host, url, output)
     if as_json:
         print(json.dumps(issued, indent=2))
     elif output:
@@ -95,7 +91,7 @@ def list_(
     """List the tokens in force, without their secrets."""
     from kaon.host.agents import tokens
 
-    listed = tokens.listed(_connect(state_dir, os_cloud), host)
+    listed = tokens.listed(connect_admin(state_dir, os_cloud), host)
     if as_json:
         print(json.dumps(listed, indent=2))
         return
@@ -112,18 +108,10 @@ def revoke(
     """End a token at once."""
     from kaon.host.agents import tokens
 
-    if not (revoked := tokens.revoke(_connect(state_dir, os_cloud), which)):
+    if not (revoked := tokens.revoke(connect_admin(state_dir, os_cloud), which)):
         raise KaonError(f"No token has the ID or host {which!r}.")
     for one in revoked:
         print(printable(f"Revoked token {one['id']} of host {one['host']}."))
-
-
-def _connect(state_dir: Path | None, os_cloud: str | None) -> "Cloud":
-    from kaon.remote.cloud import connect
-
-    cloud = connect(StateDir.locate(state_dir), os_cloud)
-    cloud.require_admin()
-    return cloud
 
 
 def _begin(ignored: Sequence[str]) -> None:

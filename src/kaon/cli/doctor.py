@@ -3,16 +3,14 @@
 import json
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlencode
 
 import typer
 
-from kaon.cli.options import JsonOption, OsCloudOption, StateDirOption
+from kaon.cli.options import JsonOption, OsCloudOption, StateDirOption, connect_admin
 from kaon.cli.output import confirm, one_line
 from kaon.errors import ApiError
-from kaon.state import StateDir
 
 if TYPE_CHECKING:
     from kaon.remote.cloud import Cloud, Json
@@ -35,7 +33,7 @@ def doctor(
     os_cloud: OsCloudOption = None,
 ) -> None:
     """Say what is wrong, why, and what mends it. Exits 1 if anything is."""
-    cloud = _connect(state_dir, os_cloud)
+    cloud = connect_admin(state_dir, os_cloud)
     path = "kaon/findings" + (f"?port_id={cloud.find_port(port)['id']}" if port else "")
     report = cloud.get(path)
     if fix:
@@ -63,17 +61,9 @@ def trace(
         raise typer.BadParameter("give --tcp or --udp, not both.")
     ports = {name: number for name, number in (("tcp", tcp), ("udp", udp)) if number}
     query = urlencode({"source": source, "destination": destination, **ports}, errors="replace")
-    found = _connect(state_dir, os_cloud).get(f"kaon/trace?{query}")["trace"]
+    found = connect_admin(state_dir, os_cloud).get(f"kaon/trace?{query}")["trace"]
     _show(found, _path(found), as_json=as_json)
     raise typer.Exit(1 if found["outcome"] == "dropped" else 0)
-
-
-def _connect(state_dir: Path | None, os_cloud: str | None) -> "Cloud":
-    from kaon.remote.cloud import connect
-
-    cloud = connect(StateDir.locate(state_dir), os_cloud)
-    cloud.require_admin()
-    return cloud
 
 
 def _show(result: "Json", lines: Iterator[str], *, as_json: bool) -> None:

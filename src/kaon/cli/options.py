@@ -1,9 +1,14 @@
-"""Options that several commands share."""
+"""Options that several commands share, and the cloud that they name."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from kaon.state import StateDir
+
+if TYPE_CHECKING:
+    from kaon.remote.cloud import Cloud
 
 StateDirOption = Annotated[
     Path | None,
@@ -23,3 +28,11 @@ OsCloudOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 PortArgument = Annotated[str, typer.Argument(metavar="PORT", help="A port's name or ID.")]
+
+
+def connect_admin(state_dir: Path | None, os_cloud: str | None) -> "Cloud":
+    from kaon.remote.cloud import connect
+
+    cloud = connect(StateDir.locate(state_dir), os_cloud)
+    cloud.require_admin()
+    return cloud
