@@ -1,27 +1,17 @@
 """The commands of docs/provisioning.md, run as they stand."""
 
-import re
-import subprocess
+import os
 import sys
 
 from tests.provision.helpers import ROOT
-from tests.support.lab import succeeded
-
-SEPARATOR = "end-of-a-step"
+from tests.support import manual
 
 
 def test_the_first_fleet(bare, tmp_path):
     (tmp_path / ".venv").symlink_to(sys.prefix)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    steps = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/provisioning.md").read_text(), re.DOTALL)
-    done = subprocess.run(
-        ["bash", "-e", "-c", f"echo {SEPARATOR}\n".join(steps)],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    first, edited, released = succeeded(done).split(SEPARATOR)
+    page = (ROOT / "docs/provisioning.md").read_text()
+    first, edited, released = manual.run_blocks(page, os.environ)
 
     assert "Done: create 4 networks, create 5 subnets." in first
     assert "Done: create 20 ports." in first

@@ -15,6 +15,7 @@ import pytest
 
 from tests.api.helpers import addresses
 from tests.support.client import Client
+from tests.support.ovn import logged
 from tests.support.server import KAON, Server, clean_environment
 from tests.support.waiting import eventually
 
@@ -30,12 +31,8 @@ def processes(server):
 
 
 def workers(server):
-    chores = {line["pid"] for line in lines_of(server) if line["event"] == "chores started"}
+    chores = {record["pid"] for record in logged(server, "chores started")}
     return processes(server) - {server.process.pid} - chores if chores else set()
-
-
-def lines_of(server):
-    return [json.loads(line) for line in server.log.splitlines() if line.startswith("{")]
 
 
 def answers(server):
@@ -108,7 +105,7 @@ def test_a_signal_stops_it_cleanly_though_a_client_stays_connected(how):
         with socket.create_connection((host, port)):
             assert server.stop(how) == 0
         assert processes(server) == set()
-        assert [line["event"] for line in lines_of(server)] == ["chores started"]
+        assert [json.loads(line)["event"] for line in server.log.splitlines()] == ["chores started"]
 
 
 def test_what_was_acknowledged_survives_kill_9_and_so_do_tokens(new_database):

@@ -27,9 +27,11 @@ TEMPLATES = "/usr/share/openstack-tripleo-heat-templates"
 
 
 def _stack_name(name: str) -> str:
+    from kaon.provision.fleet import ANSIBLE_GROUPS
+
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]{0,59}", name):
         raise typer.BadParameter("give a letter, then at most 59 letters, digits, `_`, `-` or `.`.")
-    if name in ("all", "allovercloud", "ungrouped"):
+    if name in ANSIBLE_GROUPS:
         raise typer.BadParameter(f"the inventory has another group named {name}.")
     return name
 

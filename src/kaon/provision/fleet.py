@@ -12,7 +12,7 @@ from kaon.provision.site import CTLPLANE
 # Gives a network's `name_lower` for what stands on a line of the file.
 ProperName = Callable[[str, int], str]
 
-_ANSIBLE_GROUPS = ("all", "allovercloud", "ungrouped")
+ANSIBLE_GROUPS = ("all", "allovercloud", "ungrouped")
 
 
 @dataclass(eq=False)
@@ -78,7 +78,7 @@ def expand(entries: list[Record], stack: str, proper: ProperName, mistakes: Mist
             first = roles[role.name].entry.line
             mistakes.error(entry.line, f"The role on line {first} has this name. Merge the two.")
             continue
-        if role.name in (stack, *_ANSIBLE_GROUPS):
+        if role.name in (stack, *ANSIBLE_GROUPS):
             mistakes.error(entry.line, f"The inventory has a group {role.name}. Rename the role.")
         roles[role.name] = role
         _fill(role, proper, mistakes)

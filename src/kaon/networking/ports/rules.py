@@ -48,7 +48,7 @@ def create(ctx: Context, rows: list[Row]) -> None:
     allocation.finish()
     claims.on_create(ctx, rows)
     for port in rows:
-        if port["binding:vif_type"] in binding.OUTSIDE_THE_SWITCH:
+        if external.is_external(port):
             port["status"] = status.at_binding(port, hosts[port[HOST]])
     ctx.tx.insert(ports, rows)
     addresses.save(ctx.tx, rows)
@@ -94,8 +94,10 @@ def _follow(ctx: Context, port: Row, changes: Row) -> None:
     after = port | changes
     # The controller would say so too, but the reply must not show a state that has ended.
     if changes.keys() & {"admin_state_up", HOST, "binding:vif_type"}:
-        host = agent_hosts.named(ctx.tx, [after[HOST]])[after[HOST]]
-        changes["status"] = status.at_binding(after, host)
+        changes["status"] = status.DOWN
+        if external.is_external(after):
+            host = agent_hosts.named(ctx.tx, [after[HOST]])[after[HOST]]
+            changes["status"] = status.at_binding(after, host)
         if (port["status"], changes["status"]) == (status.ACTIVE, status.DOWN):
             events.queue(ctx.tx, events.UNPLUGGED, [after])
     if "device_id" in changes:  # they were made for another server

@@ -13,7 +13,7 @@ from sqlalchemy import bindparam, select, update
 from kaon.networking.agents import hosts, kinds
 from kaon.networking.agents.hosts import Host
 from kaon.networking.agents.kinds import OVS, SRIOV
-from kaon.networking.ports import activations, binding, events
+from kaon.networking.ports import activations, binding, events, external
 from kaon.networking.ports.binding import HOST
 from kaon.networking.ports.tables import ports
 from kaon.rest import standard
@@ -43,7 +43,7 @@ def may_be_active(port: Row, claimed_by: str | None) -> bool:
 
 def at_binding(port: Row, host: Host) -> str:
     """What a request can know. OVN's word comes later, through the controller."""
-    if port["binding:vif_type"] not in binding.OUTSIDE_THE_SWITCH or not port["admin_state_up"]:
+    if not external.is_external(port) or not port["admin_state_up"]:
         return DOWN
     if port["binding:vif_type"] != binding.VIRTUAL_FUNCTION:
         return ACTIVE
@@ -105,7 +105,7 @@ def _by_claims(
     seen = {name: set(a["devices"]) for name, a in witnesses.items() if a and a["alive"]}
     due = []
     for port in tx.all(_STATES, ids=ids):
-        if port["binding:vif_type"] in binding.OUTSIDE_THE_SWITCH:
+        if external.is_external(port):
             continue
         is_up = may_be_active(port, claims.get(port["id"]))
         # Only a port that was bound has a NIC for certain, and a subport shares its parent's.

@@ -75,9 +75,11 @@ def before_delete(port: Row) -> None:
 def follow_parent(ctx: Context, parent: Row) -> None:
     """Bind the subports where the parent is, if OVN carries it there."""
     trunk_id = parent["trunk_id"]
-    ctx.tx.lock_rows(ports, [port["id"] for port in subports(ctx.tx, [trunk_id])[trunk_id]])
     host = parent[HOST] if parent["binding:vif_type"] == binding.BOUND else ""
     own = subports(ctx.tx, [trunk_id])[trunk_id]
+    if ctx.tx.has_rivals:
+        ctx.tx.lock_rows(ports, [port["id"] for port in own])
+        own = subports(ctx.tx, [trunk_id])[trunk_id]
     ctx.tx.mark("port", (port["id"] for port in own))  # they also migrate with the parent
     astray = [p for p in own if p[HOST] != host or p["binding:vif_type"] == binding.FAILED]
     for port, outcome in zip(astray, _bound_to(ctx, astray, host), strict=True):
