@@ -10,12 +10,13 @@ from kaon.errors import KaonError
 
 # A normal user's PATH lacks the sbin directories, where ovsdb-server lives.
 SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
-SCHEMA_PATH = (
-    "/usr/local/share/ovn",
-    "/usr/local/share/openvswitch",
-    "/usr/share/ovn",
-    "/usr/share/openvswitch",
-)
+# Each schema, with its folder under share/ and the program whose version it must match.
+SCHEMAS = {
+    "ovn-nb.ovsschema": ("ovn", "ovn-northd"),
+    "ovn-sb.ovsschema": ("ovn", "ovn-northd"),
+    "vswitch.ovsschema": ("openvswitch", "ovs-vswitchd"),
+}
+SYSTEM_PREFIXES = (Path("/usr/local"), Path("/usr"))
 TIMEOUT = 60
 
 
@@ -24,9 +25,18 @@ def search_path() -> str:
 
 
 def _locate(name: str) -> str | None:
-    if name.endswith(".ovsschema"):
-        return shutil.which(name, os.R_OK, os.pathsep.join(SCHEMA_PATH))
+    if name in SCHEMAS:
+        return _locate_schema(name)
     return shutil.which(name, path=search_path())
+
+
+def _locate_schema(name: str) -> str | None:
+    """Under its program's own prefix, or else the system's, as for a program that is a wrapper."""
+    folder, owner = SCHEMAS[name]
+    program = _locate(owner)
+    prefixes = [*(Path(program).resolve().parents if program else ()), *SYSTEM_PREFIXES]
+    paths = (prefix / "share" / folder / name for prefix in prefixes)
+    return next((str(path) for path in paths if os.access(path, os.R_OK)), None)
 
 
 def missing(names: Iterable[str]) -> list[str]:
