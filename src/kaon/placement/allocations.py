@@ -79,7 +79,7 @@ class Book:
         self._tx = tx
         self.consumers = read(tx, consumer_ids, hold=True)
         self.providers = providers.hold(tx, {*provider_ids, *self._used_providers()})
-        if tx.has_rivals and self.consumers:
+        if tx.has_concurrent_writers and self.consumers:
             # A takeover or a renamed class changes allocations under the provider's lock alone.
             self.consumers = read(tx, self.consumers)
             self.providers |= providers.hold(tx, self._used_providers() - self.providers.keys())

@@ -36,7 +36,7 @@ def around(tx: Transaction, provider_id: str, *, hold: bool = False) -> list[Pro
     """
     member = tx.get(tables.providers, id=provider_id)
     tree = providers.under(tx, [member["root_id"]]) if member else []
-    if hold and tx.has_rivals:
+    if hold and tx.has_concurrent_writers:
         return list(providers.hold(tx, [provider.id for provider in tree]).values())
     return tree
 

@@ -79,7 +79,7 @@ def refer(ctx: Context, resource: Resource, ids: Collection[str]) -> dict[str, R
 def hold(ctx: Context, resource: Resource, object_id: str, *, as_admin: bool = False) -> Row:
     """Fetch an object in order to change it: locked, after its parent, and with that parent."""
     row = fetch(ctx, resource, object_id, as_admin=as_admin)
-    if ctx.tx.has_rivals:
+    if ctx.tx.has_concurrent_writers:
         if resource.parent:
             ctx.tx.lock_rows(resource.parent.table, [row[resource.parent_key]])
         ctx.tx.lock_rows(resource.table, [object_id])

@@ -18,7 +18,7 @@ _NOTIFY = select(func.pg_notify(_CHANNEL, ""))
 
 
 def send(tx: Transaction) -> None:
-    if tx.has_rivals:
+    if tx.has_concurrent_writers:
         tx.run(_NOTIFY)
 
 

@@ -23,17 +23,15 @@ from sqlalchemy import (
     Label,
     Table,
     bindparam,
-    delete,
     func,
-    insert,
     select,
     text,
-    update,
 )
 from sqlalchemy.engine.interfaces import DBAPICursor
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from kaon.store.schema import ValueList, among
+from kaon.store import statements
+from kaon.store.schema import ValueList
 
 Row = dict[str, Any]
 T = TypeVar("T")
@@ -52,7 +50,7 @@ class Transaction:
         self._cursor = cursor
         self._dialect = dialect
         # SQLite admits one writer at a time, so it needs no finer locks.
-        self.has_rivals = dialect.name != "sqlite"
+        self.has_concurrent_writers = dialect.name != "sqlite"
         self.statement_count = 0
         self.marks: set[tuple[str, str]] = set()
 
@@ -91,13 +89,13 @@ class Transaction:
 
     def find(self, table: Table, /, **equal: Any) -> list[Row]:
         """The rows whose columns have these values, in the order of the primary key."""
-        return self.all(_select_where(table, tuple(equal)), **equal)
+        return self.all(statements.select_where(table, tuple(equal)), **equal)
 
     def get(self, table: Table, /, **equal: Any) -> Row | None:
-        return self.first(_select_where(table, tuple(equal), 1), **equal)
+        return self.first(statements.select_where(table, tuple(equal), 1), **equal)
 
     def find_among(self, table: Table, key: str, values: Collection[Any]) -> list[Row]:
-        return self.all(_select_among(table, key), values=values) if values else []
+        return self.all(statements.select_among(table, key), values=values) if values else []
 
     def by_id(self, table: Table, ids: Iterable[str | None]) -> dict[str, Row]:
         return {row["id"]: row for row in self.find_among(table, "id", set(ids) - {None})}
@@ -114,33 +112,37 @@ class Transaction:
 
     def insert(self, table: Table, rows: Iterable[Mapping[str, Any]]) -> None:
         """Each row gives every column but a serial one; other keys are ignored."""
-        self.run_each(_insert(table), rows)
+        self.run_each(statements.insert_into(table), rows)
 
     def update(self, table: Table, changes: Mapping[str, Any], /, **equal: Any) -> int:
         """Keys of `changes` that are no columns are ignored."""
         keys = tuple(sorted(_column_keys(table).intersection(changes)))
         values = {f"where_{key}": value for key, value in equal.items()}
-        return self.run(_update(table, keys, tuple(equal)), **changes, **values) if keys else 0
+        return (
+            self.run(statements.update_where(table, keys, tuple(equal)), **changes, **values)
+            if keys
+            else 0
+        )
 
     def delete(self, table: Table, /, **equal: Any) -> int:
-        return self.run(_delete_where(table, tuple(equal)), **equal)
+        return self.run(statements.delete_where(table, tuple(equal)), **equal)
 
     def delete_among(self, table: Table, key: str, values: Collection[Any]) -> int:
-        return self.run(_delete_among(table, key), values=values) if values else 0
+        return self.run(statements.delete_among(table, key), values=values) if values else 0
 
     def lock_rows(self, table: Table, ids: Collection[str], *, shared: bool = False) -> None:
         """Hold rows until the end. Lock before you read: only then is what you read current."""
-        if self.has_rivals and ids:
-            self.run(_lock(table, shared), values=ids)
+        if self.has_concurrent_writers and ids:
+            self.run(statements.lock_among(table, shared), values=ids)
 
     def lock_name(self, name: str, *, shared: bool = False) -> None:
         """Hold something that has no row, such as a project's quota, until the end."""
-        if self.has_rivals:
+        if self.has_concurrent_writers:
             self.run(_SHARED_LOCK if shared else _ADVISORY_LOCK, key=_lock_key(name))
 
     def seize_name(self, name: str) -> None:
         """Like `lock_name`, but the transactions that have it are ended, not waited for."""
-        if self.has_rivals:
+        if self.has_concurrent_writers:
             self.run(_END_HOLDERS, key=_lock_key(name))
             self.lock_name(name)
 
@@ -243,46 +245,3 @@ def _prepare(statement: ClauseElement, dialect: Dialect, *, singly: bool = False
 @cache
 def _column_keys(table: Table) -> frozenset[str]:
     return frozenset(table.c.keys())
-
-
-def _equal(table: Table, keys: Iterable[str], prefix: str = "") -> list[Any]:
-    return [table.c[key] == bindparam(prefix + key) for key in keys]
-
-
-@cache
-def _select_where(table: Table, keys: tuple[str, ...], limit: int | None = None) -> ClauseElement:
-    rows = select(table).where(*_equal(table, keys))
-    return rows.limit(limit) if limit else rows.order_by(*table.primary_key)
-
-
-@cache
-def _select_among(table: Table, key: str) -> ClauseElement:
-    return select(table).where(among(table.c[key], "values")).order_by(*table.primary_key)
-
-
-@cache
-def _insert(table: Table) -> ClauseElement:
-    columns = [column for column in table.c if column is not table.autoincrement_column]
-    return insert(table).values({column: bindparam(column.key) for column in columns}).inline()
-
-
-@lru_cache(maxsize=1024)
-def _update(table: Table, changed: tuple[str, ...], keys: tuple[str, ...]) -> ClauseElement:
-    values: dict[Any, Any] = {table.c[key]: bindparam(key) for key in changed}
-    return update(table).values(values).where(*_equal(table, keys, "where_"))
-
-
-@cache
-def _delete_where(table: Table, keys: tuple[str, ...]) -> ClauseElement:
-    return delete(table).where(*_equal(table, keys))
-
-
-@cache
-def _delete_among(table: Table, key: str) -> ClauseElement:
-    return delete(table).where(among(table.c[key], "values"))
-
-
-@cache
-def _lock(table: Table, shared: bool) -> ClauseElement:
-    rows = select(table.c.id).where(among(table.c.id, "values")).order_by(table.c.id)
-    return rows.with_for_update(read=shared, key_share=not shared)

@@ -102,7 +102,7 @@ def obstacle(ctx: Context, trial: Row) -> str | None:
 def follow_policy(ctx: Context, policy_id: str) -> None:
     """After the rules of a held policy changed."""
     affected = ctx.tx.all(_BOUND_WITH_POLICY, id=policy_id)
-    if affected and ctx.tx.has_rivals:
+    if affected and ctx.tx.has_concurrent_writers:
         # While that waited for a port, the port's network may have taken another policy.
         affected = ctx.tx.all(_BOUND_WITH_POLICY, id=policy_id)
     _resize_and_save(ctx, affected)

@@ -77,7 +77,7 @@ def follow_parent(ctx: Context, parent: Row) -> None:
     trunk_id = parent["trunk_id"]
     host = parent[HOST] if parent["binding:vif_type"] == binding.BOUND else ""
     own = subports(ctx.tx, [trunk_id])[trunk_id]
-    if ctx.tx.has_rivals:
+    if ctx.tx.has_concurrent_writers:
         ctx.tx.lock_rows(ports, [port["id"] for port in own])
         own = subports(ctx.tx, [trunk_id])[trunk_id]
     ctx.tx.mark("port", (port["id"] for port in own))  # they also migrate with the parent
