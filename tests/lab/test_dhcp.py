@@ -6,12 +6,16 @@ from ipaddress import ip_address
 import pytest
 
 from tests.support import probe
+from tests.support.ovn import Ovn
 from tests.support.waiting import eventually
 
 NETMASK, ROUTER, DNS, DOMAIN, MTU, NTP = 1, 3, 6, 15, 26, 42
 LEASE, KIND, SERVER, TFTP, BOOT_FILE, ROUTES = 51, 53, 54, 66, 67, 121
 COOKIE = bytes([99, 130, 83, 99])
 DISCOVER, REQUEST, ACK = 1, 3, 5
+BOOT_URL = 59
+# OVN reads the class up to a zero byte, which the next option, of the elapsed time, supplies.
+IPXE = struct.pack("!HHH4sHHH", 15, 6, 4, b"iPXE", 8, 2, 0)
 
 
 def packed(*addresses):
@@ -32,11 +36,11 @@ def ask(guest, server="255.255.255.255", kind=DISCOVER):
     return options
 
 
-def solicit(guest):
+def solicit(guest, user_class=b""):
     """The options of the answer to DHCPv6."""
     client_id = struct.pack("!HHHH", 1, 10, 3, 1) + bytes.fromhex(guest.mac.replace(":", ""))
     wants_address = struct.pack("!HHIII", 3, 12, 1, 0, 0)
-    request = b"\x01abc" + client_id + wants_address
+    request = b"\x01abc" + client_id + wants_address + user_class
     options, rest = {}, eventually(lambda: guest.ask(request, "ff02::1:2", 547, 546))[4:]
     while len(rest) >= 4:
         code, length = struct.unpack_from("!HH", rest)
@@ -169,3 +173,25 @@ def test_dhcpv6_gives_the_address_and_resolvers(shared_lab, guest, set_options):
     set_options({"dns-server": "[fd00::54]"}, version=6)
     probe.apply_changes(shared_lab)
     assert solicit(guest)[23] == packed("fd00::54")
+
+
+def test_dhcpv6_gives_a_boot_url_where_ovn_can_and_says_so_where_not(
+    shared_lab, guest, set_options
+):
+    def boot_urls(options):
+        port = set_options(options, version=6)
+        probe.apply_changes(shared_lab)
+        answers = solicit(guest), solicit(guest, IPXE)
+        assert all(packed(guest.addresses[6]) in answer[3] for answer in answers)
+        ignored = {option["reason"] for option in port["extra_dhcp_opts_ignored"]}
+        return [answer.get(BOOT_URL) for answer in answers], ignored
+
+    firmware, script = "tftp://[fd00::9]/snponly.efi", "http://[fd00::9]/boot.ipxe"
+    has_it = Ovn(shared_lab.server).rows("DHCPv6_Options", f"code={BOOT_URL}", database="sb")
+    lacking = [None, None], {"this release of OVN has no such option"}
+    for options, urls in [
+        ({"59": firmware}, [firmware, firmware]),
+        ({"59": None, "tag:!ipxe6,59": firmware, "tag:ipxe6,59": script}, [firmware, script]),
+    ]:
+        served = [url.encode() for url in urls], set()
+        assert boot_urls(options) == (served if has_it else lacking)

@@ -16,7 +16,9 @@ from functools import partial
 import structlog
 
 from kaon.errors import KaonError
+from kaon.networking.ports import dhcp_catalog
 from kaon.ovn import cloud_row, connect, desired, leadership, state
+from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.doorbell import Doorbell
 from kaon.ovn.leadership import Leader
 from kaon.ovn.northbound import Northbound
@@ -92,6 +94,8 @@ class _Term:
         cloud_row.check_owner(self._northbound, self._cloud_id)
         leader.fence_northbound()
         self._claim()
+        self._capabilities = Capabilities(south)
+        self._follow_capabilities()
         self._observer = Observer(database, settings, south, leader)
         self._reported_refusals: dict[Owner, str] | None = None
         self._next_poll = self._next_retry = self._next_full_pass = time.monotonic()
@@ -114,6 +118,7 @@ class _Term:
             is_passing = self._advance_periodic_pass()
             self._south.poll()  # last, so that no host is judged by old news
             self._observer.step()
+            self._follow_capabilities()
             sockets = [self._north.fileno(), self._south.fileno()]
             if is_passing:
                 continue
@@ -184,6 +189,12 @@ class _Term:
             is_folded = any(mark["kind"] == marks.FOLDED for mark in pending)
             self._observer.after_changes(_owners(pending).union(everything if is_folded else ()))
             self._leader.record(partial(marks.clear, handled=pending))
+
+    def _follow_capabilities(self) -> None:
+        if self._capabilities.have_changed:
+            self._capabilities.have_changed = False
+            catalog = self._capabilities.dhcp_options
+            self._leader.record(partial(dhcp_catalog.record, catalog=catalog))
 
     def _poll(self) -> None:
         self._leader.check()

@@ -10,7 +10,7 @@ from sqlalchemy import Column, Select, Table, select
 
 from kaon.networking.bandwidth.requests import policy_of
 from kaon.networking.networks.tables import networks
-from kaon.networking.ports import external, filtering, surroundings, virtual
+from kaon.networking.ports import dhcp_options, external, filtering, surroundings, virtual
 from kaon.networking.ports.owners import is_network_device
 from kaon.networking.ports.tables import fixed_ips, ports
 from kaon.networking.qos.tables import qos_policies, qos_rules
@@ -58,7 +58,8 @@ def _complete_ports(tx: Transaction, rows: list[Row]) -> None:
     members.load_trunks(tx, rows)
     devices = [port["id"] for port in rows if is_network_device(port)]
     links = {link["port_id"]: link for link in tx.find_among(router_ports, "port_id", devices)}
-    for port in rows:
+    for port, translation in zip(rows, dhcp_options.of_ports(tx, rows), strict=True):
+        port["served_dhcp_opts"] = translation.served
         for fixed_ip in port["fixed_ips"]:
             fixed_ip["subnet"]["network"] = port["network"]
         port["security_groups"] = groups[port["id"]]

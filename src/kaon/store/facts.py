@@ -1,7 +1,7 @@
 """Named facts about the cloud as a whole, such as its ID and the key that signs its tokens."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from sqlalchemy import Column, String, Table
 
@@ -24,6 +24,18 @@ def read(tx: Transaction, name: str) -> str | None:
 def write(tx: Transaction, name: str, value: str) -> None:
     if not tx.update(facts, {"value": value}, name=name):
         tx.insert(facts, [{"name": name, "value": value}])
+
+
+def read_family(tx: Transaction, prefix: str) -> dict[str, str]:
+    """The facts whose names start so, by the rest of their names."""
+    family = (fact for fact in tx.find(facts) if fact["name"].startswith(prefix))
+    return {fact["name"].removeprefix(prefix): fact["value"] for fact in family}
+
+
+def write_family(tx: Transaction, prefix: str, values: Mapping[str, str]) -> None:
+    """In place of all that start so."""
+    tx.delete_among(facts, "name", [prefix + name for name in read_family(tx, prefix)])
+    tx.insert(facts, [{"name": prefix + name, "value": value} for name, value in values.items()])
 
 
 def establish(tx: Transaction, name: str, invent: Callable[[], str]) -> str:

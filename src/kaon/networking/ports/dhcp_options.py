@@ -8,11 +8,14 @@ A value reaches OVN only after it has been parsed and written out again.
 import json
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import NamedTuple
 
 from kaon.errors import BadRequest
 from kaon.networking import spans
+from kaon.networking.ports import dhcp_catalog
+from kaon.networking.ports.dhcp_catalog import Catalog
 from kaon.rest import values
-from kaon.store.transaction import Row
+from kaon.store.transaction import Row, Transaction
 
 MAX_OPTIONS = 100
 MAX_SERVED_BYTES = 800
@@ -21,6 +24,9 @@ MAX_ROUTES = 255 // 9
 
 # Neutron's name for turning DHCP off on one port.
 DISABLED = "dhcp_disabled"
+
+# Checks a value, and gives it in OVN's syntax.
+Writer = Callable[[str], str]
 
 parse = values.list_of(
     values.record(
@@ -60,7 +66,7 @@ def _addresses(version: int, text: str) -> str:
     return "{" + ", ".join(_address(version, item) for item in _items(text)) + "}"
 
 
-def _number(bits: int) -> Callable[[str], str]:
+def _number(bits: int) -> Writer:
     return lambda text: str(values.integer(0, 2**bits - 1)(text))
 
 
@@ -78,6 +84,10 @@ def _domains(text: str) -> str:
     return _string(",".join(values.dns_name(item).rstrip(".") for item in _items(text.strip('"'))))
 
 
+def _domain(text: str) -> str:
+    return _string(values.dns_name(text).rstrip("."))
+
+
 def _host(text: str) -> str:
     return _address(4, text) if text.replace(".", "").isdigit() else _string(text)
 
@@ -93,7 +103,7 @@ def _routes(text: str) -> str:
 _IPV4 = partial(_addresses, 4)
 
 # For each IP version: OVN's name -> (its writer, dnsmasq's names and the option's number).
-_OPTIONS: Mapping[int, Mapping[str, tuple[Callable[[str], str], str]]] = {
+_OPTIONS: Mapping[int, Mapping[str, tuple[Writer, str]]] = {
     4: {
         DISABLED: (_flag, ""),
         "netmask": (partial(_address, 4), "1"),
@@ -137,6 +147,9 @@ _OPTIONS: Mapping[int, Mapping[str, tuple[Callable[[str], str], str]]] = {
         DISABLED: (_flag, ""),
         "dns_server": (partial(_addresses, 6), "23"),
         "domain_search": (_domains, "24"),
+        "fqdn": (_domain, "39"),
+        "bootfile_name": (_string, "59 bootfile-url tag:ipxe6,59 tag:ipxe6,bootfile-name"),
+        "bootfile_name_alt": (_string, "tag:!ipxe6,59 tag:!ipxe6,bootfile-name"),
     },
 }
 _BY_ANY_NAME = {
@@ -145,22 +158,64 @@ _BY_ANY_NAME = {
     for name, (write, aliases) in options.items()
     for alias in (name, name.replace("_", "-"), *aliases.split())
 }
+# For an option that only the running OVN knows, by the type that it declares.
+_BY_TYPE: Mapping[str, Writer] = {
+    "bool": _flag,
+    **{f"uint{bits}": _number(bits) for bits in (8, 16, 32)},
+    "ipv4": _IPV4,
+    "ipv6": partial(_addresses, 6),
+    "static_routes": _routes,
+    "host_id": _host,
+    "str": _string,
+    "domain": _domain,
+    "domains": _domains,
+}
+# They make up the lease itself.
+_RESERVED = ("offerip", "ia_addr", "server_id")
 
 
-def translate(options: list[Row]) -> tuple[dict[int, dict[str, str]], list[Row]]:
-    """The options in OVN's terms, by IP version, and those that it cannot serve, with why."""
+class Translation(NamedTuple):
+    # In OVN's terms, by IP version.
+    served: dict[int, dict[str, str]]
+    # Those that it cannot serve, each with the reason.
+    ignored: list[Row]
+
+
+def of_ports(tx: Transaction, rows: list[Row]) -> list[Translation]:
+    catalog = dhcp_catalog.read(tx) if any(port["extra_dhcp_opts"] for port in rows) else {}
+    return [_translate(port["extra_dhcp_opts"], catalog) for port in rows]
+
+
+def _translate(options: list[Row], catalog: Catalog) -> Translation:
     served: dict[int, dict[str, str]] = {4: {}, 6: {}}
     ignored = []
     for option in options:
         version, given_name = option["ip_version"], option["opt_name"]
         try:
-            if (version, given_name) not in _BY_ANY_NAME:
-                raise ValueError("OVN has no such option")
-            name, write = _BY_ANY_NAME[version, given_name]
+            name, write = _find(version, given_name, catalog)
             value = write(option["opt_value"])
-            if sum(map(len, [value, *served[version].values()])) > MAX_SERVED_BYTES:
+            if (version, name) == (6, "bootfile_name") and not given_name.startswith("tag:"):
+                # OVN gives the first to iPXE alone, and the second to all other clients.
+                more = dict.fromkeys([name, "bootfile_name_alt"], value) | served[version]
+            else:
+                more = served[version] | {name: value}
+            if sum(map(len, more.values())) > MAX_SERVED_BYTES:
                 raise ValueError("with the options before it, a reply would not fit in a packet")
-            served[version][name] = value
+            served[version] = more
         except ValueError as error:
             ignored.append({"opt_name": given_name, "ip_version": version, "reason": str(error)})
-    return served, ignored
+    return Translation(served, ignored)
+
+
+def _find(version: int, given_name: str, catalog: Catalog) -> tuple[str, Writer]:
+    """One option that OVN does not know would cost the port its whole lease."""
+    if found := _BY_ANY_NAME.get((version, given_name)):
+        if catalog and found[0] != DISABLED and (version, found[0]) not in catalog:
+            raise ValueError("this release of OVN has no such option")
+        return found
+    for (its_version, name), declared in catalog.items():
+        is_meant = given_name in (name, name.replace("_", "-"), str(declared.code))
+        is_new = its_version == version and name not in _OPTIONS[version]
+        if is_meant and is_new and name not in _RESERVED and declared.type in _BY_TYPE:
+            return name, _BY_TYPE[declared.type]
+    raise ValueError("OVN has no such option")

@@ -9,6 +9,7 @@ from kaon.networking.bandwidth import requests
 from kaon.networking.networks.resource import NETWORKS, is_callers
 from kaon.networking.ports import (
     binding,
+    dhcp_catalog,
     dhcp_options,
     dns,
     filtering,
@@ -23,7 +24,7 @@ from kaon.rest import standard, tags, values
 from kaon.rest.context import Context
 from kaon.rest.policy import ADMIN, ANYONE, MEMBER, SERVICE, Rule
 from kaon.rest.resource import CALLER_PROJECT, REQUIRED, Field, Operation, Resource
-from kaon.store.documents import EMPTY_LIST, NULL, as_text, json_list, json_object
+from kaon.store.documents import EMPTY_LIST, NULL, json_list, json_object
 from kaon.store.transaction import Row
 
 MAX_FIXED_IPS = 256
@@ -33,10 +34,9 @@ def _of_addresses(members: Mapping[str, ColumnElement[Any]]) -> ColumnElement[An
     return json_list(json_object(members), fixed_ips.c.port_id == ports.c.id, fixed_ips.c.position)
 
 
-def _load_ignored_options(_: Context, rows: list[Row]) -> None:
-    for port in rows:
-        options = port["extra_dhcp_opts"]
-        port["extra_dhcp_opts_ignored"] = dhcp_options.translate(options)[1] if options else []
+def _load_ignored_options(ctx: Context, rows: list[Row]) -> None:
+    for port, translation in zip(rows, dhcp_options.of_ports(ctx.tx, rows), strict=True):
+        port["extra_dhcp_opts_ignored"] = translation.ignored
 
 
 def _load_request(ctx: Context, rows: list[Row]) -> None:
@@ -122,7 +122,7 @@ PORTS = Resource(
             "Those that OVN cannot serve, each with its `reason`.",
             shown=EMPTY_LIST,
             load=_load_ignored_options,
-            load_if=as_text(ports.c.extra_dhcp_opts) != "[]",
+            load_if=dhcp_catalog.HAS_OPTIONS,
         ),
         _settable("dns_name", "Answered by OVN on this network.", values.dns_name, default=""),
         _settable(

@@ -118,7 +118,6 @@ def _allowed_sources(port: Row, own: str) -> set[str]:
 
 def _attach_dhcp(switch_port: NbRow, port: Row, settings: Settings) -> list[NbRow]:
     """Point to the subnet's options, or to a copy with the port's own; returns the copies."""
-    extra, _ = dhcp_options.translate(port["extra_dhcp_opts"])
     served: dict[int, Row] = {}
     for fixed_ip in port["fixed_ips"]:
         if dhcp.is_served(subnet := fixed_ip["subnet"]):
@@ -127,7 +126,7 @@ def _attach_dhcp(switch_port: NbRow, port: Row, settings: Settings) -> list[NbRo
                 served[subnet["ip_version"]] = min(first, subnet, key=layout.is_autoconfigured)
     copies = []
     for version, subnet in served.items():
-        options = extra[version]
+        options = dict(port["served_dhcp_opts"][version])
         if options.pop(dhcp_options.DISABLED, "0") == "1":
             continue
         key = f"{port['id']} IPv{version}" if options else subnet["id"]

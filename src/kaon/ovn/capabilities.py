@@ -1,0 +1,28 @@
+"""What differs between OVNs. It is asked of the running one, and followed through an upgrade."""
+
+from kaon.networking.ports.dhcp_catalog import Catalog, Declared
+from kaon.ovsdb.client import Client
+from kaon.ovsdb.replica import Replica
+
+# northd lists there the options that it can serve, by IP version.
+_DHCP_TABLES = {4: "DHCP_Options", 6: "DHCPv6_Options"}
+
+
+class Capabilities:
+    def __init__(self, south: Client) -> None:
+        # Since their reader last cleared it.
+        self.have_changed = True
+        columns = dict.fromkeys(_DHCP_TABLES.values(), ("name", "code", "type"))
+        self._tables = Replica(south, columns, lambda _: self._note_change()).tables
+
+    @property
+    def dhcp_options(self) -> Catalog:
+        """Empty until northd has run."""
+        return {
+            (version, row["name"]): Declared(row["code"], row["type"])
+            for version, table in _DHCP_TABLES.items()
+            for row in self._tables[table].values()
+        }
+
+    def _note_change(self) -> None:
+        self.have_changed = True
