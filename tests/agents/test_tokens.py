@@ -53,7 +53,9 @@ def test_a_host_cannot_rewrite_anothers_providers(reporter):
 @pytest.mark.parametrize("text", ["\0", "\ud800"])
 def test_a_report_that_is_accepted_can_be_stored(reporter, text):
     """It shares its transaction with other hosts' reports, after the reply."""
-    for fields in {"configurations": {text: text}}, {"slots": {text: text}}:
+    lapse = {"kind": text, "device": text, "reason": text}
+    maps = [{name: {text: text}} for name in ("configurations", "slots")]
+    for fields in *maps, {"enforcement": {"lapses": [lapse]}}:
         host = reporter("sriov", {})
         if (status := host.send(**fields).status) != 400:
             assert status == 202
@@ -103,6 +105,7 @@ def test_a_token_needs_a_host_that_could_use_it(admin, host):
         ({"started_at": "today"}, "started_at"),
         ({"mappings": {"physnet0": "br0"}}, "mappings"),
         ({"devices": [7]}, "devices"),
+        ({"enforcement": {"lapses": [{"kind": "a", "reason": "b"}]}}, "`device`"),
         ({"configurations": {"text": "x" * 9000}}, "configurations"),
         ({"resource_options": {"resource_provider_bandwidths": "br0:fast"}}, "br0:fast"),
     ],

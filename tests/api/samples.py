@@ -109,6 +109,10 @@ BODIES = {
             "mappings": {unique(): ["br0"]},
             "resource_options": {"resource_provider_bandwidths": "br0:1:1"},
             "devices": [str(uuid.uuid4())],
+            "held_slots": ["0000:05:10.0"],
+            "enforcement": {
+                "lapses": [{"kind": "a", "device": "b", "reason": "c", "port_ids": ["d"]}]
+            },
             "configurations": {"tunneling_ip": "192.0.2.1"},
         }
     },

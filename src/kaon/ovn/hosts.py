@@ -7,7 +7,11 @@ southbound database, so a stalled northd makes no host look dead.
 
 import re
 import time
+from functools import lru_cache
 
+import msgspec
+
+from kaon.networking.agents.enforcement import Enforcement
 from kaon.networking.agents.heartbeats import stamp
 from kaon.networking.agents.tables import GATEWAY_AGENT
 from kaon.ovn.southbound import Southbound
@@ -57,8 +61,10 @@ class Hosts:
         self._southbound.hosts_changed = False
         chassis, answers = self._southbound.chassis, self._southbound.answers
         reports: dict[str, Row] = {name: {"alive": False} for name in self._recorded}
+        enforcement = self._southbound.enforcement
         for name, row in chassis.items():
             reports[name] = _describe(row) | self._liveness(name, answers.get(name), now)
+            reports[name]["enforcement"] = _enforcement(enforcement.get(name, ""))
         self._answers = answers
         self._late_since = {
             n: t for n, t in self._late_since.items() if reports.get(n, {}).get("alive")
@@ -69,7 +75,7 @@ class Hosts:
             if differing := {key for key, value in report.items() if before.get(key) != value}:
                 changed[name] = report
                 self._recorded[name] = before | report
-                if differing != {"heartbeat_timestamp"}:
+                if differing - {"heartbeat_timestamp", "enforcement"}:
                     altered.add(name)
         return changed, altered
 
@@ -98,6 +104,15 @@ class Hosts:
             alive = not self._is_overdue(name, now)
         heard = last["heartbeat_timestamp"] if last and not answered else stamp()
         return {"alive": alive, "heartbeat_timestamp": heard}
+
+
+@lru_cache(maxsize=4096)  # every host's is looked at whenever one answers a heartbeat
+def _enforcement(text: str) -> Row:
+    """What cannot be read counts as silence."""
+    try:
+        return dict(msgspec.to_builtins(msgspec.json.decode(text, type=Enforcement)))
+    except (msgspec.DecodeError, RecursionError):
+        return {}
 
 
 def _pairs(text: str, separator: str) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable
 
+from kaon.networking.agents.enforcement import CHASSIS_KEY
 from kaon.ovn.compile.routers import port_name
 from kaon.ovsdb.client import Client, Operation
 from kaon.ovsdb.replica import Change, Columns, Replica
@@ -11,7 +12,7 @@ DATABASE = "OVN_Southbound"
 _WATCHED = {
     "SB_Global": ("nb_cfg",),
     "Chassis": ("name", "hostname", "other_config"),
-    "Chassis_Private": ("name", "nb_cfg"),
+    "Chassis_Private": ("name", "nb_cfg", "external_ids"),
     "Port_Binding": ("logical_port", "type", "chassis", "additional_chassis", "up"),
     "BFD": ("logical_port", "dst_ip", "status"),
 }
@@ -49,6 +50,12 @@ class Southbound:
     def answers(self) -> dict[str, int]:
         """The number of the last heartbeat that each chassis answered."""
         return {row["name"]: row["nb_cfg"] for row in self._tables["Chassis_Private"].values()}
+
+    @property
+    def enforcement(self) -> dict[str, str]:
+        """What each chassis's shaper has written, as JSON."""
+        rows = self._tables["Chassis_Private"].values()
+        return {row["name"]: row["external_ids"].get(CHASSIS_KEY, "") for row in rows}
 
     def claims(self, port_ids: Iterable[str], dead: Container[str] = ()) -> dict[str, str]:
         """The host of each of these ports that is in place. A router's interface is on all: ""."""

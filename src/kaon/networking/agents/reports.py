@@ -6,10 +6,12 @@ from functools import partial
 from typing import Any
 from uuid import uuid5
 
+import msgspec
 from sqlalchemy import bindparam, select
 
 from kaon.errors import BadRequest, Forbidden, NotFound
 from kaon.networking.agents import heartbeats
+from kaon.networking.agents.enforcement import Enforcement
 from kaon.networking.agents.kinds import OVS, SRIOV, Kind
 from kaon.networking.agents.tables import agents
 from kaon.networking.bandwidth import offers, requests
@@ -71,12 +73,18 @@ def _moment(value: Any) -> str:
     return str(value)
 
 
+def _enforcement(value: Any) -> Any:
+    return msgspec.to_builtins(msgspec.convert(value, Enforcement))
+
+
 _FIELDS = {
     "started_at": _moment,
     "mappings": values.map_of(values.physnet, values.list_of(_device, 64), MAX_PHYSNETS),
     "resource_options": values.map_of(values.short_text, values.text(2**16), 16),
     "devices": values.list_of(_port_id, MAX_DEVICES, unique=False),
     "slots": values.map_of(values.text(32), _device, MAX_DEVICES),
+    "held_slots": values.list_of(values.text(32), MAX_DEVICES),
+    "enforcement": _enforcement,
     "availability_zone": values.optional(values.short_text, ""),
     "datapath_type": values.optional(values.text(64), ""),
     "configurations": values.json_object(MAX_CONFIGURATIONS_BYTES),
@@ -104,7 +112,7 @@ def routes(service: Service) -> list[Route]:
         return Reply({"report_interval": service.settings.agent_down_seconds / 3}, 202)
 
     def devices(request: Request) -> Reply:
-        return Reply({"devices": service.read(request, partial(_wanted, host=own_host(request)))})
+        return Reply(service.read(request, partial(_functions, host=own_host(request))))
 
     return [
         Route("PUT", "/kaon/hosts/{host}/agents/{kind}", report, HOST),
@@ -116,6 +124,10 @@ def own_host(request: Request) -> str:
     if (host := request.path["host"]) != request.caller.host:
         raise Forbidden(f"The token speaks for host {request.caller.host}, not {host[:255]}.")
     return host
+
+
+def _agent_id(host: str, kind: Kind) -> str:
+    return str(uuid5(kind.namespace, f"agent {host}"))
 
 
 def _as_agent(host: str, kind: Kind, given: Row) -> Row:
@@ -134,7 +146,7 @@ def _as_agent(host: str, kind: Kind, given: Row) -> Row:
         }
     shown |= _NO_OFFER | {"devices": len(devices)}
     return {
-        "id": str(uuid5(kind.namespace, f"agent {host}")),
+        "id": _agent_id(host, kind),
         "agent_type": kind.agent_type,
         "binary": kind.binary,
         "host": host,
@@ -147,6 +159,9 @@ def _as_agent(host: str, kind: Kind, given: Row) -> Row:
         "started_at": given["started_at"],
         "devices": devices,
         "slots": given.get("slots", {}),
+        "enforcement": given.get("enforcement", {}),
+        # An agent leaves them out until it has read back those of its last run.
+        **({"held_slots": given["held_slots"]} if "held_slots" in given else {}),
     }
 
 
@@ -176,6 +191,11 @@ def _refuse_others_providers(database: Database, agent: Row, offer: Row) -> None
 
 def _first_alike(tx: Transaction, asked: Row) -> Any:
     return tx.scalar(_ALIKE, **asked)
+
+
+def _functions(ctx: Context, host: str) -> Row:
+    agent = ctx.tx.get(agents, id=_agent_id(host, SRIOV))
+    return {"devices": _wanted(ctx, host), "held_slots": agent["held_slots"] if agent else []}
 
 
 def _wanted(ctx: Context, host: str) -> list[Row]:
