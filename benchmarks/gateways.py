@@ -58,7 +58,7 @@ def outages():
         uplink = partial(faults.set_uplinks, lab, "isp1")
 
         def kill():
-            faults.kill(lab.host(site.paths("host")[0]))
+            faults.kill(lab, lab.host(site.paths("host")[0]))
 
         def median(fail, repair, seconds=2):
             return statistics.median(

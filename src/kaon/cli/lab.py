@@ -9,12 +9,21 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kaon.cli.options import OsCloudOption, PortArgument, StateDirOption
+from kaon.lab.datapath import Datapath
 
 if TYPE_CHECKING:
     from kaon.lab.nodes import Lab
     from kaon.remote.cloud import Cloud
 
 NodeArgument = Annotated[str, typer.Argument(metavar="NODE", help="Such as isp1 or host1.")]
+DatapathOption = Annotated[
+    Datapath | None,
+    typer.Option(
+        envvar="KAON_LAB_DATAPATH",
+        help="Open vSwitch's datapath, for a new lab.",
+        show_default="userspace",
+    ),
+]
 
 app = typer.Typer(
     help="Simulated hosts and guests that carry real packets. Needs root.", no_args_is_help=True
@@ -27,6 +36,7 @@ def up(
     agent: Annotated[
         bool, typer.Option("--agent", help="Run `kaon agent ovs` on them, from now on.")
     ] = False,
+    datapath: DatapathOption = None,
     state_dir: StateDirOption = None,
     os_cloud: OsCloudOption = None,
 ) -> None:
@@ -34,19 +44,23 @@ def up(
     from kaon.lab import lifecycle
 
     lab = _lab(state_dir)
-    started = lifecycle.up(lab, _connect(lab, os_cloud), hosts, agent)
+    started = lifecycle.up(lab, _connect(lab, os_cloud), hosts, agent, datapath)
     print(f"The lab is up: {', '.join(host.name for host in started)}. Logs: {lab.directory}")
     print("Next: kaon lab vm PORT --host host1")
 
 
 @app.command()
-def demo(state_dir: StateDirOption = None, os_cloud: OsCloudOption = None) -> None:
+def demo(
+    datapath: DatapathOption = None,
+    state_dir: StateDirOption = None,
+    os_cloud: OsCloudOption = None,
+) -> None:
     """Build a small cloud with some of everything. Prints what to try, and can be run again."""
     from kaon.lab.demo import building, tour
 
     lab = _lab(state_dir)
     cloud = _connect(lab, os_cloud)
-    for made in building.build(lab, cloud):
+    for made in building.build(lab, cloud, datapath):
         print(f"# {made}", flush=True)
     print(f"\n{tour.text(lab, cloud)}\n# `kaon lab down` removes the hosts and their guests.")
 
@@ -54,12 +68,13 @@ def demo(state_dir: StateDirOption = None, os_cloud: OsCloudOption = None) -> No
 @app.command()
 def bare(
     host: Annotated[str, typer.Argument(metavar="HOST", help="Such as host1.")],
+    datapath: DatapathOption = None,
     state_dir: StateDirOption = None,
 ) -> None:
     """Start a host that has not joined. It can then join by the network, as a real one does."""
     from kaon.lab import chassis, fabric, lifecycle
 
-    address = chassis.tunnel_address(lifecycle.bare(_lab(state_dir), host))
+    address = chassis.tunnel_address(lifecycle.bare(_lab(state_dir), host, datapath))
     print(f"{host} is at {address}. It can reach a server in the fabric, {fabric.SERVER_ADDRESS}.")
 
 
@@ -170,7 +185,8 @@ def kill(
     """Stop a host without warning."""
     from kaon.lab import faults
 
-    faults.kill(_lab(state_dir).host(host))
+    lab = _lab(state_dir)
+    faults.kill(lab, lab.host(host))
     print(f"{host} is dead. To start it again: kaon lab up")
 
 

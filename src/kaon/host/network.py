@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pyroute2 import IPRoute, NetlinkError, netns
+from pyroute2 import GenericNetlinkSocket, IPRoute, NetlinkError, netns
 
 from kaon.errors import KaonError
 from kaon.host import programs
@@ -37,6 +37,16 @@ def inside(namespace: Path | None) -> Iterator[IPRoute]:
         raise KaonError(f"The kernel refused a network change: {error.args[-1]}.") from error
     finally:
         netns.popns()
+
+
+def kernel_has_openvswitch() -> bool:
+    """Asking loads the module."""
+    try:
+        with GenericNetlinkSocket() as netlink:
+            netlink.discovery("ovs_datapath")
+    except NetlinkError:
+        return False
+    return True
 
 
 def add_veth(ip: IPRoute, name: str, peer: str, peer_namespace: Path, **peer_options: str) -> None:

@@ -31,7 +31,7 @@ def enrol(lab: Lab, cloud: Cloud, host: Node, cafile: str | None) -> None:
         f"resource_provider_bandwidths = {','.join(bandwidths)}",
         f"resource_provider_default_hypervisor = {host.name}",
         f"local_ip = {chassis.tunnel_address(host)}",
-        "datapath_type = netdev",
+        f"datapath_type = {lab.datapath.bridge_type}",
         "[kaon]",
         f"ovn_remote = unix:{lab.southbound_socket}",
         "gateway = true",

@@ -1,7 +1,4 @@
-"""A simulated host: Open vSwitch on its userspace datapath, and ovn-controller.
-
-That datapath needs no kernel module, so the lab also runs in small VMs and in containers.
-"""
+"""A simulated host: Open vSwitch and ovn-controller."""
 
 import json
 from collections.abc import Sequence
@@ -11,6 +8,7 @@ from kaon.host import daemons, network
 from kaon.host.daemons import Daemon
 from kaon.host.switch import Switch
 from kaon.lab import fabric, shaping
+from kaon.lab.datapath import Datapath
 from kaon.lab.nodes import FABRIC, HOST_NAMES, Lab, Node
 
 TUNNEL_BRIDGE = f"br-{fabric.UNDERLAY}"
@@ -41,7 +39,7 @@ def start(lab: Lab, host: Node) -> None:
 
 
 def introduce(hosts: Sequence[Node]) -> None:
-    """Tell hosts each other's MACs: this datapath drops the packet that makes it ask."""
+    """Tell hosts each other's MACs: the userspace datapath drops the packet that makes it ask."""
     for host in hosts:
         Switch(host.directory).appctl("tnl/neigh/aging", "3600")
     for host, peer in permutations(hosts, 2):
@@ -63,12 +61,13 @@ def _start_switch(lab: Lab, host: Node) -> None:
     for segment in fabric.SEGMENTS:
         bridge = f"br-{segment}"
         commands += ["--", "--may-exist", "add-br", bridge]
-        commands += ["--", "set", "Bridge", bridge, "datapath_type=netdev"]
+        commands += ["--", "set", "Bridge", bridge, f"datapath_type={lab.datapath.bridge_type}"]
         commands += ["--", "--may-exist", "add-port", bridge, segment]
     commands += ["--", "set", "Bridge", TUNNEL_BRIDGE, f"other_config:hwaddr={_tunnel_mac(host)}"]
     switch.vsctl("--no-wait", *commands)
-    # As on a real host, a crash restarts it. This datapath's connection tracker aborts in 3.1.0.
-    Daemon(host.directory, "ovs-vswitchd").start("ovs-vswitchd", "--disable-system", "--monitor")
+    # As on a real host, a crash restarts it. The userspace connection tracker aborts in 3.1.0.
+    options = ["--monitor", *(["--disable-system"] if lab.datapath is Datapath.USERSPACE else [])]
+    Daemon(host.directory, "ovs-vswitchd").start("ovs-vswitchd", *options)
 
 
 def _is_plain(host: Node) -> bool:
@@ -92,7 +91,7 @@ def _settings(lab: Lab, host: Node) -> dict[str, str]:
         "ovn-remote": f"unix:{lab.southbound_socket}",
         "ovn-encap-type": "geneve",
         "ovn-encap-ip": tunnel_address(host),
-        "ovn-bridge-datapath-type": "netdev",
+        "ovn-bridge-datapath-type": lab.datapath.bridge_type,
         "ovn-bridge-mappings": ",".join(f"{name}:br-{name}" for name in fabric.PHYSNETS),
         "ovn-cms-options": ",".join(cms_options),
     }

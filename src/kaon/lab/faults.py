@@ -5,9 +5,10 @@ import signal
 from contextlib import suppress
 
 from kaon.errors import KaonError
-from kaon.host import network
+from kaon.host import network, programs
 from kaon.host.daemons import GRACE, wait_until
 from kaon.lab import fabric, internet
+from kaon.lab.datapath import Datapath
 from kaon.lab.nodes import FABRIC, UPSTREAM_NAMES, Lab, Node
 
 
@@ -31,9 +32,12 @@ def set_uplinks(lab: Lab, name: str, *, working: bool) -> None:
         internet.set_link(node, working=working)
 
 
-def kill(host: Node) -> None:
+def kill(lab: Lab, host: Node) -> None:
     """As a power cut would: the host cannot give up its ports or remove its chassis."""
     for pid in host.processes():
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
     wait_until(lambda: not host.processes(), GRACE)
+    if lab.datapath is Datapath.KERNEL:  # which would go on forwarding by the flows that it has
+        with network.inside(host.namespace_path):
+            programs.run("ovs-dpctl", "del-flows", "system@ovs-system")

@@ -12,6 +12,7 @@ from kaon.host.agents import tokens
 from kaon.host.daemons import Daemon, lock_holder, wait_until
 from kaon.lab import chassis, fabric, vm
 from kaon.lab.agent import enrol, start_agent
+from kaon.lab.datapath import Datapath
 from kaon.lab.guest import guests
 from kaon.lab.nodes import FABRIC, HOST_NAMES, MAX_HOSTS, Lab, Node
 from kaon.remote.cloud import Cloud, Json
@@ -31,10 +32,12 @@ TIMEOUT = 30
 CHASSIS, OVS_AGENT = "ovn-controller", "neutron-openvswitch-agent"
 
 
-def up(lab: Lab, cloud: Cloud, count: int, with_agent: bool = False) -> list[Node]:
+def up(
+    lab: Lab, cloud: Cloud, count: int, with_agent: bool = False, datapath: Datapath | None = None
+) -> list[Node]:
     """Start what is missing of the first `count` hosts and of those that exist; return them.
 
-    `with_agent` gives the first `count` an agent, which they then keep.
+    `with_agent` gives the first `count` an agent, which they then keep. A lab keeps its datapath.
     """
     if count > MAX_HOSTS:
         raise KaonError(f"A lab has at most {MAX_HOSTS} hosts.")
@@ -50,7 +53,7 @@ def up(lab: Lab, cloud: Cloud, count: int, with_agent: bool = False) -> list[Nod
             )
     socket = _southbound_socket(lab.state)
 
-    lab.directory.mkdir(mode=0o700, exist_ok=True)
+    _create(lab, datapath)
     lab.southbound_socket.unlink(missing_ok=True)
     lab.southbound_socket.symlink_to(socket)
     fabric.start(lab.node(FABRIC))
@@ -77,7 +80,7 @@ def up(lab: Lab, cloud: Cloud, count: int, with_agent: bool = False) -> list[Nod
     return hosts
 
 
-def bare(lab: Lab, name: str) -> Node:
+def bare(lab: Lab, name: str, datapath: Datapath | None = None) -> Node:
     """Start a host that is cabled, and whose switch knows nothing of the cloud."""
     if name not in HOST_NAMES:
         raise KaonError(f"A lab's hosts are host1 to host{MAX_HOSTS}, and {name!r} is none.")
@@ -85,7 +88,7 @@ def bare(lab: Lab, name: str) -> Node:
     host = lab.node(name)
     if host.exists() and not host.bare_mark.exists():
         raise KaonError(f"{name} has joined already. Take another name, or `kaon lab down`.")
-    lab.directory.mkdir(mode=0o700, exist_ok=True)
+    _create(lab, datapath)
     host.directory.mkdir(exist_ok=True)
     host.bare_mark.touch()
     fabric.start(lab.node(FABRIC))
@@ -111,6 +114,23 @@ def down(lab: Lab, connect: Callable[[], Cloud]) -> str | None:
     if lab.directory.exists():
         shutil.rmtree(lab.directory)
     return problem
+
+
+def _create(lab: Lab, datapath: Datapath | None) -> None:
+    """Make the lab's directory, unless it cannot have this datapath."""
+    if datapath is Datapath.KERNEL and not network.kernel_has_openvswitch():
+        raise KaonError(
+            "This kernel has no openvswitch module. Install it, or use `--datapath userspace`."
+        )
+    if lab.hosts() and datapath not in (None, lab.datapath):
+        raise KaonError(
+            f"The lab is up on the {lab.datapath} datapath. For another, `kaon lab down` first."
+        )
+    lab.directory.mkdir(mode=0o700, exist_ok=True)
+    if datapath is Datapath.KERNEL:
+        lab.kernel_mark.touch()
+    elif not lab.hosts():
+        lab.kernel_mark.unlink(missing_ok=True)
 
 
 def _leave_cloud(lab: Lab, connect: Callable[[], Cloud]) -> str | None:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from kaon.errors import KaonError
 from kaon.host import daemons, programs
+from kaon.lab.datapath import Datapath
 from kaon.state import StateDir
 
 MAX_HOSTS = 32
@@ -86,6 +87,15 @@ class Lab:
     def southbound_socket(self) -> Path:
         """A link to the server's socket, whose own path OVN might not be able to parse."""
         return self.directory / "sb.sock"
+
+    @property
+    def kernel_mark(self) -> Path:
+        """A lab that has it is on the kernel datapath."""
+        return self.directory / "kernel"
+
+    @property
+    def datapath(self) -> Datapath:
+        return Datapath.KERNEL if self.kernel_mark.exists() else Datapath.USERSPACE
 
     def chassis_name(self, host: str) -> str:
         """Also the ID of the host's agent, by which this lab tells its agents from others."""

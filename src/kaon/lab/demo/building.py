@@ -6,6 +6,7 @@ from pathlib import Path
 from kaon.errors import KaonError
 from kaon.host.daemons import wait_until
 from kaon.lab import guest, lifecycle, upstream, vm
+from kaon.lab.datapath import Datapath
 from kaon.lab.demo import cloud as objects
 from kaon.lab.demo.cloud import Builder
 from kaon.lab.nodes import UPSTREAM_NAMES, Lab
@@ -19,10 +20,10 @@ NODE_FILE = Path(__file__).with_name("baremetal_deployment.yaml")
 TIMEOUT = 60
 
 
-def build(lab: Lab, cloud: Cloud) -> Iterator[str]:
+def build(lab: Lab, cloud: Cloud, datapath: Datapath | None = None) -> Iterator[str]:
     """Says what each step has made, as it ends."""
     _refuse_real_fleet(cloud)
-    first, second, *_ = lifecycle.up(lab, cloud, HOSTS)
+    first, second, *_ = lifecycle.up(lab, cloud, HOSTS, datapath=datapath)
     make = Builder.of(cloud)
     objects.segment_ranges(make)
     yield f"Segment ranges   project {objects.PROJECT} has Geneve IDs 5000-5009 and VLANs 500-509"
