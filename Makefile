@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := PYTHON=$(PYTHON) scripts/install-packages
 
-.PHONY: run test lint bench conformance interop ansible ironic bytecode clean
+.PHONY: run test test-newer test-kernel lint bench conformance interop ansible ironic bytecode clean
 
 run: .venv/has-client bytecode
 	@$(PACKAGES) lab || echo "Going on: the API works without them, but no packets flow."
@@ -11,7 +11,18 @@ run: .venv/has-client bytecode
 
 test: lint bytecode .venv/os-net-config/bin/os-net-config
 	@$(PACKAGES) lab test || echo "Going on: the tests that need them skip, or fail in CI."
-	scripts/run-tests
+	scripts/run-tests '' $(ARGS)
+
+# Every test that uses OVN, on Debian 13's.
+test-newer: .venv/has-dev bytecode
+	@$(PACKAGES) lab test
+	ovn=$$(scripts/debian13 ovn) && PATH=$$ovn:$$PATH scripts/run-tests ovn --ovn-release 25.03 $(ARGS)
+
+# A few packet tests on the kernel datapath, under Debian 13's kernel in qemu. Each takes minutes.
+test-kernel: .venv/has-dev bytecode
+	@$(PACKAGES) lab test
+	ovn=$$(scripts/debian13 ovn) && PATH=$$ovn:$$PATH scripts/in-kernel \
+	    $(BIN)/pytest --verbose -m kernel -o testpaths="tests/kernel tests/lab" $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

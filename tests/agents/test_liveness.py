@@ -18,7 +18,7 @@ vnic_type_prohibit_list = macvtap
 
 
 @pytest.fixture(scope="module")
-def ovn():
+def ovn(ovn_tools):
     with managed_ovn(config=CONFIG) as ovn:
         yield ovn
 

@@ -18,7 +18,7 @@ def nova(site):
 
 
 @pytest.fixture(scope="session")
-def bandwidth_ovn():
+def bandwidth_ovn(ovn_tools):
     with managed_ovn() as ovn:
         yield ovn
 

@@ -60,7 +60,7 @@ def page(browser):
 
 
 @pytest.fixture(scope="module")
-def cloud():
+def cloud(ovn_tools):
     with managed_ovn() as ovn:
         yield Cloud(ovn)
 

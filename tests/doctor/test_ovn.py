@@ -13,7 +13,7 @@ from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")
-def ovn():
+def ovn(ovn_tools):
     with managed_ovn() as ovn:
         yield ovn
         assert "Traceback" not in ovn.server.log

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from kaon.host import daemons, programs
 from kaon.host.daemons import Daemon
-from tests.support.ovn import Ovn, new_certificate, require_ovn
+from tests.support.beds import require_ovn
+from tests.support.ovn import Ovn, new_certificate
 from tests.support.waiting import eventually
 
 DATABASES = {"nb": "OVN_Northbound", "sb": "OVN_Southbound"}

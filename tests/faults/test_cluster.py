@@ -62,7 +62,7 @@ class Cluster:
 
 
 @pytest.fixture(scope="module")
-def shared_cluster():
+def shared_cluster(ovn_tools):
     with ExitStack() as stack:
         yield Cluster(stack)
 

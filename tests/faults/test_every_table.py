@@ -109,7 +109,7 @@ def rows_in_every_table(ovn):
 
 
 @pytest.fixture(scope="module")
-def site():
+def site(ovn_tools):
     """The workload, and a row of each table that the workload leaves alone."""
     with OwnOvn(northd=False) as own, own.served() as ovn:
         group, port = rows_in_every_table(ovn)

@@ -19,13 +19,13 @@ from kaon.store.database import Database
 from tests.faults.load import SOAK, Workload
 from tests.faults.processes import crash, frozen
 from tests.support.needs import unavailable
-from tests.support.ovn import Ovn, OwnOvn, require_ovn
+from tests.support.ovn import Ovn, OwnOvn
 from tests.support.server import Server
 from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")
-def own():
+def own(ovn_tools):
     with OwnOvn(northd=False) as own:
         yield own
 
@@ -108,7 +108,6 @@ def small_disk(folder):
 @contextmanager
 def served_on_a_small_disk():
     """With the database, managed OVN and the log all on it."""
-    require_ovn()
     server = Server(ovn="managed")
     folder = server.state_dir
     try:
@@ -137,7 +136,7 @@ def fill(path):
                 raise
 
 
-def test_the_disk_fills_up_and_is_cleared():
+def test_the_disk_fills_up_and_is_cleared(ovn_tools):
     with served_on_a_small_disk() as ovn:
         workload, ballast = Workload(ovn), ovn.server.state_dir / "ballast"
         with workload.running() as load:

@@ -1,6 +1,8 @@
 import uuid
 from pathlib import Path
 
+import pytest
+
 from tests.support.lab import refused, succeeded
 from tests.support.waiting import eventually
 
@@ -32,6 +34,7 @@ def test_addresses_without_dhcp_are_set_from_the_api(lab):
         assert lab.pings(one, fixed_ip["ip_address"])
 
 
+@pytest.mark.kernel
 def test_tcp_and_full_size_packets_cross_the_tunnel(lab):
     network = lab.admin.network("10.0.0.0/24")
     client, server = lab.guest(network, "host1"), lab.guest(network, "host2")

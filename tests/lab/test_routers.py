@@ -86,7 +86,7 @@ def test_a_packet_too_large_for_the_next_network_is_refused_by_icmp(lab, office)
     assert f"mtu = {mtu}" in too_large.stdout
 
 
-@pytest.mark.parametrize("guest", ["near", "far"])
+@pytest.mark.parametrize("guest", [pytest.param("near", marks=pytest.mark.kernel), "far"])
 def test_snat_and_then_a_floating_ip(lab, office, guest):
     guest = getattr(office, guest)
     exchanges_bulk(lab, guest, INTERNET, office.snat)

@@ -21,6 +21,7 @@ def keep_for(lab, project, network_type, minimum, maximum, **fields):
     return lab.admin.create("network_segment_range", fields, project_id=project.project_id)
 
 
+@pytest.mark.kernel
 def test_projects_leave_on_their_own_vlans_and_a_changed_range_applies_at_once(lab, boot):
     red, blue = lab.server.project("member"), lab.server.project("member")
     reds = keep_for(lab, red, "vlan", 1100, 1100, physical_network="physnet0")

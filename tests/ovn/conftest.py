@@ -4,7 +4,7 @@ from tests.support.ovn import Chassis, managed_ovn
 
 
 @pytest.fixture(scope="session")
-def shared_ovn():
+def shared_ovn(ovn_tools):
     with managed_ovn(config="[DEFAULT]\nagent_down_time = 1\n") as ovn:
         yield ovn
 

@@ -3,8 +3,12 @@
 import shlex
 import signal
 
+import pytest
+
 from tests.support.ovn import Chassis, OwnOvn, logged, wait_for_status
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.usefixtures("ovn_tools")
 
 
 def active_port(ovn):

@@ -139,7 +139,7 @@ class Changes:
         return self.admin.request("PUT", path, body)
 
 
-def test_random_changes_end_with_an_empty_diff(new_database):
+def test_random_changes_end_with_an_empty_diff(new_database, ovn_tools):
     with managed_ovn(database=(database := new_database())) as ovn:
         chassis = [Chassis(ovn, mappings=f"physnet{n}:br-{n}").register() for n in (0, 1)]
         changes = Changes(ovn.admin, [one.host for one in chassis], seed=bool(database))

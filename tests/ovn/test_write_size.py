@@ -13,7 +13,7 @@ SMALL_BYTES = 2000
 
 
 @pytest.fixture(scope="module")
-def large():
+def large(ovn_tools):
     # Without northd, which would spend seconds on each change to so large a switch.
     with OwnOvn(northd=False) as own, own.served() as ovn:
         network = ovn.admin.network("10.0.0.0/16")

@@ -20,7 +20,7 @@ ROUTE = "Logical_Router_Static_Route"
 
 
 @pytest.fixture(scope="module")
-def shared_ovn():
+def shared_ovn(ovn_tools):
     with managed_ovn(config=CONFIG) as ovn:
         yield ovn
         assert ovn.parse_errors() == []

@@ -35,7 +35,7 @@ def rows_of(path):
 
 
 @pytest.fixture(scope="module")
-def taken(tmp_path_factory):
+def taken(tmp_path_factory, ovn_tools):
     """A backup that was taken under writes, and what its cloud held before them."""
     path = tmp_path_factory.mktemp("backup") / "kaon.backup"
     with managed_ovn() as ovn:

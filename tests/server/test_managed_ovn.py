@@ -11,18 +11,13 @@ from structlog.testing import capture_logs
 from kaon.errors import KaonError
 from kaon.host import programs
 from kaon.host.daemons import Daemon
-from kaon.server.managed_ovn import ManagedOvn, missing_programs
-from tests.support.needs import unavailable
+from kaon.server.managed_ovn import ManagedOvn
 from tests.support.server import Server
 from tests.support.waiting import eventually
 
 NAMES = ("nb", "sb", "northd")
 
-
-@pytest.fixture(autouse=True)
-def ovn_installed():
-    if missing := missing_programs():
-        unavailable(f"OVN is not installed: {missing}")
+pytestmark = pytest.mark.usefixtures("ovn_tools")
 
 
 @pytest.fixture

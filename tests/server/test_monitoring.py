@@ -21,7 +21,7 @@ BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
 
 @pytest.fixture(scope="module")
-def own():
+def own(ovn_tools):
     with OwnOvn() as own:
         yield own
 

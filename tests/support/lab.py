@@ -182,7 +182,7 @@ def pytest_configure(config):
 
 
 @pytest.fixture(scope="session")
-def lab_tools():
+def lab_tools(ovn_tools):
     if os.geteuid() != 0:
         unavailable("the lab needs root")
     if missing := programs.missing(TOOLS + ROUTING_TOOLS):

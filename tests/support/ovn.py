@@ -11,9 +11,8 @@ from pathlib import Path
 
 from kaon.host import daemons, programs
 from kaon.host.daemons import Daemon
-from kaon.server.managed_ovn import missing_programs
 from kaon.store.database import Database
-from tests.support.needs import unavailable
+from tests.support.beds import require_ovn
 from tests.support.server import Server
 from tests.support.waiting import eventually
 
@@ -289,7 +288,6 @@ class OwnOvn:
 @contextmanager
 def managed_ovn(*arguments, **options):
     """A new server with managed OVN, which must match the database when the block ends."""
-    require_ovn()
     with Server(*arguments, ovn="managed", **options) as server:
         ovn = Ovn(server)
         ovn.settle()
@@ -310,8 +308,3 @@ def new_certificate(folder):
 
 def wait_for_status(client, port, status):
     eventually(lambda: client.show("port", port)["status"] == status, what=status)
-
-
-def require_ovn():
-    if missing := missing_programs():
-        unavailable(f"OVN is not installed: {missing}")

@@ -12,6 +12,7 @@ import uuid
 from functools import cached_property
 from pathlib import Path
 
+from tests.support.beds import require_ovn
 from tests.support.client import Client
 from tests.support.waiting import eventually
 
@@ -19,13 +20,16 @@ KAON = [sys.executable, "-m", "kaon"]
 
 
 def clean_environment():
-    return {k: v for k, v in os.environ.items() if not k.startswith(("OS_", "OVN_", "KAON_"))}
+    """This process's, less what could point a command at another cloud."""
+    return {k: v for k, v in os.environ.items() if not re.match("OS_|OVN_|KAON_(?!LAB_)", k)}
 
 
 class Server:
     """A context manager. `stop` and `start` keep the state and the port."""
 
     def __init__(self, *arguments, ovn="off", database=None, config=None):
+        if ovn == "managed":
+            require_ovn()
         # Not pytest's folder: the path must be short enough for unix sockets.
         self.state_dir = Path(tempfile.mkdtemp(prefix="kaon-"))
         self.arguments = [*arguments, "--ovn", ovn]
