@@ -7,11 +7,14 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_interface
-from typing import Any
+from typing import Any, overload
 
 import msgspec
+from typing_extensions import TypeVar
 
-Parser = Callable[[Any], Any]
+T = TypeVar("T", default=Any)
+U = TypeVar("U", default=Any)
+Parser = Callable[[Any], T]
 
 _UUID = re.compile(r"([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})")
 _MAC = re.compile(
@@ -26,7 +29,7 @@ def quote(value: Any) -> str:
     return shown if len(shown) <= 80 else f"{shown[:77]}..."
 
 
-def text(limit: int = 255) -> Callable[[Any], str]:
+def text(limit: int = 255) -> Parser[str]:
     def parse(value: Any) -> str:
         if not isinstance(value, str):
             raise ValueError(f"{quote(value)} is not a valid string")
@@ -40,7 +43,7 @@ def text(limit: int = 255) -> Callable[[Any], str]:
 short_text = text()
 
 
-def word(limit: int = 255) -> Callable[[Any], str]:
+def word(limit: int = 255) -> Parser[str]:
     """Text that is not blank."""
     parse_text = text(limit)
 
@@ -61,7 +64,7 @@ def boolean(value: Any) -> bool:
     raise ValueError(f"{quote(value)} cannot be converted to boolean")
 
 
-def integer(minimum: int = -(2**63), maximum: int = 2**31 - 1) -> Callable[[Any], int]:
+def integer(minimum: int = -(2**63), maximum: int = 2**31 - 1) -> Parser[int]:
     def parse(value: Any) -> int:
         if not re.fullmatch(r"\s*[-+]?[0-9]{1,40}(\.0)?\s*", str(value)):
             raise ValueError(f"{quote(value)} is not an integer")
@@ -73,7 +76,7 @@ def integer(minimum: int = -(2**63), maximum: int = 2**31 - 1) -> Callable[[Any]
     return parse
 
 
-def one_of(*choices: str) -> Callable[[Any], str]:
+def one_of(*choices: str) -> Parser[str]:
     by_folded = {choice.lower(): choice for choice in choices}
 
     def parse(value: Any) -> str:
@@ -162,23 +165,31 @@ def dns_zone(value: Any) -> str:
     return zone
 
 
-def json_object(limit: int) -> Parser:
+def _dictionary(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError(f"{quote(value)} is not a dictionary")
+    return value
+
+
+def json_object(limit: int) -> Parser[dict[str, Any]]:
     def parse(value: Any) -> dict[str, Any]:
-        if not isinstance(value, dict):
-            raise ValueError(f"{quote(value)} is not a dictionary")
-        if len(msgspec.json.encode(value)) > limit:
+        if len(msgspec.json.encode(_dictionary(value))) > limit:
             raise ValueError(f"it is longer than {limit} bytes as JSON")
-        return value
+        return dict(value)
 
     return parse
 
 
-def optional(parse: Parser, blank: Any = None) -> Parser:
+@overload
+def optional(parse: Parser[T]) -> Parser[T | None]: ...
+@overload
+def optional(parse: Parser[T], blank: U) -> Parser[T | U]: ...
+def optional(parse: Parser[object], blank: object = None) -> Parser[object]:
     """Lets null, and also the empty string, stand for `blank`."""
     return lambda value: blank if value is None or value == "" else parse(value)
 
 
-def lenient(parse: Parser) -> Parser:
+def lenient(parse: Parser[object]) -> Parser[str]:
     """For what is looked up: text that no stored value could equal simply finds nothing."""
 
     def canonical(value: Any) -> str:
@@ -189,10 +200,10 @@ def lenient(parse: Parser) -> Parser:
     return canonical
 
 
-def list_of(parse: Parser, limit: int = 1000, *, unique: bool = True) -> Parser:
+def list_of(parse: Parser[T], limit: int = 1000, *, unique: bool = True) -> Parser[list[T]]:
     """Null is the empty list."""
 
-    def parse_list(value: Any) -> list[Any]:
+    def parse_list(value: Any) -> list[T]:
         if value is None:
             return []
         if not isinstance(value, list):
@@ -207,24 +218,22 @@ def list_of(parse: Parser, limit: int = 1000, *, unique: bool = True) -> Parser:
     return parse_list
 
 
-def map_of(parse_key: Parser, parse_value: Parser, limit: int) -> Parser:
-    def parse(value: Any) -> dict[Any, Any]:
-        if not isinstance(value, dict):
-            raise ValueError(f"{quote(value)} is not a dictionary")
-        if len(value) > limit:
+def map_of(parse_key: Parser[T], parse_value: Parser[U], limit: int) -> Parser[dict[T, U]]:
+    def parse(value: Any) -> dict[T, U]:
+        if len(_dictionary(value)) > limit:
             raise ValueError(f"it has {len(value)} keys, and the limit is {limit}")
         return {parse_key(key): parse_value(item) for key, item in value.items()}
 
     return parse
 
 
-def record(required: Mapping[str, Parser], allowed: Mapping[str, Parser] | None = None) -> Parser:
+def record(
+    required: Mapping[str, Parser], allowed: Mapping[str, Parser] | None = None
+) -> Parser[dict[str, Any]]:
     parsers = {**required, **(allowed or {})}
 
     def parse(value: Any) -> dict[str, Any]:
-        if not isinstance(value, dict):
-            raise ValueError(f"{quote(value)} is not a dictionary")
-        if unknown := value.keys() - parsers.keys():
+        if unknown := _dictionary(value).keys() - parsers.keys():
             raise ValueError(f"{quote(min(unknown))} is not one of the keys {', '.join(parsers)}")
         if missing := required.keys() - value.keys():
             raise ValueError(f"{quote(value)} lacks the key {min(missing)}")
