@@ -2,6 +2,7 @@
 
 import signal
 import socket
+import ssl
 from contextlib import closing
 
 import pytest
@@ -70,6 +71,23 @@ def test_a_host_writes_its_own_chassis_and_nothing_else(join, port):
         ):
             with pytest.raises(KaonError, match="permission error"):
                 client.transact(forbidden)
+
+
+@pytest.mark.filterwarnings("ignore:ssl.TLSVersion.TLSv1_1 is deprecated")
+def test_the_listener_speaks_the_newest_tls_of_a_host_but_none_before_1_2(join, port):
+    def agreed(newest):
+        context = files.context()
+        context.set_ciphers("ALL:@SECLEVEL=0")
+        context.minimum_version = ssl.TLSVersion.MINIMUM_SUPPORTED
+        context.maximum_version = newest
+        with context.wrap_socket(socket.create_connection(("127.0.0.1", port), 10)) as stream:
+            return stream.version()
+
+    files = join("mine")[0].tls
+    assert agreed(ssl.TLSVersion.TLSv1_3) == "TLSv1.3"
+    assert agreed(ssl.TLSVersion.TLSv1_2) == "TLSv1.2"
+    with pytest.raises(ssl.SSLError, match="ALERT"):  # the server's refusal
+        agreed(ssl.TLSVersion.TLSv1_1)
 
 
 def test_a_hosts_certificate_is_short_lived_and_cannot_pose_as_the_database(join):

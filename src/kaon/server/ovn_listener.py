@@ -20,6 +20,9 @@ from kaon.state import write_private
 DATABASE = "OVN_Southbound"
 # A host that is computing its flows does not answer within the default of 5 s.
 PROBE_MS = 60_000
+# No TLS before 1.2 has these. `--ssl-protocols` would shut 1.3 out too: Open vSwitch has no name
+# for it before 3.5, though it speaks it.
+CIPHERS = "ECDHE+AESGCM:ECDHE+CHACHA20"
 
 
 def parse(text: str) -> tuple[str, int]:
@@ -74,7 +77,7 @@ class OvnListener:
             f"--private-key={own}",
             f"--certificate={own}",
             f"--ca-cert={database.with_name('ca.pem')}",
-            "--ssl-protocols=TLSv1.2",  # or later
+            f"--ssl-ciphers={CIPHERS}",
         ]
 
     @property
