@@ -123,6 +123,16 @@ def test_a_service_binds_any_projects_port_and_alone_writes_the_profile(server, 
     assert service.post("network").refusal == FORBIDDEN
 
 
+def test_advsvc_sees_every_network_and_gains_nothing_else(server, admin, member):
+    role = admin.request("POST", "/identity/v3/roles", {"role": {"name": "advsvc"}}).ok()["role"]
+    advanced, network = server.user("member", "advsvc"), member.network()
+    assert advanced.show("network", network)["id"] == network["id"]
+    assert advanced.put("network", network, name="mine").refusal == FORBIDDEN
+    assert advanced.post("port", network_id=network["id"]).refusal == FORBIDDEN
+    assert member.port(network)["id"] not in ids(advanced.list("port"))
+    admin.request("DELETE", f"/identity/v3/roles/{role['id']}").ok()
+
+
 def test_a_servers_port_is_deleted_only_through_a_service(server, member, stranger):
     port = member.port(member.network(), device_owner="compute:nova", device_id="vm")
     path = f"/v2.0/ports/{port['id']}"

@@ -50,6 +50,8 @@ ANYONE = Rule("anyone", lambda caller, _: caller.host is None)
 HOST = Rule("that host, with its own token", lambda caller, _: caller.host is not None)
 ADMIN = role("admin")
 SERVICE = role("service")
+# Neutron's older role for services. Its default policy leaves it the sight of all networks.
+ADVSVC = role("advsvc")
 MANAGER = owner("manager")
 MEMBER = owner("member")
 READER = owner("reader")

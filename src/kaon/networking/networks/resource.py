@@ -19,7 +19,7 @@ from kaon.networking.subnet_pools.tables import subnet_pools
 from kaon.networking.subnets.tables import subnets
 from kaon.rest import standard, tags, values
 from kaon.rest.context import Context
-from kaon.rest.policy import ADMIN, ANYONE, SERVICE
+from kaon.rest.policy import ADMIN, ADVSVC, ANYONE, SERVICE
 from kaon.rest.resource import CALLER_PROJECT, Changes, Field, Operation, Resource
 from kaon.store.schema import among
 from kaon.store.transaction import Row
@@ -193,7 +193,7 @@ NETWORKS = Resource(
     create=Operation(create),
     update=Operation(update),
     delete=Operation(delete),
-    sees_all=ADMIN | SERVICE,
+    sees_all=ADMIN | SERVICE | ADVSVC,
     visible=grants.is_owned_or_granted(networks),
     tags=network_tags,
     in_ovn=True,
