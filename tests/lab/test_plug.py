@@ -42,7 +42,10 @@ def switch_ports(lab):
 
 def test_a_tap_makes_the_port_active_until_it_is_unplugged(lab, port):
     assert port["status"] == "DOWN"
-    assert tap(port) in succeeded(lab.kaon_on("host1", "plug", port["name"], "--tap"))
+    plugged = lab.kaon_on("host1", "plug", port["name"], "--tap")
+    assert tap(port) in succeeded(plugged)
+    datapath = lab.output("host1", "ovs-vsctl", "get", "Bridge", "br-int", "datapath_type")
+    assert (f"mac={port['mac_address']},csum=off" in plugged.stderr) == ("netdev" in datapath)
     lab.wait_for_status(port, "ACTIVE")
     assert lab.admin.show("port", port)["binding:host_id"] == "host1"
     link = host_links(lab)[tap(port)]

@@ -6,6 +6,13 @@ import typer
 
 from kaon.cli.options import OsCloudOption, PortArgument, StateDirOption
 
+_OFFLOAD_OFF = """\
+This host uses the userspace datapath. Turn the NIC's checksum offload off, or ping will work and
+TCP will not.
+  qemu:    -netdev tap,id={tap},ifname={tap},script=no,downscript=no \
+-device virtio-net,netdev={tap},mac={mac},csum=off
+  libvirt: <driver name='qemu'><host csum='off'/></driver> in the <interface>"""
+
 
 def plug(
     port: PortArgument,
@@ -27,9 +34,11 @@ def plug(
 
     cloud = connect(require_root(state_dir), os_cloud)
     found = cloud.find_port(port)
-    device = plug_port(cloud, Switch.local(), found, netns)
+    device, needs_offload_off = plug_port(cloud, Switch.local(), found, netns)
     where = "" if tap else f" in namespace {netns!r}"
     print(f"Port {found['id']} is plugged as {device}{where}, with MAC {found['mac_address']}.")
+    if needs_offload_off:
+        typer.echo(_OFFLOAD_OFF.format(tap=device, mac=found["mac_address"]), err=True)
 
 
 def unplug(

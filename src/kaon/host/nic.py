@@ -61,6 +61,11 @@ def delete_device(namespace: Path | None, port_id: str) -> bool:
     return bool(indexes)
 
 
+def is_in_userspace(switch: Switch, nic: Nic) -> bool:
+    """That datapath forwards a guest's unfinished checksums as they are."""
+    return switch.get("Bridge", nic.bridge, "datapath_type") == "netdev"
+
+
 def _guest_device(switch: Switch, nic: Nic, netns: str | None) -> str | None:
     """The guest's end of a NIC that was made earlier, in the form that is asked for now."""
     with network.inside(switch.namespace()) as ip:
@@ -95,7 +100,7 @@ def _create(switch: Switch, nic: Nic, netns: str | None) -> str:
 
 
 def _configure(switch: Switch, nic: Nic, netns: str | None, guest_device: str) -> None:
-    userspace = switch.get("Bridge", nic.bridge, "datapath_type") == "netdev"
+    userspace = is_in_userspace(switch, nic)
     with network.inside(switch.namespace()) as ip:
         # On the userspace datapath the host's kernel hears the guest too, and must not answer.
         network.disable_ipv6(nic.device)
