@@ -19,6 +19,13 @@ def items(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, map(str.strip, re.split(r"[,\n]", text)))))
 
 
+def directory(text: str) -> str:
+    """One that another program will use, and so not relative to this one's."""
+    if not text.startswith("/"):
+        raise ValueError("it is not an absolute path")
+    return text
+
+
 def switch(text: str) -> bool:
     try:
         return configparser.ConfigParser.BOOLEAN_STATES[text.lower()]

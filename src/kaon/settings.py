@@ -92,6 +92,10 @@ class Settings:
     # VNIC types that each driver may not bind.
     ovs_prohibited: tuple[str, ...] = ()
     sriov_prohibited: tuple[str, ...] = ()
+    # Whether os-vif, and not libvirt, makes a guest's tap.
+    ovs_create_tap: bool = True
+    # On a DPDK host whose agent names no other.
+    vhost_socket_dir: str = "/var/run/openvswitch"
     full_pass_seconds: int = 300
     ovn_northbound: str | None = None
     ovn_southbound: str | None = None

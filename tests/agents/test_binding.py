@@ -104,3 +104,20 @@ def test_a_node_binds_as_ironic_asks(admin, physnet):
     assert admin.update("port", port, mac_address=None)["mac_address"].startswith("fa:16:3e")
     tunnelled = admin.port(admin.network(), deploy | {HOST: unique("node")})
     assert "no flat or VLAN segment" in failure(tunnelled)
+
+
+def test_a_nodes_port_says_what_to_do_on_its_switch(server, admin, physnet, network):
+    def setup(links):
+        changed = admin.update("port", port, {"binding:profile": {"local_link_information": links}})
+        assert changed["status"] == "ACTIVE"  # or Ironic would fail the deployment
+        return changed["binding:vif_details"]["switch_setup"].partition("Put ")[2]
+
+    port = admin.port(network, {"binding:vnic_type": "baremetal", HOST: str(uuid.uuid4())})
+    where = f"on VLAN 100 of {physnet}, untagged."
+    for unusable in None, "tor1", [{}], [None, 5], [{"port_id": [], "switch_id": "\x1b[2J"}]:
+        assert setup(unusable) == f"the node's switch port {where}"
+    first = {"switch_id": "0a:1b:2c:3d:4e:5f", "port_id": "Eth1/7"}
+    named = f"port Eth1/7 of switch 0a:1b:2c:3d:4e:5f and port Eth1/7 of switch tor2 {where}"
+    assert setup([first, first | {"switch_info": "tor2"}]) == named
+    assert named in " ".join(server.kaon("doctor", port["id"]).stdout.split())
+    assert admin.update("port", port, {HOST: ""})["binding:vif_details"] == {}

@@ -125,6 +125,7 @@ physical_device_maping = typo:ens9
         ("[ovs]\nbridge_mappings = a:br0,a:br1", "a has more than one bridge"),
         ("[ovs]\nbridge_mappings = a:br0,b:br0", "br0 is mapped twice"),
         ("[ovs]\nlocal_ip = OVERLAY_INTERFACE_IP_ADDRESS", "local_ip"),
+        ("[ovs]\nvhostuser_socket_dir = sockets", "not an absolute path"),
         ("[ovs]\ndatapath_type = dpdk", "neither system nor netdev"),
         (MAPPED + "resource_provider_bandwidths = br1:1:1", "names br1, but bridge_mappings"),
         (MAPPED + "resource_provider_bandwidths = br0:10G:1", "'10G' is not a whole number"),

@@ -19,6 +19,9 @@ flat_networks = big
 network_vlan_ranges = big:100:199,small
 [ml2_type_vxlan]
 vni_ranges = 1:1000
+[ovn]
+ovs_create_tap = false
+vhost_sock_dir = /var/lib/vhost_sockets
 [quotas]
 default_quota = 40
 quota_subnet = 1

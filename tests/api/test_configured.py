@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.api.helpers import INVALID, provider, segment_of
+from tests.api.helpers import INVALID, add_host, provider, segment_of
 
 
 @pytest.fixture
@@ -72,3 +72,16 @@ def test_quotas_start_at_the_configured_limits(admin):
     assert (limits["subnet"], limits["port"]) == (1, 40)
     second = {"network_id": admin.network("10.0.0.0/24")["id"], "ip_version": 4}
     assert admin.post("subnet", second, cidr="10.0.1.0/24").refusal == (409, "OverQuota")
+
+
+def test_nova_is_told_who_makes_the_tap_and_where_sockets_go(configured, admin):
+    dpdk = {"datapath_type": "netdev", "configurations": {"dpdk": True}}
+    network = admin.network()
+    tap, socket = (
+        admin.port(network, {"binding:host_id": add_host(configured, **host)})[
+            "binding:vif_details"
+        ]
+        for host in ({}, dpdk)
+    )
+    assert tap["ovs_create_tap"] is False
+    assert socket["vhostuser_socket"].startswith("/var/lib/vhost_sockets/vhu")

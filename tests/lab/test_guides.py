@@ -13,7 +13,8 @@ def test_segments(own_lab):
 
 
 def test_ports(own_lab):
-    failed, bound, trunk = manual.follow(own_lab.server, "docs/ports.md")
+    failed, bound, node, trunk = manual.follow(own_lab.server, "docs/ports.md")
+    assert "VLAN 120 of physnet0" in node
     assert re.search(r'"name":"web","binding:failure_reason":"Unknown host hots1', failed)
     assert re.search(r"binding_vif_type \| ovs ", bound)
     assert re.search(r"status +\| ACTIVE ", bound)

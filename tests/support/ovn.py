@@ -185,11 +185,12 @@ class Chassis:
     # It stands for an answer to every heartbeat to come, so no process has to keep answering.
     FAR_AHEAD = 2**40
 
-    def __init__(self, ovn, host=None, mappings="physnet0:br-physnet0", cms_options=""):
+    def __init__(self, ovn, host=None, mappings="physnet0:br-physnet0", cms_options="", config=()):
         self.ovn = ovn
         self.id = str(uuid.uuid4())
         self.host = host or f"host-{self.id[:8]}"
         self.config = {"ovn-bridge-mappings": mappings, "ovn-cms-options": cms_options}
+        self.config.update(config)
 
     @property
     def agent(self):

@@ -22,7 +22,7 @@ _BROKEN = select(*ports.c["id", "name", HOST, "binding:failure_reason"], _TYPE).
     ports.c.vlan_tag.is_(None),
     or_(
         _TYPE == binding.FAILED,
-        (_TYPE == binding.BOUND) & ~_ITS_AGENTS.where(~_FOR_FUNCTIONS),
+        binding.on_switch(_TYPE) & ~_ITS_AGENTS.where(~_FOR_FUNCTIONS),
         (_TYPE == binding.VIRTUAL_FUNCTION) & ~_ITS_AGENTS.where(_FOR_FUNCTIONS),
     ),
 )

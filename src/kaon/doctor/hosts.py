@@ -36,7 +36,7 @@ def subject(agent: Row) -> Subject:
 
 def _serving(host: Host, vif_type: str) -> Row | None:
     """The agent on which ports of this VIF type depend."""
-    if vif_type == binding.BOUND:
+    if vif_type in binding.ON_THE_SWITCH:
         return host.agents.get(OVS) or host.agents.get(CHASSIS)
     return host.agents.get(SRIOV) if vif_type == binding.VIRTUAL_FUNCTION else None
 

@@ -8,7 +8,7 @@ from kaon.networking.agents.tables import agents
 from kaon.networking.bandwidth import requests
 from kaon.networking.bandwidth.accounts import consumer_of, in_words, is_of_server
 from kaon.networking.bandwidth.providers import made_by
-from kaon.networking.ports import addresses, binding, owners, status
+from kaon.networking.ports import addresses, bare_metal, binding, owners, status
 from kaon.networking.ports.binding import HOST
 from kaon.networking.ports.tables import port_groups
 from kaon.networking.qos.tables import qos_policies
@@ -33,6 +33,7 @@ def checklist(tx: Transaction, port: Row, providers: dict[str, Provider]) -> Ite
     yield f"Addresses: {', '.join(ip['ip_address'] for ip in held) or 'none'}."
     yield f"Binding: {_binding(port)}."
     yield f"Status: {_status(port)}."
+    yield from (f"Switch: {setup}" for setup in bare_metal.switch_setups(tx, [port]) if setup)
     if not (policy := tx.get(qos_policies, id=requests.policy_of(port) or "")):
         yield "Guarantee: none, since neither it nor its network has a QoS policy."
         return

@@ -4,6 +4,9 @@ from kaon.errors import KaonError
 from kaon.host.nic import Nic
 from kaon.remote.cloud import Cloud, Json
 
+# A switch that runs DPDK takes taps and veths too.
+_ON_THE_SWITCH = ("ovs", "vhostuser")
+
 
 def bound_host(port: Json) -> str:
     """The host that the port names, or an empty string."""
@@ -38,9 +41,9 @@ def bind(cloud: Cloud, port: Json, host: str) -> Nic:
     """The NIC that `host` must make for the port. A failure leaves the binding as it was."""
     mtu = cloud.get(f"networks/{port['network_id']}")["network"]["mtu"]
     bound = port
-    if (bound_host(port), port["binding:vif_type"]) != (host, "ovs"):
+    if bound_host(port) != host or port["binding:vif_type"] not in _ON_THE_SWITCH:
         bound = set_host(cloud, port["id"], host)
-    if (vif_type := bound["binding:vif_type"]) != "ovs":
+    if (vif_type := bound["binding:vif_type"]) not in _ON_THE_SWITCH:
         restore(cloud, port, host)
         reason = bound.get("binding:failure_reason") or f"its VIF type is {vif_type}."
         raise KaonError(f"Port {port['id']} cannot be plugged on host {host!r}: {reason}")

@@ -132,12 +132,16 @@ def _describe(chassis: Columns) -> Row:
     mappings = config.get("ovn-bridge-mappings", "")
     bridges = _pairs(mappings, ":")
     is_gateway = "enable-chassis-as-gw" in options
+    configurations: Row = {"chassis_name": chassis["name"], "bridge-mappings": mappings}
+    # Open vSwitch lists this type only once it has started DPDK.
+    if "dpdkvhostuserclient" in config.get("iface-types", "").split(","):
+        configurations["dpdk"] = True
     return {
         "agent_type": GATEWAY_AGENT if is_gateway else "OVN Controller agent",
         "binary": "ovn-controller",
         "host": chassis["hostname"][:255],
         "availability_zone": options.get("availability-zones", "").replace(":", ", ")[:255],
-        "configurations": {"chassis_name": chassis["name"], "bridge-mappings": mappings},
+        "configurations": configurations,
         "physnets": list(bridges),
         "bridges": bridges,
         "datapath_type": config.get("datapath-type", "")[:64] or "system",

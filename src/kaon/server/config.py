@@ -124,6 +124,9 @@ OPTIONS: ini.Options = {
     ("ml2_type_geneve", "max_header_size"): ("geneve_header_size", values.integer(0, 256)),
     ("ovs_driver", "vnic_type_prohibit_list"): ("ovs_prohibited", _vnic_types),
     ("sriov_driver", "vnic_type_prohibit_list"): ("sriov_prohibited", _vnic_types),
+    ("ovs_driver", "ovs_create_tap"): ("ovs_create_tap", ini.switch),
+    ("ovn", "ovs_create_tap"): ("ovs_create_tap", ini.switch),
+    ("ovn", "vhost_sock_dir"): ("vhost_socket_dir", ini.directory),
     ("ovn", "ovn_nb_connection"): ("ovn_northbound", str),
     ("ovn", "ovn_sb_connection"): ("ovn_southbound", str),
     **{

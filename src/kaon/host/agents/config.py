@@ -61,6 +61,7 @@ class OvsConfig(Config):
     # For Open vSwitch's `external_ids`. A key that no option sets keeps the value that it has.
     switch: Mapping[str, str] = field(default_factory=dict)
     gateway: bool | None = None
+    vhostuser_socket_dir: str | None = None
 
     @property
     def egress_rates(self) -> dict[str, int]:
@@ -97,6 +98,7 @@ OVS_OPTIONS: ini.Options = {
     ("ovs", "bridge_mappings"): ("mappings", values.bridge_mappings),
     ("ovs", "integration_bridge"): ("switch.ovn-bridge", values.name),
     ("ovs", "datapath_type"): ("switch.ovn-bridge-datapath-type", values.datapath_type),
+    ("ovs", "vhostuser_socket_dir"): ("vhostuser_socket_dir", ini.directory),
     ("ovs", "local_ip"): ("switch.ovn-encap-ip", values.address),
     ("agent", "dont_fragment"): ("switch.ovn-encap-df_default", values.truth),
     ("agent", "tunnel_csum"): ("switch.ovn-encap-csum", values.truth),

@@ -146,6 +146,8 @@ class _Follower:
             "tunneling_ip": settings.get("ovn-encap-ip"),
             "tunnel_types": ["geneve"],
         }
+        if directory := self._config.vhostuser_socket_dir:
+            configurations["vhostuser_socket_dir"] = directory
         self._heartbeat.beat(
             _plugged(tables, bridge),
             configurations,

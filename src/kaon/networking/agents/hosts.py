@@ -27,6 +27,14 @@ class Host:
         return self.plugging(port)
 
     @property
+    def runs_dpdk(self) -> bool:
+        """Whether guests reach its switch through vhost-user sockets."""
+        chassis = self.agents.get(CHASSIS)
+        if not (chassis and chassis["configurations"].get("dpdk")):
+            return False
+        return bool(chassis["datapath_type"] == "netdev")
+
+    @property
     def offers_by_agent(self) -> bool:
         """The Open vSwitch agent and the chassis have the same NICs, so only one offer counts."""
         return OVS in self.agents and bool(self.agents[OVS]["resource_options"])

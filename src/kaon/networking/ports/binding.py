@@ -1,8 +1,11 @@
 """Binds a port to a host: decides, in the request itself, whether and how it can be plugged."""
 
+import posixpath
 import time
 from collections.abc import Collection
 from typing import Any
+
+from sqlalchemy import ColumnElement, or_
 
 from kaon.networking.agents import hosts, kinds
 from kaon.networking.agents.kinds import CHASSIS, OVS, SRIOV
@@ -26,9 +29,11 @@ VNIC_TYPES = (
 )
 HOST = "binding:host_id"
 
-# VIF types. `BOUND` is that of a port on the host's switch; the three after it bypass the switch.
+# VIF types.
 UNBOUND, FAILED = "unbound", "binding_failed"
-BOUND, VIRTUAL_FUNCTION, WHOLE_NIC, BARE_METAL = "ovs", "hw_veb", "hostdev_physical", "other"
+BOUND, VHOST_USER = "ovs", "vhostuser"
+VIRTUAL_FUNCTION, WHOLE_NIC, BARE_METAL = "hw_veb", "hostdev_physical", "other"
+ON_THE_SWITCH = (BOUND, VHOST_USER)
 OUTSIDE_THE_SWITCH = (VIRTUAL_FUNCTION, WHOLE_NIC, BARE_METAL)
 
 # No agent has a hand in these, so they bind on a host that has none.
@@ -47,6 +52,19 @@ def parse_profile(value: Any) -> Any:
 
 def is_bound(port: Row) -> bool:
     return port["binding:vif_type"] not in (UNBOUND, FAILED)
+
+
+def is_on_switch(port: Row) -> bool:
+    return port["binding:vif_type"] in ON_THE_SWITCH
+
+
+def on_switch(vif_type: ColumnElement[str]) -> ColumnElement[bool]:
+    return or_(*(vif_type == name for name in ON_THE_SWITCH))
+
+
+def has_nic_before_guest(bound: Row) -> bool:
+    """Whether Nova makes a NIC that OVN can claim before a migrating guest has arrived."""
+    return bool(bound["binding:vif_details"].get("ovs_create_tap"))
 
 
 def destination(port: Row) -> str | None:
@@ -135,17 +153,7 @@ class Hosts:
         kind, agent = kinds.for_port(port), self[port[HOST]].plugging(port)
         if kind is OVS:
             assert agent is not None
-            by_agent = kinds.of(agent) is OVS
-            bridge = agent["configurations"].get("integration_bridge") if by_agent else None
-            return BOUND, {
-                "port_filter": True,
-                "connectivity": "l2",
-                "ovs_create_tap": True,
-                "bridge_name": bridge if bridge and isinstance(bridge, str) else "br-int",
-                "datapath_type": agent["datapath_type"],
-                "bound_drivers": {"0": kinds.of(agent).driver},
-                **({"ovs_hybrid_plug": False} if by_agent else {}),
-            }
+            return self._plug_into_switch(port, agent)
         details = {
             "port_filter": False,
             "connectivity": "l2",
@@ -153,6 +161,29 @@ class Hosts:
             **({"vlan": str(segment["segmentation_id"] or 0)} if kind else {}),
         }
         return _WITHOUT_AGENT.get(port["binding:vnic_type"], VIRTUAL_FUNCTION), details
+
+    def _plug_into_switch(self, port: Row, agent: Row) -> tuple[str, Row]:
+        details = {
+            "connectivity": "l2",
+            "bridge_name": _reported(agent, "integration_bridge") or "br-int",
+            "datapath_type": agent["datapath_type"],
+            "bound_drivers": {"0": kinds.of(agent).driver},
+            **({"ovs_hybrid_plug": False} if kinds.of(agent) is OVS else {}),
+        }
+        if port["binding:vnic_type"] != "normal" or not self[port[HOST]].runs_dpdk:
+            tap = {"port_filter": True, "ovs_create_tap": self._settings.ovs_create_tap}
+            return BOUND, details | tap
+        directory = _reported(agent, "vhostuser_socket_dir") or self._settings.vhost_socket_dir
+        return (
+            VHOST_USER,
+            details
+            | {
+                "port_filter": False,  # as Neutron says, though OVN does filter
+                "vhostuser_mode": "server",  # qemu's part, so that the switch can restart under it
+                "vhostuser_ovs_plug": True,
+                "vhostuser_socket": posixpath.join(directory, f"vhu{port['id'][:11]}"),
+            },
+        )
 
     def _obstacle(self, port: Row) -> str | None:
         name, vnic_type, kind = port[HOST], port["binding:vnic_type"], kinds.for_port(port)
@@ -202,6 +233,12 @@ class Hosts:
             f"Unmapped physnet: host {name} does not map {physnets}. Add it to"
             f" the host's {option}, which has {', '.join(agent['physnets']) or 'none'}."
         )
+
+
+def _reported(agent: Row, key: str) -> str | None:
+    """An agent may put anything in its `configurations`."""
+    value = agent["configurations"].get(key)
+    return value if isinstance(value, str) else None
 
 
 def _unfit(agent: Row) -> str | None:

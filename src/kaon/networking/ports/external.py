@@ -13,7 +13,7 @@ MAX_SERVERS = 3
 
 _ALL = select(ports.c.id).where(
     ports.c["binding:host_id"] > "",
-    ports.c["binding:vif_type"] != binding.BOUND,
+    ~binding.on_switch(ports.c["binding:vif_type"]),
     ports.c["binding:vif_type"] != binding.FAILED,
 )
 

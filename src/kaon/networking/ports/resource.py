@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, func, or_
 from kaon.networking.bandwidth import requests
 from kaon.networking.networks.resource import NETWORKS, is_callers
 from kaon.networking.ports import (
+    bare_metal,
     binding,
     dhcp_catalog,
     dhcp_options,
@@ -37,6 +38,12 @@ def _of_addresses(members: Mapping[str, ColumnElement[Any]]) -> ColumnElement[An
 def _load_ignored_options(ctx: Context, rows: list[Row]) -> None:
     for port, translation in zip(rows, dhcp_options.of_ports(ctx.tx, rows), strict=True):
         port["extra_dhcp_opts_ignored"] = translation.ignored
+
+
+def _load_switch_setup(ctx: Context, rows: list[Row]) -> None:
+    for port, setup in zip(rows, bare_metal.switch_setups(ctx.tx, rows), strict=True):
+        if setup:
+            port["binding:vif_details"] |= {"switch_setup": setup}
 
 
 def _load_request(ctx: Context, rows: list[Row]) -> None:
@@ -156,10 +163,16 @@ PORTS = Resource(
         ),
         Field(
             "binding:vif_type",
-            "unbound, binding_failed, ovs, hw_veb, hostdev_physical or other.",
+            "unbound, binding_failed, ovs, vhostuser, hw_veb, hostdev_physical or other.",
             read=policy.OPERATOR,
         ),
-        Field("binding:vif_details", "How to plug it.", read=policy.OPERATOR),
+        Field(
+            "binding:vif_details",
+            "How to plug it. For a node, `switch_setup` says what to do on its physical switch.",
+            read=policy.OPERATOR,
+            load=_load_switch_setup,
+            load_if=ports.c["binding:vif_type"] == binding.BARE_METAL,
+        ),
         Field(
             "binding:failure_reason", "Why binding failed, and the remedy.", read=policy.OPERATOR
         ),

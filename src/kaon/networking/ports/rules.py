@@ -106,12 +106,11 @@ def _follow(ctx: Context, port: Row, changes: Row) -> None:
         ctx.tx.delete(inactive_bindings, port_id=port["id"], **{HOST: after[HOST]})
     if members.is_parent(port) and any(name.startswith("binding:") for name in changes):
         members.follow_parent(ctx, after)
-    # Nova waits before it moves the guest, and nothing is plugged there until it has.
-    if external.is_external(after) and binding.destination(after) not in (
-        None,
-        binding.destination(port),
-    ):
-        events.queue(ctx.tx, events.PLUGGED, [after])
+    if (destination := binding.destination(after)) not in (None, binding.destination(port)):
+        there = ctx.tx.get(inactive_bindings, port_id=port["id"], **{HOST: destination})
+        # Nova waits before it moves the guest, and nothing may be plugged there until it has.
+        if not binding.has_nic_before_guest(there or after):
+            events.queue(ctx.tx, events.PLUGGED, [after])
     events.queue(ctx.tx, events.CHANGED, [after])
 
 

@@ -75,7 +75,7 @@ def before_delete(port: Row) -> None:
 def follow_parent(ctx: Context, parent: Row) -> None:
     """Bind the subports where the parent is, if OVN carries it there."""
     trunk_id = parent["trunk_id"]
-    host = parent[HOST] if parent["binding:vif_type"] == binding.BOUND else ""
+    host = parent[HOST] if binding.is_on_switch(parent) else ""
     own = subports(ctx.tx, [trunk_id])[trunk_id]
     if ctx.tx.has_concurrent_writers:
         ctx.tx.lock_rows(ports, [port["id"] for port in own])
@@ -88,7 +88,7 @@ def follow_parent(ctx: Context, parent: Row) -> None:
 
 def obstacle(ctx: Context, trial: Row) -> str | None:
     """Why a subport could not follow its parent, were that bound as `trial` is."""
-    if is_parent(trial) and trial["binding:vif_type"] == binding.BOUND:
+    if is_parent(trial) and binding.is_on_switch(trial):
         own = subports(ctx.tx, [trial["trunk_id"]])[trial["trunk_id"]]
         for port, outcome in zip(own, _bound_to(ctx, own, trial[HOST]), strict=True):
             if reason := outcome["binding:failure_reason"]:

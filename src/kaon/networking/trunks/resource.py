@@ -41,7 +41,7 @@ _parent, _subport = ports.alias(), ports.alias()
 _IS_CARRIED = select(_parent.c.id).where(
     _parent.c.id == trunks.c.port_id,
     _parent.c.status == status.ACTIVE,
-    _parent.c["binding:vif_type"] == binding.BOUND,
+    binding.on_switch(_parent.c["binding:vif_type"]),
 )
 _LACKS_A_SUBPORT = exists().where(
     _subport.c.trunk_id == trunks.c.id, _subport.c.status != status.ACTIVE

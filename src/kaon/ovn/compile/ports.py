@@ -63,10 +63,14 @@ def _placement(port: Row) -> dict[str, str]:
     """The hosts that may claim the port."""
     if not (host := port["binding:host_id"]):
         return {}
-    if destination := binding.destination(port["trunk"]["port"] if port["vlan_tag"] else port):
-        # There it stays shut until the guest announces its arrival.
-        return {"requested-chassis": f"{host},{destination}", "activation-strategy": "rarp"}
-    return {"requested-chassis": host}
+    if not (
+        destination := binding.destination(port["trunk"]["port"] if port["vlan_tag"] else port)
+    ):
+        return {"requested-chassis": host}
+    both = {"requested-chassis": f"{host},{destination}"}
+    # There it stays shut until qemu announces the guest, which it does not do over vhost-user.
+    is_announced = port["binding:vif_type"] != binding.VHOST_USER
+    return both | {"activation-strategy": "rarp"} if is_announced else both
 
 
 def _serve_from_afar(switch_port: NbRow, port: Row) -> list[NbRow]:

@@ -57,6 +57,8 @@ function reason(port) {
   const [host, type] = [port["binding:host_id"], port["binding:vif_type"]];
   if (type === "binding_failed") return ["bad", port["binding:failure_reason"]];
   if (!port.admin_state_up) return ["warn", "The port is disabled, so it passes no traffic."];
+  const setup = port["binding:vif_details"]?.switch_setup;
+  if (setup) return ["idle", setup];
   if (port.status === "ACTIVE") return ["good", host ? `It is up on ${host}.` : "It is up."];
   if (port.device_owner === "network:floatingip") {
     return ["idle", "It only holds a floating IP's address, so no host carries it."];
