@@ -4,7 +4,7 @@ from tests.support.ovn import OwnOvn
 from tests.support.waiting import eventually
 
 
-def test_dhcp_options_follow_an_upgrade_and_a_downgrade_of_ovn():
+def test_dhcp_options_follow_an_upgrade_and_a_downgrade_of_ovn(ovn_tools):
     def declare(name, code, of):  # as northd does when it starts
         ovn.sbctl("create", "DHCPv6_Options", f"name={name}", f"code={code}", f"type={of}")
 
