@@ -4,8 +4,10 @@ from functools import partial
 
 import psycopg
 import pytest
+from sqlalchemy import bindparam, func, select
+from sqlalchemy.exc import OperationalError
 
-from kaon.store import facts, migrations
+from kaon.store import facts, migrations, postgresql
 from kaon.store.database import Database
 from tests.api.helpers import race, unique
 
@@ -52,6 +54,38 @@ def test_writers_that_insert_one_key_together_agree_on_its_value(migrated):
     assert len(set(race([partial(migrated.write, establish)] * 8))) == 1
 
 
+def test_a_statement_gives_what_sqlalchemy_itself_would(migrated):
+    names = sorted(unique() for _ in range(3))
+    for name in names:
+        migrated.write(partial(facts.write, name=name, value="100%"))
+    name, value = facts.facts.c
+    statement = (
+        select(name, (name == bindparam("one")).label("is_it"), value.like("1%").label("is_like"))
+        .where(name.in_(names), name.not_in([]), name != bindparam("other"))
+        .order_by(name == bindparam("one"))
+        .limit(5)
+    )
+    given = {"one": names[0], "other": names[1]}
+    with migrated.engine.connect() as connection:
+        expected = [row._asdict() for row in connection.execute(statement, given)]
+    assert [row["name"] for row in expected] == [names[2], names[0]]
+    assert repr(migrated.read(lambda tx: tx.all(statement, **given))) == repr(expected)
+
+
+def test_in_with_a_parameter_is_refused_with_the_remedy(migrated):
+    statement = select(facts.facts).where(facts.facts.c.name.in_(bindparam("names")))
+    with pytest.raises(TypeError, match="use `among`"):
+        migrated.read(lambda tx: tx.all(statement, names=["a"]))
+
+
+def test_warming_up_gives_sqlites_log_its_size_and_stores_nothing(tmp_path):
+    with closing(Database(f"sqlite:///{tmp_path}/kaon.db")) as database:
+        database.warm_up()
+        migrations.upgrade(database)  # which refuses a database with any other table
+        database.write(facts.cloud_id)
+        assert (tmp_path / "kaon.db-wal").stat().st_size > 4_000_000
+
+
 def test_the_loser_of_a_deadlock_runs_again(on_postgres):
     database, _ = on_postgres
     holding = {"a": threading.Event(), "b": threading.Event()}
@@ -68,6 +102,17 @@ def test_the_loser_of_a_deadlock_runs_again(on_postgres):
     race([partial(database.write, partial(work, *names)) for names in ("ab", "ba")])
     assert len(runs) >= 3
     assert [value_of(database, name) for name in "ab"] == ["written"] * 2
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_statement_is_given_up_after_its_time(on_postgres, monkeypatch, streamed):
+    monkeypatch.setattr(postgresql, "SUSPICION_SECONDS", 0.1)
+    monkeypatch.setattr(postgresql, "STATEMENT_SECONDS", 1)
+    statement = select(func.pg_sleep(30)).execution_options(stream_results=streamed)
+    with on_postgres[0].engine.connect() as connection:
+        connection.exec_driver_sql("BEGIN")
+        with pytest.raises(OperationalError, match="PostgreSQL does not answer"):
+            connection.execute(statement).all()
 
 
 def test_connections_that_postgresql_dropped_are_replaced_unnoticed(on_postgres):

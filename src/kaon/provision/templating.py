@@ -33,7 +33,7 @@ class TemplateFault(KaonError):
 class _Undefined(jinja2.StrictUndefined):
     """It fails inside a list too, which is printed by `repr`."""
 
-    __repr__ = jinja2.StrictUndefined._fail_with_undefined_error
+    __repr__ = jinja2.StrictUndefined.__str__
 
 
 class Templates:

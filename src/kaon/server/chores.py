@@ -6,13 +6,12 @@ Every server runs them all, so a chore claims its work in the database.
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 import structlog
 
-from kaon.errors import KaonError, Unavailable
+from kaon.errors import KaonError
 from kaon.networking.agents import heartbeats
 from kaon.networking.bandwidth import capacity
 from kaon.ovn import controller
@@ -43,8 +42,7 @@ def run(database: Database, settings: Settings, notifier: Notifier) -> None:
         Chore("notify Nova", notifier.step),
         Chore("fold marks", partial(controller.fold_idle_marks, database)),
     ]
-    with suppress(Unavailable):
-        database.warm_up()
+    database.warm_up()
     for chore in chores:
         threading.Thread(target=_repeat, args=[chore], daemon=True).start()
     threading.Event().wait()

@@ -62,7 +62,8 @@ def parse(text: str) -> tuple[str, int]:
 def claim(host: str, port: int, tls: Tls | None = None) -> Listener:
     """Check that the port is free, or choose one for port 0.
 
-    The workers bind with SO_REUSEPORT, so on their own they would share a port with another Kaon.
+    Each of Granian's workers has a socket of its own ("Sockets and backlog" in its manual), so on
+    their own they would share a port with another Kaon.
     """
     patience = time.monotonic() + 1  # for the workers of a server that was just killed
     while True:

@@ -13,9 +13,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from granian import Granian
 from granian.constants import HTTPModes, Interfaces, SSLProtocols
 from granian.log import LogLevels
-from granian.server.mp import MPServer
 from sqlalchemy import URL
 
 from kaon.errors import KaonError
@@ -58,7 +58,7 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
         login = access.prepare(database, state, settings)
         app = application(database, settings)
         notifier = Notifier(database, settings)  # here, so that a bad [nova] stops the start
-        server = _http_server(address, settings.workers)
+        serve_http = _http_server(address, settings.workers)
         database.close()
         gc.freeze()  # the collector would otherwise write to, and so copy, the shared pages
         gc.set_threshold(20_000)  # a long list or a batch makes many objects, and no cycles
@@ -90,7 +90,9 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
             return app
 
         threading.Thread(target=once_serving, daemon=True).start()
-        server.serve(target_loader=load_in_worker, wrap_loader=False)
+        # Granian's manual loads a target only by name, which would put the working directory on
+        # the module path. So this argument is the reason for the cap on its version.
+        serve_http(target_loader=load_in_worker, wrap_loader=False)
 
 
 def _open_database(state: StateDir, settings: Settings, doorbell: Doorbell | None) -> Database:
@@ -154,9 +156,9 @@ def _ovn_environment(settings: Settings) -> dict[str, str]:
     return {name: address for name, address in addresses.items() if address}
 
 
-def _http_server(address: listener.Listener, workers: int) -> MPServer:
+def _http_server(address: listener.Listener, workers: int) -> Callable[..., None]:
     secure = address.tls
-    return MPServer(
+    server = Granian(
         "kaon",
         address=address.address,
         port=address.port,
@@ -176,3 +178,4 @@ def _http_server(address: listener.Listener, workers: int) -> MPServer:
         ssl_client_verify=bool(secure and secure.client_authority),
         ssl_protocol_min=SSLProtocols.tls12,
     )
+    return server.serve

@@ -1,11 +1,8 @@
 """What differs between SQLite and PostgreSQL: connecting, beginning, and what errors mean."""
 
-import os
 import sqlite3
 import time
-from contextlib import suppress
 from enum import Enum, auto
-from pathlib import Path
 from typing import Any, Protocol
 
 import msgspec
@@ -15,7 +12,8 @@ from sqlalchemy.exc import ArgumentError
 from kaon.errors import KaonError, Unavailable
 
 WAIT_SECONDS = 20
-_LOG_BYTES = 4 * 1024 * 1024
+# The 4 MiB that the log reaches by its first checkpoint, and the 2 MiB that stay in the cache.
+_FILLER_BYTES = 6 * 1024 * 1024
 
 
 class Trouble(Enum):
@@ -108,14 +106,14 @@ class SQLite:
             self._set(session, "synchronous", "FULL" if mode is Mode.WRITE else "NORMAL")
             self._begin_writing(session)
 
-    def grow_log(self) -> None:
-        """Call inside a write. A commit that lengthens the log must flush the file system's
-        journal too, so give the log the size at once that it would reach by its first checkpoint.
+    def grow_log(self, session: Session) -> None:
+        """Begin a write that is to be rolled back, and is as large as the log will ever be.
+
+        SQLite overwrites its log and does not truncate it (sqlite.org/wal.html). A commit that
+        lengthens it must flush the file system's journal too, and takes half as long again.
         """
-        with suppress(OSError), Path(f"{self._path}-wal").open("ab") as log:
-            log.write(bytes(max(_LOG_BYTES - log.tell(), 0)))  # SQLite ignores what is no frame
-            log.flush()
-            os.fsync(log.fileno())
+        self.begin(session, Mode.WRITE)
+        session.cursor.execute(f"CREATE TABLE filler AS SELECT zeroblob({_FILLER_BYTES})")
 
     def _begin_writing(self, session: Session) -> None:
         deadline = time.monotonic() + WAIT_SECONDS

@@ -12,8 +12,8 @@ from sqlalchemy import URL
 from kaon.errors import KaonError, Unavailable
 from kaon.store import marks
 from kaon.store.backends import Mode, Session, SQLite, Trouble, open_backend
+from kaon.store.group_commit import GroupCommit, Job
 from kaon.store.transaction import Transaction
-from kaon.store.turns import Job, Turns
 
 T = TypeVar("T")
 
@@ -28,7 +28,8 @@ class Database:
         self.engine = self.backend.engine
         self._driver_error: type[Exception] = self.engine.dialect.loaded_dbapi.Error
         self._on_marks = on_marks
-        self._turns = Turns(self._commit_together) if self.engine.name == "sqlite" else None
+        is_sqlite = self.engine.name == "sqlite"
+        self._group_commit = GroupCommit(self._commit_together) if is_sqlite else None
         # Each thread needs one connection at most, so a plain stack does for a pool.
         self._idle: list[Session] = []
 
@@ -53,14 +54,18 @@ class Database:
 
         Only what can be derived again after a power cut may be written with `durable=False`.
         """
-        if self._turns:
-            return cast(T, self._turns.take(Job(work, durable)))
+        if self._group_commit:
+            return cast(T, self._group_commit.run(Job(work, durable)))
         return self._run(work, Mode.WRITE if durable else Mode.WRITE_LOOSELY)
 
     def warm_up(self) -> None:
         """It lasts for as long as this process keeps its connection."""
-        if isinstance(backend := self.backend, SQLite):
-            self.write(lambda _: backend.grow_log(), durable=False)
+        if isinstance(self.backend, SQLite):
+            session = Session(self.engine.raw_connection())
+            with suppress(self._driver_error, Unavailable):
+                self.backend.grow_log(session)
+            session.connection.rollback()
+            self._idle.append(session)
 
     def close(self) -> None:
         """Drop idle connections, as is needed before a fork. Later use opens new ones."""

@@ -2,7 +2,8 @@
 
 The kernel of a frozen server still acknowledges every packet, so TCP never times out. A statement
 that takes long is therefore checked against a new connection: a server that is busy, or waits for
-a lock, accepts one, and a frozen one does not.
+a lock, accepts one, and a frozen one does not. psycopg has no timeout for a statement, so each
+connection has a thread that checks, and that ends the wait by shutting the socket down.
 
 That connection then looks for a Kaon process that holds others up and has stalled, and ends all its
 transactions. PostgreSQL's idle timeout would miss one that stalled in a batch of statements, and
@@ -11,12 +12,14 @@ would end them one by one, each after its own wait.
 
 import os
 import socket
+import threading
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
 import psycopg
-from psycopg.abc import RV, PQGen
 from psycopg.errors import ConnectionTimeout
 
 SUSPICION_SECONDS = 2
@@ -42,51 +45,81 @@ class Connector:
         self._refusing_until = 0.0
 
     def connect(self, **parameters: Any) -> "_Connection":
+        parameters["application_name"] = f"kaon {os.getpid()} {socket.gethostname()}"
+        return self._open(parameters, partial(self._is_frozen, parameters))
+
+    def _open(self, parameters: dict[str, Any], is_frozen: Callable[[], bool]) -> "_Connection":
         if time.monotonic() < self._refusing_until:
             raise ConnectionTimeout("PostgreSQL did not answer a moment ago")
-        parameters["application_name"] = f"kaon {os.getpid()} {socket.gethostname()}"
         try:
             connection = _Connection.connect(**parameters)
         except ConnectionTimeout:
             self._refusing_until = time.monotonic() + REFUSING_SECONDS
             raise
-        connection.origin = self, parameters
+        connection.cursor_factory, connection.server_cursor_factory = _Cursor, _ServerCursor
+        threading.Thread(target=connection.watch, args=[is_frozen], daemon=True).start()
         return connection
 
-
-class _Connection(psycopg.Connection[Any]):
-    # How to make another. One that itself checks on the server has none, and so no patience.
-    origin: tuple[Connector, dict[str, Any]] | None = None
-
-    def wait(self, gen: PQGen[RV], *arguments: Any, **options: Any) -> RV:
-        return super().wait(self._watched(gen), *arguments, **options)
-
-    def _watched(self, steps: PQGen[RV]) -> PQGen[RV]:
-        """psycopg resumes the steps when the socket is ready, and with 0 when it has not been."""
-        started = checked = time.monotonic()
+    def _is_frozen(self, parameters: dict[str, Any]) -> bool:
         try:
-            awaited = next(steps)
-            while True:
-                ready = yield awaited
-                if not ready and time.monotonic() > checked + SUSPICION_SECONDS:
-                    if time.monotonic() > started + STATEMENT_SECONDS or self._is_frozen():
-                        self.close()
-                        raise ConnectionTimeout("PostgreSQL does not answer")
-                    checked = time.monotonic()
-                awaited = steps.send(ready)
-        except StopIteration as end:
-            result: RV = end.value
-            return result
-
-    def _is_frozen(self) -> bool:
-        if not self.origin:
-            return True
-        connector, parameters = self.origin
-        try:
-            probe = connector.connect(**parameters | {"autocommit": True})
+            # It has no patience itself, or each probe could start another.
+            probe = self._open(parameters | {"autocommit": True}, is_frozen=lambda: True)
         except psycopg.OperationalError as error:
             return isinstance(error, ConnectionTimeout)  # a refusal is an answer
-        probe.origin = None
         with closing(probe), suppress(psycopg.OperationalError):
             probe.execute(_END_STALLED)
         return False
+
+
+def _watched(method: Callable[..., Any]) -> Any:
+    """For each method of a cursor or a connection in which Kaon waits for the server."""
+
+    def watched(self: Any, *arguments: Any, **options: Any) -> Any:
+        connection: _Connection = self.connection
+        connection.waiting_since = time.monotonic()
+        try:
+            return method(self, *arguments, **options)
+        except psycopg.OperationalError:
+            if connection.was_cut:
+                raise ConnectionTimeout("PostgreSQL does not answer") from None
+            raise
+        finally:
+            connection.waiting_since = None
+
+    return watched
+
+
+class _Cursor(psycopg.Cursor[Any]):
+    execute = _watched(psycopg.Cursor.execute)
+    executemany = _watched(psycopg.Cursor.executemany)
+
+
+class _ServerCursor(psycopg.ServerCursor[Any]):
+    execute = _watched(psycopg.ServerCursor.execute)
+    fetchmany = _watched(psycopg.ServerCursor.fetchmany)
+    close = _watched(psycopg.ServerCursor.close)
+
+
+class _Connection(psycopg.Connection[Any]):
+    waiting_since: float | None = None
+    was_cut = False
+
+    rollback = _watched(psycopg.Connection.rollback)
+
+    def watch(self, is_frozen: Callable[[], bool]) -> None:
+        while not self.closed:
+            since = self.waiting_since
+            waited = time.monotonic() - since if since else 0
+            if waited < SUSPICION_SECONDS:
+                time.sleep(SUSPICION_SECONDS - waited)
+                continue
+            if waited > STATEMENT_SECONDS or is_frozen():
+                self._cut(since)
+            time.sleep(SUSPICION_SECONDS)
+
+    def _cut(self, since: float | None) -> None:
+        with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(self.fileno())) as line:
+            # Only now, or the descriptor could have become another's.
+            if self.waiting_since == since and not self.closed:
+                self.was_cut = True
+                line.shutdown(socket.SHUT_RDWR)

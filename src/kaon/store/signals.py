@@ -38,8 +38,7 @@ class Listener:
         if not self._connection:
             return False
         with self._as_outage():
-            self._connection.pgconn.consume_input()
-            return bool(list(iter(self._connection.pgconn.notifies, None)))
+            return bool(list(self._connection.notifies(timeout=0)))
 
     def close(self) -> None:
         if self._connection:

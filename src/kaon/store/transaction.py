@@ -3,6 +3,9 @@
 A statement is compiled once and then run on the driver's own cursor, which spares it the work
 of `Connection.execute`. So build statements once, at import or behind a cache, and give them
 their values by `bindparam` name. Rows are plain dicts, keyed by column key.
+
+SQLAlchemy's FAQ shows this use, under "How do I render SQL expressions as strings", and what is
+read of `SQLCompiler` is in its reference. Only JSON and booleans are converted on the way.
 """
 
 from collections import defaultdict
@@ -215,7 +218,14 @@ def _json_list(values: Iterable[Any]) -> str:
 def _prepare(statement: ClauseElement, dialect: Dialect, *, singly: bool = False) -> _Prepared:
     compiled = statement.compile(dialect=dialect, compile_kwargs={"singly": singly})
     assert isinstance(compiled, SQLCompiler)
-    binds = [(name, compiled.binds[name]) for name in compiled.positiontup or ()]
+    wanted = {name: bind for name, bind in compiled.binds.items() if bind.required}
+    if any(bind.expanding for bind in wanted.values()):
+        raise TypeError(
+            "`in_` takes only a constant list or a query. For a parameter, use `among`."
+        )
+    expanded = compiled.construct_expanded_state(dict.fromkeys(wanted), escape_names=False)
+    parameters = expanded.positiontup or ()
+    types = {name: type(bind.type) for name, bind in compiled.binds.items()}
     encoders: dict[type, Callable[[Any], Any]] = {JSON: _json}
     decoders: dict[type, Callable[[Any], Any]] = {}
     if not singly:
@@ -224,13 +234,13 @@ def _prepare(statement: ClauseElement, dialect: Dialect, *, singly: bool = False
         decoders = {Boolean: bool, JSON: msgspec.json.decode}
     results = getattr(statement, "exported_columns", {}).items()
     return _Prepared(
-        sql=compiled.string,
-        parameters=[name for name, _ in binds],
-        constants={name: bind.value for name, bind in binds if not bind.required},
+        sql=expanded.statement,
+        parameters=parameters,
+        constants={name: expanded.parameters[name] for name in parameters if name not in wanted},
         encoders=[
-            (position, encoders[type(bind.type)])
-            for position, (_, bind) in enumerate(binds)
-            if type(bind.type) in encoders
+            (position, encoders[types[name]])
+            for position, name in enumerate(parameters)
+            if types.get(name) in encoders
         ],
         keys=[str(key) for key, _ in results],
         decoders=[
@@ -238,7 +248,7 @@ def _prepare(statement: ClauseElement, dialect: Dialect, *, singly: bool = False
             for key, result in results
             if isinstance(result, Label) and type(result.type) in decoders
         ],
-        lists=[name for name, bind in binds if isinstance(bind.type, ValueList)],
+        lists=[name for name in parameters if types.get(name) is ValueList],
     )
 
 

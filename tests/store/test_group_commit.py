@@ -23,7 +23,7 @@ def database(tmp_path):
 
 
 def together(database, *works):
-    """Queue the works behind a writer that holds its turn, then let it go. Gives their futures."""
+    """Queue the works behind a writer that is at work, then let it go. Gives their futures."""
     holding, release = threading.Event(), threading.Event()
     with ThreadPoolExecutor(len(works) + 1) as pool:
         pool.submit(database.write, lambda _: (holding.set(), release.wait(30)))
@@ -31,7 +31,7 @@ def together(database, *works):
         futures = []
         for work in works:
             futures.append(pool.submit(database.write, work))
-            eventually(lambda: len(database._turns._waiting) == len(futures))
+            eventually(lambda: len(database._group_commit._waiting) == len(futures))
         release.set()
     return futures
 

@@ -1,4 +1,4 @@
-"""Lets the threads of a process share SQLite's one writer, and the cost of reaching the disk.
+"""Group commit: a process's threads share SQLite's one writer, and the cost of reaching the disk.
 
 Whoever finds the writer free does its own work and that of all who wait, and commits once. Each
 piece of work still stands or falls alone, and none returns before the commit. A lone writer never
@@ -23,7 +23,7 @@ class Job:
     is_done: bool = False
 
 
-class Turns:
+class GroupCommit:
     """`commit` runs jobs in one transaction, and gives each its result or its error."""
 
     def __init__(self, commit: Callable[[list[Job]], None]) -> None:
@@ -32,7 +32,7 @@ class Turns:
         self._waiting: list[Job] = []
         self._is_busy = False
 
-    def take(self, job: Job) -> Any:
+    def run(self, job: Job) -> Any:
         if batch := self._wait(job):
             try:
                 self._commit(batch)
