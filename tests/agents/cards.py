@@ -7,6 +7,7 @@ not by the library that the agent uses.
 
 import errno
 import json
+import shutil
 import socket
 import struct
 import sys
@@ -46,6 +47,7 @@ class Cards:
         for function in range(FUNCTIONS):
             address = f"0000:0{number}:10.{function}"
             (self.sysfs / "devices" / address / "net/vf").mkdir(parents=True)
+            (self.sysfs / "devices" / address / "enable").write_text("1\n")
             (card / f"virtfn{function}").symlink_to(f"../{address}")
         (card / f"net/ens{number}/device").symlink_to(card)
         (card / f"net/ens{number}/ifindex").write_text(f"{9000 + number}\n")
@@ -53,9 +55,13 @@ class Cards:
         (self.sysfs / "class/net").mkdir(parents=True, exist_ok=True)
         (self.sysfs / f"class/net/ens{number}").symlink_to(card / f"net/ens{number}")
 
+    def give_to_vfio(self, address):
+        (self.sysfs / "devices" / address / "enable").write_text("0\n")
+        shutil.rmtree(self.sysfs / "devices" / address / "net", ignore_errors=True)
+
     def pass_through(self, address):
-        (self.sysfs / "devices" / address / "net/vf").rmdir()
-        (self.sysfs / "devices" / address / "net").rmdir()
+        self.give_to_vfio(address)
+        (self.sysfs / "devices" / address / "enable").write_text("1\n")
 
     def take_back(self, address):
         (self.sysfs / "devices" / address / "net/vf").mkdir(parents=True)

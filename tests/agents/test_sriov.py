@@ -8,6 +8,7 @@ import pytest
 from tests.agents.cards import Cards
 from tests.agents.helpers import TOKENS, agent_of, issue, on_vlan, providers, running, token_file
 from tests.bandwidth.helpers import HOST, Policy, unique
+from tests.doctor.helpers import Doctor
 from tests.support import tls
 from tests.support.ovn import wait_for_status
 from tests.support.server import Server
@@ -57,8 +58,21 @@ class Host:
     def wait_for_start(self, after=None):
         eventually(lambda: self.agent.get("alive") and self.agent["started_at"] != after)
 
+    def wait_for_report(self):
+        """Until one is stored that was made after now."""
+        for _ in range(2):
+            last = self.agent["heartbeat_timestamp"]
+            eventually(lambda last=last: self.agent["heartbeat_timestamp"] != last)
+
     def wait_for_log(self, text):
         eventually(lambda: text in self.process.log(), what=text)
+
+    def finding(self, port):
+        """The one that the agent's word gives rise to, if any."""
+        found = Doctor(self.server.admin).findings(port)
+        own = [f for f in found if f["object"]["type"] == "agent" and port["id"] in f["cause"]]
+        assert len(own) <= 1
+        return own and (own[0]["check"], own[0]["cause"])
 
     def wait_for(self, card, function, **wanted):
         eventually(
@@ -114,9 +128,11 @@ def test_the_file_becomes_an_agent_and_its_providers(admin, host):
 
 
 def test_a_function_follows_its_port(admin, host, policy):
+    host.cards.give_to_vfio("0000:05:10.1")
     port = host.bind("0000:05:10.1", qos_policy_id=policy.id)
     host.wait_for(5, 1, mac=port["mac"], vlan=[port["vlan"], 0], rate=[2, 20], state=ENABLED)
-    assert admin.show("port", port)["status"] == "DOWN"
+    host.wait_for_report()
+    assert admin.show("port", port)["status"] == "DOWN"  # or Nova would miss the event
     host.cards.pass_through("0000:05:10.1")
     wait_for_status(admin, port, "ACTIVE")
 
@@ -140,12 +156,24 @@ def test_a_card_without_a_least_rate_or_a_link_state_still_carries_its_port(admi
     wait_for_status(admin, port, "ACTIVE")
     host.wait_for(6, 2, mac=port["mac"], rate=[0, 20])
     host.wait_for_log("ens6 refuses rate")
+    assert host.finding(port) == (
+        "guarantee-unenforced",
+        f"On {host.name}, the egress guarantee of port {port['id']} is not enforced on ens6: the"
+        " card refuses rate (at least 2 Mbit/s, at most 20 Mbit/s) for VF 2: Operation not"
+        " supported.",
+    )
+    admin.update("port", port, qos_policy_id=None)
+    eventually(lambda: not host.finding(port))
+    admin.update("port", port, admin_state_up=False)
+    assert "ens6: the card refuses link_state" in eventually(lambda: host.finding(port))[1]
 
 
 def test_a_function_whose_vlan_is_refused_stays_down(admin, host):
     host.cards.pass_through("0000:07:10.0")
     port = host.bind("0000:07:10.0", "physnet1")
     host.wait_for_log(f"ens7 refuses vlan {port['vlan']} for VF 0: Operation not supported.")
+    check, cause = eventually(lambda: host.finding(port))
+    assert (check, "on ens7: the card refuses vlan" in cause) == ("function-unconfigured", True)
     assert host.cards.settings(7, 0)["state"] != ENABLED
     assert admin.show("port", port)["status"] == "DOWN"
 
@@ -187,6 +215,21 @@ def test_an_agent_rides_out_an_outage_and_its_own_restart_and_a_revocation(serve
     with host.running() as process:
         assert process.wait(30) == 1
     assert "revoked" in process.log()
+
+
+def test_a_function_whose_port_goes_while_the_agent_is_stopped_is_reset(admin, new_host, policy):
+    host = new_host
+    with host.running():
+        eventually(lambda: host.agent.get("resources_synced"))
+        kept, gone = (host.bind(f"0000:05:10.{n}", qos_policy_id=policy.id) for n in (0, 1))
+        host.cards.pass_through("0000:05:10.1")
+        wait_for_status(admin, gone, "ACTIVE")
+        host.wait_for(5, 0, mac=kept["mac"], state=ENABLED)
+    admin.update("port", gone, {HOST: ""})
+    before = len(host.cards.writes())
+    with host.running():
+        host.wait_for(5, 1, mac=[0] * 6, rate=[0, 0], state=DISABLED)
+    assert {tuple(write[:2]) for write in host.cards.writes()[before:]} == {(5, 1)}
 
 
 def test_an_offer_that_the_server_refuses_ends_the_agent(new_host):

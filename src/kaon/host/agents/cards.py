@@ -21,9 +21,18 @@ class Function:
     directory: Path
 
     def is_in_use(self) -> bool:
-        """Passed through, it has no network device here; with macvtap, one is stacked on that."""
+        """Whether a guest has it. Nova listens for the port's event only once it starts the guest.
+
+        With macvtap, a device is stacked on the function's. Passed through, it has none here, but
+        nor has one that waits under vfio-pci or under no driver. That is enabled only while open.
+        """
         devices = self.directory / "net"
-        return not any(devices.glob("*")) or any(devices.glob("*/upper_macvtap*"))
+        if any(devices.glob("*")):
+            return any(devices.glob("*/upper_macvtap*"))
+        try:
+            return (self.directory / "enable").read_text().strip() != "0"
+        except OSError:
+            return True  # or Nova would wait in vain
 
 
 def functions(

@@ -20,6 +20,10 @@ NO_MAC = "00:00:00:00:00:00"
 Settings = dict[str, Any]
 
 
+class Refusal(KaonError):
+    """Its text follows the card's name."""
+
+
 def rate(min_kbps: int | None, max_kbps: int | None) -> dict[str, int]:
     """A card counts in Mbit/s, and takes 0 for none."""
     least, most = (math.ceil((kbps or 0) / 1000) for kbps in (min_kbps, max_kbps))
@@ -29,16 +33,23 @@ def rate(min_kbps: int | None, max_kbps: int | None) -> dict[str, int]:
 def read(card: Card) -> dict[int, Settings]:
     """By the function's number. What the driver does not tell is None."""
     mask = RTEXT_FILTER_VF | RTEXT_FILTER_SKIP_STATS
-    [link] = _ask(f"Cannot read {card.name}", "get", index=card.index, ext_mask=mask)
+    [link] = _ask("cannot be read", "get", index=card.index, ext_mask=mask)
     listed = link.get_attr("IFLA_VFINFO_LIST")
     return dict(map(_decode, listed.get_attrs("IFLA_VF_INFO") if listed else ()))
 
 
 def write(function: Function, name: str, value: Any) -> None:
     """One setting a request, since drivers differ in which they support."""
-    refusal = f"{function.card.name} refuses {name} {value} for VF {function.number}"
+    shown = _rate_in_words(value) if name == "rate" else value
+    refusal = f"refuses {name} {shown} for VF {function.number}"
     request = {"vf": function.number, name: copy(value)}  # pyroute2 changes what it is given
     _ask(refusal, "set", index=function.card.index, vf=request)
+
+
+def _rate_in_words(rates: dict[str, int]) -> str:
+    bounds = {"at least": rates["min_tx_rate"], "at most": rates["max_tx_rate"]}
+    words = [f"{bound} {mbits} Mbit/s" for bound, mbits in bounds.items() if mbits]
+    return f"({', '.join(words) or 'unlimited'})"
 
 
 def _ask(refusal: str, command: str, **request: Any) -> Any:
@@ -46,7 +57,7 @@ def _ask(refusal: str, command: str, **request: Any) -> Any:
         with IPRoute() as ip:
             return ip.link(command, **request)
     except NetlinkError as error:
-        raise KaonError(f"{refusal}: {os.strerror(error.code)}.") from None
+        raise Refusal(f"{refusal}: {os.strerror(error.code)}") from None
 
 
 def _decode(info: Any) -> tuple[int, Settings]:

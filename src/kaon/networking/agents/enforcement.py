@@ -19,6 +19,7 @@ FOREIGN_QOS = "foreign-qos"
 FOREIGN_QDISC = "foreign-qdisc"
 OVERSOLD = "oversold"
 KERNEL_REFUSAL = "kernel-refusal"
+NO_LEAST_RATE = "no-least-rate"
 CARD_REFUSAL = "card-refusal"
 NO_FUNCTION = "no-function"
 
