@@ -1,14 +1,16 @@
 """Findings and traces that need OVN, but no packets."""
 
+import json
 from contextlib import closing
 
 import pytest
 from sqlalchemy import text
 
 from kaon.store.database import Database
-from tests.agents.helpers import Reporter
-from tests.doctor.helpers import Doctor
-from tests.support.ovn import Chassis, managed_ovn, paused
+from tests.agents.helpers import Reporter, on_vlan
+from tests.bandwidth.helpers import HOST, Policy
+from tests.doctor.helpers import Doctor, words
+from tests.support.ovn import Chassis, managed_ovn, paused, wait_for_status
 from tests.support.waiting import eventually
 
 
@@ -49,6 +51,49 @@ def test_lag_and_then_a_controller_that_is_gone(ovn, doctor, admin):
         wind_clocks(ovn, heard.format(-660))
         assert "No controller leads." in found(doctor, "ovn-out-of-step")[0]["cause"]
     eventually(lambda: not found(doctor, "ovn-lag") + found(doctor, "ovn-out-of-step"))
+
+
+def test_a_guarantee_that_no_shaper_answers_for(ovn, doctor, admin):
+    host = Chassis(ovn, cms_options="resource_provider_bandwidths=br-physnet0:900:900").register()
+    policy, network = (
+        Policy.guaranteeing(admin, 100, 100),
+        admin.create("network", on_vlan("physnet0")),
+    )
+    port = admin.port(network, {HOST: host.host}, name="sure", qos_policy_id=policy.id)
+    [private] = ovn.rows("Chassis_Private", f"name={host.id}", database="sb")
+
+    def shaper_says(text):
+        setting = f'external_ids:"kaon:enforcement"={json.dumps(text)}'
+        ovn.sbctl("set", "Chassis_Private", private["_uuid"], setting)
+
+    def unenforced():
+        return found(doctor, "guarantee-unenforced")
+
+    assert unenforced() == []  # nothing sends from it yet
+    assert "ingress or of packet rate of 1 port" in "".join(doctor.report()["notes"])
+    host.claim(port)
+    wait_for_status(admin, port, "ACTIVE")
+    [finding] = unenforced()
+    start = f"On {host.host}, the egress guarantee of port sure is not enforced on br-physnet0: no"
+    assert finding["cause"].startswith(start)
+    assert words(finding)[-1] == host.host
+    assert finding in doctor.findings(port)
+
+    agent = Reporter(ovn.admin, "ovs", {"physnet0": ["br-physnet0"]}, host.host)
+    agent.beat(devices=[port["id"]])  # as a released one does
+    wait_for_status(admin, port, "ACTIVE")
+    assert "upgrade Kaon" in unenforced()[0]["remedy"]
+
+    shaper_says(json.dumps({"rates": {port["id"]: 100_000}}))
+    eventually(lambda: not unenforced())
+    policy.edit(min_kbps=200).ok()
+    assert "its shaper has not taken it up" in unenforced()[0]["cause"]
+    shaper_says('{"rates": 7')
+    eventually(lambda: "upgrade Kaon" in unenforced()[0]["remedy"])
+    admin.delete("port", port)
+    assert unenforced() == []
+    ovn.admin.delete("agent", agent.agent)
+    host.unregister()
 
 
 def test_a_stalled_northd(ovn, doctor):

@@ -15,6 +15,7 @@ from kaon.lab import nodes
 from kaon.state import StateDir
 from tests.agents.helpers import TOKENS, agent_of, on_vlan, providers, running
 from tests.bandwidth.helpers import HOST, Policy
+from tests.doctor.helpers import Doctor
 from tests.host import queues
 from tests.support.client import Client
 from tests.support.lab import lab_beside_server, succeeded
@@ -160,6 +161,8 @@ def test_a_host_joins_by_the_network_alone_as_the_manual_says(reader):
     reader(f"kaon lab exec near -- ping -c1 -i0.2 -w10 {far}")
     with inside(host.namespace_path):
         eventually(lambda: set(queues.shares("underlay")) == {"40Mbit"})
+    with inside(reader.lab.node("fabric").namespace_path):  # OVN's role lets the shaper say so
+        eventually(lambda: "guarantee-unenforced" not in Doctor(admin).checks())
     controller = Daemon(host.directory, "ovn-controller").log.read_text()
     assert "ssl:198.18.0.254:6642: connected" in controller
     assert "permission error" not in controller

@@ -12,7 +12,9 @@ from kaon.host.daemons import Daemon
 from kaon.host.shaping import DAEMON_NAME
 from kaon.lab import nodes, shaping
 from kaon.state import StateDir
+from tests.doctor.helpers import Doctor
 from tests.host import queues
+from tests.host.bonds import switch_bond
 from tests.support.probe import Udp, apply_changes, booting, expect, switch_of
 from tests.support.traffic import namespace
 from tests.support.waiting import eventually
@@ -105,6 +107,47 @@ def test_a_guaranteed_port_has_a_share_of_its_uplink(lab, boot, fields, device, 
         eventually(lambda: queues.root_qdisc(device) == "noqueue", what="the default qdisc")
 
 
+def test_each_member_of_a_bond_keeps_the_share(lab, boot):
+    network = lab.admin.network("10.0.0.0/24", **on_vlan(2604))
+    policy, _ = policy_with(lab, "minimum_bandwidth", min_kbps=40_000)
+    sure, peer = boot(network, "host1", policy), boot(network, "host2")
+    with switch_bond(lab, "physnet1") as members:
+        for member in members:
+            before = wait_for_shares(lab, member, "40Mbit")["40Mbit"]
+            switch_of(lab, "host1").appctl("bond/set-active-member", "bond-physnet1", member)
+            expect(lab, [Udp(sure, peer, 4)])
+            deliver(sure, peer, 50)
+            assert shares(lab, member)["40Mbit"].packets - before.packets >= 50
+            assert before.ceiling == "1Gbit"
+        assert unenforced(lab) == []
+
+
+def unenforced(lab):
+    return [f for f in Doctor(lab.admin).findings() if f["check"] == "guarantee-unenforced"]
+
+
+def test_a_guarantee_that_is_kept_from_its_queue_is_a_finding_until_that_is_mended(lab, boot):
+    network = lab.admin.network("10.0.0.0/24", **on_vlan(2605))
+    port = boot(network, "host1", policy_with(lab, "minimum_bandwidth", min_kbps=40_000)[0]).port
+    wait_for_shares(lab, "physnet1", "40Mbit")
+    for cause, reason in [
+        ("tc qdisc replace dev physnet1 root handle 7: pfifo", "its pfifo qdisc 7: is not Kaon's"),
+        (
+            "ovs-vsctl set Port physnet1 qos=@q -- --id=@q create QoS type=linux-htb",
+            "Open vSwitch has a QoS of type linux-htb on it, which is not Kaon's",
+        ),
+    ]:
+        lab.output("host1", *cause.split())
+        [finding] = eventually(lambda: unenforced(lab))
+        assert finding["cause"] == (
+            f"On host1, the egress guarantee of port {port['id']} is not enforced on physnet1:"
+            f" {reason}."
+        )
+        lab.output("host1", "sh", "-c", finding["command"])
+        wait_for_shares(lab, "physnet1", "40Mbit")
+        eventually(lambda: not unenforced(lab))
+
+
 def test_a_new_shaper_takes_over_and_follows_the_hosts_advertised_egress(lab, boot):
     network = lab.admin.network("10.0.0.0/24", **on_vlan(2602))
     policy, edit_rule = policy_with(lab, "minimum_bandwidth", min_kbps=40_000)
@@ -117,7 +160,10 @@ def test_a_new_shaper_takes_over_and_follows_the_hosts_advertised_egress(lab, bo
     os.kill(daemon.pid(), signal.SIGKILL)
     eventually(lambda: daemon.pid() is None)
     edit_rule(min_kbps=30_000)
+    found = unenforced(lab)
     shaping.start(host1(lab))
+    assert ["on br-physnet1: no shaper runs there" in f["cause"] for f in found] == [True]
+    eventually(lambda: not unenforced(lab))
     assert wait_for_shares(lab, "physnet1", "30Mbit")["30Mbit"].packets >= 50
 
     switch, key = switch_of(lab, "host1"), "external_ids:ovn-cms-options"

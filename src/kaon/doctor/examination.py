@@ -19,6 +19,7 @@ from kaon.doctor import (
     one_port,
     ovn,
     survey,
+    unenforced,
 )
 from kaon.doctor.findings import ERROR, Finding, Subject, counted
 from kaon.doctor.survey import Survey
@@ -121,12 +122,14 @@ def examine(ctx: Context, port_id: str | None, api_url: str, outside: Outside | 
     if claims.port:
         providers = placement.providers if isinstance(placement, Survey) else {}
         report.notes += one_port.checklist(ctx.tx, claims.port, providers)
+    report.notes += unenforced.notes([claims.port] if claims.port else claims.ports)
     found = [
-        *_of_ovn(ctx, claims.agents, report.notes),
+        *_of_ovn(ctx, claims, known, report.notes),
         *hosts.check(ctx, claims.agents, known),
         *bindings.check(ctx.tx, known, api_url),
         *offers.check_reports(claims.agents),
         *best_effort.check(claims.ports, known),
+        *unenforced.check_functions(claims.agents, claims.ports),
         *([] if claims.port else fullness.check(ctx.tx)),
     ]
     if isinstance(placement, Survey):
@@ -142,13 +145,16 @@ def examine(ctx: Context, port_id: str | None, api_url: str, outside: Outside | 
     return report
 
 
-def _of_ovn(ctx: Context, agents: list[Row], notes: list[str]) -> Iterator[Finding]:
+def _of_ovn(
+    ctx: Context, claims: Claims, known: dict[str, agent_hosts.Host], notes: list[str]
+) -> Iterator[Finding]:
     status = state.read(ctx.tx)
     if not state.is_in_use(status, ctx.settings):
         notes.append("The server runs without OVN, so no packets flow and gateways go unchecked.")
         return
-    yield from ovn.check(ctx, status, agents)
+    yield from ovn.check(ctx, status, claims.agents)
     yield from gateways.check(ctx.tx)
+    yield from unenforced.check_switches(claims.ports, known)
 
 
 def _of_allocations(

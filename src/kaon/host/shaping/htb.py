@@ -1,6 +1,6 @@
 """Brings the kernel's queues in line with a plan, through `tc`.
 
-    4b41:           the root of an uplink; the handle marks it as Kaon's
+    4b41:           the root of a NIC; the handle marks it as Kaon's
     └── 4b41:1      the link
         ├── 4b41:2  best effort
         └── 4b41:N  a port's share, fed by the filter of priority N
@@ -19,69 +19,81 @@ from typing import Any
 
 from kaon.errors import KaonError
 from kaon.host import programs
-from kaon.host.shaping.frames import Match, Word
-from kaon.host.shaping.plan import Link
+from kaon.host.shaping import filters, frames
+from kaon.host.shaping.frames import Match
+from kaon.host.shaping.plan import FRAME_BYTES, Link
+from kaon.networking.agents.enforcement import FOREIGN_QDISC, KERNEL_REFUSAL, MAX_REASON, Lapse
 
 ROOT = "4b41:"  # "KA"
 KERNELS_OWN = "0:"
+# The top class of a tree that Open vSwitch's library made, for ovs-vswitchd or for ovn-controller.
+OVNS_TOP = "class htb 1:fffe "
 LINK, BEST_EFFORT, FIRST_SHARE = 1, 2, 3
-FRAME_BYTES = 1514
 # A class may catch up on this much of its rate, after the switch was kept from the processor.
 BURST_MS = 10
 
 
 @dataclass(frozen=True)
 class _Tree:
-    """What a device has now, by class number."""
+    """What a device has now, by class number. The root's is 0."""
 
     classes: set[int] = field(default_factory=set)
     queues: dict[int, int] = field(default_factory=dict)
     filters: dict[int, Match] = field(default_factory=dict)
 
 
-def apply(links: Mapping[str, Link]) -> list[str]:
+def apply(links: Mapping[str, Link]) -> list[Lapse]:
     """Shape these devices and no others. Returns what could not be done; the rest is done."""
     qdiscs = json.loads(programs.run("tc", "-json", "qdisc", "show"))
     ours = {qdisc["dev"] for qdisc in qdiscs if qdisc["handle"] == ROOT}
-    problems = []
+    lapses = []
     for device in sorted(ours | links.keys()):
+        own = [qdisc for qdisc in qdiscs if qdisc["dev"] == device]
+        root = next((qdisc for qdisc in own if qdisc.get("root")), {"handle": KERNELS_OWN})
         try:
-            _shape(device, links.get(device), [q for q in qdiscs if q["dev"] == device])
+            if root["handle"] in (ROOT, KERNELS_OWN) or OVNS_TOP in _show("class", device):
+                _shape(device, links.get(device), own if device in ours else None)
+            else:
+                reason = f"its {root['kind']} qdisc {root['handle']} is not Kaon's"
+                lapses.append(Lapse(FOREIGN_QDISC, device, reason))
         except KaonError as error:
-            problems.append(f"Guarantees are not enforced on {device}: {error}")
-    return problems
+            # Without the command, whose batch file has another name each time.
+            said = str(error).partition("` failed: ")[2] or str(error)
+            reason = f"tc says: {said.splitlines()[0].rstrip('.')}"
+            lapses.append(Lapse(KERNEL_REFUSAL, device, reason[:MAX_REASON]))
+    return lapses
 
 
-def _shape(device: str, link: Link | None, qdiscs: list[Any]) -> None:
-    root = next((qdisc for qdisc in qdiscs if qdisc.get("root")), {"handle": KERNELS_OWN})
-    if root["handle"] not in (ROOT, KERNELS_OWN):
-        raise KaonError(f"its {root['kind']} qdisc {root['handle']} is not Kaon's.")
+def _shape(device: str, link: Link | None, qdiscs: list[Any] | None) -> None:
+    """`qdiscs` are the device's, if its root is Kaon's already."""
     if link is None:
         programs.run("tc", "qdisc", "del", "dev", device, "root", "handle", ROOT)
         return
-    if root["handle"] == ROOT:
+    if qdiscs:
         tree = _read(device, qdiscs)
     else:
         htb = ["htb", "default", f"{BEST_EFFORT:x}"]
-        programs.run("tc", "qdisc", "add", "dev", device, "root", "handle", ROOT, *htb)
+        programs.run("tc", "qdisc", "replace", "dev", device, "root", "handle", ROOT, *htb)
         tree = _Tree()
     with tempfile.NamedTemporaryFile("w") as batch:
         print(*_commands(f"dev {device}", link, tree), sep="\n", file=batch, flush=True)
         programs.run("tc", "-batch", batch.name)
 
 
+def _show(kind: str, device: str, *where: str) -> str:
+    return programs.run("tc", kind, "show", "dev", device, *where)
+
+
 def _read(device: str, qdiscs: list[Any]) -> _Tree:
-    # As text: older versions of tc print no JSON for classes, and repeat a key in that of filters.
-    classes = programs.run("tc", "class", "show", "dev", device)
+    # As text: older versions of tc print no JSON for classes.
+    classes = _show("class", device)
     tree = _Tree({int(n, 16) for n in re.findall(rf"^class htb {ROOT}(\w+)", classes, re.M)})
     for qdisc in qdiscs:
         if qdisc["kind"] == "pfifo" and qdisc.get("parent", "").startswith(ROOT):
             tree.queues[int(qdisc["parent"].removeprefix(ROOT), 16)] = qdisc["options"]["limit"]
-    filters = programs.run("tc", "filter", "show", "dev", device, "parent", ROOT)
-    for number, lines in re.findall(rf"flowid {ROOT}(\w+).*\n((?: +match .*\n?)+)", filters):
-        words = re.findall(r"match (\w+)/(\w+) at (-?\d+)", lines)
-        match = (Word(int(offset), int(value, 16), int(mask, 16)) for value, mask, offset in words)
-        tree.filters[int(number, 16)] = tuple(match)
+    for classid, match in filters.parse(_show("filter", device, "parent", ROOT)).items():
+        if classid.startswith(ROOT):
+            tree.filters[int(classid.removeprefix(ROOT) or "0", 16)] = match
     return tree
 
 
@@ -92,6 +104,9 @@ def _commands(dev: str, link: Link, tree: _Tree) -> Iterator[str]:
             yield f"filter del {dev} parent {ROOT} prio {number}"
         yield f"class del {dev} classid {ROOT}{number:x}"
 
+    if frames.LACP not in tree.filters.values():
+        # The root sends at once. In a flooded queue these would be lost, and the bond with them.
+        yield _filter(dev, 1, frames.LACP, ROOT)
     yield f"class replace {dev} parent {ROOT} {_class(LINK, link.rate, link)}"
     yield from _leaf(dev, BEST_EFFORT, link.best_effort, link, tree)
     # Not a number that was freed just now, whose queue the tree still lists.
@@ -100,9 +115,12 @@ def _commands(dev: str, link: Link, tree: _Tree) -> Iterator[str]:
         number = kept.get(match) or next(free)
         yield from _leaf(dev, number, rate, link, tree)
         if match not in kept:
-            words = " ".join(f"match u32 {w.value:#x} {w.mask:#x} at {w.offset}" for w in match)
-            where = f"{dev} parent {ROOT} prio {number} protocol all"
-            yield f"filter add {where} u32 {words} flowid {ROOT}{number:x}"
+            yield _filter(dev, number, match, f"{ROOT}{number:x}")
+
+
+def _filter(dev: str, priority: int, match: Match, classid: str) -> str:
+    where = f"{dev} parent {ROOT} prio {priority} protocol all"
+    return f"filter add {where} {filters.arguments(match)} flowid {classid}"
 
 
 def _leaf(dev: str, number: int, rate: int, link: Link, tree: _Tree) -> Iterator[str]:

@@ -1,31 +1,67 @@
-"""How each of a host's uplinks is to be shared. Pure."""
+"""How each of a host's NICs is to be shared. Pure."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from kaon.host.shaping import frames
 from kaon.host.shaping.frames import Match
+from kaon.networking.agents.enforcement import OVERSOLD, Lapse
 
-# ovs-vswitchd sends to all devices through one socket, whose buffer holds about 90 full frames.
-# Queues that together hold more fill it, and the switch then drops everyone's frames alike.
+FRAME_BYTES = 1514
+# In userspace, ovs-vswitchd sends to all devices through one socket, whose buffer holds about 90
+# full frames. Queues that together hold more fill it, and it then drops everyone's frames alike.
 QUEUE_BUDGET = 72
 SHORTEST_QUEUE, LONGEST_QUEUE = 4, 30
+# The kernel has no such bound, so there a queue holds some time's worth of the link.
+KERNEL_QUEUE_MS, LONGEST_KERNEL_QUEUE = 20, 1000
 
 
-@dataclass(frozen=True)
-class Uplink:
-    """The way out for a physnet or, if that is None, for tunnels. All rates are in bit/s."""
+class OnPhysnet(NamedTuple):
+    mac: str
+    vlan: int | None
 
-    physnet: str | None
-    device: str
-    rate: int
+
+class InTunnel(NamedTuple):
+    network_key: int
+    port_key: int
 
 
 @dataclass(frozen=True)
 class Guarantee:
+    """`physnet` is None for tunnels. All rates are in bit/s."""
+
+    port_id: str
     physnet: str | None
-    match: Match
+    sender: OnPhysnet | InTunnel
     rate: int
+
+
+@dataclass(frozen=True)
+class Uplink:
+    """A NIC by which a physnet or the tunnels may leave, and how their frames look there."""
+
+    physnet: str | None
+    device: str
+    rate: int
+    speed: int | None = None
+    is_userspace: bool = False
+    # The VLAN whose tag the switch takes off, and the tag that a VLAN device below it adds.
+    native_vlan: int | None = None
+    added_vlan: int | None = None
+    ip_version: int = 4
+
+    def match(self, sender: OnPhysnet | InTunnel) -> Match:
+        if isinstance(sender, InTunnel):
+            return frames.in_tunnel(*sender, self.ip_version)
+        vlan = None if sender.vlan == self.native_vlan else sender.vlan
+        if self.added_vlan and not vlan:
+            return frames.tagged_by_kernel(sender.mac, self.added_vlan)
+        # The kernel keeps one tag beside a frame, so a second one pushes the first into it.
+        if self.is_userspace or self.added_vlan:
+            return frames.on_physnet(sender.mac, vlan)
+        return frames.tagged_by_kernel(sender.mac, vlan)
 
 
 @dataclass(frozen=True)
@@ -34,6 +70,7 @@ class Link:
 
     rate: int
     shares: Mapping[Match, int]
+    is_userspace: bool = True
 
     @property
     def best_effort(self) -> int:
@@ -43,24 +80,51 @@ class Link:
     @property
     def queue(self) -> int:
         """The frames that each share, and best effort, may have waiting."""
-        return max(SHORTEST_QUEUE, min(LONGEST_QUEUE, QUEUE_BUDGET // (len(self.shares) + 1)))
+        if self.is_userspace:
+            return max(SHORTEST_QUEUE, min(LONGEST_QUEUE, QUEUE_BUDGET // (len(self.shares) + 1)))
+        in_that_time = self.rate // 8 * KERNEL_QUEUE_MS // 1000 // FRAME_BYTES
+        return max(LONGEST_QUEUE, min(LONGEST_KERNEL_QUEUE, in_that_time))
 
 
-def plan(uplinks: Iterable[Uplink], guarantees: Iterable[Guarantee]) -> dict[str, Link]:
+@dataclass
+class Plan:
     """By device. One that carries no guarantee is left out, and so runs at its own speed."""
-    devices: dict[str | None, str] = {}
-    rates: Counter[str] = Counter()
+
+    links: dict[str, Link] = field(default_factory=dict)
+    port_ids: dict[str, list[str]] = field(default_factory=dict)
+    lapses: list[Lapse] = field(default_factory=list)
+
+
+def plan(uplinks: Iterable[Uplink], guarantees: Sequence[Guarantee]) -> Plan:
+    """A bond may put any flow on any member, so each member keeps every share."""
+    by_device: dict[str, dict[str | None, Uplink]] = defaultdict(dict)
     for uplink in uplinks:
-        devices[uplink.physnet] = uplink.device
-        rates[uplink.device] += uplink.rate  # tunnels may leave by a physnet's device
-    shares: dict[str, dict[Match, int]] = defaultdict(dict)
-    for guarantee in guarantees:
-        if device := devices.get(guarantee.physnet):
-            shares[device][guarantee.match] = guarantee.rate
-    return {device: _fit(rates[device], wanted) for device, wanted in shares.items()}
+        by_device[uplink.device].setdefault(uplink.physnet, uplink)
+    made = Plan()
+    for device, own in sorted(by_device.items()):
+        if not (carried := [guarantee for guarantee in guarantees if guarantee.physnet in own]):
+            continue
+        shares = {own[g.physnet].match(g.sender): g.rate for g in carried}
+        offered = sum(uplink.rate for uplink in own.values())  # tunnels may share a physnet's NIC
+        rate = min(offered, *(uplink.speed or offered for uplink in own.values()))
+        is_userspace = any(uplink.is_userspace for uplink in own.values())
+        made.links[device] = Link(rate, _fit(rate, shares), is_userspace)
+        made.port_ids[device] = sorted({guarantee.port_id for guarantee in carried})
+        for reason in _oversold(sum(shares.values()), rate, offered):
+            made.lapses.append(Lapse(OVERSOLD, device, reason, made.port_ids[device]))
+    return made
 
 
-def _fit(rate: int, shares: Mapping[Match, int]) -> Link:
+def _fit(rate: int, shares: Mapping[Match, int]) -> dict[Match, int]:
     """HTB grants each share even beyond the link's rate, so an oversold link's all shrink."""
     sold = max(rate, sum(shares.values()))
-    return Link(rate, {match: share * rate // sold for match, share in shares.items()})
+    return {match: share * rate // sold for match, share in shares.items()}
+
+
+def _oversold(sold: int, rate: int, offered: int) -> Iterator[str]:
+    if sold > rate:
+        limit = "the host offers" if rate == offered else "the NIC's speed is"
+        yield (
+            f"the guarantees add up to {sold // 1000:,} kbit/s and {limit} {rate // 1000:,},"
+            " so each is cut in proportion"
+        )

@@ -1,21 +1,28 @@
-"""Follows a host's Open vSwitch and the southbound database, and keeps the plan applied."""
+"""Follows a host's Open vSwitch and the southbound database, keeps the plan applied, and tells the
+server how far it holds.
+"""
 
 import select
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import NoReturn
 
+import msgspec
+from msgspec.structs import replace
+
 from kaon.errors import KaonError
 from kaon.host.problems import Problems
-from kaon.host.shaping import guarantees, htb, uplinks
-from kaon.host.shaping.plan import Link, plan
+from kaon.host.shaping import devices, guarantees, htb, qos_rows, uplinks
+from kaon.host.shaping.plan import Guarantee, Link, Plan, plan
+from kaon.host.shaping.uplinks import Wiring
+from kaon.networking.agents.enforcement import CHASSIS_KEY, NO_UPLINK, Enforcement, Lapse
 from kaon.ovsdb.client import PROBE_SECONDS, Client
 from kaon.ovsdb.replica import Change, Replica
 from kaon.ovsdb.transport import Tls
 
 RETRY_SECONDS = 1
-# No database tells when a device gets its address, or loses its qdisc to a starting ovs-vswitchd.
+# For a class or a filter that somebody has changed, and a refusal that may pass.
 RECHECK_SECONDS = 10
 
 
@@ -38,22 +45,27 @@ class Shaper:
         self._rates = rates
         self._changed = False
         self._applied: dict[str, Link] | None = None
+        self._refusals: list[Lapse] = []
+        self._enforcement = Enforcement()
         self._recheck_at = 0.0
 
     def run(self) -> NoReturn:
         """While a database is away the queues stay as they are, as the switch's flows do."""
         while True:
             try:
-                with closing(Client.connect(self._switch_address, "Open_vSwitch")) as local:
-                    self._follow(local)
+                with (
+                    closing(Client.connect(self._switch_address, "Open_vSwitch")) as local,
+                    closing(devices.Watch()) as kernel,
+                ):
+                    self._follow(local, kernel)
             except KaonError as error:
                 self._problems.note(str(error))
                 self._recheck_at = 0.0
                 time.sleep(RETRY_SECONDS)
 
-    def _follow(self, local: Client) -> None:
+    def _follow(self, local: Client, kernel: devices.Watch) -> None:
         """Until the host becomes another chassis, whose ports take another subscription."""
-        switch = Replica(local, uplinks.COLUMNS, self._on_change)
+        switch = Replica(local, uplinks.WIRING_COLUMNS, self._on_change)
         remote, name = _identity(switch)
         tls = self._tls or uplinks.tls(switch.tables)
         if "ssl:" in remote and not tls:
@@ -65,29 +77,71 @@ class Shaper:
                 raise KaonError(f"Chassis {name} has not joined {remote} yet.")
             where = guarantees.conditions(chassis)
             southbound = Replica(central, guarantees.COLUMNS, self._on_change, where)
+            named = {"Chassis_Private": own["Chassis"]}
+            told = Replica(central, {"Chassis_Private": ["external_ids"]}, lambda _: None, named)
             while chassis in rows and _identity(switch) == (remote, name):
-                self._shape(switch, southbound)
-                select.select([local, central], [], [], PROBE_SECONDS)
+                self._shape(local, switch, southbound)
+                _tell(central, told, self._enforcement)
+                sources = [local.fileno(), central.fileno(), kernel.fileno()]
+                select.select(sources, [], [], 0 if self._changed else PROBE_SECONDS)
                 local.poll()
                 central.poll()
+                if kernel.has_news() and self._enforcement.rates:
+                    self._recheck_at = 0.0
 
-    def _shape(self, switch: Replica, southbound: Replica) -> None:
+    def _shape(self, local: Client, switch: Replica, southbound: Replica) -> None:
         due = time.monotonic() >= self._recheck_at
         if not (self._changed or due):
             return
         self._changed = False
         wanted = list(guarantees.find(southbound.tables))
-        tunnelled = any(guarantee.physnet is None for guarantee in wanted)
-        endpoint = uplinks.tunnel_endpoint(switch.tables) if tunnelled else None
-        found, problems = uplinks.find(switch.tables, endpoint, self._rates)
-        links = plan(found, wanted)
-        if due or links != self._applied:
-            self._problems.note(*problems, *htb.apply(links))
-            self._applied = links
+        # Even with nothing to shape, a physnet's ports are reserved before OVN has a use for them.
+        present, has_ipsec = (
+            devices.read() if wanted else {},
+            guarantees.has_ipsec(southbound.tables),
+        )
+        wiring = Wiring(switch.tables, present, self._rates, has_ipsec=has_ipsec)
+        if operations := qos_rows.changes(switch.tables, wiring.ports):
+            local.transact(operations)
+        planned = plan(wiring.uplinks, wanted)
+        if due or planned.links != self._applied:
+            self._refusals, self._applied = htb.apply(planned.links), planned.links
             self._recheck_at = time.monotonic() + RECHECK_SECONDS
+        lapses = list(_lapses(wanted, wiring, planned, self._refusals))
+        self._enforcement = Enforcement({g.port_id: g.rate for g in wanted}, lapses)
+        said = (f"Guarantees are not enforced on {each.device}: {each.reason}." for each in lapses)
+        self._problems.note(*dict.fromkeys(said))
 
     def _on_change(self, _: Change) -> None:
         self._changed = True
+
+
+def _lapses(
+    wanted: Sequence[Guarantee], wiring: Wiring, planned: Plan, refusals: Sequence[Lapse]
+) -> Iterator[Lapse]:
+    shaped = {uplink.physnet for uplink in wiring.uplinks}
+    for physnet in sorted({guarantee.physnet for guarantee in wanted}, key=str):
+        port_ids = sorted({g.port_id for g in wanted if g.physnet == physnet})
+        obstacles = wiring.obstacles[physnet]
+        if not (obstacles or physnet in shaped):
+            obstacles = [Lapse(NO_UPLINK, str(physnet), "the host maps it to no bridge")]
+        yield from (replace(lapse, port_ids=port_ids) for lapse in obstacles)
+    yield from planned.lapses
+    for lapse in refusals:
+        yield replace(lapse, port_ids=planned.port_ids.get(lapse.device, []))
+
+
+def _tell(central: Client, told: Replica, enforcement: Enforcement) -> None:
+    """In the one row that is the host's alone, and that no other host follows."""
+    text = msgspec.json.encode(enforcement, order="deterministic").decode()
+    for uuid, row in list(told.tables["Chassis_Private"].items()):
+        if row["external_ids"].get(CHASSIS_KEY) != text:
+            mutations = [
+                ["external_ids", "delete", ["set", [CHASSIS_KEY]]],
+                ["external_ids", "insert", ["map", [[CHASSIS_KEY, text]]]],
+            ]
+            own = {"table": "Chassis_Private", "where": [["_uuid", "==", ["uuid", uuid]]]}
+            central.transact([{"op": "mutate", **own, "mutations": mutations}])
 
 
 def _identity(switch: Replica) -> tuple[str, str]:

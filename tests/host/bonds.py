@@ -1,0 +1,44 @@
+"""Rewires host1's cable to one of the fabric's segments as a bond, for the length of a block."""
+
+from contextlib import contextmanager
+
+from kaon.host import network, programs
+from kaon.lab import nodes
+from kaon.state import StateDir
+from tests.support.probe import switch_of
+from tests.support.traffic import namespace
+
+
+def ip(lab, node, *commands):
+    with namespace(lab, node):
+        for command in commands:
+            programs.run("ip", *command.split())
+
+
+@contextmanager
+def second_cable(lab, segment):
+    """Yields the host's two devices on the segment."""
+    host, spare = nodes.Lab(StateDir(lab.server.state_dir)).node("host1"), f"{segment}b"
+    with namespace(lab, "fabric") as links:
+        network.add_veth(links, spare, spare, host.namespace_path)
+        network.finish_checksums(spare)
+    ip(lab, "fabric", f"link set {spare} master {segment} up")
+    with namespace(lab, "host1"):
+        network.finish_checksums(spare)
+    ip(lab, "host1", f"link set {spare} arp off up")
+    try:
+        yield segment, spare
+    finally:
+        ip(lab, "host1", f"link delete {spare}")
+
+
+@contextmanager
+def switch_bond(lab, segment):
+    """Open vSwitch's own, with one member active."""
+    switch, bridge, bond = switch_of(lab, "host1"), f"br-{segment}", f"bond-{segment}"
+    with second_cable(lab, segment) as members:
+        switch.vsctl("del-port", segment, "--", "add-bond", bridge, bond, *members)
+        try:
+            yield members
+        finally:
+            switch.vsctl("del-port", bond, "--", "add-port", bridge, segment)
