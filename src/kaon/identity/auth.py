@@ -6,17 +6,17 @@ from datetime import UTC, datetime
 from functools import partial
 
 from kaon.errors import Forbidden, NotFound, Unauthorized
-from kaon.identity import domains, tables, tokens, wire
+from kaon.identity import domains, records, tokens, wire
 from kaon.identity.catalog import catalog
 from kaon.identity.login import log_in
-from kaon.identity.projects import PROJECTS
+from kaon.identity.tables import PROJECTS, ROLES, USERS, Named
 from kaon.identity.throttle import Throttle
 from kaon.identity.tokens import Claims, Signer
-from kaon.identity.users import THAT_USER, USERS
+from kaon.identity.users import THAT_USER
 from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import ADMIN, ANYONE, PUBLIC, SERVICE
 from kaon.store.database import Database
-from kaon.store.transaction import Row, Transaction
+from kaon.store.transaction import Transaction
 
 SUBJECT = "X-Subject-Token"
 
@@ -54,7 +54,7 @@ def _revoke(database: Database, signer: Signer, request: Request) -> Reply:
         claims = signer.verify(token)
         _MAY_REVOKE.enforce(request.caller, {"id": claims.user_id}, "Revoking this token")
         database.write(lambda tx: tokens.revoke(tx, claims))
-    return Reply(status=204)
+    return wire.NO_CONTENT
 
 
 def _show_catalog(database: Database, request: Request) -> Reply:
@@ -79,7 +79,7 @@ def _subject(request: Request) -> Iterator[str]:
 
 def _render(tx: Transaction, request: Request, claims: Claims) -> wire.View:
     caller = tokens.caller_of(tx, claims)
-    user = USERS.get(tx, claims.user_id)
+    user = records.require(tx, USERS, claims.user_id)
     view: wire.View = {
         "methods": claims.methods,
         "user": {**_reference(user), "password_expires_at": None},
@@ -89,17 +89,17 @@ def _render(tx: Transaction, request: Request, claims: Claims) -> wire.View:
     }
     if claims.project_id is None:
         return view
-    roles = tx.find_among(tables.roles, "name", caller.roles)
-    view["project"] = _reference(PROJECTS.get(tx, claims.project_id))
+    roles = ROLES.find_among(tx, "name", caller.roles)
+    view["project"] = _reference(records.require(tx, PROJECTS, claims.project_id))
     view["is_domain"] = False
-    view["roles"] = [{"id": role["id"], "name": role["name"]} for role in roles]
+    view["roles"] = [{"id": role.id, "name": role.name} for role in roles]
     if "nocatalog" not in request.query:
         view["catalog"] = catalog(tx, request.origin, claims.user_id, claims.project_id)
     return view
 
 
-def _reference(row: Row) -> wire.View:
-    return {"id": row["id"], "name": row["name"], "domain": domains.REFERENCE}
+def _reference(party: Named) -> wire.View:
+    return {"id": party.id, "name": party.name, "domain": domains.REFERENCE}
 
 
 def _timestamp(seconds: int) -> str:

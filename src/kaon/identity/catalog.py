@@ -1,17 +1,17 @@
 """Regions, services and endpoints, and the catalog that a token shows of them."""
 
 import re
-from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Literal, TypedDict
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from kaon.errors import BadRequest, Conflict, Forbidden
-from kaon.identity import tables
-from kaon.identity.resource import Resource
+from kaon.identity import records, wire
+from kaon.identity.filters import filtered_page
+from kaon.identity.tables import ENDPOINTS, REGIONS, SERVICES, Endpoint, Region, Service
 from kaon.identity.wire import Description, Id, Name, View
-from kaon.rest.policy import ANYONE
-from kaon.store.transaction import Row, Transaction
+from kaon.rest.http import Reply, Request
+from kaon.store.transaction import Transaction
 
 # In an endpoint's URL, the scheme, host and port by which the client reached Kaon.
 ORIGIN = "$(origin)s"
@@ -22,100 +22,133 @@ RegionId = Annotated[str, Meta(max_length=255, pattern=r"\A[^/\x00-\x1f\x7f-\x9f
 Url = Annotated[str, Meta(max_length=1024, pattern=r"\A([a-zA-Z0-9+.-]+:\S|\$\(origin\)s)\S*\Z")]
 
 
-class RegionFields(Struct):
-    id: RegionId | None = None
-    description: Description | None = ""
+class _RegionFields(TypedDict, total=False):
+    id: RegionId | None
+    description: Description | None
 
 
-class Regions(Resource):
-    noun = "region"
-    table = tables.regions
-    fields = RegionFields
-    fixed: ClassVar[Mapping[str, Any]] = {"parent_region_id": None}
-    filters = ("parent_region_id",)
-    list_policy = show_policy = ANYONE
-
-    def before_save(self, tx: Transaction, row: Row, old: Row | None) -> None:
-        if old is None and tx.get(self.table, id=row["id"]):
-            raise Conflict(f"The region {row['id']} already exists.")
-
-    def before_delete(self, tx: Transaction, row: Row) -> None:
-        if tx.get(tables.endpoints, region_id=row["id"]):
-            raise Forbidden(f"The region {row['id']} still has endpoints. Delete them first.")
+def list_regions(tx: Transaction, request: Request) -> Reply:
+    views = [_render_region(region, request.origin) for region in REGIONS.find(tx)]
+    return filtered_page(request, "regions", views, ["parent_region_id"])
 
 
-class ServiceFields(Struct):
+def show_region(tx: Transaction, request: Request) -> Reply:
+    return wire.one(request, records.in_path(tx, REGIONS, request), _render_region)
+
+
+def save_region(tx: Transaction, request: Request) -> Reply:
+    changes = records.parse(request, REGIONS, _RegionFields, {"parent_region_id": None})
+    old, region = records.apply(tx, REGIONS, request, changes)
+    if old is None and REGIONS.get(tx, id=region.id):
+        raise Conflict(f"The region {region.id} already exists.")
+    return wire.one(request, records.save(tx, REGIONS, region, old), _render_region)
+
+
+def delete_region(tx: Transaction, request: Request) -> Reply:
+    region = records.in_path(tx, REGIONS, request, lock=True)
+    if ENDPOINTS.get(tx, region_id=region.id):
+        raise Forbidden(f"The region {region.id} still has endpoints. Delete them first.")
+    REGIONS.delete(tx, id=region.id)
+    return wire.NO_CONTENT
+
+
+def _render_region(region: Region, origin: str) -> View:
+    return wire.view(region, origin, "description") | {"parent_region_id": None}
+
+
+class _ServiceFields(TypedDict, total=False):
     type: Name
-    name: Annotated[str, Meta(max_length=255)] | None = ""
-    enabled: bool = True
-    description: Description | None = None
+    name: Annotated[str, Meta(max_length=255)] | None
+    enabled: bool
+    description: Description | None
 
 
-class Services(Resource):
-    noun = "service"
-    table = tables.services
-    fields = ServiceFields
-    filters = ("type", "name")
+def list_services(tx: Transaction, request: Request) -> Reply:
+    views = [_render_service(service, request.origin) for service in SERVICES.find(tx)]
+    return filtered_page(request, "services", views, ("type", "name"))
 
 
-class EndpointFields(Struct):
+def show_service(tx: Transaction, request: Request) -> Reply:
+    return wire.one(request, records.in_path(tx, SERVICES, request), _render_service)
+
+
+def save_service(tx: Transaction, request: Request) -> Reply:
+    changes = records.parse(request, SERVICES, _ServiceFields, {})
+    old, service = records.apply(tx, SERVICES, request, changes)
+    return wire.one(request, records.save(tx, SERVICES, service, old), _render_service)
+
+
+def delete_service(tx: Transaction, request: Request) -> Reply:
+    SERVICES.delete(tx, id=records.in_path(tx, SERVICES, request, lock=True).id)
+    return wire.NO_CONTENT
+
+
+def _render_service(service: Service, origin: str) -> View:
+    return wire.view(service, origin, "type", "name", "enabled")
+
+
+class _EndpointFields(TypedDict, total=False):
     service_id: Id
     interface: Interface
     url: Url
-    enabled: bool = True
-    region_id: RegionId | None = None
+    enabled: bool
+    region_id: RegionId | None
     # The older name of `region_id`. In Keystone only this one creates a region that is missing.
-    region: RegionId | None = None
+    region: RegionId | None
 
 
-class Endpoints(Resource):
-    noun = "endpoint"
-    table = tables.endpoints
-    fields = EndpointFields
-    filters = ("service_id", "interface", "region_id")
-
-    def prepare(self, changes: Row) -> Row:
-        if (region := changes["extra"].pop("region", None)) and not changes.get("region_id"):
-            changes["region"] = changes["region_id"] = region
-        known = _substitutions("", "", "")
-        for name in _PLACEHOLDER.findall(changes.get("url", "")):
-            if name not in known:
-                raise BadRequest(f"Invalid endpoint: `url` may use {', '.join(known)}; not {name}.")
-        return changes
-
-    def before_save(self, tx: Transaction, row: Row, old: Row | None) -> None:
-        if not tx.get(tables.services, id=row["service_id"]):
-            raise BadRequest(f"Invalid endpoint: there is no service {row['service_id']}.")
-        if row["region_id"] and not tx.get(tables.regions, id=row["region_id"]):
-            if "region" not in row:
-                raise BadRequest(f"Invalid endpoint: there is no region {row['region_id']}.")
-            REGIONS.add(tx, id=row["region"])
-
-    def render(self, row: Row, origin: str) -> View:
-        url = row["url"].replace(ORIGIN, origin)
-        return {**super().render(row, origin), "region": row["region_id"], "url": url}
+def list_endpoints(tx: Transaction, request: Request) -> Reply:
+    views = [_render_endpoint(endpoint, request.origin) for endpoint in ENDPOINTS.find(tx)]
+    return filtered_page(request, "endpoints", views, ("service_id", "interface", "region_id"))
 
 
-REGIONS = Regions()
-SERVICES = Services()
-ENDPOINTS = Endpoints()
+def show_endpoint(tx: Transaction, request: Request) -> Reply:
+    return wire.one(request, records.in_path(tx, ENDPOINTS, request), _render_endpoint)
+
+
+def save_endpoint(tx: Transaction, request: Request) -> Reply:
+    changes = records.parse(request, ENDPOINTS, _EndpointFields, {})
+    if (region := changes.extra.pop("region", None)) and not changes.columns.get("region_id"):
+        changes.columns["region_id"] = region
+        if not REGIONS.get(tx, id=region):
+            REGIONS.insert(tx, [Region(id=region)])
+    old, endpoint = records.apply(tx, ENDPOINTS, request, changes)
+    known = _substitutions("", "", "")
+    for name in _PLACEHOLDER.findall(endpoint.url):
+        if name not in known:
+            raise BadRequest(f"Invalid endpoint: `url` may use {', '.join(known)}; not {name}.")
+    if not SERVICES.get(tx, id=endpoint.service_id):
+        raise BadRequest(f"Invalid endpoint: there is no service {endpoint.service_id}.")
+    if endpoint.region_id and not REGIONS.get(tx, id=endpoint.region_id):
+        raise BadRequest(f"Invalid endpoint: there is no region {endpoint.region_id}.")
+    return wire.one(request, records.save(tx, ENDPOINTS, endpoint, old), _render_endpoint)
+
+
+def delete_endpoint(tx: Transaction, request: Request) -> Reply:
+    ENDPOINTS.delete(tx, id=records.in_path(tx, ENDPOINTS, request, lock=True).id)
+    return wire.NO_CONTENT
+
+
+def _render_endpoint(endpoint: Endpoint, origin: str) -> View:
+    view = wire.view(endpoint, origin, "service_id", "interface", "enabled", "region_id")
+    return view | {"region": endpoint.region_id, "url": endpoint.url.replace(ORIGIN, origin)}
 
 
 def catalog(tx: Transaction, origin: str, user_id: str, project_id: str) -> list[View]:
     values = _substitutions(origin, user_id, project_id)
-    entries = {
-        row["id"]: {"id": row["id"], "type": row["type"], "name": row["name"], "endpoints": []}
-        for row in tx.find(tables.services, enabled=True)
+    entries: dict[str, View] = {
+        service.id: {"id": service.id, "type": service.type, "name": service.name, "endpoints": []}
+        for service in SERVICES.find(tx, enabled=True)
     }
-    for row in tx.find(tables.endpoints, enabled=True):
-        if entry := entries.get(row["service_id"]):
+    for endpoint in ENDPOINTS.find(tx, enabled=True):
+        if entry := entries.get(endpoint.service_id):
             entry["endpoints"].append(
                 {
-                    "id": row["id"],
-                    "interface": row["interface"],
-                    "region": row["region_id"],
-                    "region_id": row["region_id"],
-                    "url": _PLACEHOLDER.sub(lambda match: values[match[1]], row["url"]),
+                    "id": endpoint.id,
+                    "interface": endpoint.interface,
+                    "region": endpoint.region_id,
+                    "region_id": endpoint.region_id,
+                    "url": _PLACEHOLDER.sub(lambda match: values[match[1]], endpoint.url),
                 }
             )
     return list(entries.values())

@@ -19,11 +19,9 @@ from pathlib import Path
 
 import structlog
 
-from kaon.identity import domains, passwords, tables
+from kaon.identity import domains, passwords, records
 from kaon.identity.bootstrap import ADMIN_NAME, REGION, add_admin, bootstrap
-from kaon.identity.projects import PROJECTS
-from kaon.identity.roles import ROLES
-from kaon.identity.users import USERS
+from kaon.identity.tables import ASSIGNMENTS, PROJECTS, ROLES, USERS
 from kaon.rest.http import IDENTITY_PATH
 from kaon.state import StateDir, write_private
 from kaon.store.database import Database
@@ -94,21 +92,21 @@ def _new_password() -> str:
 
 def _works(database: Database, login: Login) -> bool:
     def admins_hash(tx: Transaction) -> str | None:
-        user = USERS.named(tx, login.username)
-        project = PROJECTS.named(tx, login.project_name)
-        role = ROLES.named(tx, "admin")
-        if not (user and user["enabled"] and project and project["enabled"] and role):
+        user = records.named(tx, USERS, login.username)
+        project = records.named(tx, PROJECTS, login.project_name)
+        role = records.named(tx, ROLES, "admin")
+        if not (user and user.enabled and project and project.enabled and role):
             return None
-        key = {"user_id": user["id"], "project_id": project["id"], "role_id": role["id"]}
-        return user["password_hash"] if tx.get(tables.assignments, **key) else None
+        held = ASSIGNMENTS.get(tx, user_id=user.id, project_id=project.id, role_id=role.id)
+        return user.password_hash if held else None
 
     return passwords.matches(login.password, database.read(admins_hash))
 
 
 def _add_further_admin(database: Database, state: StateDir) -> Login:
     name = f"{ADMIN_NAME}-{secrets.token_hex(4)}"
-    project = database.read(lambda tx: PROJECTS.named(tx, ADMIN_NAME))
-    login = Login(name, ADMIN_NAME if project and project["enabled"] else name, _new_password())
+    project = database.read(lambda tx: records.named(tx, PROJECTS, ADMIN_NAME))
+    login = Login(name, ADMIN_NAME if project and project.enabled else name, _new_password())
     _write_clouds(_draft(state), "", login)
     password_hash = passwords.digest(login.password)
     database.write(lambda tx: add_admin(tx, name, login.project_name, password_hash))

@@ -9,19 +9,19 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from kaon.errors import BadRequest, Unauthorized
-from kaon.identity import domains, tables, tokens, wire
-from kaon.identity.projects import PROJECTS
-from kaon.identity.resource import Resource
+from kaon.identity import domains, records, tables, tokens, wire
+from kaon.identity.tables import ASSIGNMENTS, PROJECTS, USERS, Project
 from kaon.identity.throttle import Throttle
 from kaon.identity.tokens import Claims, Signer
-from kaon.identity.users import USERS, check_password
+from kaon.identity.users import check_password
 from kaon.identity.wire import Password
 from kaon.rest.http import Request
 from kaon.store.database import Database
-from kaon.store.transaction import Row, Transaction
+from kaon.store.tables import Table
+from kaon.store.transaction import Transaction
 
 Text = Annotated[str, Meta(max_length=255)]
-Check = Callable[[str, Row | None, str], Row]
+Check = Callable[[str, tables.User | None, str], tables.User]
 
 
 class Named(Struct, kw_only=True):
@@ -88,11 +88,11 @@ def _by_password(database: Database, check: Check, given: User) -> Claims:
     user = check(given.id or given.name or "", found, given.password)
     now = int(time.time())
     return Claims(
-        user_id=user["id"],
+        user_id=user.id,
         issued_at=now,
         expires_at=now + tokens.LIFETIME_SECONDS,
         # Read with the hash, so a password that changed in the meantime yields a dead token.
-        user_stamp=user["stamp"],
+        user_stamp=user.stamp,
         methods=("password",),
         audit_ids=(tokens.new_audit_id(),),
     )
@@ -114,8 +114,8 @@ def _by_token(database: Database, parent: Claims) -> Claims:
 def _scoped(tx: Transaction, claims: Claims, scope: Scope | None) -> Claims:
     if scope is None:
         # As in Keystone, a default project that the user cannot enter leaves the token unscoped.
-        user = tx.get(tables.users, id=claims.user_id)
-        default = user and tx.get(tables.projects, id=user["default_project_id"])
+        user = USERS.get(tx, id=claims.user_id)
+        default = PROJECTS.get(tx, id=user.default_project_id) if user else None
         return _enter(tx, claims, default) or claims
     if scope.domain is not None or scope.system is not None:
         raise Unauthorized("Kaon has no domain or system scope. Scope the token to a project.")
@@ -128,21 +128,22 @@ def _scoped(tx: Transaction, claims: Claims, scope: Scope | None) -> Claims:
     return scoped
 
 
-def _enter(tx: Transaction, claims: Claims, project: Row | None) -> Claims | None:
-    if not project or not project["enabled"]:
+def _enter(tx: Transaction, claims: Claims, project: Project | None) -> Claims | None:
+    if not project or not project.enabled:
         return None
-    held = tx.get(tables.assignments, user_id=claims.user_id, project_id=project["id"])
+    held = ASSIGNMENTS.get(tx, user_id=claims.user_id, project_id=project.id)
     if held is None:
         return None
-    return replace(claims, project_id=project["id"], assignment_stamp=held["stamp"])
+    return replace(claims, project_id=project.id, assignment_stamp=held.stamp)
 
 
-def _find(tx: Transaction, resource: Resource, given: Reference) -> Row | None:
+def _find(tx: Transaction, table: Table[records.N], given: Reference) -> records.N | None:
     if given.id:
-        return tx.get(resource.table, id=given.id)
+        return table.get(tx, id=given.id)
     domain = given.domain
     if not (given.name and domain and (domain.id or domain.name)):
-        raise BadRequest(f"Invalid auth: give the {resource.noun}'s `id`, or `name` and `domain`.")
+        noun = wire.noun(table.record)
+        raise BadRequest(f"Invalid auth: give the {noun}'s `id`, or `name` and `domain`.")
     if domain.id != domains.ID and (domain.id or str(domain.name).title() != domains.NAME):
         raise Unauthorized(f"Could not find domain: {domain.id or domain.name}. {domains.ONLY_ONE}")
-    return resource.named(tx, given.name)
+    return records.named(tx, table, given.name)

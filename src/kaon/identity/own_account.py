@@ -7,12 +7,11 @@ with the signing key can speak for it.
 import time
 
 from kaon.errors import Unavailable
-from kaon.identity import tables, tokens
+from kaon.identity import records, tokens
 from kaon.identity.assignments import grant
 from kaon.identity.catalog import catalog
-from kaon.identity.projects import PROJECTS
+from kaon.identity.tables import ASSIGNMENTS, PROJECTS, ROLES, USERS, Project, User
 from kaon.identity.tokens import Claims
-from kaon.identity.users import USERS
 from kaon.store.transaction import Transaction
 
 NAME = "kaon-service"
@@ -34,21 +33,21 @@ def endpoint(tx: Transaction, service_type: str) -> str | None:
 
 def log_in(tx: Transaction) -> Claims:
     tx.lock_name(NAME)
-    project = tx.get(tables.projects, id=ID) or PROJECTS.add(tx, id=ID, name=NAME)
-    user = tx.get(tables.users, id=ID) or USERS.add(tx, id=ID, name=NAME)
-    if not (user["enabled"] and project["enabled"]):
+    project = PROJECTS.get(tx, id=ID) or records.save_named(tx, PROJECTS, Project(id=ID, name=NAME))
+    user = USERS.get(tx, id=ID) or records.save_named(tx, USERS, User(id=ID, name=NAME))
+    if not (user.enabled and project.enabled):
         raise Unavailable(f"The user or the project {NAME} is disabled. Enable it.")
-    for role in tx.find_among(tables.roles, "name", ROLE_NAMES):
-        grant(tx, ID, ID, role["id"])
-    held, *_ = tx.find(tables.assignments, user_id=ID, project_id=ID)
+    for role in ROLES.find_among(tx, "name", ROLE_NAMES):
+        grant(tx, ID, ID, role.id)
+    held, *_ = ASSIGNMENTS.find(tx, user_id=ID, project_id=ID)
     now = int(time.time())
     return Claims(
         user_id=ID,
         issued_at=now,
         expires_at=now + tokens.LIFETIME_SECONDS,
-        user_stamp=user["stamp"],
+        user_stamp=user.stamp,
         methods=("external",),
         audit_ids=(tokens.new_audit_id(),),
         project_id=ID,
-        assignment_stamp=held["stamp"],
+        assignment_stamp=held.stamp,
     )

@@ -1,15 +1,14 @@
 """Roles. Kaon's policy knows the built-in ones; others are there for other services to read."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar
-
-from msgspec import Struct
+from collections.abc import Iterable
+from typing import TypedDict
 
 from kaon.errors import Forbidden
-from kaon.identity import tables
-from kaon.identity.resource import Resource
-from kaon.identity.wire import Description, Name, View
-from kaon.store.transaction import Row, Transaction
+from kaon.identity import records, wire
+from kaon.identity.filters import filtered_page
+from kaon.identity.tables import ASSIGNMENTS, ROLES, Assignment, Role, new_stamp
+from kaon.rest.http import Reply, Request
+from kaon.store.transaction import Transaction
 
 # Each built-in role, and all the roles that it implies.
 BUILT_IN = {
@@ -21,46 +20,57 @@ BUILT_IN = {
 }
 
 
+class _Writable(TypedDict, total=False):
+    name: wire.Name
+    description: wire.Description | None
+
+
 def with_implied(names: Iterable[str]) -> frozenset[str]:
     return frozenset(role for name in names for role in (name, *BUILT_IN.get(name, ())))
 
 
-def withdraw(tx: Transaction, user_id: str, project_id: str, role_id: str) -> None:
+def withdraw(tx: Transaction, held: Assignment) -> None:
     """Remove an assignment, and end the user's tokens for that project."""
-    tx.delete(tables.assignments, user_id=user_id, project_id=project_id, role_id=role_id)
-    renewed = {"stamp": tables.new_stamp()}
-    tx.update(tables.assignments, renewed, user_id=user_id, project_id=project_id)
+    holder = {"user_id": held.user_id, "project_id": held.project_id}
+    ASSIGNMENTS.delete(tx, **holder, role_id=held.role_id)
+    tx.update(ASSIGNMENTS.sql, {"stamp": new_stamp()}, **holder)
 
 
-class RoleFields(Struct):
-    name: Name
-    description: Description | None = None
+def index(tx: Transaction, request: Request) -> Reply:
+    return page(request, records.listed(tx, ROLES, request))
 
 
-class Roles(Resource):
-    noun = "role"
-    table = tables.roles
-    fields = RoleFields
-    fixed: ClassVar[Mapping[str, Any]] = {"domain_id": None, "options": {}}
-    filters = ("name", "domain_id")
-
-    def before_save(self, tx: Transaction, row: Row, old: Row | None) -> None:
-        if old:
-            _protect(old)
-
-    def before_delete(self, tx: Transaction, row: Row) -> None:
-        _protect(row)
-        for held in tx.find(tables.assignments, role_id=row["id"]):
-            withdraw(tx, held["user_id"], held["project_id"], row["id"])
-
-    def render(self, row: Row, origin: str) -> View:
-        options = {"immutable": True} if row["name"] in BUILT_IN else {}
-        return {**super().render(row, origin), "options": options}
+def show(tx: Transaction, request: Request) -> Reply:
+    return wire.one(request, records.in_path(tx, ROLES, request), _render)
 
 
-ROLES = Roles()
+def save(tx: Transaction, request: Request) -> Reply:
+    changes = records.parse(request, ROLES, _Writable, {"domain_id": None, "options": {}})
+    old, role = records.apply(tx, ROLES, request, changes)
+    if old:
+        _protect(old)
+    return wire.one(request, records.save_named(tx, ROLES, role, old), _render)
 
 
-def _protect(role: Row) -> None:
-    if role["name"] in BUILT_IN:
-        raise Forbidden(f"The role {role['name']} is built in, and cannot be changed or deleted.")
+def delete(tx: Transaction, request: Request) -> Reply:
+    role = records.in_path(tx, ROLES, request, lock=True)
+    _protect(role)
+    for held in ASSIGNMENTS.find(tx, role_id=role.id):
+        withdraw(tx, held)
+    ROLES.delete(tx, id=role.id)
+    return wire.NO_CONTENT
+
+
+def page(request: Request, roles: Iterable[Role]) -> Reply:
+    views = [_render(role, request.origin) for role in roles]
+    return filtered_page(request, "roles", views, ("name", "domain_id"))
+
+
+def _render(role: Role, origin: str) -> wire.View:
+    options = {"immutable": True} if role.name in BUILT_IN else {}
+    return wire.view(role, origin, "name", "description") | {"domain_id": None, "options": options}
+
+
+def _protect(role: Role) -> None:
+    if role.name in BUILT_IN:
+        raise Forbidden(f"The role {role.name} is built in, and cannot be changed or deleted.")

@@ -1,18 +1,18 @@
-"""The tables of identity.
-
-`extra` holds the attributes that Keystone stores without knowing them, such as a user's email.
-`folded_name` keeps names unique whatever their case. `kaon.identity.tokens` explains `stamp`.
-"""
+"""The tables of identity. `kaon.identity.tokens` explains the stamps."""
 
 import secrets
 import uuid
+from typing import Annotated, Any
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, ForeignKey, Table, Text
+from msgspec import field
+from sqlalchemy import BigInteger, Text
 
-from kaon.store.schema import metadata, string
+from kaon.store.tables import Column, Record, Table
+
+_TEXT = Column(sql_type=Text())
 
 
-def new_id() -> str:
+def _new_id() -> str:
     return uuid.uuid4().hex
 
 
@@ -21,85 +21,76 @@ def new_stamp() -> str:
     return secrets.token_hex(8)
 
 
-projects = Table(
-    "projects",
-    metadata,
-    Column("id", string(32), primary_key=True),
-    Column("name", string(64), nullable=False),
-    Column("folded_name", Text, nullable=False, unique=True),
-    Column("description", Text),
-    Column("enabled", Boolean, nullable=False),
-    Column("tags", JSON, nullable=False),
-    Column("extra", JSON, nullable=False),
-)
+class Entity(Record):
+    id: Annotated[str, Column(32, primary_key=True)] = field(default_factory=_new_id)
+    # The attributes that Keystone stores without knowing them, such as a user's email.
+    extra: dict[str, Any] = field(default_factory=dict)
 
-users = Table(
-    "users",
-    metadata,
-    Column("id", string(32), primary_key=True),
-    Column("name", string(), nullable=False),
-    Column("folded_name", Text, nullable=False, unique=True),
-    Column("enabled", Boolean, nullable=False),
-    Column("default_project_id", string(64)),
-    Column("password_hash", string()),
-    Column("stamp", string(16), nullable=False),
-    Column("extra", JSON, nullable=False),
-)
 
-roles = Table(
-    "roles",
-    metadata,
-    Column("id", string(32), primary_key=True),
-    Column("name", string(), nullable=False),
-    Column("folded_name", Text, nullable=False, unique=True),
-    Column("description", Text),
-    Column("extra", JSON, nullable=False),
-)
+class Named(Entity):
+    name: str
+    # It keeps names unique whatever their case.
+    folded_name: Annotated[str, Column(sql_type=Text(), unique=True)] = ""
 
-assignments = Table(
-    "role_assignments",
-    metadata,
-    Column("user_id", ForeignKey(users.c.id, ondelete="CASCADE"), primary_key=True),
-    Column(
-        "project_id", ForeignKey(projects.c.id, ondelete="CASCADE"), primary_key=True, index=True
-    ),
-    Column("role_id", ForeignKey(roles.c.id), primary_key=True),
-    Column("stamp", string(16), nullable=False),
-)
 
-revoked_tokens = Table(
-    "revoked_tokens",
-    metadata,
-    Column("audit_id", string(32), primary_key=True),
-    Column("expires_at", BigInteger, nullable=False, index=True),
-)
+class Project(Named):
+    name: Annotated[str, Column(64)]
+    description: Annotated[str | None, _TEXT] = ""
+    enabled: bool = True
+    tags: tuple[str, ...] = ()
 
-regions = Table(
-    "regions",
-    metadata,
-    Column("id", string(), primary_key=True),
-    Column("description", Text),
-    Column("extra", JSON, nullable=False),
-)
 
-services = Table(
-    "services",
-    metadata,
-    Column("id", string(32), primary_key=True),
-    Column("type", string(), nullable=False),
-    Column("name", string()),
-    Column("enabled", Boolean, nullable=False),
-    Column("extra", JSON, nullable=False),
-)
+class User(Named):
+    enabled: bool = True
+    default_project_id: Annotated[str | None, Column(64)] = None
+    password_hash: str | None = None
+    stamp: Annotated[str, Column(16)] = field(default_factory=new_stamp)
 
-endpoints = Table(
-    "endpoints",
-    metadata,
-    Column("id", string(32), primary_key=True),
-    Column("service_id", ForeignKey(services.c.id, ondelete="CASCADE"), nullable=False),
-    Column("region_id", ForeignKey(regions.c.id)),
-    Column("interface", string(8), nullable=False),
-    Column("url", Text, nullable=False),
-    Column("enabled", Boolean, nullable=False),
-    Column("extra", JSON, nullable=False),
-)
+
+class Role(Named):
+    description: Annotated[str | None, _TEXT] = None
+
+
+class Region(Entity):
+    id: Annotated[str, Column(primary_key=True)] = field(default_factory=_new_id)
+    description: Annotated[str | None, _TEXT] = ""
+
+
+class Service(Entity):
+    type: str
+    name: str | None = ""
+    enabled: bool = True
+
+
+PROJECTS = Table("projects", Project)
+USERS = Table("users", User)
+ROLES = Table("roles", Role)
+REGIONS = Table("regions", Region)
+SERVICES = Table("services", Service)
+
+
+class Endpoint(Entity):
+    service_id: Annotated[str, Column(32, refers_to=SERVICES, cascades=True)]
+    region_id: Annotated[str | None, Column(refers_to=REGIONS)] = None
+    interface: Annotated[str, Column(8)]
+    url: Annotated[str, _TEXT]
+    enabled: bool = True
+
+
+class Assignment(Record):
+    user_id: Annotated[str, Column(32, primary_key=True, refers_to=USERS, cascades=True)]
+    project_id: Annotated[
+        str, Column(32, primary_key=True, refers_to=PROJECTS, cascades=True, index=True)
+    ]
+    role_id: Annotated[str, Column(32, primary_key=True, refers_to=ROLES)]
+    stamp: Annotated[str, Column(16)] = field(default_factory=new_stamp)
+
+
+class RevokedToken(Record):
+    audit_id: Annotated[str, Column(32, primary_key=True)]
+    expires_at: Annotated[int, Column(sql_type=BigInteger(), index=True)]
+
+
+ENDPOINTS = Table("endpoints", Endpoint)
+ASSIGNMENTS = Table("role_assignments", Assignment)
+REVOKED_TOKENS = Table("revoked_tokens", RevokedToken)

@@ -23,7 +23,7 @@ from sqlalchemy import bindparam, delete, exists, select
 
 from kaon.errors import Unauthorized, Unavailable
 from kaon.identity.roles import with_implied
-from kaon.identity.tables import assignments, revoked_tokens, roles, users
+from kaon.identity.tables import ASSIGNMENTS, REVOKED_TOKENS, ROLES, USERS, RevokedToken
 from kaon.rest.caller import Authenticator, Caller
 from kaon.store import facts
 from kaon.store.database import Database
@@ -37,20 +37,20 @@ GRACE_SECONDS = 2 * 24 * 3600
 _ALGORITHM = "HS256"
 
 _STANDING = (
-    select(assignments.c.stamp, roles.c.name)
-    .select_from(users)
+    select(ASSIGNMENTS.c.stamp, ROLES.c.name)
+    .select_from(USERS.sql)
     .outerjoin(
-        assignments,
-        (assignments.c.user_id == users.c.id) & (assignments.c.project_id == bindparam("project")),
+        ASSIGNMENTS.sql,
+        (ASSIGNMENTS.c.user_id == USERS.c.id) & (ASSIGNMENTS.c.project_id == bindparam("project")),
     )
-    .outerjoin(roles, roles.c.id == assignments.c.role_id)
+    .outerjoin(ROLES.sql, ROLES.c.id == ASSIGNMENTS.c.role_id)
     .where(
-        users.c.id == bindparam("user"),
-        users.c.stamp == bindparam("stamp"),
-        ~exists().where(revoked_tokens.c.audit_id == bindparam("audit")),
+        USERS.c.id == bindparam("user"),
+        USERS.c.stamp == bindparam("stamp"),
+        ~exists().where(REVOKED_TOKENS.c.audit_id == bindparam("audit")),
     )
 )
-_FORGET = delete(revoked_tokens).where(revoked_tokens.c.expires_at < bindparam("before"))
+_FORGET = delete(REVOKED_TOKENS.sql).where(REVOKED_TOKENS.c.expires_at < bindparam("before"))
 
 
 class Claims(Struct, frozen=True, omit_defaults=True):
@@ -126,7 +126,8 @@ def caller_of(tx: Transaction, claims: Claims) -> Caller:
 def revoke(tx: Transaction, claims: Claims) -> None:
     caller_of(tx, claims)  # refuses a token that has ended already
     tx.run(_FORGET, before=int(time.time()) - GRACE_SECONDS)
-    tx.insert(revoked_tokens, [{"audit_id": claims.audit_ids[0], "expires_at": claims.expires_at}])
+    revoked = RevokedToken(audit_id=claims.audit_ids[0], expires_at=claims.expires_at)
+    REVOKED_TOKENS.insert(tx, [revoked])
 
 
 def authenticator(database: Database) -> Authenticator:

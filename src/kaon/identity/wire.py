@@ -1,6 +1,6 @@
 """What Identity's requests and replies share: field types, body checks, queries and links."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, TypeVar
 from urllib.parse import quote
 
@@ -8,10 +8,13 @@ import msgspec
 from msgspec import Meta
 
 from kaon.errors import BadRequest
+from kaon.identity.tables import Entity
 from kaon.rest.http import IDENTITY_PATH, Reply, Request
 
 T = TypeVar("T")
 View = dict[str, Any]
+
+NO_CONTENT = Reply(status=204)
 
 # Not blank, and free of control characters.
 PRINTABLE = r"\A(?=.*\S)[^\x00-\x1f\x7f-\x9f]+\Z"
@@ -48,6 +51,21 @@ def flag(request: Request, name: str) -> bool:
 
 def url(origin: str, *segments: str) -> str:
     return "/".join([origin + IDENTITY_PATH, *(quote(segment, safe="") for segment in segments)])
+
+
+def noun(kind: type) -> str:
+    return kind.__name__.lower()
+
+
+def view(record: Entity, origin: str, *shown: str) -> View:
+    fields = {name: getattr(record, name) for name in ("id", *shown)}
+    links = {"self": url(origin, f"{noun(type(record))}s", record.id)}
+    return {**record.extra, **fields, "links": links}
+
+
+def one(request: Request, record: T, render: Callable[[T, str], View]) -> Reply:
+    status = 201 if request.raw.method == "POST" else 200
+    return Reply({noun(type(record)): render(record, request.origin)}, status)
 
 
 def listing(
