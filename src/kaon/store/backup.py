@@ -73,9 +73,12 @@ def write(database: Database, file: IO[bytes], keys: dict[str, str]) -> Summary:
             header = _Header(found, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"), keys)
             put(header)
             for table in _tables(connection).values():
-                put(_Heading(str(table.name), [str(column.name) for column in table.c]))
+                # By name, since a migrated table has its columns in another order than a new one.
+                names = sorted(str(column.name) for column in table.c)
+                places = [table.c.keys().index(name) for name in names]
+                put(_Heading(str(table.name), names))
                 for row in _parents_first(table, _rows(connection, table)):
-                    put(tuple(row))
+                    put([row[place] for place in places])
                     rows += 1
     except DBAPIError as error:
         raise KaonError(f"Cannot read {database.name}: {migrations.cause(error)}") from error
