@@ -74,7 +74,7 @@ def test_a_guarantee_that_no_shaper_answers_for(ovn, doctor, admin):
     host.claim(port)
     wait_for_status(admin, port, "ACTIVE")
     [finding] = unenforced()
-    start = f"On {host.host}, the egress guarantee of port sure is not enforced on br-physnet0: no"
+    start = f"On {host.host}, the egress guarantee of port sure may not be enforced on br-physnet0"
     assert finding["cause"].startswith(start)
     assert words(finding)[-1] == host.host
     assert finding in doctor.findings(port)
@@ -90,9 +90,12 @@ def test_a_guarantee_that_no_shaper_answers_for(ovn, doctor, admin):
     assert "its shaper has not taken it up" in unenforced()[0]["cause"]
     shaper_says('{"rates": 7')
     eventually(lambda: "upgrade Kaon" in unenforced()[0]["remedy"])
+    shaper_says(json.dumps({"rates": {port["id"]: 200_000}, "by_agent": True}))
+    eventually(lambda: not unenforced())
+    ovn.admin.delete("agent", agent.agent)
+    assert "no shaper runs there" in unenforced()[0]["cause"]
     admin.delete("port", port)
     assert unenforced() == []
-    ovn.admin.delete("agent", agent.agent)
     host.unregister()
 
 

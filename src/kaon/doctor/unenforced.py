@@ -74,6 +74,8 @@ def _egress(port: Row) -> Group | None:
 def _on_switch(host: Host, ports: list[Row]) -> Iterator[Finding]:
     chassis = host.agents[CHASSIS]
     agent, word = host.agents.get(OVS, chassis), _word_of(chassis)
+    if word.by_agent and agent is chassis:
+        word = Enforcement()
     names = {port["id"]: port["name"] for port in ports}
     lapses = list(word.lapses)
     unshaped, offloaded = defaultdict(list), defaultdict(list)
@@ -91,20 +93,20 @@ def _on_switch(host: Host, ports: list[Row]) -> Iterator[Finding]:
             yield _lapsed(agent, lapse, affected)
     for device, ids in unshaped.items():
         reason, remedy, command = _silence(agent, has_spoken=bool(chassis["enforcement"]))
-        cause = _cause(agent, device, {key: names[key] for key in ids}, reason)
+        cause = _cause(agent, device, {key: names[key] for key in ids}, reason, "may not be")
         yield Finding(CHECK, WARNING, subject(agent), cause, remedy, command)
 
 
 def _lapsed(agent: Row, lapse: Lapse, names: Mapping[str, str | None]) -> Finding:
-    cause = _cause(agent, lapse.device, names, lapse.reason)
+    cause = _cause(agent, lapse.device, names, lapse.reason, "is not")
     return Finding(CHECK, WARNING, subject(agent), cause, *_remedy(agent, lapse, min(names)))
 
 
-def _cause(agent: Row, device: str, names: Mapping[str, str | None], reason: str) -> str:
+def _cause(agent: Row, device: str, names: Mapping[str, str | None], reason: str, verb: str) -> str:
     """`names` are the ports', by ID."""
     ports = _listed([name or key for key, name in names.items()])
     return (
-        f"On {agent['host']}, the egress guarantee of {ports} is not enforced on"
+        f"On {agent['host']}, the egress guarantee of {ports} {verb} enforced on"
         f" {device}: {reason}."
     )
 
@@ -126,7 +128,7 @@ def _silence(agent: Row, *, has_spoken: bool) -> tuple[str, str, str]:
     if has_spoken:
         reason, remedy = "its shaper has not taken it up", f"On {host}, restart the agent."
     else:
-        reason = "its agent tells of no shaping, as one of an earlier release does not"
+        reason = "its agent does not say what it shapes, so it may be of an earlier release"
         remedy = f"On {host}, upgrade Kaon and restart the agent."
     return reason, remedy, host_commands.restart(OVS)
 

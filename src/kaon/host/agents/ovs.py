@@ -60,7 +60,7 @@ def run(config: OvsConfig, switch: Switch, say: Callable[[str], None]) -> NoRetu
         check_local_ip(address, say)
     wait_until(lambda: follower.has_begun or not failures.empty(), math.inf)
     if follower.has_begun:
-        start(Shaper(switch.database, say, rates=config.egress_rates).run)
+        start(Shaper(switch.database, say, rates=config.egress_rates, in_agent=True).run)
     raise failures.get()
 
 

@@ -38,11 +38,14 @@ class Shaper:
         report: Callable[[str], None],
         tls: Tls | None = None,
         rates: Mapping[str, int] | None = None,
+        *,
+        in_agent: bool = False,
     ) -> None:
         self._switch_address = switch
         self._problems = Problems(report)
         self._tls = tls
         self._rates = rates
+        self._in_agent = in_agent
         self._changed = False
         self._applied: dict[str, Link] | None = None
         self._refusals: list[Lapse] = []
@@ -108,7 +111,7 @@ class Shaper:
             self._refusals, self._applied = htb.apply(planned.links), planned.links
             self._recheck_at = time.monotonic() + RECHECK_SECONDS
         lapses = list(_lapses(wanted, wiring, planned, self._refusals))
-        self._enforcement = Enforcement({g.port_id: g.rate for g in wanted}, lapses)
+        self._enforcement = Enforcement({g.port_id: g.rate for g in wanted}, lapses, self._in_agent)
         said = (f"Guarantees are not enforced on {each.device}: {each.reason}." for each in lapses)
         self._problems.note(*dict.fromkeys(said))
 

@@ -41,3 +41,5 @@ class Enforcement(Struct, frozen=True):
     # leaves its last word standing, and is found out by what that lacks.
     rates: Annotated[dict[_Name, int], Meta(max_length=MAX_PORTS)] = {}
     lapses: Annotated[list[Lapse], Meta(max_length=MAX_PORTS)] = []
+    # Of a shaper that runs in an agent. Its word ends when that agent is deleted.
+    by_agent: bool = False
