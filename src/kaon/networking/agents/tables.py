@@ -29,14 +29,14 @@ agents = Table(
     Column("resources_synced", Boolean),
     json_column("resources_problems"),
     Column("sync_due", Boolean, nullable=False, index=True),
-    # An `Enforcement`, from a chassis's shaper or an SR-IOV agent. Empty if none has spoken.
-    json_column("enforcement"),
-    # The rest is empty for a chassis. `devices` lists the ports that are up on the host, and
+    # These three are empty for a chassis. `devices` lists the ports that are up on the host, and
     # `slots` gives the NIC of each virtual function's PCI address.
     Column("started_at", string(32)),
     json_column("devices"),
     json_column("slots"),
-    # The functions that it has given a port's settings, kept for it while it is stopped.
+    # An `Enforcement`, from a chassis's shaper or an SR-IOV agent. Empty if none has spoken.
+    json_column("enforcement"),
+    # The functions that an SR-IOV agent has given a port's settings, kept for its next run.
     json_column("held_slots"),
 )
 
