@@ -53,9 +53,8 @@ def pytest_configure(config):
 
 
 def pytest_report_header():
-    return (
-        f"OVN: {installed_release()}, datapath: {'kernel' if ON_KERNEL_DATAPATH else 'userspace'}"
-    )
+    datapath = "kernel" if ON_KERNEL_DATAPATH else "userspace"
+    return f"OVN: {installed_release()}, datapath: {datapath}"
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` reads the markers
