@@ -1,6 +1,5 @@
 """`kaon agent`."""
 
-import json
 import signal
 import sys
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from typing import Annotated
 import typer
 
 from kaon.cli.options import JsonOption, OsCloudOption, StateDirOption, connect_admin
-from kaon.cli.output import printable
+from kaon.cli.output import printable, show
 from kaon.errors import KaonError
 
 ConfigFiles = Annotated[
@@ -73,12 +72,9 @@ def issue(
     from kaon.host.agents import tokens
 
     issued, text = tokens.issue(connect_admin(state_dir, os_cloud), host, url, output)
-    if as_json:
-        print(json.dumps(issued, indent=2))
-    elif output:
-        print(f"Wrote {output}, with which {host} reports to {issued['url']}.")
-    else:
-        print(text, end="")
+    if output:
+        text = f"Wrote {output}, with which {host} reports to {issued['url']}."
+    show(issued, text.rstrip(), as_json=as_json)
 
 
 @token.command("list")
@@ -92,11 +88,8 @@ def list_(
     from kaon.host.agents import tokens
 
     listed = tokens.listed(connect_admin(state_dir, os_cloud), host)
-    if as_json:
-        print(json.dumps(listed, indent=2))
-        return
-    for one in [{"id": "ID", "created_at": "Issued", "host": "Host"}, *listed]:
-        print(printable(f"{one['id']:38}{one['created_at']:22}{one['host']}"))
+    rows = [{"id": "ID", "created_at": "Issued", "host": "Host"}, *listed]
+    show(listed, *map("{id:38}{created_at:22}{host}".format_map, rows), as_json=as_json)
 
 
 @token.command()

@@ -1,6 +1,5 @@
 """`kaon backup` and `kaon restore`."""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +7,7 @@ from typing import Annotated
 import typer
 
 from kaon.cli.options import JsonOption, StateDirOption
-from kaon.cli.output import printable
+from kaon.cli.output import show
 from kaon.state import StateDir
 
 FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="The backup.")]
@@ -35,8 +34,7 @@ def backup(
 
     name, summary = take(StateDir.locate(state_dir), database, file)
     report = {"file": str(file), "database": name, **asdict(summary)}
-    text = f"Saved {summary.rows} rows of {name} in {file}."
-    typer.echo(json.dumps(report, indent=2) if as_json else printable(text))
+    show(report, f"Saved {summary.rows} rows of {name} in {file}.", as_json=as_json)
 
 
 def restore(
@@ -50,5 +48,6 @@ def restore(
 
     name, summary = restore(StateDir.locate(state_dir), database, file)
     report = {"file": str(file), "database": name, **asdict(summary)}
-    text = f"Restored {summary.rows} rows of {summary.taken_at} into {name}."
-    typer.echo(json.dumps(report, indent=2) if as_json else printable(text))
+    show(
+        report, f"Restored {summary.rows} rows of {summary.taken_at} into {name}.", as_json=as_json
+    )

@@ -1,6 +1,5 @@
 """`kaon doctor` and `kaon trace`."""
 
-import json
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
@@ -9,8 +8,9 @@ from urllib.parse import urlencode
 import typer
 
 from kaon.cli.options import JsonOption, OsCloudOption, StateDirOption, connect_admin
-from kaon.cli.output import confirm, one_line
+from kaon.cli.output import confirm, one_line, show
 from kaon.errors import ApiError
+from kaon.wording import counted
 
 if TYPE_CHECKING:
     from kaon.remote.cloud import Cloud, Json
@@ -39,7 +39,7 @@ def doctor(
     if fix:
         repairs = _repair(cloud, report["findings"], yes=yes, as_json=as_json)
         report = (cloud.get(path) if repairs else report) | {"repairs": repairs}
-    _show(report, _diagnosis(report), as_json=as_json)
+    show(report, *map(one_line, _diagnosis(report)), as_json=as_json)
     raise typer.Exit(1 if report["findings"] else 0)
 
 
@@ -62,12 +62,8 @@ def trace(
     ports = {name: number for name, number in (("tcp", tcp), ("udp", udp)) if number}
     query = urlencode({"source": source, "destination": destination, **ports}, errors="replace")
     found = connect_admin(state_dir, os_cloud).get(f"kaon/trace?{query}")["trace"]
-    _show(found, _path(found), as_json=as_json)
+    show(found, *map(one_line, _path(found)), as_json=as_json)
     raise typer.Exit(1 if found["outcome"] == "dropped" else 0)
-
-
-def _show(result: "Json", lines: Iterator[str], *, as_json: bool) -> None:
-    typer.echo(json.dumps(result, indent=2) if as_json else "\n".join(map(one_line, lines)))
 
 
 def _repair(cloud: "Cloud", findings: "list[Json]", *, yes: bool, as_json: bool) -> "list[Json]":
@@ -105,7 +101,7 @@ def _diagnosis(report: "Json") -> Iterator[str]:
     total = len(findings) + sum(report["omitted"].values())
     fixable = sum(finding["fixable"] for finding in findings)
     healing = f" `kaon doctor --fix` can heal {fixable}." if fixable else ""
-    yield f"{total:,} finding{'s' * (total > 1)}.{healing}" if total else "Nothing is wrong."
+    yield f"{counted(total, 'finding')}.{healing}" if total else "Nothing is wrong."
 
 
 def _name(subject: "Json") -> str:

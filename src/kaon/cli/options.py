@@ -30,9 +30,13 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 PortArgument = Annotated[str, typer.Argument(metavar="PORT", help="A port's name or ID.")]
 
 
-def connect_admin(state_dir: Path | None, os_cloud: str | None) -> "Cloud":
-    from kaon.remote.cloud import connect
+def connect(state_dir: Path | None, os_cloud: str | None) -> "Cloud":
+    from kaon.remote import cloud
 
-    cloud = connect(StateDir.locate(state_dir), os_cloud)
+    return cloud.connect(StateDir.locate(state_dir), os_cloud)
+
+
+def connect_admin(state_dir: Path | None, os_cloud: str | None) -> "Cloud":
+    cloud = connect(state_dir, os_cloud)
     cloud.require_admin()
     return cloud

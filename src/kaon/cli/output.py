@@ -1,5 +1,7 @@
 """Text on its way to a terminal."""
 
+import json
+
 import typer
 
 from kaon.errors import KaonError
@@ -13,6 +15,10 @@ def printable(text: str) -> str:
 def one_line(text: str) -> str:
     """So that a name cannot pass for a line of Kaon's own."""
     return printable(text).replace("\n", "\\n")
+
+
+def show(result: object, *lines: str, as_json: bool) -> None:
+    typer.echo(json.dumps(result, indent=2) if as_json else printable("\n".join(lines)))
 
 
 def confirm(question: str) -> None:

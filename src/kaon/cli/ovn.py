@@ -6,9 +6,8 @@ from typing import Any
 
 import typer
 
-from kaon.cli.options import JsonOption, OsCloudOption, StateDirOption
-from kaon.cli.output import printable
-from kaon.state import StateDir
+from kaon.cli.options import JsonOption, OsCloudOption, StateDirOption, connect
+from kaon.cli.output import show
 
 app = typer.Typer(help="Look at the OVN behind a server.", no_args_is_help=True)
 
@@ -20,12 +19,9 @@ def diff(
     as_json: JsonOption = False, state_dir: StateDirOption = None, os_cloud: OsCloudOption = None
 ) -> None:
     """Show where OVN's northbound rows differ from Kaon's database. Exits 1 if any do."""
-    from kaon.remote.cloud import connect
-
-    report = connect(StateDir.locate(state_dir), os_cloud).get("/kaon/ovn-diff")
+    report = connect(state_dir, os_cloud).get("/kaon/ovn-diff")
     lines = [line for difference in report["differences"] for line in _explain(difference)]
-    text = "\n".join(lines) or "OVN matches the database."
-    typer.echo(json.dumps(report, indent=2) if as_json else printable(text))
+    show(report, "\n".join(lines) or "OVN matches the database.", as_json=as_json)
     raise typer.Exit(1 if lines else 0)
 
 
@@ -34,10 +30,8 @@ def status(
     as_json: JsonOption = False, state_dir: StateDirOption = None, os_cloud: OsCloudOption = None
 ) -> None:
     """Show who keeps OVN in step, and how well. Exits 1 on trouble or a refused object."""
-    from kaon.remote.cloud import connect
-
-    state = connect(StateDir.locate(state_dir), os_cloud).get("/kaon/ovn-status")["ovn_status"]
-    typer.echo(json.dumps(state, indent=2) if as_json else printable("\n".join(_summary(state))))
+    state = connect(state_dir, os_cloud).get("/kaon/ovn-status")["ovn_status"]
+    show(state, *_summary(state), as_json=as_json)
     raise typer.Exit(1 if state["trouble"] or state["refused"] else 0)
 
 

@@ -1,6 +1,5 @@
 """`kaon provision`, with the flags of `openstack overcloud ... provision`."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -9,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kaon.cli.options import JsonOption, OsCloudOption, StateDirOption
-from kaon.cli.output import confirm, one_line, printable
+from kaon.cli.options import JsonOption, OsCloudOption, StateDirOption, connect
+from kaon.cli.output import confirm, one_line, printable, show
 from kaon.errors import KaonError
-from kaon.state import StateDir
+from kaon.wording import counted
 
 if TYPE_CHECKING:
     from kaon.provision.applying import Ansible
@@ -169,10 +168,10 @@ def _source(
     file: Path, output: Path | None, templates: str, state_dir: Path | None, os_cloud: str | None
 ) -> "Source":
     from kaon.provision.runs import Source
-    from kaon.remote.cloud import connect
 
-    state = StateDir.locate(state_dir)
-    return Source(file, lambda: connect(state, os_cloud), output, str(Path(templates).absolute()))
+    return Source(
+        file, lambda: connect(state_dir, os_cloud), output, str(Path(templates).absolute())
+    )
 
 
 def _finish(
@@ -197,19 +196,16 @@ def _finish(
         run.carry_out(concurrency)
     written = [] if plan else run.written()
     outcomes = ansible.apply(run.configs) if ansible else []
-    if as_json:
-        result = {
-            "changes": [change._asdict() for change in changes],
-            "warnings": warnings,
-            "files": [str(path) for path in written],
-            "nodes": [outcome._asdict() for outcome in outcomes],
-        }
-        typer.echo(json.dumps(result, indent=2))
-    else:
-        lines = [*map(_line, changes if plan else ()), _summary(changes, plan)]
-        lines += [f"Wrote {path}." for path in written]
-        lines += [f"{node.hostname}: {node.state}: {node.detail}" for node in outcomes]
-        typer.echo(printable("\n".join(lines)))
+    result = {
+        "changes": [change._asdict() for change in changes],
+        "warnings": warnings,
+        "files": [str(path) for path in written],
+        "nodes": [outcome._asdict() for outcome in outcomes],
+    }
+    lines = [*map(_line, changes if plan else ()), _summary(changes, plan)]
+    lines += [f"Wrote {path}." for path in written]
+    lines += [f"{node.hostname}: {node.state}: {node.detail}" for node in outcomes]
+    show(result, *lines, as_json=as_json)
     if failed := sum(not outcome.ok for outcome in outcomes):
         raise KaonError(f"The network configuration failed on {failed} of {len(outcomes)} nodes.")
 
@@ -220,8 +216,6 @@ def _line(change: "Change") -> str:
 
 
 def _summary(changes: "Sequence[Change]", plan: bool) -> str:
-    from kaon.provision.mistakes import counted
-
     counts = Counter((change.action, change.kind) for change in changes)
     parts = [f"{action} {counted(count, kind)}" for (action, kind), count in counts.items()]
     return f"{'Plan' if plan else 'Done'}: {', '.join(parts)}." if parts else "Nothing to change."

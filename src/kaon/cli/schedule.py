@@ -1,13 +1,11 @@
 """`kaon schedule`."""
 
-import json
 from typing import Annotated
 
 import typer
 
-from kaon.cli.options import JsonOption, OsCloudOption, StateDirOption
-from kaon.cli.output import printable
-from kaon.state import StateDir
+from kaon.cli.options import JsonOption, OsCloudOption, StateDirOption, connect
+from kaon.cli.output import show
 
 
 def schedule(
@@ -17,9 +15,7 @@ def schedule(
     os_cloud: OsCloudOption = None,
 ) -> None:
     """Bind ports to one host with room for their guarantees. Prints that host."""
-    from kaon.remote.cloud import connect
-
-    cloud = connect(StateDir.locate(state_dir), os_cloud)
+    cloud = connect(state_dir, os_cloud)
     port_ids = list(dict.fromkeys(cloud.find_port(port)["id"] for port in ports))
     result = cloud.post("/kaon/schedule", {"ports": port_ids})
-    typer.echo(json.dumps(result, indent=2) if as_json else printable(result["host"]))
+    show(result, result["host"], as_json=as_json)

@@ -21,7 +21,7 @@ from kaon.doctor import (
     survey,
     unenforced,
 )
-from kaon.doctor.findings import ERROR, Finding, Subject, counted
+from kaon.doctor.findings import ERROR, Finding, Subject
 from kaon.doctor.survey import Survey
 from kaon.errors import ApiError
 from kaon.networking.agents import hosts as agent_hosts
@@ -35,6 +35,7 @@ from kaon.ovn import state
 from kaon.rest import reading
 from kaon.rest.context import Context
 from kaon.store.transaction import Row
+from kaon.wording import counted
 
 if TYPE_CHECKING:
     from kaon.networking.bandwidth.outside.client import Client

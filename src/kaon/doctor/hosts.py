@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from sqlalchemy import func, select
 
 from kaon.doctor import host_commands
-from kaon.doctor.findings import ERROR, WARNING, Finding, Subject, counted, shell
+from kaon.doctor.findings import ERROR, WARNING, Finding, Subject, shell
 from kaon.networking.agents import kinds
 from kaon.networking.agents.hosts import Host
 from kaon.networking.agents.kinds import CHASSIS, OVS, SRIOV
@@ -15,6 +15,7 @@ from kaon.networking.ports.tables import ports
 from kaon.networking.segments.tables import segments
 from kaon.rest.context import Context
 from kaon.store.transaction import Row
+from kaon.wording import counted
 
 _PLACE = ports.c[binding.HOST], ports.c["binding:vif_type"], segments.c.physical_network
 _BOUND = (

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from kaon.doctor.findings import ERROR, WARNING, Finding, Subject, counted, shell
+from kaon.doctor.findings import ERROR, WARNING, Finding, Subject, shell
 from kaon.networking.agents import kinds
 from kaon.networking.api import RESOURCES
 from kaon.ovn.state import LAG_SECONDS, State
 from kaon.rest.context import Context
 from kaon.store.transaction import Row, Transaction
+from kaon.wording import counted
 
 OVN = Subject("ovn", "")
 # Drift is put right at once, so this is how long it stays news.

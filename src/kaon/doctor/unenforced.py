@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import msgspec
 
 from kaon.doctor import guaranteed, host_commands
-from kaon.doctor.findings import WARNING, Finding, counted, shell
+from kaon.doctor.findings import WARNING, Finding, shell
 from kaon.doctor.hosts import subject
 from kaon.networking.agents import enforcement, kinds
 from kaon.networking.agents.enforcement import Enforcement, Lapse
@@ -18,6 +18,7 @@ from kaon.networking.bandwidth.requests import BANDWIDTH, CLASSES, Group
 from kaon.networking.ports.binding import HOST
 from kaon.networking.ports.status import ACTIVE
 from kaon.store.transaction import Row
+from kaon.wording import counted
 
 CHECK = "guarantee-unenforced"
 NAMED_PORTS = 3

@@ -86,16 +86,7 @@ def _identify(database: Database, signer: Signer, check: Check, identity: Identi
 def _by_password(database: Database, check: Check, given: User) -> Claims:
     found = database.read(lambda tx: _find(tx, USERS, given))
     user = check(given.id or given.name or "", found, given.password)
-    now = int(time.time())
-    return Claims(
-        user_id=user.id,
-        issued_at=now,
-        expires_at=now + tokens.LIFETIME_SECONDS,
-        # Read with the hash, so a password that changed in the meantime yields a dead token.
-        user_stamp=user.stamp,
-        methods=("password",),
-        audit_ids=(tokens.new_audit_id(),),
-    )
+    return tokens.new_claims(user, "password")
 
 
 def _by_token(database: Database, parent: Claims) -> Claims:

@@ -4,7 +4,7 @@ It is made when it is first needed. It has a project of its own and no password,
 with the signing key can speak for it.
 """
 
-import time
+from msgspec.structs import replace
 
 from kaon.errors import Unavailable
 from kaon.identity import records, tokens
@@ -40,14 +40,5 @@ def log_in(tx: Transaction) -> Claims:
     for role in ROLES.find_among(tx, "name", ROLE_NAMES):
         grant(tx, ID, ID, role.id)
     held, *_ = ASSIGNMENTS.find(tx, user_id=ID, project_id=ID)
-    now = int(time.time())
-    return Claims(
-        user_id=ID,
-        issued_at=now,
-        expires_at=now + tokens.LIFETIME_SECONDS,
-        user_stamp=user.stamp,
-        methods=("external",),
-        audit_ids=(tokens.new_audit_id(),),
-        project_id=ID,
-        assignment_stamp=held.stamp,
-    )
+    claims = tokens.new_claims(user, "external")
+    return replace(claims, project_id=ID, assignment_stamp=held.stamp)

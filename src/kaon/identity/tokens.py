@@ -23,7 +23,7 @@ from sqlalchemy import bindparam, delete, exists, select
 
 from kaon.errors import Unauthorized, Unavailable
 from kaon.identity.roles import with_implied
-from kaon.identity.tables import ASSIGNMENTS, REVOKED_TOKENS, ROLES, USERS, RevokedToken
+from kaon.identity.tables import ASSIGNMENTS, REVOKED_TOKENS, ROLES, USERS, RevokedToken, User
 from kaon.rest.caller import Authenticator, Caller
 from kaon.store import facts
 from kaon.store.database import Database
@@ -106,6 +106,12 @@ def new_key() -> str:
 
 def new_audit_id() -> str:
     return secrets.token_urlsafe(16)
+
+
+def new_claims(user: User, method: str) -> Claims:
+    """Unscoped. If the user's password has changed since it was read, the token is dead."""
+    now = int(time.time())
+    return Claims(user.id, now, now + LIFETIME_SECONDS, user.stamp, (method,), (new_audit_id(),))
 
 
 def caller_of(tx: Transaction, claims: Claims) -> Caller:

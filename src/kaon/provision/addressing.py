@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 from typing import NamedTuple
 
-from kaon.provision.mistakes import Mistakes, choices, counted, quoted, some
+from kaon.provision.mistakes import Mistakes, choices, some
 from kaon.provision.network_file import MODE_KEYS, host_range, pool_range
 from kaon.provision.shapes import Record
 from kaon.provision.site import STACK_TAG, Network, Site, Subnet, Tags, tag
 from kaon.remote.cloud import Json
+from kaon.rest.values import quote
+from kaon.wording import counted
 
 ADDRESS_KEYS = ("fixed_ip", "ip_address")  # a node's, and a VIP's
 
@@ -87,7 +89,7 @@ def _choose(claim: Claim, mistakes: Mistakes) -> bool:
         allowed = [subnet for subnet in allowed if name in (subnet.name, subnet.id)]
         if not allowed:
             remedy = choices(name, {subnet.name for subnet in network.subnets})
-            message = f"The network {network.name} has no subnet {quoted(name)}. {remedy}"
+            message = f"The network {network.name} has no subnet {quote(name)}. {remedy}"
             mistakes.error(entry.line_of("subnet"), message)
             return False
     if claim.fixed_ip:

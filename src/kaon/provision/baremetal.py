@@ -11,12 +11,13 @@ from ipaddress import ip_address
 from kaon.provision import environment, ports
 from kaon.provision.addressing import Claim
 from kaon.provision.fleet import Host
-from kaon.provision.mistakes import Mistakes, choices, quoted
+from kaon.provision.mistakes import Mistakes, choices
 from kaon.provision.node_ports import NODE_TAG, Member
 from kaon.provision.plan import Job, Plan
 from kaon.provision.site import STACK_TAG, Site
 from kaon.remote.cloud import Json
 from kaon.remote.ironic import Ironic, Nic
+from kaon.rest.values import quote
 
 EXTRA_KEY = "tripleo_networks"
 _DEPLOYED = ("active", "deploy failed", "wait call-back", "error", "rescue")
@@ -116,7 +117,7 @@ class Baremetal:
             problem = f"Another stack has a node reserved for {host.hostname}. Rename the host."
         elif node is None and name:
             known = self._names.keys() - self._nodes.keys()
-            problem = f"Ironic has no node {quoted(name)}. {choices(name, known)}"
+            problem = f"Ironic has no node {quote(name)}. {choices(name, known)}"
         elif node is None:
             problem = (
                 f"Ironic has no available node left for {host.hostname} with its resource class,"

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import yaml
 
 from kaon.errors import KaonError
-from kaon.provision.mistakes import Mistakes, quoted
+from kaon.provision.mistakes import Mistakes
+from kaon.rest.values import quote
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 32
@@ -136,7 +137,7 @@ class _Composer:
                         raise Malformed(line, "`<<` merges mappings only.")
                     merged = source | merged
             elif key in own:
-                message = f"{quoted(key)} is also on line {own[key].line}. Keep one of them."
+                message = f"{quote(key)} is also on line {own[key].line}. Keep one of them."
                 self._mistakes.error(line, message)
             else:
                 own[key] = Node(value, line)

@@ -1,12 +1,11 @@
 """Output files. Each is replaced whole or not at all, and only if its content changes."""
 
 import os
-import shutil
-import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
 from kaon.errors import KaonError
+from kaon.state import replacing
 
 NODES_FOLDER = "os-net-config"
 
@@ -35,21 +34,8 @@ def write(path: Path, text: str | None) -> None:
         if text is None:
             path.unlink(missing_ok=True)
         elif not (path.is_file() and path.read_bytes() == text.encode()):
-            _replace(path.resolve(), text.encode())
+            path.resolve().parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path.resolve(), private=False) as file:
+                file.write(text.encode())
     except OSError as error:
         raise KaonError(f"Cannot write {path}: {error.strerror}. Run the command again.") from None
-
-
-def _replace(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
-    try:
-        with draft.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from kaon.provision import shapes
-from kaon.provision.mistakes import Mistakes, counted, quoted
+from kaon.provision.mistakes import Mistakes
 from kaon.provision.shapes import Record
 from kaon.provision.site import CTLPLANE
+from kaon.rest.values import quote
+from kaon.wording import counted
 
 # Gives a network's `name_lower` for what stands on a line of the file.
 ProperName = Callable[[str, int], str]
@@ -176,7 +178,7 @@ def _check_hosts(hosts: list[Host], mistakes: Mistakes) -> None:
             shapes.dns_name(f"{host.hostname}.x")  # as it stands in a longer name
             shapes.dns_name(host.hostname)
         except ValueError as error:
-            message = f"The hostname {quoted(host.hostname)} {error}. Give another."
+            message = f"The hostname {quote(host.hostname)} {error}. Give another."
             mistakes.error(line, message, "hostname")
         if (other := hostnames.setdefault(host.key, host)) is not host:
             message = f"{host.hostname} is also the hostname from line {other.entry.line}."

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from kaon.errors import KaonError
+from kaon.wording import counted
 
 MAX_SHOWN = 100
 
@@ -47,14 +48,6 @@ class Mistakes:
         ]
         more = len(lines) - MAX_SHOWN
         return [*lines[:MAX_SHOWN], f"... and {more} more."] if more > 0 else lines
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}{'es' if noun[-1] == 's' else 's'}"
-
-
-def quoted(text: str) -> str:
-    return repr(text if len(text) <= 80 else f"{text[:77]}...")
 
 
 def some(names: Iterable[str], most: int = 8) -> str:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 from kaon.provision.addressing import Claim
 from kaon.provision.fleet import Host
-from kaon.provision.mistakes import Mistakes, quoted, some
+from kaon.provision.mistakes import Mistakes, some
 from kaon.provision.site import STACK_TAG, Network, Site, Tags, tag
 from kaon.provision.vips import VIP_TAG
 from kaon.remote.cloud import Json
+from kaon.rest.values import quote
 
 HOST_TAG = "tripleo_hostname"
 ROLE_TAG = "tripleo_role"
@@ -89,7 +90,7 @@ class Matcher:
         if len(found) != 1:
             problem = "several ports" if found else "no port"
             remedy = "Give its ID." if found else "Create it, or remove this line."
-            message = f"The network {claim.network.name} has {problem} {quoted(name)}. {remedy}"
+            message = f"The network {claim.network.name} has {problem} {quote(name)}. {remedy}"
         elif first := self._given.get(found[0]["id"]):
             message = (
                 f"The port {name} is given to another node on line {first}. Give each its own."

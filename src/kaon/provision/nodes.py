@@ -6,13 +6,14 @@ from functools import partial
 from kaon.provision import addressing, fleet, ports
 from kaon.provision.baremetal import Baremetal
 from kaon.provision.fleet import Host, Role
-from kaon.provision.mistakes import Mistakes, counted, some
+from kaon.provision.mistakes import Mistakes, some
 from kaon.provision.node_ports import GIVEN_TAG, NO_TAGS, NODE_TAG, VIF_TAG, Matcher, Member
 from kaon.provision.plan import Plan
 from kaon.provision.shapes import Record
 from kaon.provision.site import Network, Site, tag
 from kaon.remote.cloud import Json
 from kaon.remote.ironic import Ironic
+from kaon.wording import counted
 
 
 @dataclass

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_address, ip_interface
 from typing import Any
 
 from kaon.provision.document import Node
-from kaon.provision.mistakes import Mistakes, choices, quoted
+from kaon.provision.mistakes import Mistakes, choices
+from kaon.rest import values
+from kaon.rest.values import Parser, quote
 
 # Turns text into a value, or raises a ValueError that says what it must be.
 Scalar = Callable[[str], Any]
@@ -16,8 +19,8 @@ Scalar = Callable[[str], Any]
 class Record(dict[str, Any]):
     """A mapping's good values. `lines` also has the keys whose values were refused."""
 
-    def __init__(self, line: int, **values: Any) -> None:
-        super().__init__(values)
+    def __init__(self, line: int, **good: Any) -> None:
+        super().__init__(good)
         self.line = line
         self.lines: dict[str, int] = {}
 
@@ -78,7 +81,7 @@ def read(shape: Shape, node: Node, name: str, mistakes: Mistakes) -> Any:
             try:
                 return parse(text.strip())
             except ValueError as error:
-                mistakes.error(node.line, f"{name} {quoted(text)} {error}.")
+                mistakes.error(node.line, f"{name} {quote(text)} {error}.")
                 return None
     mistakes.error(node.line, f"{name} must be {_expected(shape)}.")
     return None
@@ -98,7 +101,7 @@ def _record(shape: Keys, entries: dict[str, Node], line: int, mistakes: Mistakes
         if key not in shape.shapes:
             remedy = shape.misplaced.get(key) or choices(key, shape.shapes)
             note = mistakes.error if shape.strict else mistakes.warn
-            note(node.line, f"{quoted(key)} is no key of {shape.what}. {remedy}")
+            note(node.line, f"{quote(key)} is no key of {shape.what}. {remedy}")
         elif (inner := shape.shapes[key]) and node.value not in (None, ""):
             record.lines[key] = node.line
             if (value := read(inner, node, key, mistakes)) is not None:
@@ -114,8 +117,8 @@ def _list(shape: ListOf, items: list[Node], line: int, name: str, mistakes: Mist
         mistakes.error(line, f"{name} has more entries than the limit of {shape.most:,}.")
         return None
     label = name if callable(shape.item) else f"Each entry of {name}"
-    values = (read(shape.item, item, label, mistakes) for item in items)
-    return [value for value in values if value is not None]
+    found = (read(shape.item, item, label, mistakes) for item in items)
+    return [value for value in found if value is not None]
 
 
 def _with_key(key: str, label: str, entry: Node) -> Node:
@@ -136,33 +139,33 @@ def _map(shape: MapOf, entries: dict[str, Node], line: int, name: str, mistakes:
     return record
 
 
-def boolean(text: str) -> bool:
-    if text.lower() in ("true", "yes", "on", "y", "1"):
-        return True
-    if text.lower() in ("false", "no", "off", "n", "0"):
-        return False
-    raise ValueError("must be true or false")
+def _must_be(rule: str, parse: Parser) -> Scalar:
+    """One of the API's parsers, with a message that gives the remedy."""
+
+    def scalar(text: str) -> Any:
+        with suppress(ValueError):
+            return parse(text)
+        raise ValueError(f"must be {rule}")
+
+    return scalar
+
+
+boolean = _must_be("true or false", values.boolean)
 
 
 def integer(lowest: int, highest: int) -> Scalar:
-    def parse(text: str) -> int:
+    whole = _must_be(f"a whole number from {lowest} to {highest}", values.integer(lowest, highest))
+
+    def parse(text: str) -> Any:
         if re.fullmatch(r"0[0-9]+", text) and int(text[:20]) > 7:
             raise ValueError("may be meant as octal. Write it with no leading zero")
-        if not re.fullmatch(r"\+?[0-9]{1,18}", text) or not lowest <= int(text) <= highest:
-            raise ValueError(f"must be a whole number from {lowest} to {highest}")
-        return int(text)
+        return whole(text)
 
     return parse
 
 
 def one_of(*words: str) -> Scalar:
-    def parse(text: str) -> str:
-        for word in words:
-            if word.lower() == text.lower():
-                return word
-        raise ValueError(f"must be one of {', '.join(words)}")
-
-    return parse
+    return _must_be(f"one of {', '.join(words)}", values.one_of(*words))
 
 
 def matching(pattern: str, rule: str) -> Scalar:
@@ -186,28 +189,24 @@ dns_name = matching(
 
 def address(version: int | None = None) -> Scalar:
     def parse(text: str) -> str:
-        try:
-            parsed = ip_address(text)
-        except ValueError:
-            parsed = None
-        if not parsed or version not in (None, parsed.version) or "%" in text:
-            family = f"IPv{version}" if version else "IP"
-            raise ValueError(f"must be an {family} address{', with no prefix' * ('/' in text)}")
-        return str(parsed)
+        with suppress(ValueError):
+            if version in (None, ip_address(text).version):
+                return values.address(text)
+        family = f"IPv{version}" if version else "IP"
+        raise ValueError(f"must be an {family} address{', with no prefix' * ('/' in text)}")
 
     return parse
 
 
 def cidr(version: int) -> Scalar:
+    rule = f"an IPv{version} network with its prefix length"
+
     def parse(text: str) -> str:
-        try:
-            network = ip_network(text, strict=False)
-        except ValueError:
-            network = None
-        if not network or network.version != version or "/" not in text or "%" in text:
-            raise ValueError(f"must be an IPv{version} network with its prefix length")
-        if network.network_address != ip_address(text.partition("/")[0]):
-            raise ValueError(f"has host bits set. Write {network}")
-        return str(network)
+        given = ip_interface(_must_be(rule, values.interface)(text))
+        if given.version != version or "/" not in text:
+            raise ValueError(f"must be {rule}")
+        if given.ip != given.network.network_address:
+            raise ValueError(f"has host bits set. Write {given.network}")
+        return str(given.network)
 
     return parse

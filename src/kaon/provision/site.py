@@ -9,8 +9,9 @@ from typing import Any
 from urllib.parse import urlencode
 
 from kaon.errors import KaonError
-from kaon.provision.mistakes import Mistakes, choices, quoted
+from kaon.provision.mistakes import Mistakes, choices
 from kaon.remote.cloud import Cloud, Json
+from kaon.rest.values import quote
 
 CTLPLANE = "ctlplane"
 NO_CTLPLANE = """\
@@ -161,5 +162,5 @@ class Site:
             remedy = "Run `kaon provision networks` first."
             if known:
                 remedy = f"{choices(name, known)} If new, run `kaon provision networks` first."
-            mistakes.error(line, f"The network {quoted(name)} does not exist. {remedy}")
+            mistakes.error(line, f"The network {quote(name)} does not exist. {remedy}")
         return None

@@ -4,13 +4,12 @@ import json
 import os
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlencode
 
 from kaon.errors import ApiError, Forbidden, KaonError, NotFound
 from kaon.remote.own_session import OWN_CLOUD, OwnSession, plain_login
-from kaon.remote.session import Reply, Session
+from kaon.remote.session import Reply, Send, Session
 from kaon.state import StateDir
 
 Json = dict[str, Any]
@@ -18,13 +17,13 @@ Json = dict[str, Any]
 _JSON = {"Accept": "application/json", "Content-Type": "application/json"}
 
 
-@dataclass(frozen=True)
 class Service:
     """Paths are relative to `url`. A refusal is an `ApiError` with the server's message."""
 
-    _session: Session
-    url: str
-    _headers: Mapping[str, str] = field(default_factory=dict)
+    def __init__(self, send: Send, url: str, headers: Mapping[str, str] | None = None) -> None:
+        self.url = url
+        self._send = send
+        self._headers = {**_JSON, **(headers or {})}
 
     def get(self, path: str) -> Json:
         return self.request("GET", path)
@@ -41,7 +40,7 @@ class Service:
     def request(self, method: str, path: str, body: Json | list[Json] | None = None) -> Json:
         url = f"{self.url}/{path.lstrip('/')}"
         data = None if body is None else json.dumps(body).encode()
-        reply = self._session.send(method, url, data, {**_JSON, **self._headers})
+        reply = self._send(method, url, data, self._headers)
         if reply.status >= 300:
             raise _refusal(url, reply)
         try:
@@ -53,6 +52,10 @@ class Service:
 class Cloud(Service):
     """The Networking API, under `/v2.0`, and the way to the cloud's other services."""
 
+    def __init__(self, session: Session, url: str) -> None:
+        super().__init__(session.send, url)
+        self._session = session
+
     def service(
         self,
         service_type: str,
@@ -63,7 +66,7 @@ class Cloud(Service):
     ) -> Service | None:
         """Another service, at `url` or where the catalog has it; `version` is a path, as `v1`."""
         url = url or self._session.endpoint(service_type)
-        return Service(self._session, _versioned(url, version), headers or {}) if url else None
+        return Service(self._send, _versioned(url, version), headers) if url else None
 
     def require_admin(self) -> None:
         """To anyone else, hosts and others' ports look as if they did not exist."""

@@ -4,18 +4,15 @@ openstacksdk and keystoneauth take longer to import than most commands take to r
 `kaon serve` writes needs neither, so it goes over the standard library.
 """
 
-import http.client
 import json
-import select
 import ssl
-import threading
 from collections.abc import Mapping
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from kaon.errors import KaonError
-from kaon.remote.session import TIMEOUT, Reply, User
+from kaon.remote.session import TIMEOUT, UNANSWERED, Reply, User, sender
 
 OWN_CLOUD = "kaon"
 
@@ -37,26 +34,26 @@ def plain_login(clouds_yaml: Path) -> dict[str, str] | None:
 
 class OwnSession:
     def __init__(self, login: Mapping[str, str]) -> None:
-        self._idle = threading.local()
-        self._region, self._cacert = login["region_name"], login.get("cacert")
         self._login = login
         self._log_in()
 
     def _log_in(self) -> None:
-        url = self._login["auth_url"]
+        url, cacert = self._login["auth_url"], self._login.get("cacert")
         body = json.dumps(_password_request(self._login)).encode()
         try:
-            response, content = self._exchange(
+            trust = ssl.create_default_context(cafile=cacert) if url.startswith("https") else None
+            self._exchange = sender(trust, TIMEOUT)
+            reply = self._exchange(
                 "POST", f"{url}/auth/tokens", body, {"Content-Type": "application/json"}
             )
-        except (OSError, http.client.HTTPException) as error:
+        except UNANSWERED as error:
             raise KaonError(f"Cannot reach {url}. Is `kaon serve` running?\n{error}") from None
-        if response.status != http.HTTPStatus.CREATED:
+        if reply.status != HTTPStatus.CREATED:
             raise KaonError(
-                f"Cannot log in to the cloud: {url} answered {response.status} {response.reason}."
+                f"Cannot log in to the cloud: {url} answered {reply.status} {reply.reason}."
             )
-        self._token = response.headers["X-Subject-Token"]
-        self._access = json.loads(content)["token"]
+        self._token = reply.headers["X-Subject-Token"]
+        self._access = json.loads(reply.content)["token"]
 
     def user(self) -> User:
         return User(self._access["user"]["name"], [role["name"] for role in self._access["roles"]])
@@ -67,45 +64,23 @@ class OwnSession:
             for service in self._access["catalog"]
             if service["type"] == service_type
             for endpoint in service["endpoints"]
-            if (endpoint["interface"], endpoint["region_id"]) == ("public", self._region)
+            if (endpoint["interface"], endpoint["region_id"])
+            == ("public", self._login["region_name"])
         )
         return next(urls, None)
 
     def send(self, method: str, url: str, body: bytes | None, headers: Mapping[str, str]) -> Reply:
         reply = self._send(method, url, body, headers)
-        if reply.status == http.HTTPStatus.UNAUTHORIZED:  # a long run outlasts its token
+        if reply.status == HTTPStatus.UNAUTHORIZED:  # a long run outlasts its token
             self._log_in()
             reply = self._send(method, url, body, headers)
         return reply
 
     def _send(self, method: str, url: str, body: bytes | None, headers: Mapping[str, str]) -> Reply:
         try:
-            response, content = self._exchange(
-                method, url, body, {**headers, "X-Auth-Token": self._token}
-            )
-        except (OSError, http.client.HTTPException) as error:
+            return self._exchange(method, url, body, {**headers, "X-Auth-Token": self._token})
+        except UNANSWERED as error:
             raise KaonError(f"The cloud did not answer: {url}: {error}") from None
-        return Reply(response.status, response.reason, content)
-
-    def _exchange(
-        self, method: str, url: str, body: bytes | None, headers: Mapping[str, str]
-    ) -> tuple[http.client.HTTPResponse, bytes]:
-        scheme, host, path, query, _ = urlsplit(url)
-        idle: dict[str, http.client.HTTPConnection] = vars(self._idle)
-        connection = idle.pop(host, None) or self._connection(scheme, host)
-        if connection.sock and select.select([connection.sock], [], [], 0)[0]:
-            connection.close()  # the server has closed its end; the request opens another
-        connection.request(method, f"{path}?{query}" if query else path, body, headers)
-        response = connection.getresponse()
-        content = response.read()
-        idle[host] = connection
-        return response, content
-
-    def _connection(self, scheme: str, host: str) -> http.client.HTTPConnection:
-        if scheme != "https":
-            return http.client.HTTPConnection(host, timeout=TIMEOUT)
-        context = ssl.create_default_context(cafile=self._cacert)
-        return http.client.HTTPSConnection(host, timeout=TIMEOUT, context=context)
 
 
 def _password_request(login: Mapping[str, str]) -> dict[str, Any]:

@@ -61,4 +61,4 @@ class SdkSession:
             )
         except exceptions.ClientException as error:
             raise KaonError(f"The cloud did not answer: {error}") from None
-        return Reply(response.status_code, response.reason, response.content)
+        return Reply(response.status_code, response.reason, response.content, response.headers)

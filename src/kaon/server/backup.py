@@ -7,7 +7,7 @@ from pathlib import Path
 from sqlalchemy import URL
 
 from kaon.errors import KaonError
-from kaon.state import StateDir, private_file, write_private
+from kaon.state import StateDir, replacing, write_private
 from kaon.store import backup
 from kaon.store.database import Database
 
@@ -32,7 +32,7 @@ def take(state: StateDir, url: str | None, path: Path) -> tuple[str, backup.Summ
             if not _may_replace(path):
                 raise KaonError(f"{path} exists and is no backup of Kaon's. Choose another name.")
             keys = {key.name: key.read_text("ascii") for key in _key_files(state) if key.exists()}
-            with private_file(path.resolve()) as file:
+            with replacing(path.resolve(), private=True) as file:
                 return database.name, backup.write(database, file, keys)
     except OSError as error:
         raise KaonError(f"Cannot back up {state.path} to {path}: {error.strerror}.") from None

@@ -17,7 +17,7 @@ TIMEOUT = 10
 
 def connect(config: Config) -> Service:
     url = f"{config.url}/v2.0/kaon/hosts/{quote(config.host, safe='')}"
-    return Service(_HostSession(config), url, {"X-Auth-Token": config.token})
+    return Service(_HostSession(config).send, url, {"X-Auth-Token": config.token})
 
 
 class _HostSession:
@@ -41,7 +41,7 @@ class _HostSession:
             with closing(self._connect(timeout=TIMEOUT)) as connection:
                 connection.request(method, urlsplit(url).path, body, headers)
                 response = connection.getresponse()
-                return Reply(response.status, response.reason, response.read())
+                return Reply(response.status, response.reason, response.read(), response.headers)
         except ssl.SSLCertVerificationError as error:
             raise KaonError(
                 f"The certificate of {self._url} is not trusted: {error.verify_message}."

@@ -18,12 +18,13 @@ from kaon.placement.api.call import (
     check_generation,
     with_generation,
 )
-from kaon.placement.api.shapes import GENERATION, NAME_PATTERN, Shape, array, by_uuid, record, text
+from kaon.placement.api.shapes import GENERATION, NAME_PATTERN, array, by_uuid, record, text
 from kaon.placement.model import Allocations, Owner
 from kaon.placement.names import CLASSES
 from kaon.rest import values
 from kaon.rest.http import Reply
 from kaon.rest.policy import SERVICE
+from kaon.rest.values import Parser
 
 # The checked body for each consumer.
 Claims = Mapping[str, Mapping[str, Any]]
@@ -45,7 +46,7 @@ _ON_PROVIDER = (
 )
 
 
-def _claim(call: Call, *, may_be_empty: bool = True) -> Shape:
+def _claim(call: Call, *, may_be_empty: bool = True) -> Parser:
     shares = by_uuid(_SHARE, empty=may_be_empty) if call.version >= 12 else _listed_shares
     required = {
         "allocations": shares,

@@ -36,14 +36,14 @@ class Call:
         """The fields, if the request's microversion has them."""
         return fields if self.version >= version else {}
 
-    def body(self, shape: shapes.Shape) -> Any:
+    def body(self, shape: values.Parser) -> Any:
         if (given := media_type(self.request.raw)) != JSON:
             raise BadRequest(f"The media type {given} is not supported, use {JSON}", status=415)
         if self.request.body is None:
             raise BadRequest("Malformed JSON: the request needs a body.")
         return shapes.check(shape, self.request.body)
 
-    def parameters(self, shape: shapes.Shape, *, first: bool = False) -> Any:
+    def parameters(self, shape: values.Parser, *, first: bool = False) -> Any:
         """One value of each query parameter: the last, or the first."""
         single = {name: given[0 if first else -1] for name, given in self.request.query.items()}
         return shapes.check(shape, single, BAD_QUERY)

@@ -7,12 +7,13 @@ from typing import Any
 from kaon.errors import BadRequest
 from kaon.placement.api import filters
 from kaon.placement.api.call import Call, Endpoint
-from kaon.placement.api.shapes import TEXT, Shape, one_of, record, text
+from kaon.placement.api.shapes import TEXT, one_of, record, text
 from kaon.placement.candidates import Finder
 from kaon.placement.model import Provider
 from kaon.placement.names import TRAITS
 from kaon.placement.query import UNSUFFIXED, Candidate, Group, Labels, Query
 from kaon.rest.http import Reply
+from kaon.rest.values import Parser
 
 _BAD_VALUE = "placement.query.bad_value"
 # The parameters of a group, each with the microversion that added it.
@@ -21,7 +22,7 @@ _GROUP_KEYS = {"resources": 10, "required": 17, "member_of": 21, "in_tree": 31}
 _in_order = lru_cache(maxsize=1024)(TRAITS.ordered)
 
 
-def _shape(call: Call) -> Shape:
+def _shape(call: Call) -> Parser:
     keys = [key for key, since in _GROUP_KEYS.items() if call.version >= since]
     common = {
         **call.since(16, {"limit": text(maximum=100, pattern="^[1-9][0-9]*$")}),

@@ -5,14 +5,12 @@ messages here follow that wording.
 """
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from kaon.errors import BadRequest
 from kaon.rest import values
-from kaon.rest.values import quote
-
-Shape = Callable[[Any], Any]
+from kaon.rest.values import Parser, quote
 
 
 class _Mismatch(Exception):
@@ -22,7 +20,7 @@ class _Mismatch(Exception):
         self.path = ""
 
 
-def check(shape: Shape, value: Any, context: str = "JSON does not validate") -> Any:
+def check(shape: Parser, value: Any, context: str = "JSON does not validate") -> Any:
     try:
         return shape(value)
     except _Mismatch as error:
@@ -35,7 +33,7 @@ def _expect(holds: object, keyword: str, value: Any, complaint: str) -> None:
         raise _Mismatch(keyword, f"{quote(value)} {complaint}")
 
 
-def _inner(shape: Shape, value: Any, *path: str) -> Any:
+def _inner(shape: Parser, value: Any, *path: str) -> Any:
     try:
         return shape(value)
     except _Mismatch as error:
@@ -43,7 +41,7 @@ def _inner(shape: Shape, value: Any, *path: str) -> Any:
         raise
 
 
-def text(minimum: int = 0, maximum: int | None = None, pattern: str | None = None) -> Shape:
+def text(minimum: int = 0, maximum: int | None = None, pattern: str | None = None) -> Parser:
     def shape(value: Any) -> Any:
         _expect(isinstance(value, str), "type", value, "is not of type 'string'")
         _expect(len(value) >= minimum, "minLength", value, "is too short")
@@ -65,7 +63,7 @@ def uuid(value: Any) -> str:
         raise _Mismatch("format", f"{quote(value)} is not a 'uuid'") from None
 
 
-def one_of(*choices: str) -> Shape:
+def one_of(*choices: str) -> Parser:
     def shape(value: Any) -> Any:
         _expect(value in choices, "enum", value, f"is not one of {list(choices)}")
         return value
@@ -73,7 +71,7 @@ def one_of(*choices: str) -> Shape:
     return shape
 
 
-def number(kind: type[int] | type[float], minimum: float, maximum: float) -> Shape:
+def number(kind: type[int] | type[float], minimum: float, maximum: float) -> Parser:
     name = "integer" if kind is int else "number"
 
     def shape(value: Any) -> Any:
@@ -89,11 +87,11 @@ def number(kind: type[int] | type[float], minimum: float, maximum: float) -> Sha
 GENERATION = number(int, -(2**63), 2**63 - 1)
 
 
-def nullable(inner: Shape) -> Shape:
+def nullable(inner: Parser) -> Parser:
     return lambda value: None if value is None else inner(value)
 
 
-def array(item: Shape, *, empty: bool = True, unique: bool = False) -> Shape:
+def array(item: Parser, *, empty: bool = True, unique: bool = False) -> Parser:
     def shape(value: Any) -> Any:
         _expect(isinstance(value, list), "type", value, "is not of type 'array'")
         _expect(empty or value, "minItems", value, "should be non-empty")
@@ -106,16 +104,16 @@ def array(item: Shape, *, empty: bool = True, unique: bool = False) -> Shape:
 
 
 def record(
-    required: Mapping[str, Shape],
-    optional: Mapping[str, Shape] | None = None,
-    patterns: Mapping[str, Shape] | None = None,
+    required: Mapping[str, Parser],
+    optional: Mapping[str, Parser] | None = None,
+    patterns: Mapping[str, Parser] | None = None,
     *,
     empty: bool = True,
-) -> Shape:
+) -> Parser:
     """An object whose keys are these, or match one of these patterns."""
     named = {**required, **(optional or {})}
 
-    def shape_of(key: str) -> Shape:
+    def shape_of(key: str) -> Parser:
         if key in named:
             return named[key]
         for pattern, inner in (patterns or {}).items():
@@ -145,10 +143,10 @@ NAME_PATTERN = "^[A-Z0-9_]+$"
 _UUID_PATTERN = "^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
 
 
-def by_class(inner: Shape, *, empty: bool = True) -> Shape:
+def by_class(inner: Parser, *, empty: bool = True) -> Parser:
     return record({}, patterns={NAME_PATTERN: inner}, empty=empty)
 
 
-def by_uuid(inner: Shape, *, empty: bool = True) -> Shape:
+def by_uuid(inner: Parser, *, empty: bool = True) -> Parser:
     shape = record({}, patterns={_UUID_PATTERN: inner}, empty=empty)
     return lambda value: {key.lower(): item for key, item in shape(value).items()}
