@@ -53,7 +53,7 @@ def test_lag_and_then_a_controller_that_is_gone(ovn, doctor, admin):
     eventually(lambda: not found(doctor, "ovn-lag") + found(doctor, "ovn-out-of-step"))
 
 
-def test_a_guarantee_that_no_shaper_answers_for(ovn, doctor, admin):
+def test_a_guarantee_that_no_shaper_answers_for(ovn, doctor, admin, tmp_path):
     host = Chassis(ovn, cms_options="resource_provider_bandwidths=br-physnet0:900:900").register()
     policy, network = (
         Policy.guaranteeing(admin, 100, 100),
@@ -76,7 +76,8 @@ def test_a_guarantee_that_no_shaper_answers_for(ovn, doctor, admin):
     [finding] = unenforced()
     start = f"On {host.host}, the egress guarantee of port sure may not be enforced on br-physnet0"
     assert finding["cause"].startswith(start)
-    assert words(finding)[-1] == host.host
+    assert ovn.server.kaon(*words(finding)[1:], cwd=tmp_path).returncode == 0
+    assert f"host = {host.host}" in (tmp_path / "host.ini").read_text()
     assert finding in doctor.findings(port)
 
     agent = Reporter(ovn.admin, "ovs", {"physnet0": ["br-physnet0"]}, host.host)
@@ -96,6 +97,12 @@ def test_a_guarantee_that_no_shaper_answers_for(ovn, doctor, admin):
     assert "no shaper runs there" in unenforced()[0]["cause"]
     admin.delete("port", port)
     assert unenforced() == []
+
+    on_card = {"binding:vnic_type": "direct", "binding:profile": {"capabilities": ["switchdev"]}}
+    port = ovn.admin.port(network, {HOST: host.host} | on_card, qos_policy_id=policy.id)
+    host.claim(port)
+    assert "the card forwards an offloaded port" in eventually(unenforced)[0]["cause"]
+    ovn.admin.delete("port", port)
     host.unregister()
 
 

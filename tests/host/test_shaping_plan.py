@@ -1,5 +1,8 @@
 """From a host's switch, its devices and its guarantees to the shares of each NIC."""
 
+import subprocess
+import sys
+
 import pytest
 
 from kaon.host.shaping import frames
@@ -149,3 +152,9 @@ def test_what_keeps_tunnels_from_being_shaped_is_named():
     assert "plain Geneve" in obstacle(
         Wiring(switch({}, **{"ovn-encap-type": "vxlan"}), usual), None
     )
+
+
+def test_the_shaper_loads_none_of_the_large_libraries():
+    code = "import sys, kaon.host.shaping.shaper; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"sqlalchemy", "falcon", "pyroute2"}.isdisjoint(loaded)
