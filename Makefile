@@ -3,11 +3,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := PYTHON=$(PYTHON) scripts/install-packages
 
-.PHONY: run test test-newer test-kernel lint bench conformance interop ansible ironic bytecode clean
+.PHONY: run check test test-newer test-kernel lint bench conformance interop ansible ironic bytecode clean
 
 run: .venv/has-client bytecode
 	@$(PACKAGES) lab || echo "Going on: the API works without them, but no packets flow."
 	exec $(BIN)/kaon serve $(ARGS)
+
+# The quick loop: lint, types and the tests that need no daemon.
+check: lint bytecode .venv/os-net-config/bin/os-net-config
+	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder -m quick $(ARGS)
+
+# Without its cache, pytest spends 5 s in each worker on rewriting assertions.
+check test: export PYTHONDONTWRITEBYTECODE :=
 
 test: lint bytecode .venv/os-net-config/bin/os-net-config
 	@$(PACKAGES) lab test || echo "Going on: the tests that need them skip, or fail in CI."

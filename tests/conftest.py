@@ -20,11 +20,23 @@ def pytest_collection_modifyitems(items):
         database = getattr(item, "callspec", None) and item.callspec.params.get("new_database")
         group = f"{item.path.parent.name}.{item.path.stem}.{database}"
         item.add_marker(pytest.mark.xdist_group(group))
+        if database != "postgresql" and is_quick(item):
+            item.add_marker(pytest.mark.quick)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "quick: `make check` runs it")
+
+
+def is_quick(item):
+    """It needs no daemon but a server that tests share, and its file starts none."""
+    daemons = {"postgres", "ovn_tools", "lab_tools", "browser"}
+    return daemons.isdisjoint(item.fixturenames) and not hasattr(item.module, "Server")
 
 
 @pytest.fixture(scope="session")
 def postgres():
-    with running_postgres() as postgres:
+    with running_postgres(durable=False) as postgres:
         yield postgres
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from tests.support import server
 from tests.support.needs import unavailable
+from tests.support.server import Server
 
 ROOT = Path(__file__).parents[1]
 
@@ -52,7 +53,7 @@ def test_an_installed_kaon_serves(source, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.setattr(server, "KAON", [venv / "bin/kaon"])
 
-    with server.Server(ovn="auto") as installed:
+    with Server(ovn="auto") as installed:
         port = installed.admin.port(installed.admin.network("10.0.0.0/24"))
         assert port["fixed_ips"][0]["ip_address"].startswith("10.0.0.")
         assert installed.admin.request("GET", "/ui").status == 200

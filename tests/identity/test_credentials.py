@@ -54,12 +54,12 @@ def test_the_files_are_private_and_outlast_restarts_and_deletion(server):
     assert works(admin)
 
 
-def test_a_shell_reads_openrc(server):
+def test_a_shell_reads_openrc(migrated, tmp_path):
     odd = "unix:/it's a $HOME/#nb.sock"
-    start(server.database, server.state_dir, OVN_NB_DB=odd)
+    start(migrated.engine.url, tmp_path, OVN_NB_DB=odd)
     script = '. ./openrc; printf "%s\\n" "$OS_AUTH_URL" "$OS_PASSWORD" "$OVN_NB_DB"'
-    output = subprocess.check_output(["sh", "-c", script], cwd=server.state_dir, text=True)
-    password = saved_login(server.state_dir)[1]
+    output = subprocess.check_output(["sh", "-c", script], cwd=tmp_path, text=True)
+    password = saved_login(tmp_path)[1]
     assert output.splitlines() == ["http://kaon.example/identity/v3", password, odd]
 
 
