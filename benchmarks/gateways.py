@@ -17,10 +17,12 @@ from kaon.lab.nodes import Lab
 from kaon.settings import Settings
 from kaon.state import StateDir
 from tests.support import routers
+from tests.support.edge import new_edge
 from tests.support.needs import unavailable
 from tests.support.ovn import Chassis, managed_ovn
 from tests.support.site import new_site
 from tests.support.traffic import PORT, namespace
+from tests.support.waiting import eventually
 
 ROUTERS = 300
 SAMPLES = 21
@@ -73,6 +75,22 @@ def outages():
             site.wait_for_paths("hosts", ["host1"], ["host2"])
             alone = median(kill, site.lab.up, Settings().gateway_down_seconds + 3)
         yield Figure("outage at 100 ms x 3: host killed, no backup", alone)
+
+
+def two_hosts():
+    """With every timer at its default."""
+    if os.geteuid() != 0:
+        unavailable("the lab needs root")
+    with new_edge() as edge, edge.two_networks():
+        lab, told = Lab(StateDir(edge.lab.server.state_dir)), []
+
+        def kill():
+            faults.kill(lab, lab.host("host1"))
+            told.append(timed(eventually, lambda: "host1" not in edge.paths("host"))[0])
+
+        outages = [_outage(edge, kill, edge.lab.up, 10) for _ in range(OUTAGE_SAMPLES)]
+    yield Figure("one of two hosts killed: outage", statistics.median(outages), 10_000)
+    yield Figure("one of two hosts killed: until its path says so", statistics.median(told), 10_000)
 
 
 def _outage(site, fail, repair, seconds):

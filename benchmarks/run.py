@@ -47,6 +47,7 @@ MEASUREMENTS = {
     "storm": storm.power_on,
     "gateways": gateways.add,
     "failover": gateways.outages,
+    "two-hosts": gateways.two_hosts,
     "guarantee": guarantee.under_load,
     "provision": provision.fleets,
     "api": api.on_kaon,

@@ -17,6 +17,7 @@ from tests.agents.helpers import TOKENS, agent_of, on_vlan, providers, running
 from tests.bandwidth.helpers import HOST, Policy
 from tests.doctor.helpers import Doctor
 from tests.host import queues
+from tests.lab import test_trunks, test_virtual_ips
 from tests.support.client import Client
 from tests.support.lab import lab_beside_server, succeeded
 from tests.support.probe import switch_of
@@ -94,6 +95,14 @@ def test_a_gateway_host_answers_the_dhcp_of_a_node_on_the_physnet(lab):
         ip.link("set", ifname="node", state="up")
     client = ["busybox", "udhcpc", "-fnq", "-t30", "-T1", "-inode", "-s/bin/true"]
     assert f"lease of {port['fixed_ips'][0]['ip_address']} " in lab.run("fabric", *client).stderr
+
+
+def test_trunks_work_as_on_a_plain_chassis(lab):
+    test_trunks.test_each_tag_leads_to_its_subports_network(lab)
+
+
+def test_virtual_ips_work_as_on_a_plain_chassis(lab):
+    test_virtual_ips.test_a_reserved_address_follows_the_guest_that_announces_it(lab)
 
 
 def test_the_agent_puts_its_settings_back(lab):

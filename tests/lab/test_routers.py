@@ -124,6 +124,19 @@ def test_an_extra_route_leads_to_a_prefix_behind_a_guest(lab, office):
     eventually(lambda: sources(lab, office.far, behind, seconds=0.5) == {LOST: 1})
 
 
+def test_the_last_of_three_hosts_carries_the_gateway(site, office):
+    first, second, last = routers.paths(site.admin, office.router, "hosts")[0]
+    try:
+        for host in first, second:
+            site.lab.command("kill", host)
+        wait_for_sources(site.lab, office.far, INTERNET, office.snat, count=4)
+        eventually(lambda: routers.paths(site.admin, office.router, "host")[0] == last)
+    finally:
+        site.lab.up()
+    eventually(lambda: routers.paths(site.admin, office.router, "host")[0] == first)
+    wait_for_sources(site.lab, office.near, INTERNET, office.snat, count=4)
+
+
 @pytest.mark.parametrize("count", [1, 2])
 def test_a_vlan_behind_gateways_carries_full_size_segments(site, office, count):
     lab, admin = site.lab, site.admin

@@ -188,3 +188,23 @@ def test_a_dead_hosts_path_is_withdrawn_and_restored(ovn, admin, inside, outside
     eventually(lambda: rows(ovn, ROUTE, router, "nexthop") == [("172.24.2.1",)])
     hosts[0].resume()
     eventually(lambda: len(rows(ovn, ROUTE, router)) == 2)
+
+
+def test_an_external_port_has_its_gateways_hosts_and_draws_it_to_one_that_serves_it(
+    ovn, admin, outside
+):
+    def ranked(table, item, kind):
+        found = rows(ovn, table, item, "priority", "chassis_name", kind=kind)
+        return [name for _, name in reversed(found)]
+
+    physnet = f"inside-{outside[0]['provider:physical_network']}"
+    flat = {"provider:network_type": "flat", "provider:physical_network": physnet}
+    network = admin.network("10.0.0.0/24", **flat)
+    blind = new_host(ovn, outside[0])
+    router = new_router(admin, gateway(outside[0]), inside=[network])
+    able = [new_host(ovn, outside[0], network).id for _ in range(2)]
+    eventually(lambda: ranked("Gateway_Chassis", router, "router") == [blind.id, *able])
+
+    port = admin.port(network, {"binding:host_id": "node", "binding:vnic_type": "baremetal"})
+    eventually(lambda: ranked("Gateway_Chassis", router, "router") == [*able, blind.id])
+    assert ranked("HA_Chassis", port, "port") == able

@@ -4,14 +4,17 @@ Tests that use `lab`, `own_lab` or `lab_tools` get the marker `lab`.
 """
 
 import os
+import re
 import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 
-from kaon.host import programs
+from kaon.host import daemons, programs
+from kaon.lab import nodes
+from kaon.state import StateDir
 from tests.support.needs import unavailable
 from tests.support.server import KAON, Server, clean_environment
 from tests.support.waiting import eventually
@@ -79,8 +82,22 @@ class Lab:
 
     def map_physnets(self, host, *physnets):
         mappings = ",".join(f"{physnet}:br-{physnet}" for physnet in physnets)
-        setting = f'external_ids:ovn-bridge-mappings="{mappings}"'
-        self.output(host, "ovs-vsctl", "set", "Open_vSwitch", ".", setting)
+        node = nodes.Lab(StateDir(self.server.state_dir)).node(host)
+        if node.agent_file.exists():
+            text = node.agent_file.read_text()
+            text = re.sub(r"(?m)^bridge_mappings.*", f"bridge_mappings = {mappings}", text)
+            node.agent_file.write_text(re.sub(r"(?m)^resource_provider_bandwidths.*", "", text))
+            daemons.terminate(lambda: filter(_is_agent, node.processes()))
+            self.up(hosts=1)
+        else:
+            setting = f'external_ids:ovn-bridge-mappings="{mappings}"'
+            self.output(host, "ovs-vsctl", "set", "Open_vSwitch", ".", setting)
+
+        def mapped():
+            [chassis] = self.admin.list("agent", host=host, binary="ovn-controller")
+            return chassis["configurations"]["bridge-mappings"].count(":")
+
+        eventually(lambda: mapped() == len(physnets), what=f"{host} to map {physnets}")
 
     def run(self, place, *command, **options):
         return self.kaon("lab", "exec", _target(place), "--", *command, **options)
@@ -153,6 +170,11 @@ class Lab:
 
     def _environment(self):
         return clean_environment() | {"KAON_STATE_DIR": str(self.server.state_dir)}
+
+
+def _is_agent(pid):
+    with suppress(OSError):
+        return b"\0agent\0ovs\0" in Path(f"/proc/{pid}/cmdline").read_bytes()
 
 
 def _target(place):

@@ -1,6 +1,7 @@
 """A pytest plugin with the `site` fixture: a lab for routers, with one guest on host3.
 
-Only host1 and host2 map physnet0 and physnet1, so they carry the gateways there.
+Only host1 and host2 map physnet0 and physnet1, so they carry the gateways there. host1 runs an
+agent and host2 is a plain chassis, so each router has a gateway on either kind.
 """
 
 from contextlib import contextmanager
@@ -15,16 +16,14 @@ from tests.support.waiting import eventually
 
 
 class Site:
-    def __init__(self, lab):
+    def __init__(self, lab, guest_host):
         self.lab, self.admin, self.ovn = lab, lab.admin, Ovn(lab.server)
-        lab.up(hosts=3)
-        self._map("host3", "public")
         self.inside = self.admin.network("10.0.0.0/24")
         self._group = self.admin.create("security_group")
         for ethertype, protocol in ("IPv4", "tcp"), ("IPv6", "tcp"), ("IPv4", "icmp"):
             rule = {"direction": "ingress", "protocol": protocol, "ethertype": ethertype}
             self.admin.create("security_group_rule", rule, security_group_id=self._group["id"])
-        self.guest = self.new_guest(self.inside, "host3")
+        self.guest = self.new_guest(self.inside, guest_host)
         self.router = routers.new_router(self.admin, inside=[self.inside], **routers.ECMP_AND_BFD)
 
     def new_guest(self, network, host, **fields):
@@ -65,11 +64,11 @@ class Site:
         """Only host1 maps physnet0, and only host2 physnet1."""
         try:
             for host, physnet in ("host1", "physnet0"), ("host2", "physnet1"):
-                self._map(host, physnet)
+                self.lab.map_physnets(host, physnet)
             yield
         finally:
             for host in "host1", "host2":
-                self._map(host, *PHYSNETS)
+                self.lab.map_physnets(host, *PHYSNETS)
 
     @property
     def addresses(self):
@@ -97,24 +96,21 @@ class Site:
     def wait_for_inbound(self, address):
         traffic.wait_for_sources(self.lab, "internet", address, traffic.INTERNET)
 
-    def _map(self, host, *physnets):
-        self.lab.map_physnets(host, *physnets)
 
-        def mapped():
-            [agent] = self.admin.list("agent", host=host)
-            return agent["configurations"]["bridge-mappings"].count(":")
-
-        eventually(lambda: mapped() == len(physnets), what=f"{host} to map {physnets}")
+def timers(bfd_interval, gateway_down_time):
+    return (
+        f"[ovn]\nbfd_min_tx = {bfd_interval}\nbfd_min_rx = {bfd_interval}\nbfd_mult = 3\n"
+        f"[kaon]\ngateway_down_time = {gateway_down_time}\n"
+    )
 
 
 @contextmanager
 def new_site(bfd_interval, gateway_down_time):
-    config = (
-        f"[ovn]\nbfd_min_tx = {bfd_interval}\nbfd_min_rx = {bfd_interval}\nbfd_mult = 3\n"
-        f"[kaon]\ngateway_down_time = {gateway_down_time}\n"
-    )
-    with lab_beside_server(config=config) as lab:
-        yield Site(lab)
+    with lab_beside_server(config=timers(bfd_interval, gateway_down_time)) as lab:
+        lab.command("up", "--agent", "--hosts", "1")
+        lab.up(hosts=3)
+        lab.map_physnets("host3", "public")
+        yield Site(lab, "host3")
 
 
 @pytest.fixture(scope="session")

@@ -160,11 +160,17 @@ def upstream(
 
 
 @app.command()
-def cut(node: NodeArgument, state_dir: StateDirOption = None) -> None:
+def cut(
+    node: NodeArgument,
+    tunnels: Annotated[
+        bool, typer.Option("--tunnels", help="Cut a host's tunnels instead.")
+    ] = False,
+    state_dir: StateDirOption = None,
+) -> None:
     """Silently cut an upstream router or a host off the physnets."""
     from kaon.lab import faults
 
-    faults.set_uplinks(_lab(state_dir), node, working=False)
+    (faults.set_tunnels if tunnels else faults.set_uplinks)(_lab(state_dir), node, working=False)
     print(f"{node} is cut off. To undo this: kaon lab repair {node}")
 
 
@@ -173,7 +179,7 @@ def repair(node: NodeArgument, state_dir: StateDirOption = None) -> None:
     """Undo `cut`."""
     from kaon.lab import faults
 
-    faults.set_uplinks(_lab(state_dir), node, working=True)
+    faults.repair(_lab(state_dir), node)
     print(f"{node} is connected.")
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import select
 
-from kaon.doctor import host_commands
+from kaon.doctor import host_commands, hosts
 from kaon.doctor.findings import ERROR, WARNING, Finding, Subject, shell
-from kaon.networking.agents import kinds
+from kaon.networking.agents import kinds, standing
+from kaon.networking.agents.tables import CUT_OFF, agents
 from kaon.networking.ports import status
-from kaon.networking.ports.tables import ports
 from kaon.networking.routers import health, topology
 from kaon.networking.routers.tables import router_ports, routers
 from kaon.store.transaction import Row, Transaction
@@ -17,19 +17,10 @@ _WITH_GATEWAYS = select(routers).where(
     routers.c.admin_state_up,
     routers.c.id.in_(select(router_ports.c.router_id).where(router_ports.c.is_gateway)),
 )
-_ROUTERS_ON = (
-    select(router_ports.c.router_id)
-    .join_from(router_ports, ports)
-    .where(ports.c.network_id == bindparam("network_id"), ~router_ports.c.is_gateway)
-)
-
-
-def routers_on(tx: Transaction, network_id: str) -> list[str]:
-    """Those with an interface on the network."""
-    return tx.scalars(_ROUTERS_ON, network_id=network_id)
 
 
 def check(tx: Transaction) -> Iterator[Finding]:
+    yield from map(_cut_off, tx.find(agents, standing=CUT_OFF, alive=True))
     topology.load(tx, found := tx.all(_WITH_GATEWAYS))
     for router in found:
         subject, paths = Subject.of("router", router), health.describe(router, with_hosts=False)
@@ -37,6 +28,19 @@ def check(tx: Transaction) -> Iterator[Finding]:
             if gateway["admin_state_up"]:
                 own = [path for path in paths if path["port_id"] == gateway["id"]]
                 yield from _check(subject, gateway, own)
+
+
+def _cut_off(agent: Row) -> Finding:
+    return Finding(
+        "gateway-host-cut-off",
+        ERROR,
+        hosts.subject(agent),
+        "It answers, but its tunnel to another gateway host is down, so it carries no gateway that"
+        " another can.",
+        f"Check the network between their tunnel addresses. On {agent['host']}, this shows which"
+        " tunnel it is.",
+        "ovs-appctl bfd/show",
+    )
 
 
 def _check(router: Subject, gateway: Row, paths: list[Row]) -> Iterator[Finding]:
@@ -54,9 +58,15 @@ def _check(router: Subject, gateway: Row, paths: list[Row]) -> Iterator[Finding]
 def _mend(gateway: Row, path: Row) -> tuple[str, str]:
     if not topology.has_live_host(gateway):
         return _add_host(gateway)
+    if silent := topology.silent_carrier(gateway):
+        return (
+            f"Let ovn-controller on {silent['host']} reach the southbound database again. Or switch"
+            " that host off, and only then hand its gateways over.",
+            shell("openstack network agent set --disable --", silent["id"]),
+        )
     if gateway["status"] != status.ACTIVE:
-        host = next(agent["host"] for agent in gateway["hosts"] if agent["alive"])
-        remedy = f"If this lasts, restart ovn-controller on {host}."
+        host = standing.usable(gateway["hosts"])[0]["host"]
+        remedy = f"If this lasts, check the tunnels of {host}, then restart its ovn-controller."
         return remedy, host_commands.restart(kinds.CHASSIS)
     if not gateway["fixed_ips"]:
         start = "openstack subnet create NAME --subnet-range CIDR --network"

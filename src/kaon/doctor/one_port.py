@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kaon.doctor import gateways, guaranteed
+from kaon.doctor import guaranteed
 from kaon.doctor.ovn import OVN
 from kaon.networking.agents.tables import agents
 from kaon.networking.bandwidth import requests
@@ -12,6 +12,7 @@ from kaon.networking.ports import addresses, bare_metal, binding, owners, status
 from kaon.networking.ports.binding import HOST
 from kaon.networking.ports.tables import port_groups
 from kaon.networking.qos.tables import qos_policies
+from kaon.networking.routers import serving
 from kaon.placement.ledger import Provider
 from kaon.store.transaction import Row, Transaction
 
@@ -24,7 +25,7 @@ def related_ids(tx: Transaction, port: Row) -> set[str]:
         *(key for agent in on_host for key in (agent["id"], *made_by(agent))),
         *(claim["provider"] for claim in port["claims"].values()),
         *(row["security_group_id"] for row in tx.find(port_groups, port_id=port["id"])),
-        *gateways.routers_on(tx, port["network_id"]),
+        *serving.routers_on(tx, {port["network_id"]}),
     }
 
 

@@ -32,6 +32,20 @@ def set_uplinks(lab: Lab, name: str, *, working: bool) -> None:
         internet.set_link(node, working=working)
 
 
+def set_tunnels(lab: Lab, name: str, *, working: bool) -> None:
+    """The same for the cable that carries a host's tunnels."""
+    host = lab.host(name)
+    with network.inside(lab.node(FABRIC).namespace_path) as ip:
+        bridge = ip.link_lookup(ifname=fabric.UNDERLAY)[0] if working else 0
+        ip.link("set", ifname=f"{host.name}-{fabric.UNDERLAY}", master=bridge)
+
+
+def repair(lab: Lab, name: str) -> None:
+    set_uplinks(lab, name, working=True)
+    if name not in UPSTREAM_NAMES:
+        set_tunnels(lab, name, working=True)
+
+
 def kill(lab: Lab, host: Node) -> None:
     """As a power cut would: the host cannot give up its ports or remove its chassis."""
     for pid in host.processes():

@@ -12,6 +12,9 @@ class Capabilities:
     def __init__(self, south: Client) -> None:
         # Since their reader last cleared it.
         self.have_changed = True
+        # A change of schema ends the connection, and these with it.
+        schema = south.call("get_schema", south.database)["tables"]
+        self.names_bfd_writers = "chassis_name" in schema["BFD"]["columns"]
         columns = dict.fromkeys(_DHCP_TABLES.values(), ("name", "code", "type"))
         self._tables = Replica(south, columns, lambda _: self._note_change()).tables
 

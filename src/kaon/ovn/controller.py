@@ -96,7 +96,7 @@ class _Term:
         self._claim()
         self._capabilities = Capabilities(south)
         self._follow_capabilities()
-        self._observer = Observer(database, settings, south, leader)
+        self._observer = Observer(database, settings, south, self._capabilities, leader)
         self._reported_refusals: dict[Owner, str] | None = None
         self._next_poll = self._next_retry = self._next_full_pass = time.monotonic()
         self._periodic_pass: Iterator[bool] | None = None

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Column, Select, Table, select
+from sqlalchemy import ColumnElement, Select, Table, select
 
+from kaon.networking.agents.tables import agents
 from kaon.networking.bandwidth.requests import policy_of
 from kaon.networking.networks.tables import networks
-from kaon.networking.ports import dhcp_options, external, filtering, surroundings, virtual
+from kaon.networking.ports import dhcp_options, filtering, surroundings, virtual
 from kaon.networking.ports.owners import is_network_device
 from kaon.networking.ports.tables import fixed_ips, ports
 from kaon.networking.qos.tables import qos_policies, qos_rules
-from kaon.networking.routers import topology
+from kaon.networking.routers import serving, topology
+from kaon.networking.routers.scheduling import SERVED
 from kaon.networking.routers.tables import floating_ips, router_ports, routers
 from kaon.networking.security.address_groups import load_addresses
 from kaon.networking.security.tables import address_groups, security_group_rules, security_groups
@@ -22,7 +24,7 @@ from kaon.networking.segments.tables import segments
 from kaon.networking.subnets.resource import add_peer_routes
 from kaon.networking.subnets.tables import subnets
 from kaon.networking.trunks import members
-from kaon.ovn.compile import dhcp, qos, security, switches
+from kaon.ovn.compile import dhcp, qos, security, switches, tunnels
 from kaon.ovn.compile.floating_ips import floating_ip_rows
 from kaon.ovn.compile.ports import port_rows
 from kaon.ovn.compile.routers import router_rows
@@ -54,7 +56,7 @@ def _complete_ports(tx: Transaction, rows: list[Row]) -> None:
     add_peer_routes(tx, list(on_subnets.values()))
     groups = filtering.groups_of(tx, [port["id"] for port in rows])
     virtual.load_parents(tx, rows)
-    external.load_servers(tx, rows)
+    serving.load_hosts(tx, rows)
     members.load_trunks(tx, rows)
     devices = [port["id"] for port in rows if is_network_device(port)]
     links = {link["port_id"]: link for link in tx.find_among(router_ports, "port_id", devices)}
@@ -92,13 +94,18 @@ class Kind:
     compile: Callable[[Row, Settings], list[NbRow]]
     complete: Callable[[Transaction, list[Row]], None] = lambda *_: None
     # Whose rows depend on such an object: their kind, their ID and their reference to it.
-    dependents: tuple[tuple[str, Column[Any], Column[Any]], ...] = ()
+    dependents: tuple[tuple[str, ColumnElement[Any], ColumnElement[Any]], ...] = ()
     # Columns that its rows do not depend on, and that a full pass saves time by not loading.
     unread: tuple[str, ...] = ()
 
 
 # What a row refers to or depends on comes before it.
 KINDS: Mapping[str, Kind] = {
+    "agent": Kind(
+        agents,
+        lambda row, _: tunnels.agent_rows(row),
+        unread=tuple(set(agents.c.keys()) - {"id", "watched_peers"}),
+    ),
     "address_group": Kind(
         address_groups, lambda row, _: security.address_group_rows(row), load_addresses
     ),
@@ -146,7 +153,10 @@ KINDS: Mapping[str, Kind] = {
         routers,
         router_rows,
         topology.load,
-        dependents=(("floatingip", floating_ips.c.id, floating_ips.c.router_id),),
+        dependents=(
+            ("floatingip", floating_ips.c.id, floating_ips.c.router_id),
+            ("port", SERVED.c.port_id, SERVED.c.router_id),
+        ),
     ),
     "floatingip": Kind(
         floating_ips,
@@ -211,5 +221,5 @@ def _all_ids(table: Table) -> Select[Any]:
 
 
 @cache
-def _ids(key: Column[Any], reference: Column[Any]) -> Select[Any]:
+def _ids(key: ColumnElement[Any], reference: ColumnElement[Any]) -> Select[Any]:
     return select(key).where(among(reference, "ids"))

@@ -5,6 +5,7 @@ dead when it has left one unanswered for too long. The clock starts when the hea
 southbound database, so a stalled northd makes no host look dead.
 """
 
+import math
 import re
 import time
 from functools import lru_cache
@@ -50,6 +51,10 @@ class Hosts:
     def watch_closely(self, names: set[str]) -> None:
         """These hosts drop traffic until their death is noticed, so they get less time."""
         self._closely_watched = names
+
+    def give_up_on(self, names: set[str]) -> None:
+        """Others have lost their tunnels to these hosts, so they get no more time to answer."""
+        self._late_since |= dict.fromkeys(names, -math.inf)
 
     def news(self) -> tuple[dict[str, Row], set[str]]:
         """Reports on the agents that are not as recorded, and those that did more than answer."""

@@ -1,22 +1,29 @@
 """Carries what the hosts say into the store: who lives, which ports are up, which paths work."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Protocol
 
+import structlog
+
 from kaon.networking.agents import resource as agents
+from kaon.networking.agents.standing import Member
 from kaon.networking.ports import external, status
-from kaon.networking.routers import health, scheduling
+from kaon.networking.routers import health, pools, scheduling, serving
 from kaon.ovn.arrivals import Arrivals
+from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.hosts import HEARTBEAT, Hosts
 from kaon.ovn.rows import Owner
 from kaon.ovn.sessions import SessionKeeper
 from kaon.ovn.southbound import Southbound, remove_chassis
-from kaon.ovsdb.client import Client, Operation
+from kaon.ovn.tunnels import Tunnels
+from kaon.ovsdb.client import Client, Operation, Refused
 from kaon.settings import Settings
 from kaon.store.database import Database
 from kaon.store.transaction import Transaction
+
+log = structlog.get_logger()
 
 
 class Leader(Protocol):
@@ -29,15 +36,21 @@ class Leader(Protocol):
 
 class Observer:
     def __init__(
-        self, database: Database, settings: Settings, south: Client, leader: Leader
+        self,
+        database: Database,
+        settings: Settings,
+        south: Client,
+        capabilities: Capabilities,
+        leader: Leader,
     ) -> None:
         self._database = database
         self._settings = settings
         self._south = south
         self._leader = leader
-        self._southbound = Southbound(south)
+        self._southbound = Southbound(south, capabilities)
         self._hosts = Hosts(self._southbound, database.read(agents.stored), settings)
-        self._keeper = SessionKeeper()
+        self._keeper = SessionKeeper(self._southbound)
+        self._tunnels = Tunnels(self._southbound, database.read(pools.load), settings)
         self._arrivals = Arrivals(self._southbound)
         self._last_heartbeat = time.monotonic()
         self._southbound.changed_ports.update(database.read(status.active_ids))
@@ -46,7 +59,7 @@ class Observer:
     def after_changes(self, marked: set[Owner]) -> None:
         """Called with the objects that requests changed, once OVN has them."""
         # A claim may fit a port's new host, or its new admin state.
-        port_ids = (owner.id for owner in marked if owner.kind == "port")
+        port_ids = {owner.id for owner in marked if owner.kind == "port"}
         self._southbound.changed_ports.update(self._southbound.claims(port_ids))
         if names := {owner.id for owner in marked if owner.kind == "agent"}:
             for name in names - {agent["id"] for agent in self._database.read(agents.stored)}:
@@ -54,32 +67,61 @@ class Observer:
                     self._leader.transact([])  # the southbound database knows nothing of the lock
                     self._south.transact(remove_chassis(name))
             self._reschedule(names)
-        elif any(owner.kind == "router" for owner in marked):
-            self._hosts.watch_closely(self._database.read(scheduling.last_live_hosts))
+        else:
+            self._follow({owner.id for owner in marked if owner.kind == "router"}, port_ids)
 
     def step(self) -> None:
+        self._tunnels.look()
+        self._hosts.give_up_on(self._tunnels.settle_doubts())
         reports, altered = self._hosts.news()
         if reports:
             self._leader.record(partial(agents.record, reports=reports, settings=self._settings))
         if altered:
             self._reschedule(altered)
+            self._tunnels.settle_doubts()
+        if members := self._tunnels.changes():
+            self._reschedule(set(members), members)
         if port_ids := self._southbound.changed_ports.copy():
             self._southbound.changed_ports.clear()
             self._record_ports(port_ids)
         if ready := self._arrivals.ready():
             self._leader.record(partial(status.record_arrivals, hosts_by_port=ready), durable=True)
-        operations = self._keeper.restarts()
-        is_time = time.monotonic() >= self._last_heartbeat + self._hosts.interval
-        if self._arrivals.need_heartbeat() or is_time:
-            self._last_heartbeat = time.monotonic()
-            operations += [HEARTBEAT] if self._southbound.chassis else []
-        if operations:
-            self._leader.transact(operations)
+        self._write()
 
-    def _reschedule(self, altered: set[str]) -> None:
-        """After these hosts came, went or changed."""
+    def _write(self) -> None:
+        writes = self._keeper.writes()
+        is_time = time.monotonic() >= self._last_heartbeat + self._hosts.interval
+        if any([self._arrivals.need_heartbeat(), self._tunnels.need_heartbeat(), is_time]):
+            self._last_heartbeat = time.monotonic()
+            writes.north += [HEARTBEAT] if self._southbound.chassis else []
+        if writes.north or writes.south:  # the southbound database knows nothing of the lock
+            self._leader.transact(writes.north)
+        try:
+            if writes.south:
+                self._south.transact(writes.south)
+        except Refused as refusal:  # an operator's own OVN may let Kaon only read there
+            log.error("OVN refused a change to BFD sessions", cause=str(refusal))
+
+    def _follow(self, router_ids: set[str], port_ids: set[str]) -> None:
+        """After these changed. A router's hosts must also suit the external ports behind it."""
+        network_ids = self._database.read(partial(external.networks_of, port_ids=port_ids))
+        if not (router_ids or network_ids):
+            return
+        router_ids.update(self._database.read(partial(serving.routers_on, network_ids=network_ids)))
+        if served := self._database.read(lambda tx: scheduling.served_physnets(tx, router_ids)):
+            work = partial(scheduling.schedule, settings=self._settings, router_ids=served.keys())
+            self._leader.record(work, durable=True)
+        self._watch()
+
+    def _watch(self) -> None:
+        self._hosts.watch_closely(self._database.read(scheduling.last_live_hosts))
+        self._tunnels.follow(self._database.read(pools.load))
+
+    def _reschedule(self, altered: set[str], members: Mapping[str, Member] | None = None) -> None:
+        """After these hosts came, went or changed. `members` are to be stored first."""
 
         def work(tx: Transaction) -> None:
+            pools.save(tx, members or {})
             carried = scheduling.carried_by(tx, altered)
             tx.mark("router", (gateway["router_id"] for gateway in carried))
             self._southbound.changed_ports.update(gateway["port_id"] for gateway in carried)
@@ -87,13 +129,13 @@ class Observer:
             tx.mark("port", external.all_ids(tx) if altered else ())
 
         self._leader.record(work, durable=True)
-        self._hosts.watch_closely(self._database.read(scheduling.last_live_hosts))
+        self._watch()
 
     def _record_ports(self, port_ids: set[str]) -> None:
         claims = self._southbound.claims(port_ids, self._hosts.dead)
         sessions = self._southbound.sessions
         for port_id in port_ids:
-            self._keeper.note(port_id, sessions.get(port_id, {}), claims.get(port_id))
+            self._keeper.note(port_id)
         if gateways := self._database.read(
             lambda tx: health.outdated(tx, port_ids, claims, sessions)
         ):

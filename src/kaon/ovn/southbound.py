@@ -1,8 +1,11 @@
 """What the hosts say, through the southbound database: who they are and which ports they hold."""
 
+from collections import Counter
 from collections.abc import Container, Iterable
 
 from kaon.networking.agents.enforcement import CHASSIS_KEY
+from kaon.ovn.capabilities import Capabilities
+from kaon.ovn.compile import tunnels
 from kaon.ovn.compile.routers import port_name
 from kaon.ovsdb.client import Client, Operation
 from kaon.ovsdb.replica import Change, Columns, Replica
@@ -26,16 +29,22 @@ _BOUND = [
 
 
 class Southbound:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, capabilities: Capabilities) -> None:
         # What changed since their reader last cleared them.
         self.changed_ports: set[str] = set()
-        self.hosts_changed = True
+        self.hosts_changed = self.tunnels_changed = True
         # The ports that a further host has claimed, each with the UUID of its chassis.
         self.second_claims: dict[str, str] = {}
         # For each gateway port, the status of BFD with each next hop.
         self.sessions: dict[str, dict[str, str]] = {}
+        # The chassis that may write each session, by port and next hop, where OVN restricts that.
+        self.session_writers: dict[tuple[str, str], str] = {}
         self._bindings: dict[str, Columns] = {}
-        self._tables = Replica(client, _WATCHED, self._on_change, {"Port_Binding": _BOUND}).tables
+        self._gateways: set[str] = set()
+        watched = dict(_WATCHED)
+        if capabilities.names_bfd_writers:
+            watched["BFD"] += ("chassis_name",)
+        self._tables = Replica(client, watched, self._on_change, {"Port_Binding": _BOUND}).tables
 
     @property
     def chassis(self) -> dict[str, Columns]:
@@ -71,6 +80,21 @@ class Southbound:
                 claims[port_id] = chassis["hostname"]
         return claims
 
+    def holder(self, logical_port: str) -> str | None:
+        """The name of the chassis that has claimed it, dead or alive."""
+        chassis = self._tables["Chassis"].get(
+            self._bindings.get(logical_port, {}).get("chassis", "")
+        )
+        return chassis["name"] if chassis else None
+
+    def carrier(self, port_id: str) -> str | None:
+        """The `holder` of a gateway."""
+        return self.holder(f"cr-{port_name(port_id)}")
+
+    def gateway_counts(self) -> Counter[str]:
+        """How many each chassis has claimed."""
+        return Counter(filter(None, map(self.holder, self._gateways)))
+
     def second_host(self, port_id: str, chassis: str) -> Columns | None:
         """That chassis, while it still has the port in addition to the port's own host."""
         holds = chassis in self._bindings.get(port_id, {}).get("additional_chassis", ())
@@ -84,13 +108,19 @@ class Southbound:
         else:
             self.hosts_changed = True
             if change.table == "Chassis" and "hostname" in change.diff:
+                self.tunnels_changed = True
                 held = (b for b in self._bindings.values() if b["chassis"] == change.uuid)
                 self.changed_ports.update(map(_port_id, held))
 
     def _on_binding(self, change: Change) -> None:
-        self.changed_ports.add(_port_id(change.row))
         name = change.row["logical_port"]
+        if name.startswith(tunnels.PREFIX):
+            self.tunnels_changed = True
+        else:
+            self.changed_ports.add(_port_id(change.row))
         if not change.deleted:
+            if change.row["type"] == "chassisredirect":
+                self._gateways.add(name)
             self._bindings[name] = change.row
             for chassis in change.row["additional_chassis"].intersection(
                 change.diff.get("additional_chassis", ())
@@ -98,12 +128,16 @@ class Southbound:
                 self.second_claims[name] = chassis
         elif self._bindings.get(name) is change.row:  # not one that has replaced it
             del self._bindings[name]
+            self._gateways.discard(name)
 
     def _on_session(self, change: Change) -> None:
         self.changed_ports.add(port_id := _port_id(change.row))
         own = self.sessions.setdefault(port_id, {})
         own[change.row["dst_ip"]] = "up" if change.row["status"] == "up" else "down"
+        if "chassis_name" in change.row:
+            self.session_writers[port_id, change.row["dst_ip"]] = change.row["chassis_name"]
         if change.deleted:
+            self.session_writers.pop((port_id, change.row["dst_ip"]), None)
             del own[change.row["dst_ip"]]
             if not own:
                 del self.sessions[port_id]

@@ -5,11 +5,10 @@ from ipaddress import ip_address, ip_network
 
 from sqlalchemy import Table, bindparam, select
 
-from kaon.doctor import gateways
 from kaon.errors import Conflict
 from kaon.networking.ports import owners, status, surroundings
 from kaon.networking.ports.tables import fixed_ips, paired_addresses, port_groups, ports
-from kaon.networking.routers import topology
+from kaon.networking.routers import serving, topology
 from kaon.networking.routers.tables import floating_ips, router_ports, routers
 from kaon.networking.security.tables import security_group_rules, security_groups
 from kaon.ovn.compile import floating_ips as floating_rows
@@ -80,7 +79,7 @@ class Atlas:
         return self.router(links[0]["router_id"]) if links else None
 
     def routers_on(self, network_id: str) -> list[Row]:
-        found = self.read(lambda tx: gateways.routers_on(tx, network_id))
+        found = self.read(lambda tx: serving.routers_on(tx, {network_id}))
         return [self.router(router_id) for router_id in dict.fromkeys(found)]
 
     def groups_of(self, port: Row) -> list[Row]:

@@ -5,6 +5,9 @@ from kaon.store.schema import metadata, string
 from kaon.store.transaction import Row
 
 GATEWAY_AGENT = "OVN Controller Gateway agent"
+# A gateway host's standing: OVN is told of it; it was left out as dead, and has yet to get its
+# tunnels back; it was left out because it lives and has none.
+LISTED, ABSENT, CUT_OFF = "listed", "absent", "cut off"
 
 agents = Table(
     "agents",
@@ -30,6 +33,10 @@ agents = Table(
     json_column("resources_problems"),
     Column("sync_due", Boolean, nullable=False, index=True),
     # These three are empty for a chassis. `devices` lists the ports that are up on the host, and
+    # For a gateway host; see `standing`.
+    text_column("standing", 16),
+    json_column("watched_peers"),
+    # The rest is empty for a chassis. `devices` lists the ports that are up on the host, and
     # `slots` gives the NIC of each virtual function's PCI address.
     Column("started_at", string(32)),
     json_column("devices"),
@@ -49,6 +56,8 @@ NEW: Row = {
     "resources_synced": None,
     "resources_problems": [],
     "sync_due": False,
+    "standing": LISTED,
+    "watched_peers": [],
     "started_at": None,
     "devices": [],
     "slots": {},

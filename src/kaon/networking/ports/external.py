@@ -1,21 +1,19 @@
 """Ports that bypass the host's switch. A gateway host on their physnet answers their DHCP."""
 
-from hashlib import blake2b
+from collections.abc import Collection
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, or_, select
 
-from kaon.networking.agents.tables import GATEWAY_AGENT, agents
 from kaon.networking.ports import binding
 from kaon.networking.ports.tables import ports
+from kaon.store.schema import among
 from kaon.store.transaction import Row, Transaction
 
-MAX_SERVERS = 3
+IS_EXTERNAL = or_(*(ports.c["binding:vif_type"] == kind for kind in binding.OUTSIDE_THE_SWITCH))
 
-_ALL = select(ports.c.id).where(
-    ports.c["binding:host_id"] > "",
-    ~binding.on_switch(ports.c["binding:vif_type"]),
-    ports.c["binding:vif_type"] != binding.FAILED,
-)
+_ALL = select(ports.c.id).where(ports.c[binding.HOST] > "", IS_EXTERNAL)
+_ON_NETWORK = _ALL.where(ports.c.network_id == bindparam("network_id"))
+_NETWORKS = select(ports.c.network_id).where(among(ports.c.id, "ids"), IS_EXTERNAL)
 
 
 def is_external(port: Row) -> bool:
@@ -26,15 +24,10 @@ def all_ids(tx: Transaction) -> list[str]:
     return tx.scalars(_ALL)
 
 
-def load_servers(tx: Transaction, rows: list[Row]) -> None:
-    """Give each such port its `dhcp_hosts`, best first. It has its `segment`."""
-    external = list(filter(is_external, rows))
-    gateways = tx.find(agents, agent_type=GATEWAY_AGENT, admin_state_up=True) if external else []
-    for port in external:
-        # Networks spread over the hosts, and a host that comes or goes moves only its own.
-        ranked = sorted(
-            (blake2b(f"{port['network_id']} {agent['id']}".encode()).digest(), agent["id"])
-            for agent in gateways
-            if port["segment"]["physical_network"] in agent["physnets"]
-        )
-        port["dhcp_hosts"] = [name for _, name in ranked[:MAX_SERVERS]]
+def on_network(tx: Transaction, network_id: str) -> list[str]:
+    return tx.scalars(_ON_NETWORK, network_id=network_id)
+
+
+def networks_of(tx: Transaction, port_ids: Collection[str]) -> set[str]:
+    """Of those among these ports."""
+    return set(tx.scalars(_NETWORKS, ids=port_ids))

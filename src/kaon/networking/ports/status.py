@@ -1,6 +1,7 @@
 """A port is ACTIVE while it is enabled and its own host has it in place. Otherwise it is DOWN.
 
 - On the host's switch: OVN's chassis has claimed it, and a live Open vSwitch agent lists it.
+- A router's gateway: a live chassis has claimed it. It has no NIC for an agent to list.
 - A virtual function: the host's SR-IOV agent lists it.
 - A whole NIC or a node: it is bound. Nothing on the host could say more, and Nova would wait.
 """
@@ -13,7 +14,7 @@ from sqlalchemy import bindparam, select, update
 from kaon.networking.agents import hosts, kinds
 from kaon.networking.agents.hosts import Host
 from kaon.networking.agents.kinds import OVS, SRIOV
-from kaon.networking.ports import activations, binding, events, external
+from kaon.networking.ports import activations, binding, events, external, owners
 from kaon.networking.ports.binding import HOST
 from kaon.networking.ports.tables import ports
 from kaon.rest import standard
@@ -109,7 +110,11 @@ def _by_claims(
             continue
         is_up = may_be_active(port, claims.get(port["id"]))
         # Only a port that was bound has a NIC for certain, and a subport shares its parent's.
-        if port[HOST] in seen and port["vlan_tag"] is None:
+        if (
+            port[HOST] in seen
+            and port["vlan_tag"] is None
+            and port["device_owner"] != owners.GATEWAY
+        ):
             is_up = is_up and port["id"] in seen[port[HOST]]
         if port["status"] != (status := ACTIVE if is_up else DOWN):
             due.append((port, status))

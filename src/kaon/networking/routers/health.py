@@ -79,6 +79,8 @@ def _trouble(router: Row, gateway: Row, next_hop: str, bfd: str | None) -> str |
         return "No gateway host maps this network's physnet. An admin must add one."
     if not topology.has_live_host(gateway):
         return "Every host that could carry this gateway is dead."
+    if topology.silent_carrier(gateway):
+        return "Its host is silent but may still be forwarding, so no backup has taken over."
     if gateway["status"] != status.ACTIVE:
         return "No host has claimed this gateway yet."
     if not gateway["fixed_ips"]:

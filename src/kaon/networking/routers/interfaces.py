@@ -3,7 +3,7 @@
 from typing import Any
 
 from kaon.errors import BadRequest, Conflict, NotFound
-from kaon.networking.ports import surroundings
+from kaon.networking.ports import external, surroundings
 from kaon.networking.ports.resource import PORTS
 from kaon.networking.routers import own_ports, topology
 from kaon.networking.routers.tables import floating_ips, routers
@@ -53,6 +53,7 @@ def remove(ctx: Context, router: Row, body: Any) -> Row:
         own_ports.change(ctx, port["id"], {"fixed_ips": staying})
     else:
         own_ports.delete(ctx, port["id"])
+    ctx.tx.mark("port", external.on_network(ctx.tx, port["network_id"]))  # they had its hosts
     _changed(ctx, router)
     return _reply(router, port, leaving)
 

@@ -53,6 +53,11 @@ def chance(slots: list[Slot], alive: set[str], load: Load) -> None:
 SCHEDULERS = {"leastloaded": least_loaded, "chance": chance}
 
 
+def shortfall(slot: Slot, alive: set[str]) -> int:
+    """How many more live hosts the port should have."""
+    return max(LIVE_HOSTS - len(alive.intersection(slot.hosts)), 0)
+
+
 def _places(slot: Slot) -> list[tuple[str, int]]:
     return [(host, rank) for rank, host in enumerate(slot.hosts)]
 
@@ -62,8 +67,7 @@ def _first_alive(slot: Slot, alive: set[str]) -> str | None:
 
 
 def _spare(slot: Slot, alive: set[str]) -> set[str]:
-    is_short = len(alive.intersection(slot.hosts)) < LIVE_HOSTS
-    return (slot.fit & alive).difference(slot.hosts) if is_short else set()
+    return (slot.fit & alive).difference(slot.hosts) if shortfall(slot, alive) else set()
 
 
 def _carriers(slots: list[Slot], alive: set[str], load: Load) -> list[str | None]:

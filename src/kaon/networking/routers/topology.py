@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from kaon.errors import Conflict
 from kaon.networking import spans
+from kaon.networking.agents import standing
 from kaon.networking.agents.tables import agents
 from kaon.networking.ports import surroundings
 from kaon.networking.ports.tables import ports
@@ -57,6 +58,14 @@ def plain_addresses(port: Row) -> list[Row]:
 
 def has_live_host(gateway: Row) -> bool:
     return any(agent["alive"] for agent in gateway["hosts"])
+
+
+def silent_carrier(gateway: Row) -> Row | None:
+    """A host that misses its heartbeats, and from which no live backup may take the gateway."""
+    if gateway["status"] == "ACTIVE" or not has_live_host(gateway):
+        return None
+    first = standing.usable(gateway["hosts"])[0]
+    return None if first["alive"] else first
 
 
 def uplinks(gateway: Row) -> Iterator[Path]:

@@ -6,7 +6,7 @@ from ipaddress import ip_address
 
 from kaon.networking.ports import binding, dhcp_options, dns, external, owners
 from kaon.networking.subnets import layout
-from kaon.ovn.compile import dhcp, qos, routers, security, switches
+from kaon.ovn.compile import dhcp, qos, routers, security, switches, tunnels
 from kaon.ovn.rows import NbRow, Place, named, place, uuid_of
 from kaon.rest import values
 from kaon.settings import Settings
@@ -74,19 +74,9 @@ def _placement(port: Row) -> dict[str, str]:
 
 
 def _serve_from_afar(switch_port: NbRow, port: Row) -> list[NbRow]:
-    group = named("HA_Chassis_Group", f"neutron-extport-{port['id']}")
-    switch_port.columns |= {"type": "external", "options": {}, "ha_chassis_group": group.uuid}
-    in_group = frozenset({place(group.table, group.key, "ha_chassis")})
-    members = (
-        NbRow(
-            "HA_Chassis",
-            f"{port['id']} {name}",
-            {"chassis_name": name, "priority": 100 - rank},
-            in_group,
-        )
-        for rank, name in enumerate(port["dhcp_hosts"])
-    )
-    return [group, *members]
+    group = tunnels.ranked_group(f"neutron-extport-{port['id']}", port["id"], port["dhcp_hosts"])
+    switch_port.columns |= {"type": "external", "options": {}, "ha_chassis_group": group[0].uuid}
+    return group
 
 
 def _router_peer(port: Row, switch: str) -> NbRow:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from ipaddress import ip_network
 
 from kaon.networking import spans
+from kaon.networking.agents import standing
 from kaon.networking.routers import topology
 from kaon.networking.routers.topology import Path
 from kaon.networking.segments.ids import max_mtu
@@ -130,14 +131,15 @@ def _gateway(
     if has_own_table:
         options["route_table"] = port["id"]
     yield (row := _port(router, port, options=options))
-    for rank, chassis in enumerate([agent["id"] for agent in port["hosts"]] or [NO_HOST]):
+    ranks = {agent["id"]: rank for rank, agent in enumerate(port["hosts"])}
+    for chassis in [agent["id"] for agent in standing.usable(port["hosts"])] or [NO_HOST]:
         on_port = place(row.table, row.key, "gateway_chassis")
         yield named(
             "Gateway_Chassis",
             f"{row.key}_{chassis}",
             on_port,
             chassis_name=chassis,
-            priority=100 - rank,
+            priority=100 - ranks.get(chassis, 0),
         )
 
 

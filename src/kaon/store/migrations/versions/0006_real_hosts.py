@@ -1,7 +1,9 @@
-"""What hosts say that they enforce."""
+"""What hosts say that they enforce, and which gateway hosts OVN may use."""
 
 from alembic import op
 from sqlalchemy import JSON, Column
+
+from kaon.store.schema import string
 
 revision = "0006"
 down_revision = "0005"
@@ -10,3 +12,5 @@ down_revision = "0005"
 def upgrade() -> None:
     op.add_column("agents", Column("enforcement", JSON, nullable=False, server_default="{}"))
     op.add_column("agents", Column("held_slots", JSON, nullable=False, server_default="[]"))
+    op.add_column("agents", Column("standing", string(16), nullable=False, server_default="listed"))
+    op.add_column("agents", Column("watched_peers", JSON, nullable=False, server_default="[]"))
