@@ -32,11 +32,10 @@ agents = Table(
     Column("resources_synced", Boolean),
     json_column("resources_problems"),
     Column("sync_due", Boolean, nullable=False, index=True),
-    # These three are empty for a chassis. `devices` lists the ports that are up on the host, and
     # For a gateway host; see `standing`.
     text_column("standing", 16),
     json_column("watched_peers"),
-    # The rest is empty for a chassis. `devices` lists the ports that are up on the host, and
+    # These three are empty for a chassis. `devices` lists the ports that are up on the host, and
     # `slots` gives the NIC of each virtual function's PCI address.
     Column("started_at", string(32)),
     json_column("devices"),
