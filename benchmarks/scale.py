@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks.footprint import proc_number, with_descendants
 from benchmarks.measuring import Figure, timed
 from benchmarks.ports import into_ovn
-from kaon.ovn.hosts import HEARTBEAT
+from kaon.ovn.chassis import HEARTBEAT
 from tests.support import routers
 from tests.support.ovn import Chassis, OwnOvn
 from tests.support.waiting import eventually

@@ -3,7 +3,7 @@
 import statistics
 
 from benchmarks.measuring import Figure, median_ms, timed, wait_for_ovn
-from kaon.networking.segments.provider import MAX_SEGMENTS
+from kaon.networking.subjects.segments.ids import MAX_SEGMENTS
 from kaon.settings import SEGMENT_ID_BOUNDS
 from tests.support.client import path_of
 from tests.support.server import Server

@@ -5,25 +5,28 @@ import textwrap
 from collections import defaultdict
 from pathlib import Path
 
+import msgspec
 from sqlalchemy import false
 
-from kaon.networking import extensions
-from kaon.networking.api import PREFIX, RESOURCES
-from kaon.networking.bandwidth.scheduler import MAX_PORTS
-from kaon.networking.networks.resource import NETWORKS
-from kaon.networking.ports import bindings, dhcp_options, filtering, search
-from kaon.networking.ports.resource import MAX_FIXED_IPS
-from kaon.networking.routers import own_ports
-from kaon.networking.routers.gateways import MAX_GATEWAYS
-from kaon.networking.routers.interfaces import MAX_INTERFACES
-from kaon.networking.security.address_groups import MAX_ADDRESSES
-from kaon.networking.segments.provider import MAX_SEGMENTS
-from kaon.networking.sharing.resource import RBAC_POLICIES
-from kaon.networking.subnets.rules import MAX_AUTOCONFIGURED, MAX_PER_NETWORK
-from kaon.rest import body, filters, reading, tags
+from kaon.networking.api import extensions, port_filters
+from kaon.networking.api.assembly import PREFIX, RESOURCES
+from kaon.networking.api.networks import NETWORK_RESOURCE
+from kaon.networking.api.ports import MAX_FIXED_IPS, MAX_GROUPS
+from kaon.networking.api.rbac_policies import RBAC_POLICY_RESOURCE
+from kaon.networking.api.scheduler import MAX_PORTS
+from kaon.networking.crud import filters, inputs, tags
+from kaon.networking.crud.resource import MAX_BULK
+from kaon.networking.crud.routes import routes_for
+from kaon.networking.model.objects import is_callers
+from kaon.networking.operations import port_bindings, router_ports
+from kaon.networking.operations.router_gateways import MAX_GATEWAYS
+from kaon.networking.operations.router_interfaces import MAX_INTERFACES
+from kaon.networking.subjects.ports import dhcp_options
+from kaon.networking.subjects.security.address_groups import MAX_ADDRESSES
+from kaon.networking.subjects.segments.ids import MAX_SEGMENTS
+from kaon.networking.subjects.subnets import MAX_AUTOCONFIGURED, MAX_PER_NETWORK
+from kaon.rest import body
 from kaon.rest.policy import ANYONE
-from kaon.rest.resource import MAX_BULK, NO_DEFAULT, REQUIRED
-from kaon.rest.routes import routes_for
 from kaon.server.app import apis
 from kaon.settings import Settings
 from kaon.store.database import Database
@@ -88,6 +91,9 @@ also change its tags and run its actions.
 object, and a blank is nobody. Giving the default at create needs no right. **Query** says whether
 lists can be filtered and sorted on it.
 
+Policies have Neutron's names, such as `create_port` and `create_port:fixed_ips`. A 403 gives the
+name of the one that refused.
+
 These fields mean the same wherever a resource lists them as common:
 """
 
@@ -145,8 +151,8 @@ LIMITS = {
     "Request body, MiB": body.MAX_BYTES // 2**20,
     "Levels of nesting in a body": body.MAX_DEPTH,
     "Objects in a bulk create": MAX_BULK,
-    "Routers or floating IPs in a bulk create": own_ports.MAX_BULK,
-    "RBAC policies in a bulk create": RBAC_POLICIES.max_bulk,
+    "Routers or floating IPs in a bulk create": router_ports.MAX_BULK,
+    "RBAC policies in a bulk create": RBAC_POLICY_RESOURCE.max_bulk,
     "Tags on an object": tags.MAX_TAGS,
     "Segments given for a network": MAX_SEGMENTS,
     "Subnets of a network": MAX_PER_NETWORK,
@@ -154,11 +160,11 @@ LIMITS = {
     "DNS servers of a subnet, unless configured": Settings.max_dns_nameservers,
     "Host routes of a subnet, unless configured": Settings.max_host_routes,
     "Fixed IPs of a port": MAX_FIXED_IPS,
-    "Security groups of a port": filtering.MAX_GROUPS,
+    "Security groups of a port": MAX_GROUPS,
     "Extra DHCP options of a port": dhcp_options.MAX_OPTIONS,
     "Allowed address pairs of a port, unless configured": Settings.max_address_pairs,
-    "Inactive bindings of a port": bindings.MAX_INACTIVE,
-    "Address substrings in a port filter": search.MAX_SUBSTRINGS,
+    "Inactive bindings of a port": port_bindings.MAX_INACTIVE,
+    "Address substrings in a port filter": port_filters.MAX_SUBSTRINGS,
     "Interfaces of a router": MAX_INTERFACES,
     "Gateways of a router": MAX_GATEWAYS,
     "Routes of a router, unless configured": Settings.max_routes,
@@ -168,7 +174,9 @@ LIMITS = {
 
 
 def page():
-    common = [field_row(NETWORKS, NETWORKS.by_name[name]) for name in COMMON.split()]
+    common = [
+        field_row(NETWORK_RESOURCE, NETWORK_RESOURCE.by_name[name]) for name in COMMON.split()
+    ]
     overview = ("Resource", "Create", "Update", "Delete")
     blocks = [
         OPENING,
@@ -211,15 +219,17 @@ def section(resource, common):
 
 
 def seen_by(resource):
-    if reading.visibility(resource) is false():
-        return resource.sees_all.who
-    opened = "" if resource.visible is None else " or has access to"
-    return f"{resource.sees_all.who}; a project's readers see those that it owns{opened}"
+    table = resource.table
+    if table.visible is false():
+        return table.sees_all.who
+    opened = "" if table.visible.compare(is_callers(table.sql)) else " or has access to"
+    return f"{table.sees_all.who}; a project's readers see those that it owns{opened}"
 
 
 def field_row(resource, field):
-    def who(rule):
-        return "" if rule is None else "yes" if rule is ANYONE else rule.who
+    def who(verb):
+        text = resource.rule(verb, field.name).who if resource.can(verb, field) else ""
+        return "yes" if text == ANYONE.who else text
 
     hidden = "" if field.read is ANYONE else f" Shown to: {field.read.who}."
     query = ["filter"] if field.name in filters.available(resource) else []
@@ -227,18 +237,22 @@ def field_row(resource, field):
     return (
         f"`{field.name}`",
         field.about + hidden,
-        default_of(field),
-        who(resource.create and field.create),
-        who(resource.update and field.update),
+        default_of(resource, field),
+        who("create"),
+        who("update"),
         ", ".join(query),
     )
 
 
-def default_of(field):
-    if field.default is REQUIRED:
+def default_of(resource, field):
+    if not resource.can("create", field) or field.name in ("project_id", "tenant_id"):
+        return ""
+    defaults = inputs.defaults(resource.create.draft)
+    if field.attribute not in defaults:
         return "required"
     # None often stands for "Kaon chooses", which the field's meaning explains.
-    return "" if field.default in (NO_DEFAULT, None) else f"`{json.dumps(field.default)}`"
+    default = defaults[field.attribute]
+    return "" if default in (msgspec.UNSET, None) else f"`{json.dumps(default)}`"
 
 
 def other_routes():

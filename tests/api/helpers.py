@@ -6,7 +6,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from kaon.networking.agents.resource import record
+from kaon.networking.model.agents import AGENTS, ChassisReport
+from kaon.networking.operations.agents import record_chassis
 from kaon.settings import Settings
 from kaon.store.database import Database
 from kaon.store.schema import metadata
@@ -85,10 +86,11 @@ def dump(server):
         return database.read(lambda tx: {n: tx.find(t) for n, t in tables.items()})
 
 
-def add_host(server, *physnets, **changes):
+def add_host(server, *physnets, admin_state_up=True, **changes):
     """Record an agent as the controller would. Its ID is also its host's name."""
     name = f"host-{unique()}"
     report = {
+        "id": name,
         "agent_type": "OVN Controller agent",
         "binary": "ovn-controller",
         "host": name,
@@ -101,5 +103,7 @@ def add_host(server, *physnets, **changes):
         **changes,
     }
     with closing(Database(server.database)) as database:
-        database.write(lambda tx: record(tx, {name: report}, Settings()))
+        database.write(lambda tx: record_chassis(tx, {name: ChassisReport(**report)}, Settings()))
+        if not admin_state_up:
+            database.write(lambda tx: AGENTS.set_fields(tx, name, admin_state_up=False))
     return name

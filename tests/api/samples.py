@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import count
 from typing import Any
 
-from kaon.networking.api import PREFIX, RESOURCES
+from kaon.networking.api.assembly import PREFIX, RESOURCES
 from kaon.rest.http import Route
 from kaon.rest.policy import HOST
 from kaon.server.app import apis
@@ -176,7 +176,7 @@ class Endpoint:
 
     @property
     def is_for_hosts(self):
-        return self.route.policy is HOST
+        return self.route.policy == HOST
 
     @cached_property
     def resource(self):
@@ -209,7 +209,9 @@ def is_nested(resource):
 
 def home(resource, item):
     """The path of the collection that holds the item."""
-    return PREFIX + resource.paths[0].format(id=is_nested(resource) and item[resource.parent_key])
+    return PREFIX + resource.paths[0].format(
+        id=is_nested(resource) and item[resource.table.parent_field]
+    )
 
 
 def url(resource, item):
@@ -217,7 +219,11 @@ def url(resource, item):
 
 
 def creation(resource, fields):
-    given = {k: v for k, v in fields.items() if not is_nested(resource) or k != resource.parent_key}
+    given = {
+        k: v
+        for k, v in fields.items()
+        if not is_nested(resource) or k != resource.table.parent_field
+    }
     return Call("POST", home(resource, fields), {resource.member: given})
 
 
@@ -230,7 +236,7 @@ def name_of(resource):
 
 
 def writable(resource, verb):
-    return [field for field in resource.fields if getattr(resource, verb) and getattr(field, verb)]
+    return [field for field in resource.fields if resource.can(verb, field)]
 
 
 def accepts(field, value):
@@ -354,8 +360,8 @@ class World:
         if resource and name in ("id", "child_id"):
             of_parent = name == "id" and is_nested(resource)
             if of_parent and endpoint.method == "POST":
-                return self.new_id(resource.parent.name)
-            return self[resource.name][resource.parent_key if of_parent else "id"]
+                return self.new_id(resource.table.parent.noun)
+            return self[resource.name][resource.table.parent_field if of_parent else "id"]
         if noun in IDENTITY_SAMPLES and noun != "domain":
             return self[noun]["id"]
         return (PLACEHOLDERS | {"id": self.owner.project_id}).get(noun, str(uuid.uuid4()))

@@ -1,4 +1,4 @@
-from kaon.networking.agents.tables import GATEWAY_AGENT
+from kaon.networking.model.agents import GATEWAY_AGENT
 from tests.api.helpers import add_host, unique
 
 

@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from kaon.networking.api import RESOURCES
+from kaon.networking.api.assembly import RESOURCES
 from tests.api.helpers import BAD_VALUE, addresses, dump, fixed, provider, unique
 from tests.api.samples import BY_NAME, World, bulk_creation, is_nested, name_of, url
 

@@ -11,8 +11,8 @@ from urllib.parse import quote, urlencode
 
 import pytest
 
-from kaon.networking.api import RESOURCES
-from kaon.rest import filters, listing
+from kaon.networking.api.assembly import RESOURCES
+from kaon.networking.crud import filters, listing
 from tests.api.helpers import pool, provider
 from tests.api.samples import (
     DISTINCT,

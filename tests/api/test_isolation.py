@@ -8,9 +8,9 @@ from urllib.parse import urlencode
 
 import pytest
 
-from kaon.networking.api import RESOURCES
-from kaon.networking.sharing.resource import SHAREABLE
-from kaon.rest import filters
+from kaon.networking.api.assembly import RESOURCES
+from kaon.networking.crud import filters
+from kaon.networking.subjects.rbac import SHAREABLE
 from kaon.rest.policy import ADMIN
 from tests.api.helpers import BAD_VALUE, FORBIDDEN, dump, grant
 from tests.api.samples import (

@@ -4,8 +4,8 @@ from urllib.parse import urlencode
 
 import pytest
 
-from kaon.networking.api import RESOURCES
-from kaon.rest import filters
+from kaon.networking.api.assembly import RESOURCES
+from kaon.networking.crud import filters
 from tests.api.helpers import BAD_VALUE, INVALID, ids
 from tests.api.samples import World, home, name_of, url
 

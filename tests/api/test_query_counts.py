@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 from falcon.testing import simulate_get
 
-from kaon.networking.api import RESOURCES
+from kaon.networking.api.assembly import RESOURCES
 from kaon.server.app import application
 from kaon.settings import Settings
 from kaon.store.database import Database

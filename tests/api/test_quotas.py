@@ -1,6 +1,6 @@
 import pytest
 
-from kaon.networking.quotas import COUNTED
+from kaon.networking.subjects.quotas import COUNTED
 from tests.api.helpers import BAD_VALUE, set_quota
 from tests.api.samples import BY_NAME, World, bulk_creation, url
 

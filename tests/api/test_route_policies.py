@@ -3,7 +3,7 @@
 import pytest
 
 from kaon.rest.caller import Caller
-from kaon.rest.policy import PUBLIC
+from kaon.rest.policy import PUBLIC, Target
 from tests.api.helpers import dump
 from tests.api.samples import DISTINCT, ENDPOINTS, PREFIX, World
 from tests.support.client import Client
@@ -62,11 +62,22 @@ def test_every_other_route_needs_a_valid_token(server, world):
 def test_every_route_enforces_the_policy_that_it_declares(world):
     member = world.owner
     caller = Caller(member.user_id, member.project_id, frozenset({"member", "reader"}))
-    target = {"project_id": member.project_id}
+    target = Target(member.project_id)
     closed = [e for e in ENDPOINTS if not e.route.policy.allows(caller, target)]
     calls = calls_of(world, closed)
     assert "GET /v2.0/quotas" in calls
     assert statuses(member, calls) == dict.fromkeys(calls, 403)
+
+
+def test_every_networking_route_names_its_policy():
+    rules = {str(e): e.route.policy for e in ENDPOINTS if e.path.startswith("/v2.0")}
+    assert [route for route, rule in rules.items() if not rule.name] == []
+
+
+def test_a_refusal_gives_neutrons_name_of_the_policy(member):
+    port = {"network_id": member.network()["id"], "binding:host_id": "host1"}
+    refusal = member.request("POST", "/v2.0/ports", {"port": port}).body["NeutronError"]
+    assert refusal["message"].startswith("create_port:binding:host_id is disallowed by policy")
 
 
 def test_an_admin_can_use_every_networking_route(server, admin):

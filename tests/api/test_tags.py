@@ -2,11 +2,13 @@ from urllib.parse import quote
 
 import pytest
 
-from kaon.networking.api import RESOURCES
+from kaon.networking.api.assembly import RESOURCES
 from tests.api.samples import TAG, World, name_of, url
 
 
-@pytest.mark.parametrize("resource", [r for r in RESOURCES if r.tags is not None], ids=name_of)
+@pytest.mark.parametrize(
+    "resource", [r for r in RESOURCES if r.table.tags is not None], ids=name_of
+)
 def test_tags_are_added_replaced_and_removed(server, admin, resource):
     path = url(resource, World(server, admin)[resource.name])
     revision = admin.request("GET", path).ok()[resource.member]["revision_number"]

@@ -3,7 +3,8 @@
 import itertools
 from uuid import UUID, uuid4, uuid5
 
-from kaon.networking.agents import resource as agents
+from kaon.networking.model.agents import ChassisReport
+from kaon.networking.operations.agents import record_chassis
 from kaon.settings import Settings
 from tests.placement.helpers import Placement, new_id
 
@@ -86,21 +87,19 @@ class Host:
         self.nic = provider_id(name, "br0")
 
     def report(self, alive=True, **options):
-        report = {
-            "agent_type": "OVN Controller agent",
-            "binary": "ovn-controller",
-            "host": self.name,
-            "availability_zone": "",
-            "alive": alive,
-            "heartbeat_timestamp": "2030-01-01 00:00:00",
-            "configurations": {},
-            "physnets": list(self.bridges),
-            "bridges": self.bridges,
-            "datapath_type": "system",
-            "resource_options": {f"resource_provider_{k}": text for k, text in options.items()},
-        }
+        report = ChassisReport(
+            id=self.id,
+            agent_type="OVN Controller agent",
+            binary="ovn-controller",
+            host=self.name,
+            alive=alive,
+            heartbeat_timestamp="2030-01-01 00:00:00",
+            physnets=tuple(self.bridges),
+            bridges=self.bridges,
+            resource_options={f"resource_provider_{k}": text for k, text in options.items()},
+        )
         self.site.database.write(
-            lambda tx: agents.record(tx, {self.id: report}, Settings()), durable=False
+            lambda tx: record_chassis(tx, {self.id: report}, Settings()), durable=False
         )
         return self
 

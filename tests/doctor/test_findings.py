@@ -5,8 +5,9 @@ import subprocess
 import pytest
 
 from kaon.doctor import examination
+from kaon.networking.model.context import Context
+from kaon.networking.model.ledger import BuiltIn
 from kaon.rest.caller import Caller
-from kaon.rest.context import Context
 from kaon.settings import Settings
 from tests.agents.helpers import Reporter
 from tests.bandwidth.helpers import EGRESS, HOST, PROFILE, of_server
@@ -191,7 +192,7 @@ def test_a_larger_cloud_takes_no_more_queries(site, doctor):
             site.placement.call("DELETE", f"/allocations/{port['id']}").ok()
 
     def queries(tx):
-        ctx = Context(tx, Caller("", None, frozenset({"admin"})), Settings())
+        ctx = Context(tx, Caller("", None, frozenset({"admin"})), Settings(), BuiltIn(tx))
         examination.examine(ctx, None, "", None)
         return tx.statement_count
 

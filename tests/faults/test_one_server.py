@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from kaon.ovn.chassis import HEARTBEAT
 from kaon.ovn.controller import SLICE
-from kaon.ovn.hosts import HEARTBEAT
 from kaon.ovn.state import MARKS_WHILE_IDLE
 from kaon.store import marks
 from kaon.store.database import Database

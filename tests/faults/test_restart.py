@@ -1,7 +1,7 @@
 import re
 import signal
 
-from kaon.ovn.hosts import HEARTBEAT
+from kaon.ovn.chassis import HEARTBEAT
 from tests.faults.processes import crash
 from tests.support.ovn import Ovn, logged
 from tests.support.server import Server

@@ -10,7 +10,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from kaon.networking import allocator
+from kaon.networking.subjects import allocator
 
 SIZE = 16
 SPACES = ["one", "other"]

@@ -8,12 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kaon.errors import Unavailable
-from kaon.networking import allocator
-from kaon.networking.segments import ids
-from kaon.networking.segments.tables import segment_ranges
-from kaon.rest import standard
-from kaon.rest.context import Context
-from kaon.rest.http import NOBODY
+from kaon.networking.model.base import drafted
+from kaon.networking.model.networks import Network, NetworkDraft, WantedSegment
+from kaon.networking.model.segments import SEGMENT_RANGES, SegmentRange
+from kaon.networking.model.taken_runs import TAKEN_RUNS
+from kaon.networking.subjects.segments import ids
 from kaon.settings import Settings
 from kaon.store import migrations
 from kaon.store.database import Database
@@ -37,23 +36,21 @@ def some_ranges(draw):
         for first, last, owner, default in laid:
             space = {"network_type": kind, "physical_network": physnet}
             holder = {"project_id": owner, "shared": owner is None, "default": default}
-            rows.append(
-                standard.new_row("", name="", minimum=first, maximum=last, **space, **holder)
-            )
+            rows.append(SegmentRange(minimum=first, maximum=last, **space, **holder))
     return rows
 
 
 def held_by(ranges, owner):
     return {
-        (row["network_type"], row["physical_network"], number)
+        (row.network_type, row.physical_network, number)
         for row in ranges
-        if row["project_id"] == owner
-        for number in range(row["minimum"], row["maximum"] + 1)
+        if row.project_id == owner
+        for number in range(row.minimum, row.maximum + 1)
     }
 
 
 def naive_choice(ranges, settings, taken, project, kind):
-    ranges = [row for row in ranges if row["default"] or settings.segment_range_api]
+    ranges = [row for row in ranges if row.default or settings.segment_range_api]
     reserved = set().union(*(held_by(ranges, other) for other in PROJECTS))
     own = {held for held in held_by(ranges, project) if kind in (None, held[0])}
     kinds = [kind] if kind else settings.project_network_types
@@ -88,20 +85,21 @@ def database(tmp_path_factory):
 )
 def test_a_project_gets_the_first_free_id_that_it_may_have(database, ranges, settings, steps):
     def work(tx):
-        tx.delete(segment_ranges)
-        tx.delete(allocator.taken_runs)
-        tx.insert(segment_ranges, ranges)
-        free, taken = ids.Ids(Context(tx, NOBODY, settings)), {}
+        SEGMENT_RANGES.delete(tx)
+        TAKEN_RUNS.delete(tx)
+        SEGMENT_RANGES.add(tx, ranges)
+        free, taken = ids.FreeIds(tx, settings), {}
         for project, kind, free_the_oldest in steps:
             expected = naive_choice(ranges, settings, taken.keys(), project, kind)
-            segment = {"network_type": kind, "physical_network": None, "segmentation_id": None}
+            wanted = WantedSegment(network_type=kind)
+            network = drafted(Network, NetworkDraft(project_id=project))
             if expected is None:
                 with pytest.raises(Unavailable, match=project):
-                    free.take(segment, project)
+                    free.take(wanted, network)
                 continue
-            free.take(segment, project)
-            physnet = segment["physical_network"] or ""
-            assert (segment["network_type"], physnet, segment["segmentation_id"]) == expected
+            segment = free.take(wanted, network)
+            physnet = segment.physical_network or ""
+            assert (segment.network_type, physnet, segment.segmentation_id) == expected
             taken[expected] = segment
             if free_the_oldest and len(taken) > 2:
                 ids.release(tx, [taken.pop(next(iter(taken)))])

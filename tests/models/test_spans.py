@@ -5,7 +5,7 @@ from ipaddress import collapse_addresses, ip_network
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kaon.networking import spans
+from kaon.networking.model import spans
 
 SPANS = st.lists(st.tuples(st.integers(0, 40), st.integers(0, 40)).map(sorted).map(tuple))
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from kaon.networking.ports.bindings import MAX_INACTIVE
+from kaon.networking.operations.port_bindings import MAX_INACTIVE
 from tests.api.helpers import FORBIDDEN, add_host, outcomes, pick, provider, race, unique
 from tests.support.nova import Bindings, of_new_server
 

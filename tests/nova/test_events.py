@@ -8,8 +8,10 @@ from functools import partial
 
 import pytest
 
-from kaon.networking.ports import events, outbox
-from kaon.networking.ports.events import nova_events
+from kaon.networking.model.base import drafted
+from kaon.networking.model.port_events import NOVA_EVENTS
+from kaon.networking.model.ports import Port, PortDraft
+from kaon.networking.subjects.ports import nova_events as outbox
 from kaon.server.notifier import ATTEMPTS_WITHOUT_HOST, Notifier
 from kaon.settings import Settings
 from kaon.store.database import Database
@@ -32,7 +34,7 @@ HOST = "binding:host_id"
 
 
 def queued(database):
-    return database.read(lambda tx: tx.find(nova_events))
+    return database.read(lambda tx: tx.find(NOVA_EVENTS.sql))
 
 
 def drain(database):
@@ -43,7 +45,9 @@ def drain(database):
         for event in (left := queued(database)):
             if event["attempts"] and event["due_at"] <= soon:
                 same = {key: event[key] for key in ("id", "attempts", "due_at")}
-                database.write(lambda tx, same=same: tx.update(nova_events, {"due_at": 0}, **same))
+                database.write(
+                    lambda tx, same=same: tx.update(NOVA_EVENTS.sql, {"due_at": 0}, **same)
+                )
         return not left
 
     eventually(is_empty, what="an empty queue")
@@ -51,6 +55,11 @@ def drain(database):
 
 def absent_ports(count):
     return [{"id": str(uuid.uuid4()), **of_new_server()} for _ in range(count)]
+
+
+def queue(tx, name, ports):
+    drafts = (PortDraft(project_id="", network_id="", **port) for port in ports)
+    outbox.queue(tx, name, [drafted(Port, draft) for draft in drafts])
 
 
 def row_for(port, **times):
@@ -148,7 +157,7 @@ def test_after_an_outage_a_ports_events_arrive_in_order(
 def test_each_event_of_a_batch_is_dealt_with_by_its_code(server, nova, database):
     known, unknown, hostless = ports = absent_ports(3)
     nova.codes = {unknown["device_id"]: 404, hostless["device_id"]: 422}
-    database.write(lambda tx: events.queue(tx, PLUGGED, ports))
+    database.write(lambda tx: queue(tx, PLUGGED, ports))
     drain(database)
     assert [len(nova.offered(port)) for port in ports] == [1, 1, ATTEMPTS_WITHOUT_HOST]
     assert nova.heard(known) == [PLUGGED]
@@ -160,10 +169,10 @@ def test_a_dead_senders_claim_holds_up_its_own_port_alone_until_it_lapses(nova, 
     claimed, other = absent_ports(2)
     rows = [row_for(claimed, due_at=int(time.time()) + 3600, attempts=1)]
     rows += [row_for(port) | {"name": DELETED} for port in (claimed, other)]
-    database.write(lambda tx: tx.insert(nova_events, rows))
+    database.write(lambda tx: tx.insert(NOVA_EVENTS.sql, rows))
     nova.wait_for(other, DELETED)
     assert nova.offered(claimed) == []
-    database.write(lambda tx: tx.update(nova_events, {"due_at": 0}, port_id=claimed["id"]))
+    database.write(lambda tx: tx.update(NOVA_EVENTS.sql, {"due_at": 0}, port_id=claimed["id"]))
     drain(database)
     assert nova.heard(claimed) == [CHANGED, DELETED]
 
@@ -174,7 +183,7 @@ def test_several_senders_send_each_event_once_in_order_and_in_batches(nova, data
 
     ports = absent_ports(3 * outbox.BATCH // 2)
     names = [CHANGED, UNPLUGGED, DELETED]
-    database.write(lambda tx: [events.queue(tx, name, ports) for name in names])
+    database.write(lambda tx: [queue(tx, name, ports) for name in names])
     race([partial(send_all, Notifier(database, Settings())) for _ in range(3)])
     assert [nova.heard(port) for port in ports] == [names] * len(ports)
     assert max(map(len, nova.batches)) == outbox.BATCH
@@ -183,7 +192,7 @@ def test_several_senders_send_each_event_once_in_order_and_in_batches(nova, data
 def test_of_equal_events_in_a_batch_only_the_last_is_sent(nova, database):
     [port] = absent_ports(1)
     names = [CHANGED, UNPLUGGED, CHANGED, CHANGED]
-    database.write(lambda tx: [events.queue(tx, name, [port]) for name in names])
+    database.write(lambda tx: [queue(tx, name, [port]) for name in names])
     drain(database)
     assert nova.heard(port) == [UNPLUGGED, CHANGED]
 
@@ -192,10 +201,10 @@ def test_what_is_too_old_or_too_far_back_is_given_up(server, nova, database):
     old, buried, recent = ports = absent_ports(3)
 
     def fill(tx):
-        tx.insert(nova_events, [row_for(buried), row_for(recent)])
-        tx.insert(nova_events, [row_for(old, queued_at=int(time.time()) - 601)])
-        [row] = tx.find(nova_events, port_id=buried["id"])
-        tx.update(nova_events, {"id": row["id"] - outbox.MAX_QUEUED}, id=row["id"])
+        tx.insert(NOVA_EVENTS.sql, [row_for(buried), row_for(recent)])
+        tx.insert(NOVA_EVENTS.sql, [row_for(old, queued_at=int(time.time()) - 601)])
+        [row] = tx.find(NOVA_EVENTS.sql, port_id=buried["id"])
+        tx.update(NOVA_EVENTS.sql, {"id": row["id"] - outbox.MAX_QUEUED}, id=row["id"])
 
     database.write(fill)
     drain(database)
@@ -225,7 +234,7 @@ def test_with_a_section_its_login_is_used_and_events_outlast_the_server():
             server.stop(signal.SIGKILL)
             nova.outage = None
             with closing(Database(server.database)) as database:  # a claim would last 30 s
-                database.write(lambda tx: tx.update(nova_events, {"due_at": 0}))
+                database.write(lambda tx: tx.update(NOVA_EVENTS.sql, {"due_at": 0}))
             server.start()
             nova.wait_for(port, UNPLUGGED)
     assert (set(nova.offered(port)), set(nova.tokens)) == ({UNPLUGGED}, {"secret"})

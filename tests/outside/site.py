@@ -1,7 +1,7 @@
 """Hosts that report to a Kaon whose Placement is elsewhere."""
 
-from kaon.networking.agents.tables import agents
-from kaon.networking.bandwidth.tables import placement_debts, withdrawn_agents
+from kaon.networking.model.agents import AGENTS
+from kaon.networking.model.outside_placement import DEBTS, WITHDRAWN_AGENTS
 from tests.agents.helpers import Reporter
 from tests.bandwidth import helpers
 from tests.bandwidth.helpers import EGRESS, Nova, unique
@@ -58,12 +58,12 @@ class Site(helpers.Site):
 
     @property
     def debts(self):
-        return self.database.read(lambda tx: tx.find(placement_debts))
+        return self.database.read(lambda tx: DEBTS.find(tx))
 
     def settle(self):
         def is_busy(tx):
-            due = tx.find(agents, sync_due=True)
-            return due or tx.find(withdrawn_agents) or tx.find(placement_debts)
+            due = AGENTS.find(tx, sync_due=True)
+            return due or WITHDRAWN_AGENTS.find(tx) or DEBTS.find(tx)
 
         eventually(lambda: not self.database.read(is_busy), what="the chores to finish")
 

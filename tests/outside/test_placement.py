@@ -7,8 +7,8 @@ from contextlib import closing, suppress
 import pytest
 from sqlalchemy import update
 
-from kaon.networking.bandwidth import capacity
-from kaon.networking.bandwidth.tables import placement_debts
+from kaon.networking.model.outside_placement import DEBTS
+from kaon.networking.subjects.bandwidth import provider_sync
 from kaon.server import config
 from kaon.settings import Settings
 from kaon.store.database import Database
@@ -112,10 +112,10 @@ def test_a_chassis_that_was_synced_with_the_built_in_placement_moves_over(site, 
     """The test does what the controller and then a start with the new section would."""
     host = site.new_host()
     host.join_nova()
-    site.database.write(lambda tx: capacity.follow_settings(tx, Settings()))
+    site.database.write(lambda tx: provider_sync.follow_settings(tx, Settings()))
     chassis = helpers.Host(site, host.name, {site.physnet: "br0"}).report(bandwidths="br0:10:10")
     settings, _ = config.load([kaon.config_file])
-    site.database.write(lambda tx: capacity.follow_settings(tx, settings))
+    site.database.write(lambda tx: provider_sync.follow_settings(tx, settings))
     eventually(lambda: site.placement.listed(uuid=chassis.nic, resources=f"{EGRESS}:10"))
     site.admin.delete("agent", chassis.agent)
     eventually(lambda: list(site.tree(host.name)) == [host.name])
@@ -238,7 +238,7 @@ def test_a_write_that_lands_after_kaon_gave_up_is_undone(site, host, cloud):
         reply = site.admin.put("port", port, {HOST: host.name})
         assert reply.refusal == UNAVAILABLE
         assert f"did not answer within {TIMEOUT} s" in reply.message
-        eventually(lambda: site.debts[0]["attempts"] > 1)  # Kaon has looked, and found nothing
+        eventually(lambda: site.debts[0].attempts > 1)  # Kaon has looked, and found nothing
     assert eventually(lambda: fault.statuses) == [204]
     site.settle()
     assert host.used == 0
@@ -271,7 +271,7 @@ def test_what_a_killed_server_took_is_given_back(site, host, cloud, kaon):
     with cloud.proxy.being(killing, WRITE, times=1), suppress(ConnectionError):
         site.bind(port, host)
     assert host.used == 600
-    site.database.write(lambda tx: tx.run(update(placement_debts).values(due_at=0)))  # time passes
+    site.database.write(lambda tx: tx.run(update(DEBTS.sql).values(due_at=0)))  # time passes
     kaon.start()
     site.settle()
     assert host.used == 0

@@ -6,7 +6,7 @@ from itertools import product
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kaon.networking.routers.spreading import LIVE_HOSTS, Slot, chance, least_loaded
+from kaon.networking.subjects.routers.spreading import LIVE_HOSTS, Slot, chance, least_loaded
 
 HOSTS = "abcde"
 some_hosts = st.sets(st.sampled_from(HOSTS))

@@ -4,8 +4,8 @@ from itertools import permutations
 
 import pytest
 
-from kaon.networking.agents.standing import Evidence, Member, judge
-from kaon.networking.agents.tables import ABSENT, CUT_OFF, LISTED
+from kaon.networking.model.agents import ABSENT, CUT_OFF, LISTED
+from kaon.networking.subjects.routers.standing import Evidence, Member, judge
 
 
 def standings(names, *, dead="", broken=(), carried=None, **before):

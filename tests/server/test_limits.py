@@ -12,7 +12,7 @@ from itertools import count
 import pytest
 
 from kaon.identity import throttle
-from kaon.rest.resource import MAX_BULK
+from kaon.networking.crud.resource import MAX_BULK
 from tests.support.client import Client
 from tests.support.server import Server
 

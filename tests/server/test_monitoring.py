@@ -9,7 +9,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import make_url
 
-from kaon.networking import usage
+from kaon.networking.subjects import usage
 from tests.server.test_serve import processes
 from tests.support.client import Client
 from tests.support.ovn import Chassis, OwnOvn, logged, wait_for_status

@@ -44,7 +44,7 @@ def note(name, tx):
 
 def stored(database):
     names = database.read(lambda tx: {row["name"] for row in tx.find(facts.facts)})
-    assert {mark["object_id"] for mark in database.read(marks.pending)} == names
+    assert {mark.object_id for mark in database.read(marks.pending)} == names
     return names
 
 

@@ -6,14 +6,15 @@ from sqlalchemy import ColumnElement, case, func, or_, select
 
 from kaon.dashboard import queries
 from kaon.dashboard.queries import Paged, contains
-from kaon.networking.networks.resource import NETWORKS
-from kaon.networking.ports import status
-from kaon.networking.ports.resource import PORTS
-from kaon.networking.ports.tables import fixed_ips, ports
-from kaon.rest import filters, reading, values
-from kaon.rest.context import Context
-from kaon.rest.inputs import parse_value
-from kaon.store.transaction import Row
+from kaon.networking.api.networks import NETWORK_RESOURCE
+from kaon.networking.api.ports import PORT_RESOURCE
+from kaon.networking.crud import filters
+from kaon.networking.crud.inputs import parse_value
+from kaon.networking.crud.resource import Body
+from kaon.networking.model.context import Context
+from kaon.networking.model.port_addresses import FIXED_IPS
+from kaon.networking.model.ports import ACTIVE, PORTS
+from kaon.rest import values
 
 PAGE = 50
 GROUPS = ("network_id", "project_id", "device_owner", "binding:host_id", "binding:vif_type")
@@ -24,45 +25,45 @@ _FIELDS = (
 )
 COUNTS = (
     func.count().label("ports"),
-    func.count(case((ports.c.status == status.ACTIVE, 1))).label("active"),
+    func.count(case((PORTS.c.status == ACTIVE, 1))).label("active"),
 )
 
 
-def summarise(ctx: Context) -> Row:
+def summarise(ctx: Context) -> Body:
     """Takes the filters of the port list too."""
     given = queries.parameters(ctx)
     wanted = {k: v for k, v in ctx.query.items() if k not in {*queries.CONTROLS, "group_by"}}
-    conditions = filters.conditions(PORTS, ctx.caller, wanted)
+    conditions = filters.conditions(PORT_RESOURCE, ctx.caller, wanted)
     for _, more in conditions:
         given |= more
     if group_by := queries.last(ctx, "group_by"):
         group_by = parse_value("group_by", values.one_of(*GROUPS), group_by)
-        PORTS.by_name[group_by].read.enforce(ctx.caller, {}, f"Grouping by {group_by}")
+        PORT_RESOURCE.rule("get", group_by).enforce(ctx.caller)
     clauses = tuple(clause for clause, _ in conditions)
-    restricted = reading.is_restricted(PORTS, ctx.caller)
+    restricted = PORTS.is_restricted(ctx.caller)
     rows, total = _query(clauses, restricted, bool(given["search"]), group_by).read(ctx, given)
     if group_by:
-        found: Row = {"groups": rows}
-        network_ids = {row["value"] for row in rows if group_by == "network_id"}
+        found: Body = {"groups": [{"value": v, "ports": n, "active": up} for v, n, up in rows]}
+        network_ids = {value for value, _, _ in rows if group_by == "network_id"}
     else:
-        shown = queries.show(ctx, PORTS, [row["id"] for row in rows], _FIELDS)
-        found = {"ports": [shown[row["id"]] for row in rows if row["id"] in shown]}
-        network_ids = {row["network_id"] for row in rows}
-    networks = queries.show(ctx, NETWORKS, network_ids, ("id", "name"))
-    return found | {"networks": networks, "total": total, "page_size": PAGE}
+        shown = queries.show(ctx, PORT_RESOURCE, [port_id for port_id, _ in rows], _FIELDS)
+        found = {"ports": [shown[port_id] for port_id, _ in rows if port_id in shown]}
+        network_ids = {network_id for _, network_id in rows}
+    networks = queries.show(ctx, NETWORK_RESOURCE, network_ids, ("id", "name"))
+    return {**found, "networks": networks, "total": total, "page_size": PAGE}
 
 
 @lru_cache(maxsize=64)
 def _query(
     clauses: tuple[ColumnElement[bool], ...], restricted: bool, searching: bool, group_by: str
 ) -> Paged:
-    query = select(*ports.c["id", "network_id"]).where(queries.seen(PORTS, restricted), *clauses)
+    query = select(*PORTS.c["id", "network_id"]).where(queries.seen(PORTS, restricted), *clauses)
     if searching:
-        addressed = select(fixed_ips.c.port_id).where(contains(fixed_ips.c.ip_address))
-        texts = ports.c["name", "id", "mac_address", "device_id"]
-        query = query.where(or_(*map(contains, texts), ports.c.id.in_(addressed)))
+        addressed = select(FIXED_IPS.c.port_id).where(contains(FIXED_IPS.c.ip_address))
+        texts = PORTS.c["name", "id", "mac_address", "device_id"]
+        query = query.where(or_(*map(contains, texts), PORTS.c.id.in_(addressed)))
     if not group_by:
-        return Paged(query.order_by(ports.c.name == "", ports.c.name, ports.c.id), PAGE)
-    value = ports.c[group_by]
-    groups = query.with_only_columns(value.label("value"), *COUNTS).group_by(value)
+        return Paged(query.order_by(PORTS.c.name == "", PORTS.c.name, PORTS.c.id), PAGE)
+    value = PORTS.c[PORT_RESOURCE.by_name[group_by].attribute]
+    groups = query.with_only_columns(value, *COUNTS).group_by(value)
     return Paged(groups.order_by(func.count().desc(), value), PAGE)

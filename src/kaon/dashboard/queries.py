@@ -1,26 +1,24 @@
 """Searching, paging and showing, within what the caller may see."""
 
-from collections.abc import Collection
-from functools import lru_cache
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, Integer, Select, String, bindparam, func, select, true
 
-from kaon.rest import reading, values, views
-from kaon.rest.context import Context
-from kaon.rest.inputs import parse_value
-from kaon.rest.resource import Resource
-from kaon.store.schema import among
-from kaon.store.transaction import Row
+from kaon.networking.crud import views
+from kaon.networking.crud.inputs import parse_value
+from kaon.networking.crud.resource import Resource
+from kaon.networking.model.context import Context
+from kaon.networking.model.objects import ObjectTable, T, reader_project
+from kaon.rest import values
 
 CONTROLS = frozenset({"search", "page"})
 
 
-def parameters(ctx: Context) -> Row:
-    """The values that `contains`, `seen` and `Paged` need."""
+def parameters(ctx: Context) -> dict[str, object]:
+    """The values that `contains` and `seen` need."""
     search = parse_value("search", values.short_text, last(ctx, "search"))
-    page = parse_value("page", values.integer(1, 1_000_000), last(ctx, "page") or 1)
-    return reading.caller_parameters(ctx.caller) | {"search": search.strip(), "page": page}
+    return {"caller_project": reader_project(ctx.caller), "search": search.strip()}
 
 
 def last(ctx: Context, name: str) -> str:
@@ -33,8 +31,8 @@ def contains(column: ColumnElement[str]) -> ColumnElement[bool]:
     return func.replace(text, part, "") != text
 
 
-def seen(resource: Resource, restricted: bool) -> ColumnElement[bool]:
-    return reading.visibility(resource) if restricted else true()
+def seen(table: ObjectTable[T], restricted: bool) -> ColumnElement[bool]:
+    return table.visible if restricted else true()
 
 
 class Paged:
@@ -45,10 +43,11 @@ class Paged:
         self._count = select(func.count()).select_from(query.order_by(None).subquery())
         self._page = query.limit(size).offset(bindparam("offset", type_=Integer))
 
-    def read(self, ctx: Context, given: Row) -> tuple[list[Row], int]:
+    def read(self, ctx: Context, given: Mapping[str, object]) -> tuple[Sequence[Any], int]:
         """The rows of the page that is asked for, and how many there are on all pages."""
-        offset = (given["page"] - 1) * self._size
-        rows = ctx.tx.all(self._page, offset=offset, **given)
+        page = parse_value("page", values.integer(1, 1_000_000), last(ctx, "page") or 1)
+        offset = (page - 1) * self._size
+        rows = ctx.tx.tuples(self._page, offset=offset, **given)
         is_last = len(rows) < self._size and (rows or not offset)
         return rows, offset + len(rows) if is_last else ctx.tx.scalar(self._count, **given)
 
@@ -57,10 +56,4 @@ def show(
     ctx: Context, resource: Resource, ids: Collection[str], fields: Collection[str]
 ) -> dict[str, views.View]:
     """As the resource's own route would, less those that the caller may not see."""
-    plan = views.plan(ctx, resource, fields)
-    return views.select_all(ctx, plan, _among(plan), ids=ids)
-
-
-@lru_cache(maxsize=64)
-def _among(plan: views.Plan) -> Select[Any]:
-    return plan.query.where(among(plan.resource.table.c.id, "ids"))
+    return views.among_ids(ctx, views.plan(ctx, resource, fields), ids)

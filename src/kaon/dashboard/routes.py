@@ -5,17 +5,24 @@ Each summary is imported when it is first asked for, so a server that nobody wat
 
 from functools import partial
 
-from kaon.rest.context import Service
+from kaon.networking.crud.service import Service
 from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import ADMIN, ANYONE
 
 
 def routes(service: Service) -> list[Route]:
     return [
-        Route("GET", "/kaon/caller", _caller, ANYONE),
-        Route("GET", "/kaon/topology", partial(_topology, service), ANYONE),
-        Route("GET", "/kaon/port-search", partial(_port_search, service), ANYONE),
-        Route("GET", "/kaon/host-usage", partial(_host_usage, service), ADMIN),
+        Route("GET", "/kaon/caller", _caller, ANYONE.named("kaon_get_caller")),
+        Route(
+            "GET", "/kaon/topology", partial(_topology, service), ANYONE.named("kaon_get_topology")
+        ),
+        Route("GET", "/kaon/port-search", partial(_port_search, service), ANYONE.named("get_port")),
+        Route(
+            "GET",
+            "/kaon/host-usage",
+            partial(_host_usage, service),
+            ADMIN.named("kaon_get_host_usage"),
+        ),
     ]
 
 

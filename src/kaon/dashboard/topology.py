@@ -1,5 +1,6 @@
 """As much of the cloud as fits one drawing: some routers with their networks, and lone networks."""
 
+from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -8,20 +9,16 @@ from sqlalchemy import ColumnElement, Select, or_, select, true
 from kaon.dashboard import queries
 from kaon.dashboard.port_search import COUNTS
 from kaon.dashboard.queries import Paged, contains, seen
-from kaon.networking.networks.resource import NETWORKS
-from kaon.networking.networks.tables import networks
-from kaon.networking.ports import status
-from kaon.networking.ports.resource import PORTS
-from kaon.networking.ports.tables import ports
-from kaon.networking.routers.resource import ROUTERS
-from kaon.networking.routers.tables import router_ports, routers
-from kaon.networking.subnets.resource import SUBNETS
-from kaon.networking.subnets.tables import subnets
-from kaon.rest import reading
-from kaon.rest.context import Context
+from kaon.networking.api.networks import NETWORK_RESOURCE
+from kaon.networking.api.routers import ROUTER_RESOURCE
+from kaon.networking.crud.resource import Body
+from kaon.networking.model.context import Context
+from kaon.networking.model.networks import NETWORKS
+from kaon.networking.model.ports import ACTIVE, PORTS
+from kaon.networking.model.routers import ROUTER_LINKS, ROUTERS
+from kaon.networking.model.subnets import SUBNETS
 from kaon.store.documents import as_text
 from kaon.store.schema import among
-from kaon.store.transaction import Row
 
 ROUTERS_A_PAGE = 10
 LONE_NETWORKS_A_PAGE = 20
@@ -43,32 +40,32 @@ class _Queries(NamedTuple):
     counts: Select[Any, int, int]
 
 
-def summarise(ctx: Context) -> Row:
+def summarise(ctx: Context) -> Body:
     given = queries.parameters(ctx)
     kinds = ROUTERS, NETWORKS, SUBNETS, PORTS
-    restricted = (reading.is_restricted(kind, ctx.caller) for kind in kinds)
+    restricted = (kind.is_restricted(ctx.caller) for kind in kinds)
     query = _queries(bool(given["search"]), *restricted)
     router_rows, router_total = query.routers.read(ctx, given)
     lone_rows, lone_total = query.lone_networks.read(ctx, given)
-    router_ids, lone_ids = ([row["id"] for row in rows] for rows in (router_rows, lone_rows))
+    router_ids, lone_ids = ([key for (key,) in rows] for rows in (router_rows, lone_rows))
 
     most = NETWORKS_OF_A_SOLE_ROUTER if router_total == 1 else NETWORKS_A_ROUTER
-    interfaces: dict[str, Row] = {key: {"network_ids": [], "omitted": 0} for key in router_ids}
+    inside: dict[str, list[str]] = {key: [] for key in router_ids}
     drawn = set(lone_ids)
     attachments = ctx.tx.tuples(query.attachments, ids=router_ids, **given)
     for router_id, network_id, is_gateway in dict.fromkeys(map(tuple, attachments)):
-        inside = interfaces[router_id]
         if is_gateway:
             drawn.add(network_id)
-        elif len(inside["network_ids"]) < most:
-            inside["network_ids"].append(network_id)
-            drawn.add(network_id)
         else:
-            inside["omitted"] += 1
+            inside[router_id].append(network_id)
+    drawn.update(key for ids in inside.values() for key in ids[:most])
     return {
-        "routers": list(queries.show(ctx, ROUTERS, router_ids, _ROUTER_FIELDS).values()),
-        "interfaces": interfaces,
-        "networks": queries.show(ctx, NETWORKS, drawn, _NETWORK_FIELDS),
+        "routers": list(queries.show(ctx, ROUTER_RESOURCE, router_ids, _ROUTER_FIELDS).values()),
+        "interfaces": {
+            key: {"network_ids": ids[:most], "omitted": len(ids[most:])}
+            for key, ids in inside.items()
+        },
+        "networks": queries.show(ctx, NETWORK_RESOURCE, drawn, _NETWORK_FIELDS),
         "contents": _contents(ctx, query, drawn, given),
         "lone_network_ids": lone_ids,
         "router_total": router_total,
@@ -77,12 +74,13 @@ def summarise(ctx: Context) -> Row:
     }
 
 
-def _contents(ctx: Context, query: _Queries, ids: set[str], given: Row) -> dict[str, Row]:
-    contents: dict[str, Row] = {key: {"cidrs": [], "ports": 0, "active": 0} for key in ids}
+def _contents(ctx: Context, query: _Queries, ids: set[str], given: Mapping[str, object]) -> Body:
+    cidrs: dict[str, list[str]] = {key: [] for key in ids}
     for network_id, cidr in ctx.tx.tuples(query.cidrs, ids=ids, **given):
-        contents[network_id]["cidrs"].append(cidr)
-    for row in ctx.tx.all(query.counts, ids=ids, **given):
-        contents[row.pop("network_id")] |= row
+        cidrs[network_id].append(cidr)
+    contents = {key: {"cidrs": cidrs[key], "ports": 0, "active": 0} for key in ids}
+    for network_id, ports, active in ctx.tx.tuples(query.counts, ids=ids, **given):
+        contents[network_id] |= {"ports": ports, "active": active}
     return contents
 
 
@@ -92,36 +90,38 @@ def _queries(
 ) -> _Queries:
     """Each `of_` says whether the caller's sight of that kind is restricted."""
     sees_router, sees_network = seen(ROUTERS, of_routers), seen(NETWORKS, of_networks)
-    network_fits = or_(*map(contains, networks.c["name", "id"])) if searching else true()
-    attached = select(router_ports.c.router_id).join_from(router_ports, ports)
-    on_networks = attached.join(networks, ports.c.network_id == networks.c.id).where(sees_network)
+    network_fits = or_(*map(contains, NETWORKS.c["name", "id"])) if searching else true()
+    attached = select(ROUTER_LINKS.c.router_id).join_from(ROUTER_LINKS.sql, PORTS.sql)
+    on_networks = attached.join(NETWORKS.sql, PORTS.c.network_id == NETWORKS.c.id).where(
+        sees_network
+    )
 
-    found = select(routers.c.id).where(sees_router)
+    found = select(ROUTERS.c.id).where(sees_router)
     if searching:
-        by_network = routers.c.id.in_(on_networks.where(network_fits))
-        found = found.where(or_(*map(contains, routers.c["name", "id"]), by_network))
-    is_troubled = routers.c.id.in_(attached.where(_gateway_is_troubled()))
-    routed = attached.join(routers, router_ports.c.router_id == routers.c.id).where(sees_router)
-    is_lone = networks.c.id.not_in(routed.with_only_columns(ports.c.network_id))
-    lone = select(networks.c.id).where(sees_network, network_fits, is_lone)
-    by_name = networks.c["name", "id"]
+        by_network = ROUTERS.c.id.in_(on_networks.where(network_fits))
+        found = found.where(or_(*map(contains, ROUTERS.c["name", "id"]), by_network))
+    is_troubled = ROUTERS.c.id.in_(attached.where(_gateway_is_troubled()))
+    routed = attached.join(ROUTERS.sql, ROUTER_LINKS.c.router_id == ROUTERS.c.id).where(sees_router)
+    is_lone = NETWORKS.c.id.not_in(routed.with_only_columns(PORTS.c.network_id))
+    lone = select(NETWORKS.c.id).where(sees_network, network_fits, is_lone)
+    by_name = NETWORKS.c["name", "id"]
     return _Queries(
-        Paged(found.order_by(is_troubled.desc(), *routers.c["name", "id"]), ROUTERS_A_PAGE),
+        Paged(found.order_by(is_troubled.desc(), *ROUTERS.c["name", "id"]), ROUTERS_A_PAGE),
         Paged(lone.order_by(*by_name), LONE_NETWORKS_A_PAGE),
-        on_networks.add_columns(networks.c.id, router_ports.c.is_gateway)
-        .where(among(router_ports.c.router_id, "ids"))
+        on_networks.add_columns(NETWORKS.c.id, ROUTER_LINKS.c.is_gateway)
+        .where(among(ROUTER_LINKS.c.router_id, "ids"))
         .order_by(*([network_fits.desc()] if searching else []), *by_name),
-        select(*subnets.c["network_id", "cidr"])
-        .where(among(subnets.c.network_id, "ids"), seen(SUBNETS, of_subnets))
-        .order_by(*subnets.c["ip_version", "cidr"]),
-        select(ports.c.network_id, *COUNTS)
-        .where(among(ports.c.network_id, "ids"), seen(PORTS, of_ports))
-        .group_by(ports.c.network_id),
+        select(*SUBNETS.c["network_id", "cidr"])
+        .where(among(SUBNETS.c.network_id, "ids"), seen(SUBNETS, of_subnets))
+        .order_by(*SUBNETS.c["ip_version", "cidr"]),
+        select(PORTS.c.network_id, *COUNTS)
+        .where(among(PORTS.c.network_id, "ids"), seen(PORTS, of_ports))
+        .group_by(PORTS.c.network_id),
     )
 
 
 def _gateway_is_troubled() -> ColumnElement[bool]:
     """Only decides who comes first. `gateway_paths` has the verdict, but SQL cannot sort by it."""
-    sessions = as_text(router_ports.c.bfd)
+    sessions = as_text(ROUTER_LINKS.c.bfd)
     is_silent = or_(sessions.like('%down"%'), sessions.like('%"init"%'))
-    return router_ports.c.is_gateway & or_(ports.c.status != status.ACTIVE, is_silent)
+    return ROUTER_LINKS.c.is_gateway & or_(PORTS.c.status != ACTIVE, is_silent)

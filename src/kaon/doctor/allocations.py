@@ -13,13 +13,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from kaon.doctor import guaranteed
 from kaon.doctor.findings import ERROR, WARNING, Finding, Repair, Subject, shell
+from kaon.doctor.guaranteed import GuaranteedPort
 from kaon.doctor.survey import of_network
-from kaon.networking.bandwidth.accounts import in_words, total
-from kaon.networking.bandwidth.ledgers import Amounts
+from kaon.networking.model.ledger import Amounts
+from kaon.networking.subjects.bandwidth.allocations import claimed_by
+from kaon.networking.subjects.bandwidth.requests import in_words
 from kaon.placement.ledger import Provider
-from kaon.store.transaction import Row
 
 RESTORE, RELEASE = "restore", "release"
 # Longer than Nova takes to attach or detach a port.
@@ -34,14 +34,13 @@ _PROCESSORS = {"VCPU", "PCPU"}
 @dataclass(frozen=True)
 class Account:
     id: str
-    ports: list[Row]
+    ports: list[GuaranteedPort]
     held: Amounts
     providers: Mapping[str, Provider]
 
     @cached_property
     def claimed(self) -> Amounts:
-        claims = (port["claims"].items() for port in self.ports)
-        return total(*({k: c for k, c in own if c["consumer"] == self.id} for own in claims))
+        return claimed_by((each.port for each in self.ports), self.id)
 
     @property
     def missing(self) -> Amounts:
@@ -53,7 +52,7 @@ class Account:
 
     @property
     def is_port(self) -> bool:
-        return any(port["id"] == self.id for port in self.ports)
+        return any(port.id == self.id for port in self.ports)
 
     @property
     def is_novas(self) -> bool:
@@ -63,7 +62,7 @@ class Account:
     def is_moving(self) -> bool:
         running_on = self._roots({key for key in self.held if key[2] in _PROCESSORS})
         is_elsewhere = len(running_on) > 1 or bool(self._home and running_on - self._home)
-        return is_elsewhere or any(map(guaranteed.is_moving, self.ports))
+        return is_elsewhere or any(port.is_moving for port in self.ports)
 
     @property
     def has_left_novas_host(self) -> bool:
@@ -74,8 +73,8 @@ class Account:
     def subject(self) -> Subject:
         """A server has no name here, so it goes by those of its ports."""
         if self.is_port:
-            return Subject.of("port", self.ports[0])
-        names = ", ".join(sorted(port["name"] or port["id"] for port in self.ports)[:3])
+            return Subject.of("port", self.ports[0].port)
+        names = ", ".join(sorted(each.port.name or each.id for each in self.ports)[:3])
         return Subject("consumer", self.id, f"server of {names}" if names else "")
 
     def in_words(self, amounts: Amounts) -> str:
@@ -122,7 +121,7 @@ def _surplus(account: Account) -> Finding:
     if account.is_novas and not account.ports:
         remedy = "It is Nova's, and may be a server that boots or migrates. Have Nova look."
         command = "nova-manage placement audit --verbose"
-    elif account.is_novas and any(map(guaranteed.unclaimed, account.ports)):
+    elif account.is_novas and any(port.unclaimed for port in account.ports):
         remedy = "Nova may keep it for a port that is not bound yet. Bind or detach that first."
         command = shell("openstack port list --long --device-id", account.id)
     else:

@@ -22,23 +22,21 @@ from kaon.doctor import (
     unenforced,
 )
 from kaon.doctor.findings import ERROR, Finding, Subject
+from kaon.doctor.guaranteed import GuaranteedPort
 from kaon.doctor.survey import Survey
 from kaon.errors import ApiError
-from kaon.networking.agents import hosts as agent_hosts
-from kaon.networking.agents.tables import agents as agent_table
-from kaon.networking.bandwidth.accounts import consumer_of, total
-from kaon.networking.bandwidth.ledgers import Amounts, amounts_of, consumers_in
-from kaon.networking.bandwidth.providers import made_by
-from kaon.networking.bandwidth.tables import placement_debts
-from kaon.networking.ports.resource import PORTS
+from kaon.networking.model.agents import AGENTS, Agent
+from kaon.networking.model.context import Context
+from kaon.networking.model.hosts import Host, hosts_named
+from kaon.networking.model.ledger import Amounts, amounts_of, consumers_in
+from kaon.networking.model.outside_placement import DEBTS
+from kaon.networking.model.ports import PORTS
+from kaon.networking.subjects.bandwidth.allocations import claimed_by, consumer_of
 from kaon.ovn import state
-from kaon.rest import reading
-from kaon.rest.context import Context
-from kaon.store.transaction import Row
 from kaon.wording import counted
 
 if TYPE_CHECKING:
-    from kaon.networking.bandwidth.outside.client import Client
+    from kaon.networking.subjects.bandwidth.outside.client import Client
 
 # Of each check.
 LISTED = 100
@@ -48,20 +46,20 @@ OUTSIDE_NOTE = (
     " bandwidth on them. Not seen: their traits and inventories, and deleted agents' providers."
 )
 
-_INDEBTED = select(placement_debts.c.consumer_id)
+_INDEBTED = select(DEBTS.c.consumer_id)
 
 
 @dataclass(frozen=True)
 class Claims:
     """Kaon's side of the guarantees, at one moment."""
 
-    agents: list[Row]
-    ports: list[Row]
+    agents: list[Agent]
+    ports: list[GuaranteedPort]
     amounts: Amounts
     # Consumers whose allocation Kaon is changing in an outside Placement.
     busy: set[str]
     # The port that was asked about, and the consumers that it may hold something as.
-    port: Row | None
+    port: GuaranteedPort | None
     consumer_ids: set[str] | None
 
     @classmethod
@@ -70,12 +68,12 @@ class Claims:
         if port_id is None:
             ports = guaranteed.all_ports(ctx.tx)
         else:
-            asked = reading.fetch(ctx, PORTS, port_id)
-            consumer_ids = {asked["id"], consumer_of(asked)}
+            asked = PORTS.fetch(ctx, port_id)
+            consumer_ids = {asked.id, consumer_of(asked)}
             ports = guaranteed.of_consumers(ctx.tx, consumer_ids)
-            port = next(row for row in ports if row["id"] == asked["id"])
-        amounts, busy = total(*(row["claims"] for row in ports)), set(ctx.tx.scalars(_INDEBTED))
-        return cls(ctx.tx.find(agent_table), ports, amounts, busy, port, consumer_ids)
+            port = next(each for each in ports if each.id == asked.id)
+        amounts, busy = claimed_by(each.port for each in ports), set(ctx.tx.scalars(_INDEBTED))
+        return cls(AGENTS.find(ctx.tx), ports, amounts, busy, port, consumer_ids)
 
 
 @dataclass(frozen=True)
@@ -87,7 +85,7 @@ class Outside:
 
     @classmethod
     def ask(cls, client: "Client", claims: Claims) -> "Outside":
-        provider_ids = {key for agent in claims.agents for key in made_by(agent)}
+        provider_ids = {key for agent in claims.agents for key in agent.providers.all}
         try:
             return cls(
                 claims, survey.outside(client, provider_ids, claims.amounts, claims.consumer_ids)
@@ -115,7 +113,7 @@ class Report:
 
 def examine(ctx: Context, port_id: str | None, api_url: str, outside: Outside | None) -> Report:
     claims, report = Claims.read(ctx, port_id), Report()
-    known = agent_hosts.named(ctx.tx, {agent["host"] for agent in claims.agents})
+    known = hosts_named(ctx.tx, {agent.host for agent in claims.agents})
     if outside:
         placement = outside.answer
     else:
@@ -126,11 +124,11 @@ def examine(ctx: Context, port_id: str | None, api_url: str, outside: Outside | 
     report.notes += unenforced.notes([claims.port] if claims.port else claims.ports)
     found = [
         *_of_ovn(ctx, claims, known, report.notes),
+        *unenforced.check_functions(claims.agents, claims.ports),
         *hosts.check(ctx, claims.agents, known),
         *bindings.check(ctx.tx, known, api_url),
         *offers.check_reports(claims.agents),
         *best_effort.check(claims.ports, known),
-        *unenforced.check_functions(claims.agents, claims.ports),
         *([] if claims.port else fullness.check(ctx.tx)),
     ]
     if isinstance(placement, Survey):
@@ -141,13 +139,13 @@ def examine(ctx: Context, port_id: str | None, api_url: str, outside: Outside | 
         found += _of_allocations(ctx, before, claims, placement, report.notes)
     else:
         found.append(_unreadable(placement))
-    related = claims.port and one_port.related_ids(ctx.tx, claims.port)
+    related = claims.port and one_port.related_ids(ctx.tx, claims.port.port)
     report.add(finding for finding in found if not related or finding.object.id in related)
     return report
 
 
 def _of_ovn(
-    ctx: Context, claims: Claims, known: dict[str, agent_hosts.Host], notes: list[str]
+    ctx: Context, claims: Claims, known: dict[str, Host], notes: list[str]
 ) -> Iterator[Finding]:
     status = state.read(ctx.tx)
     if not state.is_in_use(status, ctx.settings):

@@ -2,10 +2,17 @@
 
 import shlex
 from dataclasses import dataclass
-
-from kaon.store.transaction import Row
+from typing import Protocol
 
 ERROR, WARNING = "error", "warning"
+
+
+class _Named(Protocol):
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def name(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -15,8 +22,8 @@ class Subject:
     name: str = ""
 
     @classmethod
-    def of(cls, noun: str, row: Row) -> "Subject":
-        return cls(noun, row["id"], row["name"])
+    def of(cls, noun: str, record: _Named) -> "Subject":
+        return cls(noun, record.id, record.name)
 
     def __str__(self) -> str:
         return f"{self.type.replace('_', ' ')} {self.name or self.id}"

@@ -5,49 +5,48 @@ One that is full is no trouble while another can serve the same requests, so tho
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-
-from sqlalchemy import select
+from typing import TypeVar
 
 from kaon.doctor.findings import ERROR, WARNING, Finding, Subject, shell
-from kaon.networking import spans, usage
-from kaon.networking.segments import ids
-from kaon.networking.segments.tables import segment_ranges
-from kaon.networking.subnet_pools.tables import subnet_pools
-from kaon.networking.subnets.tables import subnets
+from kaon.networking.model import spans
+from kaon.networking.model.segments import SEGMENT_RANGES, SegmentRange
+from kaon.networking.model.subnet_pools import SUBNET_POOLS, SubnetPool
+from kaon.networking.model.subnets import SUBNETS, Subnet
+from kaon.networking.subjects import usage
 from kaon.settings import SEGMENT_ID_BOUNDS
-from kaon.store.transaction import Row, Transaction
+from kaon.store.transaction import Transaction
 
 NEARLY_FULL = 0.9
 
-_SUBNETS = select(*subnets.c["id", "name", "cidr", "network_id", "segment_id", "ip_version"])
+T = TypeVar("T", Subnet, SubnetPool, SegmentRange)
 
 
 def check(tx: Transaction) -> Iterator[Finding]:
-    def siblings(subnet: Row) -> Hashable:
-        return subnet["network_id"], subnet["segment_id"], subnet["ip_version"]
+    def siblings(subnet: Subnet) -> Hashable:
+        return subnet.network_id, subnet.segment_id, subnet.ip_version
 
-    for row, use in _short(tx.all(_SUBNETS), usage.of_subnets(tx), siblings):
-        yield _finding("subnet", row, use, f"addresses in {row['cidr']}", *_add_subnet(row))
-    for row, use in _short(tx.find(subnet_pools), usage.of_subnet_pools(tx), lambda p: p["id"]):
-        command = shell("openstack subnet pool set --pool-prefix CIDR", row["id"])
-        yield _finding("subnet_pool", row, use, "addresses", "Add a prefix.", command)
-    yield from _check_ranges(tx.find(segment_ranges), list(usage.of_segment_ranges(tx)))
+    for subnet, use in _short(SUBNETS.find(tx), usage.of_subnets(tx), siblings):
+        yield _finding("subnet", subnet, use, f"addresses in {subnet.cidr}", *_add_subnet(subnet))
+    for pool, use in _short(SUBNET_POOLS.find(tx), usage.of_subnet_pools(tx), lambda p: p.id):
+        command = shell("openstack subnet pool set --pool-prefix CIDR", pool.id)
+        yield _finding("subnet_pool", pool, use, "addresses", "Add a prefix.", command)
+    yield from _check_ranges(SEGMENT_RANGES.find(tx), list(usage.of_segment_ranges(tx)))
 
 
-def _check_ranges(ranges: list[Row], uses: list[usage.Use]) -> Iterator[Finding]:
+def _check_ranges(ranges: list[SegmentRange], uses: list[usage.Use]) -> Iterator[Finding]:
     """An admin's range relieves a default one, but a default one's room hides nothing."""
-    made = [row for row in ranges if not row["default"]]
+    made = [row for row in ranges if not row.default]
     for judged, is_default in (ranges, True), (made, False):
-        for row, use in _short(judged, uses, lambda r: (ids.space_of(r), r["project_id"])):
-            if row["default"] == is_default:
-                what = f"IDs in {ids.describe(row)}"
+        for row, use in _short(judged, uses, lambda r: (r.space, r.project_id)):
+            if row.default == is_default:
+                what = f"IDs in {row.label}"
                 yield _finding("network_segment_range", row, use, what, *_grow(row, ranges))
 
 
 def _short(
-    rows: list[Row], uses: Iterable[usage.Use], group_of: Callable[[Row], Hashable]
-) -> list[tuple[Row, usage.Use]]:
-    by_id = {row["id"]: row for row in rows}
+    rows: list[T], uses: Iterable[usage.Use], group_of: Callable[[T], Hashable]
+) -> list[tuple[T, usage.Use]]:
+    by_id = {row.id: row for row in rows}
     pairs = [(by_id[use.labels["id"]], use) for use in uses if use.labels["id"] in by_id]
     room: dict[Hashable, float] = defaultdict(float)
     for row, use in pairs:
@@ -57,7 +56,7 @@ def _short(
     ]
 
 
-def _finding(noun: str, row: Row, use: usage.Use, what: str, remedy: str, command: str) -> Finding:
+def _finding(noun: str, row: T, use: usage.Use, what: str, remedy: str, command: str) -> Finding:
     return Finding(
         f"{noun.removeprefix('network_').replace('_', '-')}-full",
         ERROR if use.used >= use.total else WARNING,
@@ -68,28 +67,28 @@ def _finding(noun: str, row: Row, use: usage.Use, what: str, remedy: str, comman
     )
 
 
-def _add_subnet(subnet: Row) -> tuple[str, str]:
-    options = ["--network", subnet["network_id"], "--ip-version", subnet["ip_version"]]
-    options += ["--network-segment", subnet["segment_id"]] if subnet["segment_id"] else []
+def _add_subnet(subnet: Subnet) -> tuple[str, str]:
+    options = ["--network", subnet.network_id, "--ip-version", subnet.ip_version]
+    options += ["--network-segment", subnet.segment_id] if subnet.segment_id else []
     command = shell("openstack subnet create NAME --subnet-range CIDR", *options)
     return "Add a subnet beside it.", command
 
 
-def _grow(full: Row, ranges: list[Row]) -> tuple[str, str]:
+def _grow(full: SegmentRange, ranges: list[SegmentRange]) -> tuple[str, str]:
     """Double it, or add as many IDs elsewhere."""
-    first, last = ids.span_of(full)
+    first, last = full.span
     # A project's range may lie within a default one.
-    in_the_way = (r for r in ranges if full["shared"] or not r["default"])
-    taken = [ids.span_of(r) for r in in_the_way if ids.space_of(r) == ids.space_of(full)]
-    if not (free := spans.subtract([SEGMENT_ID_BOUNDS[full["network_type"]]], taken)):
-        command = shell("openstack network segment range show", full["id"])
+    in_the_way = (r for r in ranges if full.shared or not r.default)
+    taken = [r.span for r in in_the_way if r.space == full.space]
+    if not (free := spans.subtract([SEGMENT_ID_BOUNDS[full.network_type]], taken)):
+        command = shell("openstack network segment range show", full.id)
         return "No ID is left to add. Delete networks, or shrink another range.", command
     start, end = next((span for span in free if span[0] > last), free[0])
     end = min(end, start + last - first)
-    if start == last + 1 and not full["default"]:
-        return "Grow it.", shell("openstack network segment range set --maximum", end, full["id"])
-    options = ["--network-type", full["network_type"], "--minimum", start, "--maximum", end]
-    if full["physical_network"]:
-        options.append(f"--physical-network={full['physical_network']}")
-    options += ["--shared"] if full["shared"] else ["--private", f"--project={full['project_id']}"]
+    if start == last + 1 and not full.default:
+        return "Grow it.", shell("openstack network segment range set --maximum", end, full.id)
+    options = ["--network-type", full.network_type, "--minimum", start, "--maximum", end]
+    if full.physical_network:
+        options.append(f"--physical-network={full.physical_network}")
+    options += ["--shared"] if full.shared else ["--private", f"--project={full.project_id}"]
     return "Add another.", shell("openstack network segment range create NAME", *options)

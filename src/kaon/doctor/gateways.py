@@ -6,85 +6,84 @@ from sqlalchemy import select
 
 from kaon.doctor import host_commands, hosts
 from kaon.doctor.findings import ERROR, WARNING, Finding, Subject, shell
-from kaon.networking.agents import kinds, standing
-from kaon.networking.agents.tables import CUT_OFF, agents
-from kaon.networking.ports import status
-from kaon.networking.routers import health, topology
-from kaon.networking.routers.tables import router_ports, routers
-from kaon.store.transaction import Row, Transaction
+from kaon.networking.model.agents import AGENTS, CHASSIS, CUT_OFF, Agent
+from kaon.networking.model.ports import ACTIVE
+from kaon.networking.model.routers import ROUTER_LINKS, ROUTERS
+from kaon.networking.model.topology import Gateway, topologies, usable_hosts
+from kaon.networking.subjects.routers import health
+from kaon.networking.subjects.routers.health import PathHealth
+from kaon.store.transaction import Transaction
 
-_WITH_GATEWAYS = select(routers).where(
-    routers.c.admin_state_up,
-    routers.c.id.in_(select(router_ports.c.router_id).where(router_ports.c.is_gateway)),
+_WITH_GATEWAYS = select(ROUTERS.sql).where(
+    ROUTERS.c.admin_state_up,
+    ROUTERS.c.id.in_(select(ROUTER_LINKS.c.router_id).where(ROUTER_LINKS.c.is_gateway)),
 )
 
 
 def check(tx: Transaction) -> Iterator[Finding]:
-    yield from map(_cut_off, tx.find(agents, standing=CUT_OFF, alive=True))
-    topology.load(tx, found := tx.all(_WITH_GATEWAYS))
-    for router in found:
-        subject, paths = Subject.of("router", router), health.describe(router, with_hosts=False)
-        for gateway in router["gateways"]:
-            if gateway["admin_state_up"]:
-                own = [path for path in paths if path["port_id"] == gateway["id"]]
-                yield from _check(subject, gateway, own)
+    yield from map(_cut_off, AGENTS.find(tx, standing=CUT_OFF, alive=True))
+    for topology in topologies(tx, ROUTERS.all(tx, _WITH_GATEWAYS)).values():
+        subject, paths = Subject.of("router", topology.router), health.paths(topology)
+        for gateway in topology.gateways:
+            if gateway.port.admin_state_up:
+                yield from _check(subject, gateway, [p for p in paths if p.gateway is gateway])
 
 
-def _cut_off(agent: Row) -> Finding:
+def _cut_off(agent: Agent) -> Finding:
     return Finding(
         "gateway-host-cut-off",
         ERROR,
         hosts.subject(agent),
         "It answers, but its tunnel to another gateway host is down, so it carries no gateway that"
         " another can.",
-        f"Check the network between their tunnel addresses. On {agent['host']}, this shows which"
+        f"Check the network between their tunnel addresses. On {agent.host}, this shows which"
         " tunnel it is.",
         "ovs-appctl bfd/show",
     )
 
 
-def _check(router: Subject, gateway: Row, paths: list[Row]) -> Iterator[Finding]:
-    where = f"Its gateway on {Subject.of('network', gateway['network'])}"
-    down = {path["reason"]: path for path in paths if path["reason"]}
+def _check(router: Subject, gateway: Gateway, paths: list[PathHealth]) -> Iterator[Finding]:
+    where = f"Its gateway on {Subject.of('network', gateway.network)}"
+    down = {path.reason: path for path in paths if path.reason}
     for reason, path in down.items():
         cause = f"{where} is down. {reason}"
-        yield Finding("gateway-down", ERROR, router, cause, *_mend(gateway, path))
-    live = [agent["host"] for agent in gateway["hosts"] if agent["alive"]]
+        yield Finding("gateway-down", ERROR, router, cause, *_mend(gateway, path.next_hop))
+    live = [agent.host for agent in gateway.hosts if agent.alive]
     if len(live) == 1:
         cause = f"{where} has no backup: only {live[0]} can carry it."
         yield Finding("gateway-without-backup", WARNING, router, cause, *_add_host(gateway))
 
 
-def _mend(gateway: Row, path: Row) -> tuple[str, str]:
-    if not topology.has_live_host(gateway):
+def _mend(gateway: Gateway, next_hop: str | None) -> tuple[str, str]:
+    if not gateway.has_live_host:
         return _add_host(gateway)
-    if silent := topology.silent_carrier(gateway):
+    if silent := gateway.silent_carrier:
         return (
-            f"Let ovn-controller on {silent['host']} reach the southbound database again. Or switch"
+            f"Let ovn-controller on {silent.host} reach the southbound database again. Or switch"
             " that host off, and only then hand its gateways over.",
-            shell("openstack network agent set --disable --", silent["id"]),
+            shell("openstack network agent set --disable --", silent.id),
         )
-    if gateway["status"] != status.ACTIVE:
-        host = standing.usable(gateway["hosts"])[0]["host"]
+    if gateway.port.status != ACTIVE:
+        host = usable_hosts(gateway.hosts)[0].host
         remedy = f"If this lasts, check the tunnels of {host}, then restart its ovn-controller."
-        return remedy, host_commands.restart(kinds.CHASSIS)
-    if not gateway["fixed_ips"]:
+        return remedy, host_commands.restart(CHASSIS)
+    if not gateway.addresses:
         start = "openstack subnet create NAME --subnet-range CIDR --network"
-        return "Add a subnet, and set the gateway again.", shell(start, gateway["network_id"])
-    if not path["next_hop"]:
-        subnet_id = gateway["fixed_ips"][0]["subnet_id"]
+        return "Add a subnet, and set the gateway again.", shell(start, gateway.network.id)
+    if not next_hop:
+        subnet_id = gateway.subnets[0].id
         return "Name the upstream router.", shell("openstack subnet set --gateway IP", subnet_id)
-    own = next(ip for ip in gateway["fixed_ips"] if topology.holds(ip["subnet"], path["next_hop"]))
+    own = next(address for address in gateway.addresses if address.subnet.contains(next_hop))
     return (
-        f"Check the cable to {path['next_hop']}. If that router runs FRR, add the neighbour there.",
-        shell("vtysh -c 'configure terminal' -c bfd -c", f"peer {own['ip_address']}"),
+        f"Check the cable to {next_hop}. If that router runs FRR, add the neighbour there.",
+        shell("vtysh -c 'configure terminal' -c bfd -c", f"peer {own.ip_address}"),
     )
 
 
-def _add_host(gateway: Row) -> tuple[str, str]:
-    if dead := [agent["host"] for agent in gateway["hosts"] if not agent["alive"]]:
-        return f"Bring {' or '.join(dead)} back.", host_commands.restart(kinds.CHASSIS)
-    physnet = gateway["segment"] and gateway["segment"]["physical_network"]
+def _add_host(gateway: Gateway) -> tuple[str, str]:
+    if dead := [agent.host for agent in gateway.hosts if not agent.alive]:
+        return f"Bring {' or '.join(dead)} back.", host_commands.restart(CHASSIS)
+    physnet = gateway.physnet
     return (
         f"Make a host{f' that maps {physnet}' if physnet else ''} a gateway candidate.",
         host_commands.add_to_switch(host_commands.CMS_OPTIONS, "enable-chassis-as-gw"),

@@ -1,61 +1,80 @@
 """Loads the ports that have a guarantee, and the ports of Placement's consumers."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
-from sqlalchemy import Text, cast, exists, func, or_, select
+from sqlalchemy import exists, func, or_, select
 
-from kaon.networking.bandwidth import requests
-from kaon.networking.bandwidth.accounts import consumer_of
-from kaon.networking.networks.tables import networks
-from kaon.networking.ports.tables import inactive_bindings, ports
-from kaon.networking.qos.tables import qos_rules
+from kaon.networking.model.networks import NETWORKS
+from kaon.networking.model.ports import INACTIVE_BINDINGS, PORTS, Port
+from kaon.networking.model.qos import QOS_RULES
+from kaon.networking.subjects.bandwidth.allocations import consumer_of
+from kaon.networking.subjects.bandwidth.requests import CLASSES, RequestGroup, groups_of
+from kaon.store.documents import as_text
 from kaon.store.schema import among
-from kaon.store.transaction import Row, Transaction
+from kaon.store.tables import Value
+from kaon.store.transaction import Transaction
 
-_PORTS = select(
-    ports,
-    networks.c.qos_policy_id.label("qos_network_policy_id"),
-    exists().where(inactive_bindings.c.port_id == ports.c.id).label("has_other_binding"),
-).join_from(ports, networks)
-_GUARANTEEING = select(qos_rules.c.qos_policy_id).where(
-    or_(*(qos_rules.c.type == kind for kind in requests.CLASSES))
+_PORTS = select(exists().where(INACTIVE_BINDINGS.c.port_id == PORTS.c.id), PORTS.sql)
+_GUARANTEEING = select(QOS_RULES.c.qos_policy_id).where(
+    or_(*(QOS_RULES.c.type == kind for kind in CLASSES))
 )
-_GUARANTEED = _PORTS.where(
-    func.coalesce(ports.c.qos_policy_id, networks.c.qos_policy_id).in_(_GUARANTEEING)
-    | (cast(ports.c.claims, Text) != "{}")
+_GUARANTEED = _PORTS.join_from(PORTS.sql, NETWORKS.sql).where(
+    func.coalesce(PORTS.c.qos_policy_id, NETWORKS.c.qos_policy_id).in_(_GUARANTEEING)
+    | (as_text(PORTS.c.claims) != "{}")
 )
-_NAMED = _PORTS.where(among(ports.c.id, "ids") | among(ports.c.device_id, "ids"))
+_NAMED = _PORTS.where(among(PORTS.c.id, "ids") | among(PORTS.c.device_id, "ids"))
 
 
-def all_ports(tx: Transaction) -> list[Row]:
-    """Like `of_consumers`, it gives each port its request `groups`."""
-    return _with_groups(tx, tx.all(_GUARANTEED))
+class GuaranteedPort(Value):
+    port: Port
+    # Its own or its network's.
+    policy_id: str | None
+    groups: list[RequestGroup]
+    is_moving: bool
+
+    @property
+    def id(self) -> str:
+        return self.port.id
+
+    @property
+    def claimed(self) -> list[RequestGroup]:
+        return [group for group in self.groups if group.kind in self.port.claims]
+
+    @property
+    def unclaimed(self) -> list[RequestGroup]:
+        return [group for group in self.groups if group.kind not in self.port.claims]
 
 
-def of_consumers(tx: Transaction, consumer_ids: Collection[str]) -> list[Row]:
+def all_ports(tx: Transaction) -> list[GuaranteedPort]:
+    return _load(tx, tx.tuples(_GUARANTEED))
+
+
+def of_consumers(tx: Transaction, consumer_ids: Collection[str]) -> list[GuaranteedPort]:
     """The ports with these IDs, and those of these servers, with a guarantee or without."""
-    return _with_groups(tx, tx.all(_NAMED, ids=consumer_ids)) if consumer_ids else []
+    return _load(tx, tx.tuples(_NAMED, ids=consumer_ids)) if consumer_ids else []
 
 
-def by_consumer(rows: list[Row]) -> dict[str, list[Row]]:
+def by_consumer(ports: list[GuaranteedPort]) -> dict[str, list[GuaranteedPort]]:
     """A port is listed once under each consumer that it has, or has a claim of."""
     grouped = defaultdict(list)
-    for port in {row["id"]: row for row in rows}.values():
-        for key in {consumer_of(port), *(claim["consumer"] for claim in port["claims"].values())}:
-            grouped[key].append(port)
+    for each in {each.id: each for each in ports}.values():
+        for key in {consumer_of(each.port), *(c.consumer for c in each.port.claims.values())}:
+            grouped[key].append(each)
     return grouped
 
 
-def unclaimed(port: Row) -> list[requests.Group]:
-    return [group for group in port["groups"] if group.kind not in port["claims"]]
-
-
-def is_moving(port: Row) -> bool:
-    return bool(port["binding:profile"].get("migrating_to") or port["has_other_binding"])
-
-
-def _with_groups(tx: Transaction, rows: list[Row]) -> list[Row]:
-    for port, groups in zip(rows, requests.of_ports(tx, rows), strict=True):
-        port["groups"] = groups
-    return rows
+def _load(tx: Transaction, rows: Sequence[Sequence[object]]) -> list[GuaranteedPort]:
+    ports = PORTS.of_tuples([row[1:] for row in rows])
+    networks = NETWORKS.by_id(tx, (port.network_id for port in ports))
+    return [
+        GuaranteedPort(
+            port=port,
+            policy_id=port.effective_policy_id(networks[port.network_id]),
+            groups=groups,
+            is_moving=bool(port.migrating_to or has_other_binding),
+        )
+        for port, groups, (has_other_binding, *_) in zip(
+            ports, groups_of(tx, ports, networks), rows, strict=True
+        )
+    ]

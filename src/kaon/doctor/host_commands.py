@@ -1,19 +1,14 @@
 """The commands that mend a host, to be run there."""
 
 from kaon.doctor.findings import quoted
-from kaon.networking.agents import kinds
-from kaon.store.transaction import Row
+from kaon.networking.model.agents import CHASSIS, OVS, SRIOV, Agent, AgentKind
 
-CMS_OPTIONS, MAPPINGS = "ovn-cms-options", "ovn-bridge-mappings"
+CMS_OPTIONS = "ovn-cms-options"
 
-_UNITS = {
-    kinds.CHASSIS: "ovn-controller",
-    kinds.OVS: "kaon-agent-ovs",
-    kinds.SRIOV: "kaon-agent-sriov",
-}
+_UNITS = {CHASSIS: "ovn-controller", OVS: "kaon-agent-ovs", SRIOV: "kaon-agent-sriov"}
 
 
-def restart(kind: kinds.Kind) -> str:
+def restart(kind: AgentKind) -> str:
     return f"systemctl restart {_UNITS[kind]}"
 
 
@@ -25,14 +20,14 @@ def add_to_switch(key: str, entry: str) -> str:
     return f'ovs-vsctl set {column}={opening}"{others}\\""'
 
 
-def configure(agent: Row, option: str, entry: str) -> tuple[str, str]:
+def configure(agent: Agent, option: str, entry: str) -> tuple[str, str]:
     """The remedy and the command for an entry that an option of the host lacks."""
-    host, kind = agent["host"], kinds.of(agent)
-    if kind is not kinds.CHASSIS:
+    host, kind = agent.host, agent.kind
+    if kind is not CHASSIS:
         return f"On {host}, add {entry} to the agent's {option} and restart it.", restart(kind)
-    if option == MAPPINGS:
-        return f"On {host}, map it to a bridge.", add_to_switch(MAPPINGS, entry)
-    if option in agent["resource_options"]:  # a second option of that name would not count
+    if option == CHASSIS.mapping_option:
+        return f"On {host}, map it to a bridge.", add_to_switch(option, entry)
+    if option in agent.resource_options:  # a second option of that name would not count
         return f"On {host}, add {entry} to {option}.", rewrite_offer()
     return f"On {host}, set {option}.", add_to_switch(CMS_OPTIONS, f"{option}={entry}")
 

@@ -7,59 +7,51 @@ from sqlalchemy import func, select
 
 from kaon.doctor import host_commands
 from kaon.doctor.findings import ERROR, WARNING, Finding, Subject, shell
-from kaon.networking.agents import kinds
-from kaon.networking.agents.hosts import Host
-from kaon.networking.agents.kinds import CHASSIS, OVS, SRIOV
-from kaon.networking.ports import binding
-from kaon.networking.ports.tables import ports
-from kaon.networking.segments.tables import segments
-from kaon.rest.context import Context
-from kaon.store.transaction import Row
+from kaon.networking.model.agents import CHASSIS, OVS, SRIOV, Agent
+from kaon.networking.model.context import Context
+from kaon.networking.model.hosts import Host
+from kaon.networking.model.ports import ON_THE_SWITCH, PORTS, VIRTUAL_FUNCTION
+from kaon.networking.model.segments import SEGMENTS
 from kaon.wording import counted
 
-_PLACE = ports.c[binding.HOST], ports.c["binding:vif_type"], segments.c.physical_network
+_PLACE = PORTS.c.binding_host_id, PORTS.c.binding_vif_type, SEGMENTS.c.physical_network
 _BOUND = (
     select(*_PLACE, func.count())
-    .join_from(ports, segments, ports.c.segment_id == segments.c.id)
-    .where(ports.c[binding.HOST] > "")
+    .join_from(PORTS.sql, SEGMENTS.sql, PORTS.c.segment_id == SEGMENTS.c.id)
+    .where(PORTS.c.binding_host_id > "")
     .group_by(*_PLACE)
 )
-_MAPPING_OPTIONS = {
-    CHASSIS: host_commands.MAPPINGS,
-    OVS: "bridge_mappings",
-    SRIOV: "physical_device_mappings",
-}
 
 
-def subject(agent: Row) -> Subject:
-    return Subject("agent", agent["id"], agent["host"])
+def subject(agent: Agent) -> Subject:
+    return Subject("agent", agent.id, agent.host)
 
 
-def _serving(host: Host, vif_type: str) -> Row | None:
+def _serving(host: Host, vif_type: str) -> Agent | None:
     """The agent on which ports of this VIF type depend."""
-    if vif_type in binding.ON_THE_SWITCH:
+    if vif_type in ON_THE_SWITCH:
         return host.agents.get(OVS) or host.agents.get(CHASSIS)
-    return host.agents.get(SRIOV) if vif_type == binding.VIRTUAL_FUNCTION else None
+    return host.agents.get(SRIOV) if vif_type == VIRTUAL_FUNCTION else None
 
 
-def check(ctx: Context, agents: list[Row], hosts: dict[str, Host]) -> Iterator[Finding]:
+def check(ctx: Context, agents: list[Agent], hosts: dict[str, Host]) -> Iterator[Finding]:
     load: Counter[tuple[str, bool]] = Counter()
     for name, vif_type, physnet, count in ctx.tx.tuples(_BOUND):
         if agent := _serving(hosts[name], vif_type):
-            load[name, kinds.of(agent) is SRIOV] += count
-            if physnet and physnet not in agent["physnets"]:
+            load[name, agent.kind is SRIOV] += count
+            if physnet and physnet not in agent.physnets:
                 yield _unmapped(agent, physnet, count)
     live = defaultdict(list)
     for agent in agents:
-        if agent["alive"]:
-            live[agent["host"], kinds.of(agent)].append(agent["id"])
+        if agent.alive:
+            live[agent.host, agent.kind].append(agent.id)
     for agent in agents:
-        name, kind = agent["host"], kinds.of(agent)
+        name, kind = agent.host, agent.kind
         bound = load[name, kind is SRIOV]
-        if not agent["alive"]:
+        if not agent.alive:
             if live[name, kind]:
                 yield _replaced(agent)
-            elif agent["admin_state_up"] or bound:  # else it was emptied for repairs
+            elif agent.admin_state_up or bound:  # else it was emptied for repairs
                 yield _dead(agent, bound)
         elif len(live[name, kind]) > 1:
             yield _namesake(agent)
@@ -67,30 +59,30 @@ def check(ctx: Context, agents: list[Row], hosts: dict[str, Host]) -> Iterator[F
             yield _without_chassis(agent)
 
 
-def _dead(agent: Row, bound: int) -> Finding:
+def _dead(agent: Agent, bound: int) -> Finding:
     return Finding(
         "host-dead",
         ERROR,
         subject(agent),
-        f"The {agent['agent_type']} was last heard at {agent['heartbeat_timestamp']} UTC, so no new"
+        f"The {agent.agent_type} was last heard at {agent.heartbeat_timestamp} UTC, so no new"
         f" port binds there. It has {counted(bound, 'port')}.",
-        f"If {agent['host']} is gone for good, delete the agent. If not, start it there.",
-        host_commands.restart(kinds.of(agent)),
+        f"If {agent.host} is gone for good, delete the agent. If not, start it there.",
+        host_commands.restart(agent.kind),
     )
 
 
-def _replaced(agent: Row) -> Finding:
+def _replaced(agent: Agent) -> Finding:
     return Finding(
         "host-replaced",
         WARNING,
         subject(agent),
         "This chassis is dead, and a live one has its host name, as after a reinstallation.",
         "Delete the old one.",
-        shell("openstack network agent delete --", agent["id"]),
+        shell("openstack network agent delete --", agent.id),
     )
 
 
-def _namesake(agent: Row) -> Finding:
+def _namesake(agent: Agent) -> Finding:
     return Finding(
         "host-name-shared",
         ERROR,
@@ -101,24 +93,23 @@ def _namesake(agent: Row) -> Finding:
     )
 
 
-def _without_chassis(agent: Row) -> Finding:
+def _without_chassis(agent: Agent) -> Finding:
     return Finding(
         "host-without-chassis",
         ERROR,
         subject(agent),
         "The agent reports, but no OVN chassis has its host name, so no port binds there.",
-        f"On {agent['host']}, see that ovn-controller runs and reaches the southbound database.",
+        f"On {agent.host}, see that ovn-controller runs and reaches the southbound database.",
         host_commands.restart(CHASSIS),
     )
 
 
-def _unmapped(agent: Row, physnet: str, count: int) -> Finding:
-    kind = kinds.of(agent)
-    entry = f"{physnet}:{'NIC' if kind is SRIOV else 'BRIDGE'}"
+def _unmapped(agent: Agent, physnet: str, count: int) -> Finding:
+    entry = f"{physnet}:{'NIC' if agent.kind is SRIOV else 'BRIDGE'}"
     return Finding(
         "physnet-unmapped",
         ERROR,
         subject(agent),
         f"The host no longer maps {physnet}, on which it has {counted(count, 'port')}.",
-        *host_commands.configure(agent, _MAPPING_OPTIONS[kind], entry),
+        *host_commands.configure(agent, agent.kind.mapping_option, entry),
     )

@@ -1,16 +1,15 @@
 """Whether OVN keeps up with the database, and is left alone."""
 
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from kaon.doctor.findings import ERROR, WARNING, Finding, Subject, shell
-from kaon.networking.agents import kinds
-from kaon.networking.api import RESOURCES
+from kaon.networking.model.agents import CHASSIS, Agent
+from kaon.networking.model.context import Context
+from kaon.ovn.desired import KINDS
 from kaon.ovn.state import LAG_SECONDS, State
-from kaon.rest.context import Context
-from kaon.store.transaction import Row, Transaction
+from kaon.store.transaction import Transaction
 from kaon.wording import counted
 
 OVN = Subject("ovn", "")
@@ -18,7 +17,7 @@ OVN = Subject("ovn", "")
 DRIFT_SECONDS = 600
 
 
-def check(ctx: Context, state: State, agents: list[Row]) -> Iterator[Finding]:
+def check(ctx: Context, state: State, agents: list[Agent]) -> Iterator[Finding]:
     waiting = f"{counted(state.pending, 'change')} waiting, for up to {state.lag_seconds:.0f} s."
     if state.trouble:
         cause = f"{state.trouble.rstrip('.')}. {waiting if state.pending else ''}".strip()
@@ -49,29 +48,26 @@ def check(ctx: Context, state: State, agents: list[Row]) -> Iterator[Finding]:
     yield from _refused(ctx.tx, state)
 
 
-def _silence(agents: list[Row]) -> float:
+def _silence(agents: list[Agent]) -> float:
     """A host is dead only once a heartbeat has reached it, so without northd all stay alive."""
-    heard = [
-        a["heartbeat_timestamp"] for a in agents if a["alive"] and kinds.of(a) is kinds.CHASSIS
-    ]
+    heard = [a.heartbeat_timestamp for a in agents if a.alive and a.kind is CHASSIS]
     if not heard:
         return 0
     return time.time() - datetime.fromisoformat(max(heard)).replace(tzinfo=UTC).timestamp()
 
 
 def _refused(tx: Transaction, state: State) -> Iterator[Finding]:
-    by_type = defaultdict(list)
-    for entry in state.refused:
-        by_type[entry["type"]].append(entry["id"])
-    tables = {resource.name: resource.table for resource in RESOURCES}
-    rows = {noun: tx.by_id(tables[noun], ids) for noun, ids in by_type.items() if noun in tables}
-    for entry in state.refused:
-        name = rows.get(entry["type"], {}).get(entry["id"], {}).get("name") or ""
+    names = {
+        (noun, record.id): getattr(record, "name", None)
+        for noun, kind in KINDS.items()
+        for record in kind.table.by_id(tx, (r.id for r in state.refused if r.type == noun)).values()
+    }
+    for refusal in state.refused:
         yield Finding(
             "ovn-refused",
             ERROR,
-            Subject(entry["type"], entry["id"], name),
-            f"OVN will not take it: {entry['cause']}",
+            Subject(refusal.type, refusal.id, names.get((refusal.type, refusal.id)) or ""),
+            f"OVN will not take it: {refusal.cause}",
             "Delete the row of another's that is in its way. Kaon then tries again.",
-            shell("ovn-nbctl show | grep -F -B3 -A3 -e", entry["id"]),
+            shell("ovn-nbctl show | grep -F -B3 -A3 -e", refusal.id),
         )

@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING, cast
 
 from kaon.doctor import examination, repairs
 from kaon.doctor.examination import Claims, Outside
-from kaon.networking.api import PREFIX
-from kaon.rest import inputs, values
-from kaon.rest.context import Service
+from kaon.doctor.findings import Repair
+from kaon.networking.api.assembly import PREFIX
+from kaon.networking.crud import inputs
+from kaon.networking.crud.resource import Body
+from kaon.networking.crud.routes import NO_CONTENT
+from kaon.networking.crud.service import Service
+from kaon.rest import values
 from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import ADMIN
-from kaon.rest.routes import NO_CONTENT
-from kaon.store.transaction import Row
 
 if TYPE_CHECKING:
-    from kaon.networking.bandwidth.outside.writer import Writer
+    from kaon.networking.subjects.bandwidth.outside.writer import Writer
 
 _REPAIR = values.record(
     {
@@ -32,18 +34,19 @@ def routes(service: Service) -> list[Route]:
         return Reply(examine(service, request, request.query.get("port_id", [None])[-1]))
 
     def repair(request: Request) -> Reply:
-        asked = inputs.parse_value("repair", _REPAIR, inputs.unwrap(request.body, "repair"))
-        chosen = asked["action"], asked["id"], asked["plan"]
-        service.write(request, lambda ctx: repairs.carry_out(ctx, *chosen))
+        asked = inputs.parse_as(Repair, "repair", _REPAIR, inputs.unwrap(request.body, "repair"))
+        service.write(
+            request, lambda ctx: repairs.carry_out(ctx, asked.action, asked.id, asked.plan)
+        )
         return NO_CONTENT
 
     return [
-        Route("GET", "/kaon/findings", findings, ADMIN),
-        Route("POST", "/kaon/repairs", repair, ADMIN),
+        Route("GET", "/kaon/findings", findings, ADMIN.named("kaon_get_findings")),
+        Route("POST", "/kaon/repairs", repair, ADMIN.named("kaon_repair")),
     ]
 
 
-def examine(service: Service, request: Request, port_id: str | None = None) -> Row:
+def examine(service: Service, request: Request, port_id: str | None = None) -> Body:
     outside, api_url = None, request.origin + PREFIX
     if service.settings.placement:  # between two transactions, since none may hold a call
         claims = service.read(request, partial(Claims.read, port_id=port_id))

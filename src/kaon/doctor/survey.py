@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, TypeVar
 from sqlalchemy import select
 
 from kaon.errors import Unavailable
-from kaon.networking.bandwidth.ledgers import Amounts, consumers_in
-from kaon.networking.bandwidth.requests import UNITS
+from kaon.networking.model.ledger import Amounts, consumers_in
+from kaon.networking.subjects.bandwidth.requests import UNITS
 from kaon.placement import ledger, providers
 from kaon.placement.ledger import Consumer, Provider
 from kaon.placement.tables import allocations
@@ -19,7 +19,7 @@ from kaon.store.schema import among
 from kaon.store.transaction import Transaction
 
 if TYPE_CHECKING:
-    from kaon.networking.bandwidth.outside.client import Client
+    from kaon.networking.subjects.bandwidth.outside.client import Client
 
 T = TypeVar("T")
 

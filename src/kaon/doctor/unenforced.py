@@ -3,21 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-import msgspec
-
-from kaon.doctor import guaranteed, host_commands
+from kaon.doctor import host_commands
 from kaon.doctor.findings import WARNING, Finding, shell
+from kaon.doctor.guaranteed import GuaranteedPort
 from kaon.doctor.hosts import subject
-from kaon.networking.agents import enforcement, kinds
-from kaon.networking.agents.enforcement import Enforcement, Lapse
-from kaon.networking.agents.hosts import Host
-from kaon.networking.agents.kinds import CHASSIS, OVS, SRIOV
-from kaon.networking.bandwidth import offers
-from kaon.networking.bandwidth.providers import devices_on
-from kaon.networking.bandwidth.requests import BANDWIDTH, CLASSES, Group
-from kaon.networking.ports.binding import HOST
-from kaon.networking.ports.status import ACTIVE
-from kaon.store.transaction import Row
+from kaon.networking.model import enforcement
+from kaon.networking.model.agents import CHASSIS, OVS, SRIOV, Agent, Enforced, kind_for
+from kaon.networking.model.enforcement import Lapse
+from kaon.networking.model.hosts import Host
+from kaon.networking.model.ports import ACTIVE
+from kaon.networking.subjects.bandwidth import offers
+from kaon.networking.subjects.bandwidth.requests import BANDWIDTH, CLASSES, RequestGroup
 from kaon.wording import counted
 
 CHECK = "guarantee-unenforced"
@@ -27,32 +23,32 @@ _EGRESS = CLASSES[BANDWIDTH]["egress"]
 _ANOTHER_POLICY = "openstack port set --qos-policy POLICY"
 
 
-def check_functions(agents: list[Row], ports: list[Row]) -> Iterator[Finding]:
-    names = {port["id"]: port["name"] for port in ports}
+def check_functions(agents: list[Agent], ports: list[GuaranteedPort]) -> Iterator[Finding]:
+    names = {each.id: each.port.name for each in ports}
     for agent in agents:
-        if agent["alive"] and kinds.of(agent) is SRIOV:
-            for lapse in _word_of(agent).lapses:
+        if agent.alive and agent.kind is SRIOV:
+            for lapse in agent.enforcement.lapses:
                 if lapse.kind == enforcement.NO_LEAST_RATE and lapse.port_ids:
                     yield _lapsed(agent, lapse, {key: names.get(key) for key in lapse.port_ids})
                 else:
                     yield _unconfigured(agent, lapse)
 
 
-def check_switches(ports: list[Row], hosts: dict[str, Host]) -> Iterator[Finding]:
+def check_switches(ports: list[GuaranteedPort], hosts: dict[str, Host]) -> Iterator[Finding]:
     by_host = defaultdict(list)
-    for port in ports:
-        is_running = port["status"] == ACTIVE and not guaranteed.is_moving(port)
-        if is_running and kinds.for_port(port) is OVS and _egress(port):
-            by_host[port[HOST]].append(port)
+    for each in ports:
+        is_running = each.port.status == ACTIVE and not each.is_moving
+        if is_running and kind_for(each.port) is OVS and _egress(each):
+            by_host[each.port.binding_host_id].append(each)
     for name, own in by_host.items():
-        if (chassis := hosts[name].agents.get(CHASSIS)) and chassis["alive"]:
+        if (chassis := hosts[name].agents.get(CHASSIS)) and chassis.alive:
             yield from _on_switch(hosts[name], own)
 
 
-def notes(ports: list[Row]) -> Iterator[str]:
+def notes(ports: list[GuaranteedPort]) -> Iterator[str]:
     """No finding, since no host could do better."""
     if count := sum(
-        any(group.resources.keys() - {_EGRESS} for group in _claimed(port)) for port in ports
+        any(group.resources.keys() - {_EGRESS} for group in port.claimed) for port in ports
     ):
         yield (
             f"Admitted only, as no host enforces them: the minimums of ingress or of packet rate"
@@ -60,55 +56,48 @@ def notes(ports: list[Row]) -> Iterator[str]:
         )
 
 
-def _word_of(agent: Row) -> Enforcement:
-    return msgspec.convert(agent["enforcement"], Enforcement)
+def _egress(port: GuaranteedPort) -> RequestGroup | None:
+    return next((group for group in port.claimed if _EGRESS in group.resources), None)
 
 
-def _claimed(port: Row) -> list[Group]:
-    return [group for group in port["groups"] if group.kind in port["claims"]]
-
-
-def _egress(port: Row) -> Group | None:
-    return next((group for group in _claimed(port) if _EGRESS in group.resources), None)
-
-
-def _on_switch(host: Host, ports: list[Row]) -> Iterator[Finding]:
+def _on_switch(host: Host, ports: list[GuaranteedPort]) -> Iterator[Finding]:
     chassis = host.agents[CHASSIS]
-    agent, word = host.agents.get(OVS, chassis), _word_of(chassis)
+    agent, word = host.agents.get(OVS, chassis), chassis.enforcement
     if word.by_agent and agent is chassis:
-        word = Enforcement()
-    names = {port["id"]: port["name"] for port in ports}
+        word = Enforced()
+    names = {each.id: each.port.name for each in ports}
     lapses = list(word.lapses)
     unshaped, offloaded = defaultdict(list), defaultdict(list)
-    for port in ports:
-        if group := _egress(port):
-            device = devices_on(agent, group.physnet)[0] if group.physnet else offers.TUNNELS_DEVICE
-            if port["binding:vnic_type"] == "direct":
-                offloaded[device or group.physnet].append(port["id"])
-            elif word.rates.get(port["id"]) != group.resources[_EGRESS] * 1000:
-                unshaped[device or group.physnet].append(port["id"])
+    for each in ports:
+        if group := _egress(each):
+            device = offers.device_for(agent, group.physnet) or group.physnet
+            if each.port.binding_vnic_type == "direct":
+                offloaded[device].append(each.id)
+            elif (word.rates or {}).get(each.id) != group.resources[_EGRESS] * 1000:
+                unshaped[device].append(each.id)
     past_queues = "the card forwards an offloaded port's frames past the host's queues"
     lapses += [Lapse("offloaded", device, past_queues, ids) for device, ids in offloaded.items()]
     for lapse in lapses:
         if affected := {key: names[key] for key in lapse.port_ids if key in names}:
             yield _lapsed(agent, lapse, affected)
     for device, ids in unshaped.items():
-        reason, remedy, command = _silence(agent, has_spoken=bool(chassis["enforcement"]))
+        reason, remedy, command = _silence(agent, has_spoken=word.rates is not None)
         cause = _cause(agent, device, {key: names[key] for key in ids}, reason, "may not be")
         yield Finding(CHECK, WARNING, subject(agent), cause, remedy, command)
 
 
-def _lapsed(agent: Row, lapse: Lapse, names: Mapping[str, str | None]) -> Finding:
+def _lapsed(agent: Agent, lapse: Lapse, names: Mapping[str, str | None]) -> Finding:
     cause = _cause(agent, lapse.device, names, lapse.reason, "is not")
     return Finding(CHECK, WARNING, subject(agent), cause, *_remedy(agent, lapse, min(names)))
 
 
-def _cause(agent: Row, device: str, names: Mapping[str, str | None], reason: str, verb: str) -> str:
+def _cause(
+    agent: Agent, device: str, names: Mapping[str, str | None], reason: str, verb: str
+) -> str:
     """`names` are the ports', by ID."""
     ports = _listed([name or key for key, name in names.items()])
     return (
-        f"On {agent['host']}, the egress guarantee of {ports} {verb} enforced on"
-        f" {device}: {reason}."
+        f"On {agent.host}, the egress guarantee of {ports} {verb} enforced on {device}: {reason}."
     )
 
 
@@ -117,10 +106,10 @@ def _listed(ports: Sequence[str]) -> str:
     return f"port{'s' * (len(ports) != 1)} {', '.join(sorted(ports)[:NAMED_PORTS])}{more}"
 
 
-def _silence(agent: Row, *, has_spoken: bool) -> tuple[str, str, str]:
+def _silence(agent: Agent, *, has_spoken: bool) -> tuple[str, str, str]:
     """The reason, the remedy and the command where no shaper answers for a guarantee."""
-    host = agent["host"]
-    if kinds.of(agent) is CHASSIS:
+    host = agent.host
+    if agent.kind is CHASSIS:
         return (
             "no shaper runs there, and OVN by itself does not share out the offered rate",
             f"Run `kaon agent ovs` on {host}. It needs a token.",
@@ -134,8 +123,8 @@ def _silence(agent: Row, *, has_spoken: bool) -> tuple[str, str, str]:
     return reason, remedy, host_commands.restart(OVS)
 
 
-def _remedy(agent: Row, lapse: Lapse, port_id: str) -> tuple[str, str]:
-    host, device = agent["host"], lapse.device
+def _remedy(agent: Agent, lapse: Lapse, port_id: str) -> tuple[str, str]:
+    host, device = agent.host, lapse.device
     match lapse.kind:
         case enforcement.FOREIGN_QDISC:
             remedy = f"On {host}, remove that qdisc, and whatever sets it up."
@@ -154,8 +143,8 @@ def _remedy(agent: Row, lapse: Lapse, port_id: str) -> tuple[str, str]:
     return remedy, shell(_ANOTHER_POLICY, port_id)
 
 
-def _unconfigured(agent: Row, lapse: Lapse) -> Finding:
-    host, port_id = agent["host"], next(iter(lapse.port_ids), None)
+def _unconfigured(agent: Agent, lapse: Lapse) -> Finding:
+    host, port_id = agent.host, next(iter(lapse.port_ids), None)
     whose = f"the function of {_listed(lapse.port_ids)}" if port_id else "a free function"
     if lapse.kind == enforcement.CARD_REFUSAL:
         remedy = f"On {host}, see to the card's driver, or do without that setting."

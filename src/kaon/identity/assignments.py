@@ -7,7 +7,7 @@ from kaon.identity import domains, projects, records, roles, wire
 from kaon.identity.tables import ASSIGNMENTS, PROJECTS, ROLES, USERS, Assignment, Role
 from kaon.identity.users import THAT_USER
 from kaon.rest.http import Reply, Request
-from kaon.rest.policy import ADMIN
+from kaon.rest.policy import ADMIN, Target
 from kaon.store.transaction import Transaction
 
 _FILTERS = {"user.id": "user_id", "scope.project.id": "project_id", "role.id": "role_id"}
@@ -61,7 +61,9 @@ def list_roles(tx: Transaction, request: Request) -> Reply:
 
 def list_projects(tx: Transaction, request: Request) -> Reply:
     user_id = request.path.get("user_id", request.caller.user_id)
-    (ADMIN | THAT_USER).enforce(request.caller, {"id": user_id}, "Listing this user's projects")
+    (ADMIN | THAT_USER).enforce(
+        request.caller, Target(value=user_id), "Listing this user's projects"
+    )
     held = ASSIGNMENTS.find(tx, user_id=records.require(tx, USERS, user_id).id)
     return projects.page(request, PROJECTS.find_among(tx, "id", {each.project_id for each in held}))
 

@@ -14,7 +14,7 @@ from kaon.identity.throttle import Throttle
 from kaon.identity.tokens import Claims, Signer
 from kaon.identity.users import THAT_USER
 from kaon.rest.http import Reply, Request, Route
-from kaon.rest.policy import ADMIN, ANYONE, PUBLIC, SERVICE
+from kaon.rest.policy import ADMIN, ANYONE, PUBLIC, SERVICE, Target
 from kaon.store.database import Database
 from kaon.store.transaction import Transaction
 
@@ -44,7 +44,7 @@ def _validate(database: Database, signer: Signer, request: Request) -> Reply:
     grace = tokens.GRACE_SECONDS if wire.flag(request, "allow_expired") else 0
     with _subject(request) as token:
         claims = signer.verify(token, grace)
-        _MAY_VALIDATE.enforce(request.caller, {"id": claims.user_id}, "Validating this token")
+        _MAY_VALIDATE.enforce(request.caller, Target(value=claims.user_id), "Validating this token")
         view = database.read(lambda tx: _render(tx, request, claims))
     return Reply({"token": view}, headers={SUBJECT: token})
 
@@ -52,7 +52,7 @@ def _validate(database: Database, signer: Signer, request: Request) -> Reply:
 def _revoke(database: Database, signer: Signer, request: Request) -> Reply:
     with _subject(request) as token:
         claims = signer.verify(token)
-        _MAY_REVOKE.enforce(request.caller, {"id": claims.user_id}, "Revoking this token")
+        _MAY_REVOKE.enforce(request.caller, Target(value=claims.user_id), "Revoking this token")
         database.write(lambda tx: tokens.revoke(tx, claims))
     return wire.NO_CONTENT
 

@@ -9,13 +9,13 @@ from kaon.identity import domains, records, wire
 from kaon.identity.filters import filtered_page
 from kaon.identity.tables import ASSIGNMENTS, PROJECTS, USERS, Project, new_stamp
 from kaon.rest.http import Reply, Request
-from kaon.rest.policy import ADMIN, Rule
+from kaon.rest.policy import ADMIN, Rule, Target
 from kaon.store.tables import replace
 from kaon.store.transaction import Transaction
 
 Tag = Annotated[str, Meta(max_length=255, pattern=r"\A[^,/]+\Z")]
 
-_SCOPED_TO_IT = Rule("its own users", lambda caller, project: caller.project_id == project["id"])
+_SCOPED_TO_IT = Rule("its own users", lambda caller, project: caller.project_id == project.value)
 _FIXED = {"domain_id": domains.ID, "parent_id": domains.ID, "is_domain": False, "options": {}}
 _FILTERS = ("name", "enabled", "domain_id", "parent_id", "is_domain")
 
@@ -32,8 +32,10 @@ def index(tx: Transaction, request: Request) -> Reply:
 
 
 def show(tx: Transaction, request: Request) -> Reply:
-    asked = {"id": request.path["project_id"]}  # a refusal must not tell whether it exists
-    (ADMIN | _SCOPED_TO_IT).enforce(request.caller, asked, "Showing this project")
+    project_id = request.path["project_id"]  # a refusal must not tell whether it exists
+    (ADMIN | _SCOPED_TO_IT).enforce(
+        request.caller, Target(value=project_id), "Showing this project"
+    )
     return wire.one(request, records.in_path(tx, PROJECTS, request), _render)
 
 

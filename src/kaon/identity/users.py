@@ -10,12 +10,12 @@ from kaon.identity.filters import filtered_page
 from kaon.identity.tables import USERS, User, new_stamp
 from kaon.identity.throttle import Throttle
 from kaon.rest.http import Reply, Request
-from kaon.rest.policy import ADMIN, Rule
+from kaon.rest.policy import ADMIN, Rule, Target
 from kaon.store.database import Database
 from kaon.store.tables import replace
 from kaon.store.transaction import Transaction
 
-THAT_USER = Rule("that user", lambda caller, user: caller.user_id == user["id"])
+THAT_USER = Rule("that user", lambda caller, user: caller.user_id == user.value)
 
 _FIXED: wire.View = {"domain_id": domains.ID, "password_expires_at": None, "options": {}}
 _REFUSED = "The user or the password is wrong, or the user is disabled."
@@ -41,8 +41,8 @@ def index(tx: Transaction, request: Request) -> Reply:
 
 
 def show(tx: Transaction, request: Request) -> Reply:
-    asked = {"id": request.path["user_id"]}  # a refusal must not tell whether it exists
-    (ADMIN | THAT_USER).enforce(request.caller, asked, "Showing this user")
+    user_id = request.path["user_id"]  # a refusal must not tell whether it exists
+    (ADMIN | THAT_USER).enforce(request.caller, Target(value=user_id), "Showing this user")
     return wire.one(request, records.in_path(tx, USERS, request), _render)
 
 

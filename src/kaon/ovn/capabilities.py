@@ -1,6 +1,6 @@
 """What differs between OVNs. It is asked of the running one, and followed through an upgrade."""
 
-from kaon.networking.ports.dhcp_catalog import Catalog, Declared
+from kaon.networking.subjects.ports.dhcp_catalog import Catalog, Declared
 from kaon.ovsdb.client import Client
 from kaon.ovsdb.replica import Replica
 

@@ -16,8 +16,8 @@ from functools import partial
 import structlog
 
 from kaon.errors import KaonError
-from kaon.networking.ports import dhcp_catalog
-from kaon.ovn import cloud_row, connect, desired, leadership, state
+from kaon.networking.subjects.ports import dhcp_catalog
+from kaon.ovn import connect, desired, leadership, nb_global, state
 from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.doorbell import Doorbell
 from kaon.ovn.leadership import Leader
@@ -29,7 +29,7 @@ from kaon.ovsdb.client import Client
 from kaon.settings import Settings
 from kaon.store import facts, marks, signals
 from kaon.store.database import Database
-from kaon.store.transaction import Row
+from kaon.store.marks import Mark
 
 log = structlog.get_logger()
 
@@ -91,7 +91,7 @@ class _Term:
         self._northbound = Northbound(north)
         self._reconciler = Reconciler(database, settings, self._northbound, self._poll)
         self._cloud_id = database.read(facts.cloud_id)
-        cloud_row.check_owner(self._northbound, self._cloud_id)
+        nb_global.check_owner(self._northbound, self._cloud_id)
         leader.fence_northbound()
         self._claim()
         self._capabilities = Capabilities(south)
@@ -141,7 +141,7 @@ class _Term:
             return 0
         self._next_poll = now + POLL_SECONDS
         pending = self._database.read(marks.pending)
-        if any(mark["kind"] == marks.FOLDED for mark in pending):
+        if any(mark.kind == marks.FOLDED for mark in pending):
             self._finish(pending, self._whole_pass())
             return 0
         if owners := owners | _owners(pending):
@@ -180,13 +180,13 @@ class _Term:
         self._leader.record(partial(state.note_full_pass, seconds=time.monotonic() - started))
         self._next_full_pass = time.monotonic() + self._settings.full_pass_seconds
 
-    def _finish(self, pending: list[Row], everything: Collection[Owner] = ()) -> None:
+    def _finish(self, pending: list[Mark], everything: Collection[Owner] = ()) -> None:
         """OVN has what these marks stand for, or has refused it."""
         if (refused := self._reconciler.refused) != self._reported_refusals:
             self._leader.record(partial(state.note_refusals, causes=refused))
             self._reported_refusals = dict(refused)
         if pending:
-            is_folded = any(mark["kind"] == marks.FOLDED for mark in pending)
+            is_folded = any(mark.kind == marks.FOLDED for mark in pending)
             self._observer.after_changes(_owners(pending).union(everything if is_folded else ()))
             self._leader.record(partial(marks.clear, handled=pending))
 
@@ -202,10 +202,10 @@ class _Term:
         self._south.poll()
 
     def _claim(self) -> None:
-        cloud_row.check_owner(self._northbound, self._cloud_id)
-        if operations := cloud_row.writes(self._northbound, self._cloud_id, self._settings):
+        nb_global.check_owner(self._northbound, self._cloud_id)
+        if operations := nb_global.writes(self._northbound, self._cloud_id, self._settings):
             self._leader.transact(operations)
 
 
-def _owners(pending: list[Row]) -> set[Owner]:
-    return {Owner(mark["kind"], mark["object_id"]) for mark in pending}
+def _owners(pending: list[Mark]) -> set[Owner]:
+    return {Owner(mark.kind, mark.object_id) for mark in pending}

@@ -1,169 +1,174 @@
 """Loads stored objects with what their rows depend on, and compiles them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from sqlalchemy import ColumnElement, Select, Table, select
+from sqlalchemy import ColumnElement, Select, select
 
-from kaon.networking.agents.tables import agents
-from kaon.networking.bandwidth.requests import policy_of
-from kaon.networking.networks.tables import networks
-from kaon.networking.ports import dhcp_options, filtering, surroundings, virtual
-from kaon.networking.ports.owners import is_network_device
-from kaon.networking.ports.tables import fixed_ips, ports
-from kaon.networking.qos.tables import qos_policies, qos_rules
-from kaon.networking.routers import serving, topology
-from kaon.networking.routers.scheduling import SERVED
-from kaon.networking.routers.tables import floating_ips, router_ports, routers
-from kaon.networking.security.address_groups import load_addresses
-from kaon.networking.security.tables import address_groups, security_group_rules, security_groups
-from kaon.networking.segments.tables import segments
-from kaon.networking.subnets.resource import add_peer_routes
-from kaon.networking.subnets.tables import subnets
-from kaon.networking.trunks import members
+from kaon.networking.model.agents import AGENTS
+from kaon.networking.model.base import Identified
+from kaon.networking.model.networks import NETWORKS
+from kaon.networking.model.objects import ObjectTable
+from kaon.networking.model.port_addresses import FIXED_IPS, locate
+from kaon.networking.model.ports import PORTS, Port
+from kaon.networking.model.qos import QOS_POLICIES, QOS_RULES
+from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS, ROUTERS, FloatingIp, Router
+from kaon.networking.model.security import (
+    ADDRESS_GROUPS,
+    SECURITY_GROUP_RULES,
+    SECURITY_GROUPS,
+    AddressGroup,
+    SecurityGroup,
+    addresses_in,
+    groups_of,
+)
+from kaon.networking.model.segments import SEGMENTS
+from kaon.networking.model.subnets import SUBNETS, Subnet, all_host_routes
+from kaon.networking.model.topology import topologies, topologies_by_id
+from kaon.networking.model.trunks import trunk_parents
+from kaon.networking.subjects.ports import dhcp_options, virtual_ips
+from kaon.networking.subjects.routers import external_ports
+from kaon.networking.subjects.routers.scheduling import SERVED
 from kaon.ovn.compile import dhcp, qos, security, switches, tunnels
 from kaon.ovn.compile.floating_ips import floating_ip_rows
-from kaon.ovn.compile.ports import port_rows
+from kaon.ovn.compile.ports import PortInputs, port_rows
 from kaon.ovn.compile.routers import router_rows
 from kaon.ovn.rows import NbRow, Owner
 from kaon.settings import Settings
 from kaon.store.schema import among
-from kaon.store.transaction import Row, Transaction
+from kaon.store.transaction import Transaction
+
+T = TypeVar("T", bound=Identified)
+# The rows of each object, in the order in which the objects were given.
+Compiled = Iterator[list[NbRow]]
+Compiler = Callable[[Transaction, list[T], Settings], Compiled]
 
 # Owns what there is only one of.
 CLOUD = Owner("cloud", "all")
 
 
-def _complete_groups(tx: Transaction, groups: list[Row]) -> None:
-    rules = tx.group_among(security_group_rules, "security_group_id", [g["id"] for g in groups])
-    for group in groups:
-        group["rules"] = rules[group["id"]]
+def _each(compile_one: Callable[[T], list[NbRow]]) -> Compiler[T]:
+    """For objects whose rows depend on nothing else."""
+    return lambda _, records, __: map(compile_one, records)
 
 
-def _complete_subnets(tx: Transaction, rows: list[Row]) -> None:
-    add_peer_routes(tx, rows)
-    parents = tx.by_id(networks, (subnet["network_id"] for subnet in rows))
-    for subnet in rows:
-        subnet["network"] = parents[subnet["network_id"]]
+def _address_groups(tx: Transaction, groups: list[AddressGroup], _: Settings) -> Compiled:
+    cidrs = addresses_in(tx, [group.id for group in groups])
+    return (security.address_group_rows(group, cidrs[group.id]) for group in groups)
 
 
-def _complete_ports(tx: Transaction, rows: list[Row]) -> None:
-    surroundings.load(tx, rows)
-    on_subnets = {ip["subnet_id"]: ip["subnet"] for port in rows for ip in port["fixed_ips"]}
-    add_peer_routes(tx, list(on_subnets.values()))
-    groups = filtering.groups_of(tx, [port["id"] for port in rows])
-    virtual.load_parents(tx, rows)
-    serving.load_hosts(tx, rows)
-    members.load_trunks(tx, rows)
-    devices = [port["id"] for port in rows if is_network_device(port)]
-    links = {link["port_id"]: link for link in tx.find_among(router_ports, "port_id", devices)}
-    for port, translation in zip(rows, dhcp_options.of_ports(tx, rows), strict=True):
-        port["served_dhcp_opts"] = translation.served
-        for fixed_ip in port["fixed_ips"]:
-            fixed_ip["subnet"]["network"] = port["network"]
-        port["security_groups"] = groups[port["id"]]
-        port["router_link"] = links.get(port["id"])
-        port["qos_network_policy_id"] = port["network"]["qos_policy_id"]
-    _add_qos_rules(tx, rows, list(map(policy_of, rows)))
+def _security_groups(tx: Transaction, groups: list[SecurityGroup], _: Settings) -> Compiled:
+    rules = SECURITY_GROUP_RULES.group_by(tx, "security_group_id", (group.id for group in groups))
+    return (security.group_rows(group, rules[group.id]) for group in groups)
 
 
-def _complete_floating_ips(tx: Transaction, rows: list[Row]) -> None:
-    by_id = tx.by_id(routers, (floating["router_id"] for floating in rows))
-    topology.load(tx, list(by_id.values()))
-    for floating in rows:
-        floating["router"] = by_id.get(floating["router_id"])
-    outside = tx.by_id(networks, (floating["floating_network_id"] for floating in rows))
-    policies = [
-        f["qos_policy_id"] or outside[f["floating_network_id"]]["qos_policy_id"] for f in rows
-    ]
-    _add_qos_rules(tx, rows, policies)
+def _subnets(tx: Transaction, subnets: list[Subnet], settings: Settings) -> Compiled:
+    routes = all_host_routes(tx, subnets)
+    networks = NETWORKS.by_id(tx, (subnet.network_id for subnet in subnets))
+    for subnet in subnets:
+        options = dhcp.options(subnet, networks[subnet.network_id], routes[subnet.id], settings)
+        yield [dhcp.options_row(subnet.id, subnet, options)] if dhcp.is_served(subnet) else []
 
 
-def _add_qos_rules(tx: Transaction, rows: list[Row], policy_ids: list[str | None]) -> None:
-    rules = tx.group_among(qos_rules, "qos_policy_id", set(policy_ids) - {None})
-    for row, policy_id in zip(rows, policy_ids, strict=True):
-        row["qos_rules"] = rules[policy_id]
+def _ports(tx: Transaction, ports: list[Port], settings: Settings) -> Compiled:
+    located = locate(tx, ports)
+    devices = [port.id for port in ports if port.is_network_device]
+    links = {link.port_id: link for link in ROUTER_LINKS.find_among(tx, "port_id", devices)}
+    parents = trunk_parents(tx, ports)
+    groups = groups_of(tx, [port.id for port in ports])
+    policy_ids = [each.port.effective_policy_id(each.network) for each in located]
+    rules = QOS_RULES.group_by(tx, "qos_policy_id", policy_ids)
+    translations = dhcp_options.of_ports(tx, ports)
+    with_own_options = (each for each in located if each.port.extra_dhcp_opts)
+    routes = all_host_routes(tx, (subnet for each in with_own_options for subnet in each.subnets))
+    virtual_parents = virtual_ips.parents_of(tx, located)
+    serving_hosts = external_ports.serving_hosts(tx, located)
+    for each, policy_id, translation in zip(located, policy_ids, translations, strict=True):
+        port_id = each.port.id
+        inputs = PortInputs(
+            located=each,
+            router_link=links.get(port_id),
+            trunk_parent=parents.get(port_id),
+            security_group_ids=groups[port_id],
+            qos_rules=rules[policy_id],
+            dhcp_options=translation.served,
+            host_routes=routes,
+            virtual_parents=virtual_parents.get(port_id),
+            serving_hosts=serving_hosts.get(port_id, ()),
+        )
+        yield port_rows(inputs, settings)
+
+
+def _routers(tx: Transaction, routers: list[Router], settings: Settings) -> Compiled:
+    return (router_rows(topology, settings) for topology in topologies(tx, routers).values())
+
+
+def _floating_ips(tx: Transaction, found: list[FloatingIp], _: Settings) -> Compiled:
+    routers = topologies_by_id(tx, (floating.router_id for floating in found))
+    networks = NETWORKS.by_id(tx, (floating.floating_network_id for floating in found))
+    policy_ids = [f.qos_policy_id or networks[f.floating_network_id].qos_policy_id for f in found]
+    rules = QOS_RULES.group_by(tx, "qos_policy_id", policy_ids)
+    for floating, policy_id in zip(found, policy_ids, strict=True):
+        if topology := routers.get(floating.router_id or ""):
+            limits = qos.floating_ip_rows(floating, topology, rules[policy_id])
+            yield floating_ip_rows(floating, topology) + limits
+        else:
+            yield []
 
 
 @dataclass(frozen=True)
-class Kind:
-    table: Table
-    compile: Callable[[Row, Settings], list[NbRow]]
-    complete: Callable[[Transaction, list[Row]], None] = lambda *_: None
-    # Whose rows depend on such an object: their kind, their ID and their reference to it.
-    dependents: tuple[tuple[str, ColumnElement[Any], ColumnElement[Any]], ...] = ()
-    # Columns that its rows do not depend on, and that a full pass saves time by not loading.
-    unread: tuple[str, ...] = ()
+class Kind(Generic[T]):
+    table: ObjectTable[T]
+    compile: Compiler[T]
+    # For each kind whose rows depend on such objects, its IDs by theirs.
+    dependents: Mapping[str, Select[Any]]
+
+
+def _ids(key: ColumnElement[str], reference: ColumnElement[str]) -> Select[Any]:
+    return select(key).where(among(reference, "ids"))
 
 
 # What a row refers to or depends on comes before it.
-KINDS: Mapping[str, Kind] = {
-    "agent": Kind(
-        agents,
-        lambda row, _: tunnels.agent_rows(row),
-        unread=tuple(set(agents.c.keys()) - {"id", "watched_peers"}),
+_KINDS: list[Kind[Any]] = [
+    Kind(AGENTS, _each(tunnels.agent_rows), {}),
+    Kind(ADDRESS_GROUPS, _address_groups, {}),
+    Kind(SECURITY_GROUPS, _security_groups, {}),
+    Kind(
+        QOS_POLICIES,
+        _each(lambda _: []),
+        {
+            "network": _ids(NETWORKS.c.id, NETWORKS.c.qos_policy_id),
+            "port": _ids(PORTS.c.id, PORTS.c.qos_policy_id),
+            "floatingip": _ids(FLOATING_IPS.c.id, FLOATING_IPS.c.qos_policy_id),
+        },
     ),
-    "address_group": Kind(
-        address_groups, lambda row, _: security.address_group_rows(row), load_addresses
+    Kind(
+        NETWORKS,
+        _each(switches.network_rows),
+        {
+            "segment": _ids(SEGMENTS.c.id, SEGMENTS.c.network_id),
+            "subnet": _ids(SUBNETS.c.id, SUBNETS.c.network_id),
+            "port": _ids(PORTS.c.id, PORTS.c.network_id),
+            "floatingip": _ids(FLOATING_IPS.c.id, FLOATING_IPS.c.floating_network_id),
+        },
     ),
-    "security_group": Kind(
-        security_groups, lambda row, _: security.group_rows(row), _complete_groups
+    Kind(SEGMENTS, _each(switches.segment_rows), {}),
+    Kind(SUBNETS, _subnets, {"port": _ids(FIXED_IPS.c.port_id, FIXED_IPS.c.subnet_id)}),
+    Kind(PORTS, _ports, {"router": _ids(ROUTER_LINKS.c.router_id, ROUTER_LINKS.c.port_id)}),
+    Kind(
+        ROUTERS,
+        _routers,
+        {
+            "floatingip": _ids(FLOATING_IPS.c.id, FLOATING_IPS.c.router_id),
+            "port": _ids(SERVED.c.port_id, SERVED.c.router_id),
+        },
     ),
-    "qos_policy": Kind(
-        qos_policies,
-        lambda *_: [],
-        dependents=(
-            ("network", networks.c.id, networks.c.qos_policy_id),
-            ("port", ports.c.id, ports.c.qos_policy_id),
-            ("floatingip", floating_ips.c.id, floating_ips.c.qos_policy_id),
-        ),
-    ),
-    "network": Kind(
-        networks,
-        lambda row, _: switches.network_rows(row),
-        dependents=(
-            ("segment", segments.c.id, segments.c.network_id),
-            ("subnet", subnets.c.id, subnets.c.network_id),
-            ("port", ports.c.id, ports.c.network_id),
-            ("floatingip", floating_ips.c.id, floating_ips.c.floating_network_id),
-        ),
-    ),
-    "segment": Kind(segments, lambda row, _: switches.segment_rows(row)),
-    "subnet": Kind(
-        subnets,
-        dhcp.subnet_rows,
-        _complete_subnets,
-        dependents=(("port", fixed_ips.c.port_id, fixed_ips.c.subnet_id),),
-    ),
-    "port": Kind(
-        ports,
-        port_rows,
-        _complete_ports,
-        dependents=(("router", router_ports.c.router_id, router_ports.c.port_id),),
-        unread=(
-            *("description", "created_at", "updated_at", "revision_number", "status", "device_id"),
-            *("ip_allocation", "binding:vnic_type", "binding:vif_details", "claims", "bound_at"),
-            "binding:failure_reason",
-        ),
-    ),
-    "router": Kind(
-        routers,
-        router_rows,
-        topology.load,
-        dependents=(
-            ("floatingip", floating_ips.c.id, floating_ips.c.router_id),
-            ("port", SERVED.c.port_id, SERVED.c.router_id),
-        ),
-    ),
-    "floatingip": Kind(
-        floating_ips,
-        lambda row, _: floating_ip_rows(row) + qos.floating_ip_rows(row),
-        _complete_floating_ips,
-    ),
-}
+    Kind(FLOATING_IPS, _floating_ips, {}),
+]
+KINDS = {kind.table.noun: kind for kind in _KINDS}
 _RANK = {kind: rank for rank, kind in enumerate([CLOUD.kind, *KINDS])}
 
 
@@ -180,12 +185,9 @@ def everything(tx: Transaction) -> list[Owner]:
 def with_dependents(tx: Transaction, owners: Collection[Owner]) -> set[Owner]:
     by_kind = _ids_by_kind(owners)
     for name, kind in KINDS.items():
-        for dependent, key, reference in kind.dependents if by_kind[name] else ():
-            by_kind[dependent] += tx.scalars(_ids(key, reference), ids=by_kind[name])
-    return {
-        *owners,
-        *(Owner(name, object_id) for name, ids in by_kind.items() for object_id in ids),
-    }
+        for dependent, query in kind.dependents.items() if by_kind[name] else ():
+            by_kind[dependent] += tx.scalars(query, ids=by_kind[name])
+    return {*owners, *(Owner(name, key) for name, ids in by_kind.items() for key in ids)}
 
 
 def rows_of(tx: Transaction, owners: list[Owner], settings: Settings) -> dict[Owner, list[NbRow]]:
@@ -194,10 +196,9 @@ def rows_of(tx: Transaction, owners: list[Owner], settings: Settings) -> dict[Ow
     if CLOUD in compiled:
         compiled[CLOUD] = security.drop_group_rows()
     for name, ids in _ids_by_kind(owners).items():
-        kind = KINDS[name]
-        objects = tx.all(_load(kind.table, kind.unread), ids=ids)
-        kind.complete(tx, objects)
-        compiled.update({Owner(name, row["id"]): kind.compile(row, settings) for row in objects})
+        records = KINDS[name].table.find_among(tx, "id", ids)
+        rows = KINDS[name].compile(tx, records, settings)
+        compiled.update(zip((Owner(name, record.id) for record in records), rows, strict=True))
     return compiled
 
 
@@ -210,16 +211,5 @@ def _ids_by_kind(owners: Iterable[Owner]) -> dict[str, list[str]]:
 
 
 @cache
-def _load(table: Table, unread: tuple[str, ...]) -> Select[Any]:
-    columns = (column for column in table.c if column.key not in unread)
-    return select(*columns).where(among(table.c.id, "ids"))
-
-
-@cache
-def _all_ids(table: Table) -> Select[Any]:
+def _all_ids(table: ObjectTable[Any]) -> Select[Any]:
     return select(table.c.id).order_by(table.c.get("network_id", table.c.id))
-
-
-@cache
-def _ids(key: ColumnElement[Any], reference: ColumnElement[Any]) -> Select[Any]:
-    return select(key).where(among(reference, "ids"))

@@ -7,15 +7,18 @@ from typing import Protocol
 
 import structlog
 
-from kaon.networking.agents import resource as agents
-from kaon.networking.agents.standing import Member
-from kaon.networking.ports import external, status
-from kaon.networking.routers import health, pools, scheduling, serving
-from kaon.ovn.arrivals import Arrivals
+from kaon.networking.model.ports import PORTS
+from kaon.networking.model.routers import ROUTERS
+from kaon.networking.model.topology import routers_on
+from kaon.networking.operations.agents import record_chassis, stored_chassis
+from kaon.networking.subjects.ports import status
+from kaon.networking.subjects.routers import external_ports, health, scheduling, standing
+from kaon.networking.subjects.routers.standing import Member
+from kaon.ovn.bfd import BfdSessions
 from kaon.ovn.capabilities import Capabilities
-from kaon.ovn.hosts import HEARTBEAT, Hosts
+from kaon.ovn.chassis import HEARTBEAT, ChassisMonitor
+from kaon.ovn.live_migration import MigrationTargets
 from kaon.ovn.rows import Owner
-from kaon.ovn.sessions import SessionKeeper
 from kaon.ovn.southbound import Southbound, remove_chassis
 from kaon.ovn.tunnels import Tunnels
 from kaon.ovsdb.client import Client, Operation, Refused
@@ -48,10 +51,10 @@ class Observer:
         self._south = south
         self._leader = leader
         self._southbound = Southbound(south, capabilities)
-        self._hosts = Hosts(self._southbound, database.read(agents.stored), settings)
-        self._keeper = SessionKeeper(self._southbound)
-        self._tunnels = Tunnels(self._southbound, database.read(pools.load), settings)
-        self._arrivals = Arrivals(self._southbound)
+        self._chassis = ChassisMonitor(self._southbound, database.read(stored_chassis), settings)
+        self._bfd = BfdSessions(self._southbound)
+        self._tunnels = Tunnels(self._southbound, database.read(standing.load), settings)
+        self._migrations = MigrationTargets(self._southbound)
         self._last_heartbeat = time.monotonic()
         self._southbound.changed_ports.update(database.read(status.active_ids))
         self._reschedule(set())
@@ -62,8 +65,8 @@ class Observer:
         port_ids = {owner.id for owner in marked if owner.kind == "port"}
         self._southbound.changed_ports.update(self._southbound.claims(port_ids))
         if names := {owner.id for owner in marked if owner.kind == "agent"}:
-            for name in names - {agent["id"] for agent in self._database.read(agents.stored)}:
-                if self._hosts.forget(name):
+            for name in names - {agent.id for agent in self._database.read(stored_chassis)}:
+                if self._chassis.forget(name):
                     self._leader.transact([])  # the southbound database knows nothing of the lock
                     self._south.transact(remove_chassis(name))
             self._reschedule(names)
@@ -72,10 +75,10 @@ class Observer:
 
     def step(self) -> None:
         self._tunnels.look()
-        self._hosts.give_up_on(self._tunnels.settle_doubts())
-        reports, altered = self._hosts.news()
+        self._chassis.give_up_on(self._tunnels.settle_doubts())
+        reports, altered = self._chassis.news()
         if reports:
-            self._leader.record(partial(agents.record, reports=reports, settings=self._settings))
+            self._leader.record(partial(record_chassis, reports=reports, settings=self._settings))
         if altered:
             self._reschedule(altered)
             self._tunnels.settle_doubts()
@@ -84,14 +87,14 @@ class Observer:
         if port_ids := self._southbound.changed_ports.copy():
             self._southbound.changed_ports.clear()
             self._record_ports(port_ids)
-        if ready := self._arrivals.ready():
+        if ready := self._migrations.ready():
             self._leader.record(partial(status.record_arrivals, hosts_by_port=ready), durable=True)
         self._write()
 
     def _write(self) -> None:
-        writes = self._keeper.writes()
-        is_time = time.monotonic() >= self._last_heartbeat + self._hosts.interval
-        if any([self._arrivals.need_heartbeat(), self._tunnels.need_heartbeat(), is_time]):
+        writes = self._bfd.writes()
+        is_time = time.monotonic() >= self._last_heartbeat + self._chassis.interval
+        if any([self._migrations.need_heartbeat(), self._tunnels.need_heartbeat(), is_time]):
             self._last_heartbeat = time.monotonic()
             writes.north += [HEARTBEAT] if self._southbound.chassis else []
         if writes.north or writes.south:  # the southbound database knows nothing of the lock
@@ -104,38 +107,38 @@ class Observer:
 
     def _follow(self, router_ids: set[str], port_ids: set[str]) -> None:
         """After these changed. A router's hosts must also suit the external ports behind it."""
-        network_ids = self._database.read(partial(external.networks_of, port_ids=port_ids))
+        network_ids = self._database.read(partial(external_ports.networks_of, port_ids=port_ids))
         if not (router_ids or network_ids):
             return
-        router_ids.update(self._database.read(partial(serving.routers_on, network_ids=network_ids)))
+        router_ids.update(self._database.read(partial(routers_on, network_ids=network_ids)))
         if served := self._database.read(lambda tx: scheduling.served_physnets(tx, router_ids)):
             work = partial(scheduling.schedule, settings=self._settings, router_ids=served.keys())
             self._leader.record(work, durable=True)
         self._watch()
 
     def _watch(self) -> None:
-        self._hosts.watch_closely(self._database.read(scheduling.last_live_hosts))
-        self._tunnels.follow(self._database.read(pools.load))
+        self._chassis.watch_closely(self._database.read(scheduling.last_live_hosts))
+        self._tunnels.follow(self._database.read(standing.load))
 
     def _reschedule(self, altered: set[str], members: Mapping[str, Member] | None = None) -> None:
         """After these hosts came, went or changed. `members` are to be stored first."""
 
         def work(tx: Transaction) -> None:
-            pools.save(tx, members or {})
+            standing.save(tx, members or {})
             carried = scheduling.carried_by(tx, altered)
-            tx.mark("router", (gateway["router_id"] for gateway in carried))
-            self._southbound.changed_ports.update(gateway["port_id"] for gateway in carried)
+            ROUTERS.mark(tx, (gateway.router_id for gateway in carried))
+            self._southbound.changed_ports.update(gateway.port_id for gateway in carried)
             scheduling.schedule(tx, self._settings)
-            tx.mark("port", external.all_ids(tx) if altered else ())
+            PORTS.mark(tx, external_ports.all_ids(tx) if altered else ())
 
         self._leader.record(work, durable=True)
         self._watch()
 
     def _record_ports(self, port_ids: set[str]) -> None:
-        claims = self._southbound.claims(port_ids, self._hosts.dead)
+        claims = self._southbound.claims(port_ids, self._chassis.dead)
         sessions = self._southbound.sessions
         for port_id in port_ids:
-            self._keeper.note(port_id)
+            self._bfd.note(port_id)
         if gateways := self._database.read(
             lambda tx: health.outdated(tx, port_ids, claims, sessions)
         ):

@@ -2,12 +2,11 @@
 
 import threading
 from contextlib import closing, suppress
-from typing import Any
 
 import msgspec
 
 from kaon.errors import Conflict, Unavailable
-from kaon.ovn import cloud_row, connect, state
+from kaon.ovn import connect, nb_global, state
 from kaon.ovn.northbound import Difference, Northbound
 from kaon.ovn.reconciler import Reconciler
 from kaon.ovn.rows import Place
@@ -40,8 +39,8 @@ def routes(database: Database, settings: Settings) -> list[Route]:
             comparing.release()
 
     return [
-        Route("GET", "/kaon/ovn-status", status, ADMIN),
-        Route("GET", "/kaon/ovn-diff", diff, ADMIN),
+        Route("GET", "/kaon/ovn-status", status, ADMIN.named("kaon_get_ovn_status")),
+        Route("GET", "/kaon/ovn-diff", diff, ADMIN.named("kaon_get_ovn_diff")),
     ]
 
 
@@ -54,7 +53,7 @@ def _differences(database: Database, settings: Settings) -> list[msgspec.Raw]:
     try:
         with closing(connect.to_northbound(settings)) as client:
             northbound = Northbound(client)
-            cloud_row.check_owner(northbound, database.read(facts.cloud_id))
+            nb_global.check_owner(northbound, database.read(facts.cloud_id))
             reconciler = Reconciler(database, settings, northbound, catch_up)
             differences = reconciler.differences(reconciler.everything())
             # Encoded one by one, since every row may differ.
@@ -63,12 +62,12 @@ def _differences(database: Database, settings: Settings) -> list[msgspec.Raw]:
         raise Unavailable(f"{error}.", "OvnUnreachable") from None
 
 
-def _describe(northbound: Northbound, difference: Difference) -> dict[str, Any]:
+def _describe(northbound: Northbound, difference: Difference) -> dict[str, object]:
     def name(place: Place) -> str:
         row = northbound.tables[place.table].get(place.uuid, {})
         return f"{place.table} {row.get('name', place.uuid)}"
 
-    def plain(value: Any) -> Any:
+    def plain(value: object) -> object:
         return sorted(value) if isinstance(value, set) else value
 
     return {

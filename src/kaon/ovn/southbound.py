@@ -1,9 +1,10 @@
 """What the hosts say, through the southbound database: who they are and which ports they hold."""
 
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
+from typing import NamedTuple
 
-from kaon.networking.agents.enforcement import CHASSIS_KEY
+from kaon.networking.model.enforcement import CHASSIS_KEY
 from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.compile import tunnels
 from kaon.ovn.compile.routers import port_name
@@ -28,6 +29,12 @@ _BOUND = [
 ]
 
 
+class Chassis(NamedTuple):
+    name: str
+    hostname: str
+    other_config: Mapping[str, str]
+
+
 class Southbound:
     def __init__(self, client: Client, capabilities: Capabilities) -> None:
         # What changed since their reader last cleared them.
@@ -47,8 +54,8 @@ class Southbound:
         self._tables = Replica(client, watched, self._on_change, {"Port_Binding": _BOUND}).tables
 
     @property
-    def chassis(self) -> dict[str, Columns]:
-        return {row["name"]: row for row in self._tables["Chassis"].values()}
+    def chassis(self) -> dict[str, Chassis]:
+        return {row["name"]: Chassis(**row) for row in self._tables["Chassis"].values()}
 
     @property
     def heartbeat(self) -> int:
@@ -73,19 +80,17 @@ class Southbound:
             gateway = self._bindings.get(f"cr-{port_name(port_id)}")
             if not (binding := gateway or self._bindings.get(port_id)):
                 continue
-            chassis = self._tables["Chassis"].get(binding["chassis"])
+            chassis = self._chassis(binding["chassis"])
             if binding["type"] == "patch":
                 claims[port_id] = ""
-            elif chassis and (chassis["name"] not in dead if gateway else binding["up"]):
-                claims[port_id] = chassis["hostname"]
+            elif chassis and (chassis.name not in dead if gateway else binding["up"]):
+                claims[port_id] = chassis.hostname
         return claims
 
     def holder(self, logical_port: str) -> str | None:
         """The name of the chassis that has claimed it, dead or alive."""
-        chassis = self._tables["Chassis"].get(
-            self._bindings.get(logical_port, {}).get("chassis", "")
-        )
-        return chassis["name"] if chassis else None
+        chassis = self._chassis(self._bindings.get(logical_port, {}).get("chassis", ""))
+        return chassis.name if chassis else None
 
     def carrier(self, port_id: str) -> str | None:
         """The `holder` of a gateway."""
@@ -95,10 +100,14 @@ class Southbound:
         """How many each chassis has claimed."""
         return Counter(filter(None, map(self.holder, self._gateways)))
 
-    def second_host(self, port_id: str, chassis: str) -> Columns | None:
+    def second_host(self, port_id: str, chassis: str) -> Chassis | None:
         """That chassis, while it still has the port in addition to the port's own host."""
         holds = chassis in self._bindings.get(port_id, {}).get("additional_chassis", ())
-        return self._tables["Chassis"].get(chassis) if holds else None
+        return self._chassis(chassis) if holds else None
+
+    def _chassis(self, uuid: str) -> Chassis | None:
+        row = self._tables["Chassis"].get(uuid)
+        return Chassis(**row) if row else None
 
     def _on_change(self, change: Change) -> None:
         if change.table == "Port_Binding":

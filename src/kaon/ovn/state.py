@@ -6,28 +6,18 @@ checks it, and the next leader replaces it.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated
 
-from sqlalchemy import (
-    BigInteger,
-    Column,
-    Float,
-    Integer,
-    String,
-    Table,
-    Text,
-    bindparam,
-    func,
-    select,
-    update,
-)
+import msgspec
+from sqlalchemy import BigInteger, Float, String, Text, bindparam, func, select, update
 
 from kaon.errors import KaonError
 from kaon.ovn.rows import Owner
 from kaon.settings import Settings
 from kaon.store import marks
-from kaon.store.schema import Now, metadata
-from kaon.store.transaction import Row, Transaction
+from kaon.store.schema import Now
+from kaon.store.tables import Column, Record, Table, Value
+from kaon.store.transaction import Transaction
 
 LOCK = "kaon_controller"
 # A leader that has not been heard for this long is no longer reported as one.
@@ -38,43 +28,65 @@ LISTED_REFUSALS = 100
 MARKS_WHILE_IDLE = 1000
 STARTING = "The controller has not finished its first pass yet."
 
-leaders = Table(
-    "ovn_leader",
-    metadata,
-    Column("id", Integer, primary_key=True, autoincrement=False),
-    Column("term", String(36), nullable=False),
-    Column("name", String(255)),
-    Column("heard_at", Float),
-    Column("trouble", Text),
-    Column("repaired_rows", BigInteger, nullable=False),
-    Column("repaired_at", Float),
-    Column("full_pass_at", Float),
-    Column("full_pass_seconds", Float),
-)
-refusals = Table(
-    "ovn_refusals",
-    metadata,
-    Column("kind", String(32), primary_key=True),
-    Column("object_id", String(255), primary_key=True),
-    Column("cause", Text, nullable=False),
-)
+_Seconds = Annotated[float | None, Column(sql_type=Float())]
 
-_NOBODY = dict.fromkeys(leaders.c.keys()) | {"id": 1, "term": "", "repaired_rows": 0}
-_LEADER = select(leaders, Now().label("now"))
-_BEAT = update(leaders).values(heard_at=Now(), trouble=bindparam("cause"))
-_REPAIRED = update(leaders).values(
-    repaired_rows=leaders.c.repaired_rows + bindparam("count"), repaired_at=Now()
+
+class _Leader(Record):
+    id: Annotated[int, Column(primary_key=True)] = 1
+    term: Annotated[str, Column(sql_type=String(36))] = ""
+    name: Annotated[str | None, Column(sql_type=String(255))] = None
+    heard_at: _Seconds = None
+    trouble: Annotated[str | None, Column(sql_type=Text())] = None
+    repaired_rows: Annotated[int, Column(sql_type=BigInteger())] = 0
+    repaired_at: _Seconds = None
+    full_pass_at: _Seconds = None
+    full_pass_seconds: _Seconds = None
+
+
+class _LeaderNow(_Leader):
+    # By the database's clock.
+    now: float = 0
+
+    def age(self, moment: float | None) -> float | None:
+        return None if moment is None else round(max(self.now - moment, 0.0), 3)
+
+    @property
+    def leads(self) -> bool:
+        return bool(self.name) and self.now - (self.heard_at or 0) < GONE_SECONDS
+
+    def leads_another_term(self, term: str | None) -> bool:
+        return self.leads and self.term != term
+
+
+class _Refused(Record):
+    kind: Annotated[str, Column(sql_type=String(32), primary_key=True)]
+    object_id: Annotated[str, Column(sql_type=String(255), primary_key=True)]
+    cause: Annotated[str, Column(sql_type=Text())]
+
+
+_LEADERS, _REFUSALS = Table("ovn_leader", _Leader), Table("ovn_refusals", _Refused)
+
+_LEADER = select(_LEADERS.sql, Now())
+_BEAT = update(_LEADERS.sql).values(heard_at=Now(), trouble=bindparam("cause"))
+_REPAIRED = update(_LEADERS.sql).values(
+    repaired_rows=_LEADERS.c.repaired_rows + bindparam("count"), repaired_at=Now()
 )
-_PASSED = update(leaders).values(full_pass_at=Now(), full_pass_seconds=bindparam("seconds"))
+_PASSED = update(_LEADERS.sql).values(full_pass_at=Now(), full_pass_seconds=bindparam("seconds"))
 _REFUSED = (
-    select(refusals, func.count().over().label("total"))
-    .order_by(*refusals.primary_key)
+    select(_REFUSALS.sql, func.count().over())
+    .order_by(*_REFUSALS.sql.primary_key)
     .limit(LISTED_REFUSALS)
 )
 
 
 class Deposed(KaonError):
     pass
+
+
+class Refusal(Value):
+    type: str
+    id: str
+    cause: str
 
 
 @dataclass(frozen=True)
@@ -92,27 +104,26 @@ class State:
     full_pass_seconds_ago: float | None
     full_pass_seconds: float | None
     refused_count: int
-    refused: list[dict[str, Any]]
+    refused: list[Refusal]
 
 
 def read(tx: Transaction) -> State:
-    row, refused = _row(tx), tx.all(_REFUSED)
-    leader = row["name"] if _is_led(row) else None
+    last, refused = _last_leader(tx), tx.tuples(_REFUSED)
     # What a leader last said is old news once it has gone.
-    said = row["trouble"] if leader or not row["name"] else None
+    said = last.trouble if last.leads or not last.name else None
     pending, lag = marks.backlog(tx)
     return State(
-        leader=leader,
-        heard_seconds_ago=_age(row, "heard_at"),
-        trouble=said or (None if leader else "No controller leads."),
+        leader=last.name if last.leads else None,
+        heard_seconds_ago=last.age(last.heard_at),
+        trouble=said or (None if last.leads else "No controller leads."),
         pending=pending,
         lag_seconds=round(lag, 3),
-        repaired_rows=row["repaired_rows"],
-        repaired_seconds_ago=_age(row, "repaired_at"),
-        full_pass_seconds_ago=_age(row, "full_pass_at"),
-        full_pass_seconds=row["full_pass_seconds"],
-        refused_count=refused[0]["total"] if refused else 0,
-        refused=[{"type": r["kind"], "id": r["object_id"], "cause": r["cause"]} for r in refused],
+        repaired_rows=last.repaired_rows,
+        repaired_seconds_ago=last.age(last.repaired_at),
+        full_pass_seconds_ago=last.age(last.full_pass_at),
+        full_pass_seconds=last.full_pass_seconds,
+        refused_count=next((total for *_, total in refused), 0),
+        refused=[Refusal(type=kind, id=key, cause=cause) for kind, key, cause, _ in refused],
     )
 
 
@@ -123,22 +134,23 @@ def is_in_use(state: State, settings: Settings) -> bool:
 
 
 def last_beat(tx: Transaction) -> tuple[str, float | None]:
-    row = _row(tx)
-    return row["term"], row["heard_at"]
+    last = _last_leader(tx)
+    return last.term, last.heard_at
 
 
 def begin_term(tx: Transaction, term: str, name: str) -> None:
     tx.seize_name(LOCK)  # the last leader may have been paused in the middle of a write
-    row = _row(tx)
-    _save(tx, term=term, name=name)
+    last = _last_leader(tx)
+    if not tx.update(_LEADERS.sql, {"term": term, "name": name}):
+        _LEADERS.insert(tx, [_Leader(term=term, name=name)])
     # After a term that failed, its cause stands until this one proves it gone.
-    beat(tx, (None if row["name"] else row["trouble"]) or STARTING)
+    beat(tx, (None if last.name else last.trouble) or STARTING)
 
 
 def check_term(tx: Transaction, term: str) -> None:
     """Until the transaction ends, no other term begins."""
     tx.lock_name(LOCK, shared=True)
-    if _row(tx)["term"] != term:
+    if _last_leader(tx).term != term:
         raise Deposed(
             "Another controller has taken over. If this repeats, the servers that share this"
             " database do not share one OVN: give them the same --ovn-nb and --ovn-sb."
@@ -152,11 +164,14 @@ def beat(tx: Transaction, trouble: str | None) -> None:
 
 def cannot_lead(tx: Transaction, term: str | None, cause: str) -> None:
     """`term` is the one that has just ended, if any. It says nothing while another leads."""
-    if _is_others(row := _row(tx), term) or (row["name"], row["trouble"]) == (None, cause):
+    last = _last_leader(tx)
+    if last.leads_another_term(term) or (last.name, last.trouble) == (None, cause):
         return
     tx.lock_name(LOCK)
-    if not _is_others(_row(tx), term):
-        _save(tx, name=None, trouble=cause)
+    if _last_leader(tx).leads_another_term(term):
+        return
+    if not tx.update(_LEADERS.sql, {"name": None, "trouble": cause}):
+        _LEADERS.insert(tx, [_Leader(trouble=cause)])
 
 
 def note_repairs(tx: Transaction, count: int) -> None:
@@ -168,33 +183,16 @@ def note_full_pass(tx: Transaction, seconds: float) -> None:
 
 
 def note_refusals(tx: Transaction, causes: Mapping[Owner, str]) -> None:
-    tx.delete(refusals)
+    _REFUSALS.delete(tx)
     # Others can write anything as a row's owner.
     rows = {(owner.kind[:32], owner.id[:255]): cause for owner, cause in causes.items()}
-    tx.insert(refusals, ({"kind": k, "object_id": i, "cause": c} for (k, i), c in rows.items()))
+    _REFUSALS.insert(tx, (_Refused(kind=k, object_id=i, cause=c) for (k, i), c in rows.items()))
 
 
 def has_idle_marks(tx: Transaction) -> bool:
     """Whether marks are piling up with no leader to take them."""
-    return not _is_led(_row(tx)) and marks.stored(tx) > MARKS_WHILE_IDLE
+    return not _last_leader(tx).leads and marks.stored(tx) > MARKS_WHILE_IDLE
 
 
-def _row(tx: Transaction) -> Row:
-    return tx.first(_LEADER) or _NOBODY
-
-
-def _save(tx: Transaction, **columns: Any) -> None:
-    if not tx.update(leaders, columns):
-        tx.insert(leaders, [_NOBODY | columns])
-
-
-def _age(row: Row, column: str) -> float | None:
-    return None if row[column] is None else round(max(row["now"] - row[column], 0.0), 3)
-
-
-def _is_led(row: Row) -> bool:
-    return bool(row["name"]) and row["now"] - row["heard_at"] < GONE_SECONDS
-
-
-def _is_others(row: Row, term: str | None) -> bool:
-    return _is_led(row) and row["term"] != term
+def _last_leader(tx: Transaction) -> _LeaderNow:
+    return next((msgspec.convert(row, _LeaderNow) for row in tx.tuples(_LEADER)), _LeaderNow())

@@ -9,8 +9,8 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from kaon.networking.agents import standing
-from kaon.networking.agents.standing import Evidence, Member, Tunnel
+from kaon.networking.subjects.routers import standing
+from kaon.networking.subjects.routers.standing import Evidence, Member, Tunnel
 from kaon.ovn.compile.tunnels import port_name
 from kaon.ovn.southbound import Southbound
 from kaon.settings import Settings

@@ -22,7 +22,7 @@ import structlog
 from kaon.errors import ApiError, BadRequest, NotFound, Unauthorized
 from kaon.rest.body import read_json
 from kaon.rest.caller import Authenticator, Caller
-from kaon.rest.policy import PUBLIC, Rule
+from kaon.rest.policy import PUBLIC, Rule, Target
 
 log = structlog.get_logger()
 
@@ -213,7 +213,7 @@ def _handle(
     if route.policy is not PUBLIC:
         tokens = raw.env.get("HTTP_X_AUTH_TOKEN", ""), raw.env.get("HTTP_X_SERVICE_TOKEN", "")
         caller = authenticate(*tokens)
-        route.policy.enforce(caller, {"project_id": caller.project_id}, f"{raw.method} {raw.path}")
+        route.policy.enforce(caller, Target(caller.project_id), f"{raw.method} {raw.path}")
     body = api.dialect.read_body(raw) if raw.method in ("POST", "PUT", "PATCH") else None
     return route.handler(Request(raw, caller, path, _parse_query(raw.query_string), body))
 

@@ -9,11 +9,11 @@ from kaon.dashboard import routes as dashboard
 from kaon.doctor import routes as doctor
 from kaon.doctor.trace import routes as trace
 from kaon.identity import api as identity
-from kaon.networking import api as networking
-from kaon.networking.agents import tokens as host_tokens
+from kaon.networking.api import assembly as networking
+from kaon.networking.api import host_tokens
+from kaon.networking.crud.service import Service, Writer
 from kaon.ovn import report
 from kaon.placement import api as placement
-from kaon.rest.context import Service, Writer
 from kaon.rest.http import Api, build_app
 from kaon.server import access, joining
 from kaon.server.health import Health
@@ -47,7 +47,7 @@ def apis(database: Database, settings: Settings) -> list[Api]:
 def _writer(database: Database, settings: Settings) -> Writer | None:
     if not settings.placement:
         return None
-    from kaon.networking.bandwidth.outside import client, writer
+    from kaon.networking.subjects.bandwidth.outside import client, writer
 
     return writer.Writer(database, client.Client(settings.placement))
 

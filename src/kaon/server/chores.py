@@ -12,8 +12,8 @@ from functools import partial
 import structlog
 
 from kaon.errors import KaonError
-from kaon.networking.agents import heartbeats
-from kaon.networking.bandwidth import capacity
+from kaon.networking.operations import heartbeats
+from kaon.networking.subjects.bandwidth import provider_sync
 from kaon.ovn import controller
 from kaon.server.notifier import Notifier
 from kaon.settings import Settings
@@ -50,12 +50,12 @@ def run(database: Database, settings: Settings, notifier: Notifier) -> None:
 
 def _for_placement(database: Database, settings: Settings) -> list[Chore]:
     if not settings.placement:
-        return [Chore("sync providers", partial(capacity.sync_some, database, settings))]
-    from kaon.networking.bandwidth.outside import client, debts, syncing
+        return [Chore("sync providers", partial(provider_sync.sync_some, database, settings))]
+    from kaon.networking.subjects.bandwidth.outside import client, debts, syncer
 
     placement = client.Client(settings.placement)
     return [
-        Chore("sync providers", syncing.Syncer(database, placement, settings).step),
+        Chore("sync providers", syncer.Syncer(database, placement, settings).step),
         Chore("give allocations back", debts.Settler(database, placement).step),
     ]
 

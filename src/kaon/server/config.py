@@ -6,10 +6,10 @@ from pathlib import Path
 
 from kaon import ini
 from kaon.errors import KaonError
-from kaon.networking import quotas
-from kaon.networking.ports.binding import VNIC_TYPES
-from kaon.networking.ports.dhcp_options import MAX_ROUTES
-from kaon.networking.routers.spreading import SCHEDULERS
+from kaon.networking.subjects import quotas
+from kaon.networking.subjects.ports.binding import VNIC_TYPES
+from kaon.networking.subjects.ports.dhcp_options import MAX_ROUTES
+from kaon.networking.subjects.routers.spreading import SCHEDULERS
 from kaon.rest import values
 from kaon.server import ovn_listener, sections
 from kaon.settings import NETWORK_TYPES, SEGMENT_ID_BOUNDS, UNLIMITED, Settings, Span

@@ -13,8 +13,8 @@ from prometheus_client.core import (
 )
 
 from kaon.errors import Unavailable
-from kaon.networking import usage
-from kaon.networking.ports import activations
+from kaon.networking.subjects import usage
+from kaon.networking.subjects.ports import activation_times
 from kaon.ovn.state import State
 from kaon.server import request_times
 from kaon.server.health import Condition
@@ -79,7 +79,7 @@ class Page:
             HistogramMetricFamily(
                 "kaon_port_bind_to_active_seconds",
                 "Time from a port's binding until it is first ACTIVE.",
-                buckets=_buckets(activations.BOUNDS, counts),
+                buckets=_buckets(activation_times.BOUNDS, counts),
                 sum_value=seconds,
             )
         )

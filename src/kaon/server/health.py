@@ -12,7 +12,7 @@ from pathlib import Path
 
 from sqlalchemy import func, select
 
-from kaon.networking.ports.events import nova_events
+from kaon.networking.model.port_events import NOVA_EVENTS
 from kaon.ovn import state
 from kaon.ovn.state import LAG_SECONDS
 from kaon.rest.http import Api, Reply, Request, Route, keystone_error
@@ -26,7 +26,7 @@ STARTING_SECONDS = 5
 NOVA_SECONDS = 60
 FREE_BYTES = 64 * 1024 * 1024
 
-_FOR_NOVA = select(func.count(), func.min(nova_events.c.queued_at))
+_FOR_NOVA = select(func.count(), func.min(NOVA_EVENTS.c.queued_at))
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 from kaon.errors import Conflict
-from kaon.networking.agents.reports import own_host
-from kaon.networking.agents.tables import agents
-from kaon.rest import inputs, values
+from kaon.networking.api.host_tokens import own_host
+from kaon.networking.crud import inputs
+from kaon.networking.model.agents import AGENTS
+from kaon.rest import values
 from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import HOST
 from kaon.settings import Settings
@@ -16,7 +16,7 @@ from kaon.store.database import Database
 MAX_REQUEST_CHARACTERS = 8192
 
 
-def _chassis_name(value: Any) -> str:
+def _chassis_name(value: object) -> str:
     # ovsdb-server cuts a certificate's name at " id:", so one with spaces could pose as another.
     if not re.fullmatch(r"[!-~]{1,64}", values.short_text(value)):
         raise ValueError(f"{values.quote(value)} is not one word of at most 64 ASCII characters")
@@ -45,9 +45,7 @@ def routes(database: Database, settings: Settings) -> list[Route]:
             "certificate", _ASKED, inputs.unwrap(request.body, "certificate")
         )
         name = asked["chassis"]
-        if any(
-            other["host"] != host for other in database.read(lambda tx: tx.find(agents, id=name))
-        ):
+        if (other := database.read(lambda tx: AGENTS.get(tx, id=name))) and other.host != host:
             raise Conflict(
                 f"The chassis {name} is another host's. Give this one its own"
                 f" external_ids:system-id or, if it was renamed, delete the dead agent {name}."
@@ -59,6 +57,13 @@ def routes(database: Database, settings: Settings) -> list[Route]:
         )
 
     return [
-        Route("GET", "/kaon/hosts/{host}/southbound", southbound, HOST),
-        Route("POST", "/kaon/hosts/{host}/certificates", certify, HOST),
+        Route(
+            "GET", "/kaon/hosts/{host}/southbound", southbound, HOST.named("kaon_get_southbound")
+        ),
+        Route(
+            "POST",
+            "/kaon/hosts/{host}/certificates",
+            certify,
+            HOST.named("kaon_create_certificate"),
+        ),
     ]

@@ -10,11 +10,11 @@ import time
 from collections.abc import Sequence
 
 from kaon.errors import Unauthorized
-from kaon.networking import usage
-from kaon.networking.ports import activations
+from kaon.networking.subjects import usage
+from kaon.networking.subjects.ports import activation_times
 from kaon.rest.caller import Authenticator
 from kaon.rest.http import Api, Reply, Request, Route, keystone_error
-from kaon.rest.policy import ADMIN, PUBLIC, SERVICE
+from kaon.rest.policy import OPERATOR, PUBLIC
 from kaon.server.health import Health
 from kaon.server.request_times import RequestTimes
 from kaon.settings import Settings
@@ -50,14 +50,14 @@ class Metrics:
         with page.unless_the_database_is_down():
             now = self._database.read(self._health.condition)
             page.add_condition(now, degraded=any(self._health.reasons(now)))
-            page.add_activations(*self._database.read(activations.histogram))
+            page.add_activations(*self._database.read(activation_times.histogram))
             use = self._database.read(usage.measure) if by_object else self._recent_usage()
             page.add_usage(use, by_object=by_object)
         return Reply(page.text(), headers={"Content-Type": exposition.CONTENT_TYPE})
 
     def _may_see_objects(self, request: Request) -> bool:
         if token := request.header("X-Auth-Token"):
-            (ADMIN | SERVICE).enforce(self._authenticate(token, ""), {}, "GET /metrics")
+            OPERATOR.named("kaon_get_metrics").enforce(self._authenticate(token, ""))
             return True
         scheme, _, given = (request.header("Authorization") or "").partition(" ")
         if not self._token and scheme.lower() != "bearer":

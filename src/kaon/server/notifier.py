@@ -9,11 +9,12 @@ import structlog
 from kaon.errors import KaonError
 from kaon.identity import own_account
 from kaon.identity.tokens import LIFETIME_SECONDS, Signer
-from kaon.networking.ports import events, outbox
+from kaon.networking.model.port_events import NovaEvent
+from kaon.networking.subjects.ports import nova_events
 from kaon.remote import nova
 from kaon.settings import Settings
 from kaon.store.database import Database
-from kaon.store.transaction import Row, Transaction
+from kaon.store.transaction import Transaction
 
 if TYPE_CHECKING:
     from kaon.remote.peer import Peer
@@ -25,8 +26,8 @@ CLAIM_SECONDS = 30
 # A server may be about to get its host, but a shelved one stays without.
 ATTEMPTS_WITHOUT_HOST = 3
 
-_OF_STATUS = {events.PLUGGED, events.UNPLUGGED}
-_OF_DATA = {events.CHANGED, events.DELETED}
+_OF_STATUS = {nova_events.PLUGGED, nova_events.UNPLUGGED}
+_OF_DATA = {nova_events.CHANGED, nova_events.DELETED}
 
 
 class _Login(NamedTuple):
@@ -49,16 +50,16 @@ class Notifier:
 
     def step(self) -> bool:
         database = self._database
-        if not database.read(outbox.due):
+        if not database.read(nova_events.due):
             return False
         url = None if self._configured else self._own_endpoint()
         if not (self._configured or url):
             self._discard_all()
             return False
 
-        def take(tx: Transaction) -> tuple[int, list[Row]]:
-            outbox.discard(tx, self._unwanted)
-            return outbox.expire(tx), outbox.claim(tx, self._claim_seconds)
+        def take(tx: Transaction) -> tuple[int, list[NovaEvent]]:
+            nova_events.discard(tx, self._unwanted)
+            return nova_events.expire(tx), nova_events.claim(tx, self._claim_seconds)
 
         # What a power cut undoes here is only sent twice.
         expired, batch = database.write(take, durable=False)
@@ -67,17 +68,19 @@ class Notifier:
         if not batch:
             return False
         again = self._send(batch, url)
-        database.write(lambda tx: outbox.settle(tx, batch, again), durable=False)
-        return len(batch) == outbox.BATCH and not again
+        database.write(lambda tx: nova_events.settle(tx, batch, again), durable=False)
+        return len(batch) == nova_events.BATCH and not again
 
     def _discard_all(self) -> None:
-        self._database.write(lambda tx: outbox.discard(tx, _OF_STATUS | _OF_DATA), durable=False)
+        self._database.write(
+            lambda tx: nova_events.discard(tx, _OF_STATUS | _OF_DATA), durable=False
+        )
         if not self._has_missed_nova:
             self._has_missed_nova = True
             hint = "If the cloud has one, put it in Kaon's catalog or configure [nova]."
             log.warning("dropping events, since there is no Nova", hint=hint)
 
-    def _send(self, batch: list[Row], url: str | None) -> list[Row]:
+    def _send(self, batch: list[NovaEvent], url: str | None) -> list[NovaEvent]:
         """Returns what is to be sent again."""
         # Of equal events, the last says all that they do.
         distinct = list(dict.fromkeys(map(_event, reversed(batch))))[::-1]
@@ -90,10 +93,10 @@ class Notifier:
             return batch
         _log_refusals(codes)
         return [
-            row
-            for row in batch
-            if codes[_event(row)] == HTTPStatus.UNPROCESSABLE_ENTITY
-            and row["attempts"] < ATTEMPTS_WITHOUT_HOST
+            queued
+            for queued in batch
+            if codes[_event(queued)] == HTTPStatus.UNPROCESSABLE_ENTITY
+            and queued.attempts < ATTEMPTS_WITHOUT_HOST
         ]
 
     def _own_endpoint(self) -> str | None:
@@ -113,15 +116,15 @@ class Notifier:
 def _log_refusals(codes: dict[nova.Event, int]) -> None:
     """Most are of servers that have just been deleted, but those do not get plugged."""
     for event, code in codes.items():
-        if (event.name, code) == (events.PLUGGED, HTTPStatus.NOT_FOUND):
+        if (event.name, code) == (nova_events.PLUGGED, HTTPStatus.NOT_FOUND):
             hint = "If it exists, give Kaon's account the role admin."
             log.warning("Nova does not find a plugged port's server", hint=hint, **event._asdict())
         elif code != HTTPStatus.OK:
             log.debug("Nova did not take an event", code=code, **event._asdict())
 
 
-def _event(row: Row) -> nova.Event:
-    return nova.Event(row["name"], row["server_id"], row["port_id"])
+def _event(queued: NovaEvent) -> nova.Event:
+    return nova.Event(queued.name, queued.server_id, queued.port_id)
 
 
 def _peer(**options: Any) -> "Peer":

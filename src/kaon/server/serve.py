@@ -19,7 +19,7 @@ from granian.log import LogLevels
 from sqlalchemy import URL
 
 from kaon.errors import KaonError
-from kaon.networking import api as networking
+from kaon.networking.api import assembly as networking
 from kaon.ovn import connect, controller
 from kaon.ovn.doorbell import Doorbell
 from kaon.server import access, backup, chores, listener, logs, managed_ovn, systemd, tls

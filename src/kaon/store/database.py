@@ -115,6 +115,10 @@ class Database:
             self.backend.begin(session, mode)
             tx = Transaction(session.cursor, self.engine.dialect)
             result = work(tx)
+            if tx.is_discarded:
+                session.connection.rollback()
+                self._idle.append(session)
+                return result
             if tx.marks and self._on_marks:
                 marks.save(tx)
             if mode is not Mode.GLANCE:

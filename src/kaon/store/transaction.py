@@ -11,7 +11,7 @@ read of `SQLCompiler` is in its reference. Only JSON and booleans are converted 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from hashlib import blake2b
 from operator import itemgetter
 from typing import Any, TypeVar
@@ -56,6 +56,7 @@ class Transaction:
         self.has_concurrent_writers = dialect.name != "sqlite"
         self.statement_count = 0
         self.marks: set[tuple[str, str]] = set()
+        self.is_discarded = False
 
     def all(self, statement: ClauseElement, /, **values: Any) -> list[Row]:
         prepared = self._execute(statement, values)
@@ -118,14 +119,10 @@ class Transaction:
         self.run_each(statements.insert_into(table), rows)
 
     def update(self, table: Table, changes: Mapping[str, Any], /, **equal: Any) -> int:
-        """Keys of `changes` that are no columns are ignored."""
-        keys = tuple(sorted(_column_keys(table).intersection(changes)))
-        values = {f"where_{key}": value for key, value in equal.items()}
-        return (
-            self.run(statements.update_where(table, keys, tuple(equal)), **changes, **values)
-            if keys
-            else 0
-        )
+        if not changes:
+            return 0
+        statement = statements.update_where(table, tuple(sorted(changes)), tuple(equal))
+        return self.run(statement, **changes, **{f"where_{key}": equal[key] for key in equal})
 
     def delete(self, table: Table, /, **equal: Any) -> int:
         return self.run(statements.delete_where(table, tuple(equal)), **equal)
@@ -153,6 +150,10 @@ class Transaction:
         """Tell the controller, on commit, that these objects were made, changed or deleted."""
         self.marks.update((kind, object_id) for object_id in ids)
 
+    def discard(self) -> None:
+        """Have all of this work rolled back when it returns, as if it had raised."""
+        self.is_discarded = True
+
     def all_or_nothing(self, work: Callable[["Transaction"], T]) -> T:
         """If `work` raises, it has changed nothing, and this transaction can go on.
 
@@ -167,8 +168,11 @@ class Transaction:
                 self._cursor.execute("ROLLBACK TO part")
                 self._cursor.execute("RELEASE part")
             raise
+        if part.is_discarded:
+            self._cursor.execute("ROLLBACK TO part")
+        else:
+            self.marks |= part.marks
         self._cursor.execute("RELEASE part")
-        self.marks |= part.marks
         return result
 
     def _execute(self, statement: ClauseElement, values: Mapping[str, Any]) -> "_Prepared":
@@ -250,8 +254,3 @@ def _prepare(statement: ClauseElement, dialect: Dialect, *, singly: bool = False
         ],
         lists=[name for name in parameters if types.get(name) is ValueList],
     )
-
-
-@cache
-def _column_keys(table: Table) -> frozenset[str]:
-    return frozenset(table.c.keys())

@@ -4,28 +4,36 @@ import threading
 from contextlib import closing
 from dataclasses import asdict
 
-from kaon.doctor.trace import ends
-from kaon.doctor.trace.atlas import Atlas
-from kaon.doctor.trace.journey import Journey
-from kaon.doctor.trace.story import Ending
-from kaon.doctor.trace.tracer import Packet
+from kaon.doctor.trace import endpoints
+from kaon.doctor.trace.lookups import Lookups
+from kaon.doctor.trace.ovn_trace import Packet
+from kaon.doctor.trace.report import Ending
+from kaon.doctor.trace.trace import Trace
 from kaon.errors import BadRequest, Conflict, Unavailable
+from kaon.networking.crud import inputs
+from kaon.networking.crud.resource import Body
 from kaon.ovn import connect, state
 from kaon.ovsdb.client import Disconnected
-from kaon.rest import inputs, values
+from kaon.rest import values
 from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import ADMIN
 from kaon.settings import Settings
 from kaon.store.database import Database
-from kaon.store.transaction import Row
+from kaon.store.tables import Value
 
 QUEUE_SECONDS = 20
 
-_PROTOCOLS = ("tcp", "udp")
 _QUERY = values.record(
     dict.fromkeys(("source", "destination"), values.word()),
-    dict.fromkeys(_PROTOCOLS, values.integer(1, 65535)),
+    dict.fromkeys(("tcp", "udp"), values.integer(1, 65535)),
 )
+
+
+class _Asked(Value):
+    source: str
+    destination: str
+    tcp: int | None = None
+    udp: int | None = None
 
 
 def routes(database: Database, settings: Settings) -> list[Route]:
@@ -35,37 +43,37 @@ def routes(database: Database, settings: Settings) -> list[Route]:
         if not settings.ovn_southbound:
             raise Conflict("This server runs without OVN, so there is nothing to trace.", "OvnOff")
         query = {name: given[-1] for name, given in request.query.items()}
-        asked = inputs.parse_value("trace", _QUERY, query)
-        if asked.keys() >= set(_PROTOCOLS):
+        asked = inputs.parse_as(_Asked, "trace", _QUERY, query)
+        if asked.tcp and asked.udp:
             raise BadRequest("Give tcp or udp, not both.")
         if not tracing.acquire(timeout=QUEUE_SECONDS):
             raise Unavailable("Other traces are running. Try again.")
         try:
-            return Reply({"trace": _trace(Atlas(database, settings), asked)})
+            return Reply({"trace": _trace(Lookups(database, settings), asked)})
         finally:
             tracing.release()
 
-    return [Route("GET", "/kaon/trace", trace, ADMIN)]
+    return [Route("GET", "/kaon/trace", trace, ADMIN.named("kaon_trace"))]
 
 
-def _trace(atlas: Atlas, asked: Row) -> Row:
-    source, destination = ends.resolve(atlas, asked["source"], asked["destination"])
-    protocol = next((name for name in _PROTOCOLS if name in asked), "icmp")
-    packet = Packet(source.address, destination.address, protocol, asked.get(protocol))
-    journey = Journey(atlas, source, destination, packet)
-    _check_reachable(atlas.settings)
-    status = atlas.read(state.read)
+def _trace(lookups: Lookups, asked: _Asked) -> Body:
+    source, destination = endpoints.resolve(lookups, asked.source, asked.destination)
+    protocol = "tcp" if asked.tcp else "udp" if asked.udp else "icmp"
+    packet = Packet(source.address, destination.address, protocol, asked.tcp or asked.udp)
+    trace = Trace(lookups, source, destination, packet)
+    _check_reachable(lookups.settings)
+    status = lookups.read(state.read)
     if status.trouble or status.lag_seconds > 1:
-        journey.story.notes.append("OVN is behind, so this may be outdated. See `kaon ovn status`.")
+        trace.report.notes.append("OVN is behind, so this may be outdated. See `kaon ovn status`.")
     try:
-        journey.follow()
+        trace.follow()
     except Ending as ending:
         return {
             "packet": asdict(packet) | {"text": str(packet)},
             "outcome": ending.outcome,
-            "steps": [*journey.story.steps, ending.step],
+            "steps": [*trace.report.steps, ending.step],
             "command": ending.command,
-            "notes": list(dict.fromkeys(journey.story.notes)),
+            "notes": list(dict.fromkeys(trace.report.notes)),
         }
 
 

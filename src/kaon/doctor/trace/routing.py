@@ -1,61 +1,64 @@
 """What a router does with the packet, and what OVN's flows do not show of its gateways."""
 
 from kaon.doctor.findings import Subject, shell
-from kaon.doctor.trace.story import Ending, Story, dropped
-from kaon.networking import spans
-from kaon.networking.ports import status
-from kaon.networking.routers import health, topology
-from kaon.store.transaction import Row
+from kaon.doctor.trace.report import Ending, Report, dropped
+from kaon.networking.model import spans
+from kaon.networking.model.port_addresses import LocatedPort
+from kaon.networking.model.ports import ACTIVE
+from kaon.networking.model.topology import Topology
+from kaon.networking.subjects.routers import health
 
 
-def is_own(router: Row, address: str) -> bool:
-    sides = router["interfaces"] + router["gateways"]
-    return any(ip["ip_address"] == address for port in sides for ip in port["fixed_ips"])
+def is_own(topology: Topology, address: str) -> bool:
+    return any(own.ip_address == address for port in topology.ports for own in port.addresses)
 
 
 def pass_gateway(
-    story: Story, router: Row, port_id: str, far_end: str, next_hop: str | None = None
+    report: Report, topology: Topology, port_id: str, far_end: str, next_hop: str | None = None
 ) -> None:
     """Out if there is a `next_hop`, else in. It says nothing of a port that is no gateway."""
-    if not (gateway := next((g for g in router["gateways"] if g["id"] == port_id), None)):
+    if not (gateway := next((g for g in topology.gateways if g.id == port_id), None)):
         return
-    subject, network = Subject.of("router", router), Subject.of("network", gateway["network"])
+    router, network = Subject.of("router", topology.router), Subject.of("network", gateway.network)
     paths = [
         path
-        for path in health.describe(router, with_hosts=False)
-        if path["port_id"] == gateway["id"]
-        and (gateway["status"] != status.ACTIVE or _carries(path, gateway, far_end, next_hop))
+        for path in health.paths(topology)
+        if path.gateway is gateway
+        and (gateway.port.status != ACTIVE or _carries(path, far_end, next_hop))
     ]
-    if paths and all(path["reason"] for path in paths):
-        text = f"the gateway of {subject} on {network} is down. {paths[0]['reason']}"
-        raise dropped("gateway", text, subject, network, command="kaon doctor")
+    if paths and all(path.reason for path in paths):
+        text = f"the gateway of {router} on {network} is down. {paths[0].reason}"
+        raise dropped("gateway", text, router, network, command="kaon doctor")
     way = "Out" if next_hop else "In"
-    text = f"{way} by the gateway of {subject} on {network}, on {gateway['binding:host_id']}"
-    story.tell("gateway", text, Subject.of("port", gateway), subject, network)
+    text = f"{way} by the gateway of {router} on {network}, on {gateway.port.binding_host_id}"
+    report.tell("gateway", text, Subject.of("port", gateway.port), router, network)
 
 
-def _carries(path: Row, gateway: Row, far_end: str, next_hop: str | None) -> bool:
+def _carries(path: health.PathHealth, far_end: str, next_hop: str | None) -> bool:
     """A neighbour of the gateway needs no path to an upstream router."""
-    if topology.is_beside(gateway, far_end):
+    if path.gateway.is_beside(far_end):
         return False
     if next_hop:
-        return bool(path["next_hop"] == next_hop)
-    return spans.version(path["next_hop"] or far_end) == spans.version(far_end)
+        return path.next_hop == next_hop
+    return spans.version(path.next_hop or far_end) == spans.version(far_end)
 
 
-def no_route(router: Row, destination: str, expected: list[Row], more: str = "") -> Ending:
+def no_route(
+    topology: Topology, destination: str, expected: list[LocatedPort], more: str = ""
+) -> Ending:
     """`expected` has the ports that the packet is meant for."""
-    subject = Subject.of("router", router)
-    reasons = {path["reason"] for path in health.describe(router, with_hosts=False)} - {None}
+    router = Subject.of("router", topology.router)
+    reasons = {path.reason for path in health.paths(topology) if path.reason}
     command: str | None = None
-    held = [ip for port in expected for ip in port["fixed_ips"] if ip["ip_address"] == destination]
-    if len(held) == 1:
-        more += f" It has no interface on {Subject.of('subnet', held[0]['subnet'])}."
-        command = shell("openstack router add subnet", router["id"], held[0]["subnet_id"])
+    subnets = [a.subnet for port in expected for a in port.addresses if a.ip_address == destination]
+    if len(subnets) == 1:
+        more += f" It has no interface on {Subject.of('subnet', subnets[0])}."
+        command = shell("openstack router add subnet", router.id, subnets[0].id)
     elif reasons:
         more, command = f" {' '.join(sorted(reasons))}", "kaon doctor"
-    elif not router["gateways"]:
+    elif not topology.gateways:
         more = " It has no gateway."
-        command = shell("openstack router set --external-gateway NETWORK", router["id"])
-    text = f"{subject} has no route to {destination}.{more}"
-    return dropped("route", text, subject, command=command)
+        command = shell("openstack router set --external-gateway NETWORK", router.id)
+    return dropped(
+        "route", f"{router} has no route to {destination}.{more}", router, command=command
+    )

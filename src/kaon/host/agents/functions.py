@@ -13,7 +13,7 @@ from kaon.host.agents import netlink
 from kaon.host.agents.cards import Function
 from kaon.host.agents.netlink import LINK_DISABLED, LINK_ENABLED, Refusal, Settings
 from kaon.host.problems import Problems
-from kaon.networking.agents.enforcement import CARD_REFUSAL, NO_LEAST_RATE, Lapse
+from kaon.networking.model.enforcement import CARD_REFUSAL, NO_LEAST_RATE, Lapse
 
 # Nothing tells when a card is reset, or someone else changes a function.
 RECHECK_SECONDS = 30

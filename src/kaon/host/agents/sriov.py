@@ -14,7 +14,7 @@ from kaon.host.agents.functions import Assignment, Keeper
 from kaon.host.agents.heartbeat import Heartbeat, jittered
 from kaon.host.agents.netlink import LINK_DISABLED, LINK_ENABLED, Settings
 from kaon.host.problems import Problems
-from kaon.networking.agents.enforcement import NO_FUNCTION, Enforcement, Lapse
+from kaon.networking.model.enforcement import NO_FUNCTION, Enforcement, Lapse
 from kaon.remote.cloud import Json
 
 

@@ -22,7 +22,7 @@ from kaon.host import programs
 from kaon.host.shaping import filters, frames
 from kaon.host.shaping.frames import Match
 from kaon.host.shaping.plan import FRAME_BYTES, Link
-from kaon.networking.agents.enforcement import FOREIGN_QDISC, KERNEL_REFUSAL, MAX_REASON, Lapse
+from kaon.networking.model.enforcement import FOREIGN_QDISC, KERNEL_REFUSAL, MAX_REASON, Lapse
 
 ROOT = "4b41:"  # "KA"
 KERNELS_OWN = "0:"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kaon.host.shaping import frames
 from kaon.host.shaping.frames import Match
-from kaon.networking.agents.enforcement import OVERSOLD, Lapse
+from kaon.networking.model.enforcement import OVERSOLD, Lapse
 
 FRAME_BYTES = 1514
 # In userspace, ovs-vswitchd sends to all devices through one socket, whose buffer holds about 90

@@ -16,7 +16,7 @@ from kaon.host.problems import Problems
 from kaon.host.shaping import devices, guarantees, htb, qos_rows, uplinks
 from kaon.host.shaping.plan import Guarantee, Link, Plan, plan
 from kaon.host.shaping.uplinks import Wiring
-from kaon.networking.agents.enforcement import CHASSIS_KEY, NO_UPLINK, Enforcement, Lapse
+from kaon.networking.model.enforcement import CHASSIS_KEY, NO_UPLINK, Enforcement, Lapse
 from kaon.ovsdb.client import PROBE_SECONDS, Client
 from kaon.ovsdb.replica import Change, Replica
 from kaon.ovsdb.transport import Tls

@@ -14,7 +14,7 @@ from ipaddress import ip_address
 from kaon.host.shaping import qos_rows
 from kaon.host.shaping.devices import Device
 from kaon.host.shaping.plan import Uplink
-from kaon.networking.agents.enforcement import FOREIGN_QOS, NO_OFFER, NO_UPLINK, Lapse
+from kaon.networking.model.enforcement import FOREIGN_QOS, NO_OFFER, NO_UPLINK, Lapse
 from kaon.ovsdb.replica import Columns
 from kaon.ovsdb.transport import Tls
 

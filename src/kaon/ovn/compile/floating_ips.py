@@ -1,4 +1,4 @@
-"""Floating IPs. Each associated one comes with its `router`.
+"""Floating IPs.
 
 A reply must leave through a gateway that translates it back, and routing alone does not see to it:
 
@@ -9,40 +9,37 @@ A reply must leave through a gateway that translates it back, and routing alone 
 
 import json
 
-from kaon.networking import spans
-from kaon.networking.routers import topology
+from kaon.networking.model import spans
+from kaon.networking.model.routers import FloatingIp
+from kaon.networking.model.topology import Topology
 from kaon.ovn.compile import routers
 from kaon.ovn.rows import NbRow
-from kaon.store.transaction import Row
 
 PIN_PRIORITY = 100
 
 
-def floating_ip_rows(floating: Row) -> list[NbRow]:
-    if not (router := floating["router"]):
-        return []
-    outside, inside = floating["floating_ip_address"], floating["fixed_ip_address"]
-    own = topology.gateways_for(router, floating)
-    rows = [routers.nat(router, gateway, "dnat_and_snat", outside, inside) for gateway in own]
+def floating_ip_rows(floating: FloatingIp, topology: Topology) -> list[NbRow]:
+    """For one that is associated."""
+    outside, inside = floating.floating_ip_address, floating.fixed_ip_address
+    assert inside is not None
+    own = topology.gateways_for(floating)
+    rows = [routers.nat(gateway, "dnat_and_snat", outside, inside) for gateway in own]
     for row in rows:
-        row.key += f" {floating['id']}"  # another floating IP may take the port in the same pass
+        row.key += f" {floating.id}"  # another floating IP may take the port in the same pass
         row.columns["options"] = {"stateless": "true"} if len(own) > 1 else {}
-    uplinks = [p for g in own for p in topology.uplinks(g) if spans.version(p.next_hop) == 4]
-    others = [gateway for gateway in router["gateways"] if gateway not in own]
-    if uplinks and others:
-        rows.append(_pin(floating, others, routers.carried(uplinks)[0].next_hop))
-    return rows
-
-
-def _pin(floating: Row, others: list[Row], next_hop: str) -> NbRow:
-    ports = ", ".join(sorted(json.dumps(routers.port_name(gateway["id"])) for gateway in others))
-    return routers.member(
-        floating["router"],
+    uplinks = [path for g in own for path in g.uplinks if spans.version(path.next_hop) == 4]
+    others = {gateway.id for gateway in topology.gateways} - {gateway.id for gateway in own}
+    if not (uplinks and others):
+        return rows
+    ports = ", ".join(sorted(json.dumps(routers.port_name(port_id)) for port_id in others))
+    pin = routers.member(
+        topology.router.id,
         "Logical_Router_Policy",
         "policies",
-        floating["id"],
+        floating.id,
         priority=PIN_PRIORITY,
-        match=f"ip4.src == {floating['fixed_ip_address']} && outport == {{{ports}}}",
+        match=f"ip4.src == {inside} && outport == {{{ports}}}",
         action="reroute",
-        nexthops={next_hop},
+        nexthops={routers.carried(uplinks)[0].next_hop},
     )
+    return [*rows, pin]

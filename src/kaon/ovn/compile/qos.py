@@ -1,67 +1,68 @@
-"""Limits and DSCP marks, for ports, gateways and floating IPs. Each comes with its `qos_rules`."""
+"""Limits and DSCP marks, for ports, gateways and floating IPs."""
 
-from kaon.networking.ports.binding import FAILED
-from kaon.networking.ports.owners import GATEWAY
+from collections.abc import Sequence
+
+from kaon.networking.model.port_addresses import LocatedPort
+from kaon.networking.model.ports import FAILED, GATEWAY, Port
+from kaon.networking.model.qos import QosRule
+from kaon.networking.model.routers import FloatingIp
+from kaon.networking.model.topology import Topology
 from kaon.ovn.compile import routers, switches
 from kaon.ovn.rows import NbRow, place
-from kaon.store.transaction import Row
 
 # A floating IP's own policy wins over that of the gateway that it passes.
 PORT_PRIORITY, FLOATING_IP_PRIORITY = 2002, 2003
 
-
-def port_rows(port: Row) -> list[NbRow]:
-    return _rows(port, port["qos_rules"], PORT_PRIORITY) if port["qos_rules"] else []
+Rules = Sequence[QosRule]
 
 
-def port_options(port: Row) -> dict[str, str]:
+def port_rows(port: LocatedPort, rules: Rules) -> list[NbRow]:
+    return _rows(port, rules, PORT_PRIORITY) if rules else []
+
+
+def port_options(port: Port, rules: Rules) -> dict[str, str]:
     """The guarantee, in bit/s. OVN keeps one for what leaves the host, and none for what enters."""
     # Neither was admitted, so they would take from those that were.
-    if port["binding:vif_type"] == FAILED or port["vlan_tag"]:
+    if port.binding_vif_type == FAILED or port.vlan_tag:
         return {}
-    for rule in port["qos_rules"]:
-        if rule["min_kbps"] and rule["direction"] == "egress":
-            return {"qos_min_rate": str(rule["min_kbps"] * 1000)}
+    for rule in rules:
+        if rule.min_kbps and rule.direction == "egress":
+            return {"qos_min_rate": str(rule.min_kbps * 1000)}
     return {}
 
 
-def floating_ip_rows(floating: Row) -> list[NbRow]:
-    gateways = floating["router"]["gateways"] if floating["router"] else []
+def floating_ip_rows(floating: FloatingIp, topology: Topology, rules: Rules) -> list[NbRow]:
     return [
         row
-        for gateway in gateways
-        if gateway["network_id"] == floating["floating_network_id"]
-        for row in _rows(
-            gateway, floating["qos_rules"], FLOATING_IP_PRIORITY, floating["floating_ip_address"]
-        )
+        for gateway in topology.gateways_on(floating.floating_network_id)
+        for row in _rows(gateway, rules, FLOATING_IP_PRIORITY, floating.floating_ip_address)
     ]
 
 
-def _rows(port: Row, rules: list[Row], priority: int, address: str | None = None) -> list[NbRow]:
-    switch = place(
-        "Logical_Switch", switches.switch_name(port["network_id"], port["segment"]), "qos_rules"
-    )
+def _rows(located: LocatedPort, rules: Rules, priority: int, address: str = "") -> list[NbRow]:
+    switch = switches.switch_name(located.network.id, located.segment)
+    on_switch = frozenset({place("Logical_Switch", switch, "qos_rules")})
     rows = []
     for direction, stage, side, end in (
         ("egress", "from-lport", "inport", "src"),
         ("ingress", "to-lport", "outport", "dst"),
     ):
-        terms = [f'{side} == "{port["id"]}"', *([f"ip4.{end} == {address}"] if address else [])]
-        if port["device_owner"] == GATEWAY:  # meter it once, where it passes
-            terms.append(f'is_chassis_resident("cr-{routers.port_name(port["id"])}")')
+        terms = [f'{side} == "{located.id}"', *([f"ip4.{end} == {address}"] if address else [])]
+        if located.port.device_owner == GATEWAY:  # meter it once, where it passes
+            terms.append(f'is_chassis_resident("cr-{routers.port_name(located.id)}")')
         if effects := _effects(rules, direction):
             match = " && ".join(terms)
             columns = {"direction": stage, "priority": priority, "match": match, **effects}
-            rows.append(NbRow("QoS", match, columns, frozenset({switch})))
+            rows.append(NbRow("QoS", match, columns, on_switch))
     return rows
 
 
-def _effects(rules: list[Row], direction: str) -> Row:
+def _effects(rules: Rules, direction: str) -> dict[str, dict[str, int]]:
     effects = {}
     for rule in rules:
-        if rule["max_kbps"] and rule["direction"] == direction:
-            burst = {"burst": rule["max_burst_kbps"]} if rule["max_burst_kbps"] else {}
-            effects["bandwidth"] = {"rate": rule["max_kbps"], **burst}
-        elif rule["dscp_mark"] is not None and direction == "egress":
-            effects["action"] = {"dscp": rule["dscp_mark"]}
+        if rule.max_kbps and rule.direction == direction:
+            burst = {"burst": rule.max_burst_kbps} if rule.max_burst_kbps else {}
+            effects["bandwidth"] = {"rate": rule.max_kbps, **burst}
+        elif rule.dscp_mark is not None and direction == "egress":
+            effects["action"] = {"dscp": rule.dscp_mark}
     return effects

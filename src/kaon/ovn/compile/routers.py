@@ -1,17 +1,21 @@
-"""Routers, as `topology.load` leaves them."""
+"""Routers."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from ipaddress import ip_network
 
-from kaon.networking import spans
-from kaon.networking.agents import standing
-from kaon.networking.routers import topology
-from kaon.networking.routers.topology import Path
-from kaon.networking.segments.ids import max_mtu
+from kaon.networking.model import spans
+from kaon.networking.model.segments import max_mtu
+from kaon.networking.model.topology import (
+    Gateway,
+    Path,
+    PathKey,
+    RouterPort,
+    Topology,
+    usable_hosts,
+)
 from kaon.ovn.rows import NbRow, named, place, uuid_of
 from kaon.settings import Settings
-from kaon.store.transaction import Row
 
 # A port with no chassis at all would route on every host, with no NAT.
 NO_HOST = "kaon-no-host"
@@ -29,123 +33,111 @@ def bfd_key(port_id: str, next_hop: str) -> str:
     return f"{port_id} {next_hop}"
 
 
-def member(router: Row, table: str, column: str, key: str, **columns: object) -> NbRow:
+def member(router_id: str, table: str, column: str, key: str, **columns: object) -> NbRow:
     """A row that lives in one of the router's lists."""
-    inside = frozenset({place("Logical_Router", router_name(router["id"]), column)})
-    return NbRow(table, f"{router['id']} {key}", dict(columns), inside)
+    inside = frozenset({place("Logical_Router", router_name(router_id), column)})
+    return NbRow(table, f"{router_id} {key}", dict(columns), inside)
 
 
-def router_rows(router: Row, settings: Settings) -> list[NbRow]:
-    options = {"always_learn_from_arp_request": "false", "dynamic_neigh_routers": "true"}
+def router_rows(topology: Topology, settings: Settings) -> list[NbRow]:
     logical_router = named(
         "Logical_Router",
-        router_name(router["id"]),
-        enabled=router["admin_state_up"],
-        options=options,
-        external_ids={"neutron:router_name": router["name"]},
+        router_name(topology.router.id),
+        enabled=topology.router.admin_state_up,
+        options={"always_learn_from_arp_request": "false", "dynamic_neigh_routers": "true"},
+        external_ids={"neutron:router_name": topology.router.name},
     )
-    watched = topology.watched_paths(router)
+    watched = topology.watched_paths()
     # BFD packets take the route to their peer, so two ports on one subnet would send through the
     # same one. A table of its own ties each port's packets to it.
-    on_network = Counter(gateway["network_id"] for gateway in router["gateways"])
-    tied = {p.port["id"] for p in watched.values() if on_network[p.port["network_id"]] > 1}
-    is_central = _is_central(router)
-    inside_mtus = [port["network"]["mtu"] for port in router["interfaces"]]
+    on_network = Counter(gateway.network.id for gateway in topology.gateways)
+    tied = {path.via.id for path in watched.values() if on_network[path.via.network.id] > 1}
+    is_central = _is_central(topology)
+    inside_mtus = [port.network.mtu for port in topology.interfaces]
     largest_mtu = max(inside_mtus, default=0)
     if not is_central:  # even a VLAN's traffic then reaches its gateway by tunnel
-        inside_mtus.append(max_mtu(settings, {"network_type": "geneve"}))
+        inside_mtus.append(max_mtu(settings, "geneve"))
     return [
         logical_router,
-        *(_interface(router, port, is_central, largest_mtu) for port in router["interfaces"]),
-        *(
-            row
-            for port in router["gateways"]
-            for row in _gateway(router, port, port["id"] in tied, inside_mtus)
-        ),
+        *(_interface(port, is_central, largest_mtu) for port in topology.interfaces),
+        *(row for g in topology.gateways for row in _gateway(g, g.id in tied, inside_mtus)),
         *(_bfd(path, settings) for path in watched.values()),
-        *_routes(router, watched, tied),
-        *_snat(router),
+        *_routes(topology, watched, tied),
+        *_snat(topology),
     ]
 
 
-def _port(router: Row, port: Row, **columns: object) -> NbRow:
-    networks = {
-        f"{ip['ip_address']}/{ip['subnet']['cidr'].partition('/')[2]}" for ip in port["fixed_ips"]
-    }
+def _port(own: RouterPort, **columns: object) -> NbRow:
+    networks = {f"{a.ip_address}/{a.subnet.cidr.partition('/')[2]}" for a in own.addresses}
     return named(
         "Logical_Router_Port",
-        port_name(port["id"]),
-        place("Logical_Router", router_name(router["id"]), "ports"),
-        mac=port["mac_address"],
+        port_name(own.id),
+        place("Logical_Router", router_name(own.link.router_id), "ports"),
+        mac=own.port.mac_address,
         # OVN demands one network, and an external network may have no subnet yet.
         networks=networks or {"fe80::1/128"},
-        enabled=port["admin_state_up"],
+        enabled=own.port.admin_state_up,
         **columns,
     )
 
 
-def _interface(router: Row, port: Row, is_central: bool, largest_mtu: int) -> NbRow:
+def _interface(interface: RouterPort, is_central: bool, largest_mtu: int) -> NbRow:
     options = {"reside-on-redirect-chassis": "true"} if is_central else {}
-    if (mtu := port["network"]["mtu"]) < largest_mtu:  # so that a sender is told, by ICMP
-        options["gateway_mtu"] = str(mtu)
-    return _port(router, port, options=options, ipv6_ra_configs=_advertisements(port))
+    if interface.network.mtu < largest_mtu:  # so that a sender is told, by ICMP
+        options["gateway_mtu"] = str(interface.network.mtu)
+    return _port(interface, options=options, ipv6_ra_configs=_advertisements(interface))
 
 
-def _is_central(router: Row) -> bool:
+def _is_central(topology: Topology) -> bool:
     """Whether it routes on its gateway's host alone, which its VLANs then reach with no tunnel.
 
     A tunnelled network is routed on every host whatever is asked. Its packets would enter a VLAN
     from any of them with the router's MAC, and the switches would send the replies there.
     """
     return (
-        len(router["gateways"]) == 1
-        and topology.has_live_host(router["gateways"][0])
-        and all(p["segment"] and p["segment"]["physical_network"] for p in router["interfaces"])
+        len(topology.gateways) == 1
+        and topology.gateways[0].has_live_host
+        and all(interface.physnet for interface in topology.interfaces)
     )
 
 
-def _advertisements(port: Row) -> dict[str, str]:
-    served = [s for s in topology.subnets_of([port]) if s["ip_version"] == 6 and s["enable_dhcp"]]
+def _advertisements(interface: RouterPort) -> dict[str, str]:
+    served = [s for s in interface.subnets if s.ip_version == 6 and s.enable_dhcp]
     # An address mode alone means that a router outside the cloud advertises.
-    served = [s for s in served if s["ipv6_ra_mode"] or not s["ipv6_address_mode"]]
+    served = [s for s in served if s.ipv6_ra_mode or not s.ipv6_address_mode]
     # On another project's subnet, only the holder of its gateway address may draw guests to it.
-    held = {ip["ip_address"] for ip in port["fixed_ips"]}
-    served = [s for s in served if s["project_id"] == port["project_id"] or s["gateway_ip"] in held]
+    held = {address.ip_address for address in interface.addresses}
+    served = [
+        s for s in served if s.project_id == interface.port.project_id or s.gateway_ip in held
+    ]
     if not served:
         return {}
     # OVN has one mode for a port. With this order, stateful DHCPv6 is announced if any needs it.
-    mode = min(subnet["ipv6_ra_mode"] or "dhcpv6-stateful" for subnet in served)
-    resolvers = [address for subnet in served for address in subnet["dns_nameservers"]]
+    mode = min(subnet.ipv6_ra_mode or "dhcpv6-stateful" for subnet in served)
+    resolvers = [address for subnet in served for address in subnet.dns_nameservers]
     return {
         "address_mode": mode.replace("-", "_"),
         "send_periodic": "true",
-        "mtu": str(port["network"]["mtu"]),
+        "mtu": str(interface.network.mtu),
         **({"rdnss": resolvers[0]} if resolvers else {}),
     }
 
 
-def _gateway(
-    router: Row, port: Row, has_own_table: bool, inside_mtus: list[int]
-) -> Iterator[NbRow]:
-    options = {"gateway_mtu": str(min([port["network"]["mtu"], *inside_mtus]))}
+def _gateway(gateway: Gateway, has_own_table: bool, inside_mtus: list[int]) -> Iterator[NbRow]:
+    options = {"gateway_mtu": str(min([gateway.network.mtu, *inside_mtus]))}
     if has_own_table:
-        options["route_table"] = port["id"]
-    yield (row := _port(router, port, options=options))
-    ranks = {agent["id"]: rank for rank, agent in enumerate(port["hosts"])}
-    for chassis in [agent["id"] for agent in standing.usable(port["hosts"])] or [NO_HOST]:
-        on_port = place(row.table, row.key, "gateway_chassis")
-        yield named(
-            "Gateway_Chassis",
-            f"{row.key}_{chassis}",
-            on_port,
-            chassis_name=chassis,
-            priority=100 - ranks.get(chassis, 0),
-        )
+        options["route_table"] = gateway.id
+    yield (row := _port(gateway, options=options))
+    on_port = place(row.table, row.key, "gateway_chassis")
+    ranks = {host.id: rank for rank, host in enumerate(gateway.hosts)}
+    for chassis in [host.id for host in usable_hosts(gateway.hosts)] or [NO_HOST]:
+        name, priority = f"{row.key}_{chassis}", 100 - ranks.get(chassis, 0)
+        yield named("Gateway_Chassis", name, on_port, chassis_name=chassis, priority=priority)
 
 
 def _bfd(path: Path, settings: Settings) -> NbRow:
     columns = {
-        "logical_port": port_name(path.port["id"]),
+        "logical_port": port_name(path.via.id),
         "dst_ip": path.next_hop,
         "min_tx": settings.bfd_min_tx,
         "min_rx": settings.bfd_min_rx,
@@ -159,65 +151,61 @@ def carried(paths: list[Path]) -> list[Path]:
 
     OVN cannot notice this itself: BFD's status is written by the very host that died.
     """
-    live = [p for p in paths if not p.port["is_gateway"] or topology.has_live_host(p.port)]
-    return live or paths
+    return [p for p in paths if not isinstance(p.via, Gateway) or p.via.has_live_host] or paths
 
 
-def _routes(
-    router: Row, watched: Mapping[tuple[str, str], Path], tied: set[str]
-) -> Iterator[NbRow]:
+def _routes(topology: Topology, watched: Mapping[PathKey, Path], tied: set[str]) -> Iterator[NbRow]:
     def route(destination: str, path: Path, table: str = "") -> NbRow:
         has_bfd = path.key in watched and not table
         return member(
-            router,
+            topology.router.id,
             "Logical_Router_Static_Route",
             "static_routes",
             f"{table} {destination} {bfd_key(*path.key)}",
             ip_prefix=destination,
             nexthop=path.next_hop,
-            output_port=port_name(path.port["id"]),
+            output_port=port_name(path.via.id),
             route_table=table,
             bfd=uuid_of("BFD", bfd_key(*path.key)) if has_bfd else None,
         )
 
-    for destination, paths in topology.routes(router).items():
+    for destination, paths in topology.routes().items():
         yield from (route(destination, path) for path in carried(paths))
         # What enters by a port with a table sees no other static route, so it needs copies.
         for table in tied:
-            usable = (p for p in paths if not p.port["is_gateway"] or p.port["id"] == table)
+            usable = (path for path in paths if not path.is_uplink or path.via.id == table)
             yield from (route(destination, path, table) for path in usable)
     for (port_id, next_hop), path in watched.items():
         if port_id in tied:
             yield route(str(ip_network(next_hop)), path, port_id)
 
 
-def _inside_prefixes(router: Row) -> set[str]:
+def _inside_prefixes(topology: Topology) -> set[str]:
     """The IPv4 prefixes behind the router: its subnets, and those it reaches through them."""
     beyond = (
         destination
-        for destination, paths in topology.routes(router).items()
-        if not any(path.port["is_gateway"] for path in paths) and not destination.endswith("/0")
+        for destination, paths in topology.routes().items()
+        if not any(path.is_uplink for path in paths) and not destination.endswith("/0")
     )
-    prefixes = {*beyond, *(subnet["cidr"] for subnet in topology.subnets_of(router["interfaces"]))}
+    prefixes = {*beyond, *(s.cidr for interface in topology.interfaces for s in interface.subnets)}
     return {prefix for prefix in prefixes if spans.version(prefix) == 4}
 
 
-def nat(router: Row, gateway: Row, kind: str, outside: str, inside: str) -> NbRow:
+def nat(gateway: Gateway, kind: str, outside: str, inside: str) -> NbRow:
     return member(
-        router,
+        gateway.link.router_id,
         "NAT",
         "nat",
-        f"{gateway['id']} {kind} {inside}",
+        f"{gateway.id} {kind} {inside}",
         type=kind,
         external_ip=outside,
         logical_ip=inside,
-        gateway_port=uuid_of("Logical_Router_Port", port_name(gateway["id"])),
+        gateway_port=uuid_of("Logical_Router_Port", port_name(gateway.id)),
     )
 
 
-def _snat(router: Row) -> Iterator[NbRow]:
-    prefixes = _inside_prefixes(router) if router["enable_snat"] else ()
-    for gateway in router["gateways"]:
-        ipv4 = [ip["ip_address"] for ip in gateway["fixed_ips"] if ip["subnet"]["ip_version"] == 4]
-        for address in ipv4[:1]:
-            yield from (nat(router, gateway, "snat", address, prefix) for prefix in prefixes)
+def _snat(topology: Topology) -> Iterator[NbRow]:
+    prefixes = _inside_prefixes(topology) if topology.router.enable_snat else ()
+    for gateway in topology.gateways:
+        ipv4 = [a.ip_address for a in gateway.addresses if a.subnet.ip_version == 4]
+        yield from (nat(gateway, "snat", own, prefix) for own in ipv4[:1] for prefix in prefixes)

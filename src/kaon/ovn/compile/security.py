@@ -4,10 +4,15 @@ Every port with port security is in one group that drops IP both ways; each secu
 allows, at a higher priority. Only parsed numbers, addresses and UUIDs enter a match.
 """
 
-from kaon.networking import spans
-from kaon.networking.security import traffic
+from kaon.networking.model import spans
+from kaon.networking.model.security import (
+    ICMP,
+    WITH_PORTS,
+    AddressGroup,
+    SecurityGroup,
+    SecurityGroupRule,
+)
 from kaon.ovn.rows import NbRow, named, place
-from kaon.store.transaction import Row
 
 DROP_GROUP = "neutron_pg_drop"
 DROP, ALLOW = 1001, 1002
@@ -46,52 +51,51 @@ def drop_group_rows() -> list[NbRow]:
     return rows
 
 
-def group_rows(group: Row) -> list[NbRow]:
-    """A group comes with its `rules`."""
-    name = group_name(group["id"])
-    action = "allow-related" if group["stateful"] else "allow-stateless"
-    rows = [named("Port_Group", name, external_ids={"neutron:security_group_id": group["id"]})]
-    for rule in group["rules"]:
-        rows.append(acl := _acl(name, rule["direction"], _match(rule), ALLOW, action))
-        acl.columns["external_ids"] = {"neutron:security_group_rule_id": rule["id"]}
+def group_rows(group: SecurityGroup, rules: list[SecurityGroupRule]) -> list[NbRow]:
+    name = group_name(group.id)
+    action = "allow-related" if group.stateful else "allow-stateless"
+    rows = [named("Port_Group", name, external_ids={"neutron:security_group_id": group.id})]
+    for rule in rules:
+        rows.append(acl := _acl(name, rule.direction, _match(rule), ALLOW, action))
+        acl.columns["external_ids"] = {"neutron:security_group_rule_id": rule.id}
     return rows
 
 
-def address_group_rows(group: Row) -> list[NbRow]:
+def address_group_rows(group: AddressGroup, cidrs: list[str]) -> list[NbRow]:
     return [
         named(
             "Address_Set",
-            _address_set_name(group["id"], f"ip{version}"),
-            addresses={cidr for cidr in group["addresses"] if spans.version(cidr) == version},
+            _address_set_name(group.id, f"ip{version}"),
+            addresses={cidr for cidr in cidrs if spans.version(cidr) == version},
         )
         for version in (4, 6)
     ]
 
 
-def _match(rule: Row) -> str:
-    family = "ip4" if rule["ethertype"] == "IPv4" else "ip6"
-    remote = rule["normalized_cidr"]
-    if rule["remote_group_id"]:
-        remote = f"${group_name(rule['remote_group_id'])}_{family}"  # OVN keeps this set itself
-    elif rule["remote_address_group_id"]:
-        remote = f"${_address_set_name(rule['remote_address_group_id'], family)}"
-    end = "src" if rule["direction"] == "ingress" else "dst"
+def _match(rule: SecurityGroupRule) -> str:
+    family = "ip4" if rule.ethertype == "IPv4" else "ip6"
+    remote = rule.normalized_cidr
+    if rule.remote_group_id:
+        remote = f"${group_name(rule.remote_group_id)}_{family}"  # OVN keeps this set itself
+    elif rule.remote_address_group_id:
+        remote = f"${_address_set_name(rule.remote_address_group_id, family)}"
+    end = "src" if rule.direction == "ingress" else "dst"
     terms = [family, *([f"{family}.{end} == {remote}"] if remote else []), *_protocol_terms(rule)]
     return " && ".join(terms)
 
 
-def _protocol_terms(rule: Row) -> list[str]:
-    number = traffic.protocol_number(rule)
-    low, high = rule["port_range_min"], rule["port_range_max"]
+def _protocol_terms(rule: SecurityGroupRule) -> list[str]:
+    number = rule.protocol_number
+    low, high = rule.port_range_min, rule.port_range_max
     if number is None:
         return []
-    if number in traffic.ICMP:
+    if number in ICMP:
         icmp = "icmp4" if number == 1 else "icmp6"
         parts = {"type": low, "code": high}
         return [icmp, *(f"{icmp}.{part} == {v}" for part, v in parts.items() if v is not None)]
-    if number not in traffic.WITH_PORTS:
+    if number not in WITH_PORTS:
         return [f"ip.proto == {number}"]
-    name = traffic.WITH_PORTS[number]
+    name = WITH_PORTS[number]
     if low is None:
         return [name]
     return [f"{name}.dst == {low}" if low == high else f"{low} <= {name}.dst <= {high}"]

@@ -4,8 +4,10 @@ Each lists a gateway host and, after it, one peer. So that host claims it just w
 tunnel is up, and the two keep up that BFD even when no gateway lists both.
 """
 
+from collections.abc import Sequence
+
+from kaon.networking.model.agents import Agent
 from kaon.ovn.rows import NbRow, named, place, uuid_of
-from kaon.store.transaction import Row
 
 PREFIX = "kaon-tunnel-"
 
@@ -14,7 +16,7 @@ def port_name(chassis: str, peer: str) -> str:
     return PREFIX + uuid_of("Logical_Switch_Port", f"{chassis} {peer}")
 
 
-def ranked_group(name: str, key: str, chassis_names: list[str]) -> list[NbRow]:
+def ranked_group(name: str, key: str, chassis_names: Sequence[str]) -> list[NbRow]:
     """An `HA_Chassis_Group`, then its members."""
     group = named("HA_Chassis_Group", name)
     inside = frozenset({place(group.table, group.key, "ha_chassis")})
@@ -25,13 +27,13 @@ def ranked_group(name: str, key: str, chassis_names: list[str]) -> list[NbRow]:
     return [group, *members]
 
 
-def agent_rows(agent: Row) -> list[NbRow]:
-    if not agent["watched_peers"]:
+def agent_rows(agent: Agent) -> list[NbRow]:
+    if not agent.watched_peers:
         return []
-    rows = [switch := named("Logical_Switch", f"kaon-tunnels-{agent['id']}")]
-    for peer in agent["watched_peers"]:
-        name = port_name(agent["id"], peer)
-        rows += (group := ranked_group(name, name, [agent["id"], peer]))
+    rows = [switch := named("Logical_Switch", f"kaon-tunnels-{agent.id}")]
+    for peer in agent.watched_peers:
+        name = port_name(agent.id, peer)
+        rows += (group := ranked_group(name, name, [agent.id, peer]))
         on_switch = place(switch.table, switch.key, "ports")
         columns = {"type": "external", "ha_chassis_group": group[0].uuid}
         rows.append(named("Logical_Switch_Port", name, on_switch, **columns))

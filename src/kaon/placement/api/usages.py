@@ -9,7 +9,7 @@ from kaon.placement.api.shapes import record, text
 from kaon.placement.model import UNKNOWN_TYPE
 from kaon.placement.tables import allocations, consumers
 from kaon.rest.http import Reply
-from kaon.rest.policy import READER
+from kaon.rest.policy import READER, Target
 
 _MAY_READ = OPERATOR | READER
 _ALL_TYPES = "all"
@@ -40,7 +40,8 @@ def _of_provider(call: Call) -> Reply:
 
 def _of_project(call: Call) -> Reply:
     given = call.parameters(record({"project_id": _ID}, {"user_id": _ID, **call.since(38, _TYPE)}))
-    _MAY_READ.enforce(call.request.caller, given, "Reading another project's usages")
+    project = Target(given["project_id"])
+    _MAY_READ.enforce(call.request.caller, project, "Reading another project's usages")
     owner = {"project_id": given["project_id"], "user_id": given.get("user_id")}
     rows = list(call.tx.tuples(_AMOUNTS, **owner))
     if call.version >= 38:

@@ -1,0 +1,65 @@
+"""Finds the security group, and its rule, behind one of OVN's ACLs."""
+
+import re
+
+from kaon.doctor.findings import Subject, shell
+from kaon.doctor.trace.lookups import Lookups
+from kaon.doctor.trace.ovn_trace import Packet, Stage
+from kaon.doctor.trace.report import Ending, Report, dropped
+from kaon.networking.model import spans
+from kaon.networking.model.ports import Port
+from kaon.networking.model.security import SecurityGroup, SecurityGroupRule
+from kaon.ovn.compile import security
+
+_ACL = re.compile(r"(in|out)port == @(\w+)")
+
+
+def follow(lookups: Lookups, report: Report, stage: Stage, packet: Packet) -> None:
+    if not (acl := _ACL.search(stage.match)):
+        return
+    direction = "egress" if acl[1] == "in" else "ingress"
+    port = lookups.port(stage.outport or stage.inport).port
+    groups = lookups.groups_of(port.id)
+    if acl[2] == security.DROP_GROUP:
+        raise _refusal(port, groups, direction, packet)
+    for group in (group for group in groups if security.group_name(group.id) == acl[2]):
+        subject, way = Subject.of("security_group", group), "out" if acl[1] == "in" else "in"
+        rule_ids = _rule_ids(group, lookups.rules_of(group), stage)
+        rules = [Subject("security_group_rule", key) for key in rule_ids[:1]]
+        by = "".join(f", by rule {rule.id}" for rule in rules)
+        report.tell("security_group", f"Let {way} by {subject}{by}", subject, *rules)
+        if not group.stateful:
+            report.notes.append(f"The {subject} is stateless, so replies need a rule of their own.")
+
+
+def _rule_ids(group: SecurityGroup, rules: list[SecurityGroupRule], stage: Stage) -> list[str]:
+    """Longest match first: that of a wider rule can be the start of a narrower one's."""
+    acls = [row.columns for row in security.group_rows(group, rules) if row.table == "ACL"]
+    met = sorted(
+        (acl for acl in acls if acl["match"] in stage.match), key=lambda a: -len(a["match"])
+    )
+    return [acl["external_ids"]["neutron:security_group_rule_id"] for acl in met]
+
+
+def _refusal(port: Port, groups: list[SecurityGroup], direction: str, packet: Packet) -> Ending:
+    subject = Subject.of("port", port)
+    if not groups:
+        command = shell("openstack port set --security-group GROUP", port.id)
+        text = f"{subject} has port security and no security group."
+        return dropped("security_group", text, subject, command=command)
+    version = spans.version(packet.source)
+    remote = packet.source if direction == "ingress" else packet.destination
+    options = [f"--{direction}", "--ethertype", f"IPv{version}", "--remote-ip", remote]
+    if packet.port:
+        options += ["--protocol", packet.protocol, "--dst-port", str(packet.port)]
+    else:
+        options += ["--protocol", "icmp" if version == 4 else "ipv6-icmp"]
+    subjects = [Subject.of("security_group", group) for group in groups]
+    way = "into" if direction == "ingress" else "out of"
+    return dropped(
+        "security_group",
+        f"no {direction} rule of {' or '.join(map(str, subjects))} lets it {way} {subject}.",
+        *subjects,
+        subject,
+        command=shell("openstack security group rule create", *options, groups[0].id),
+    )

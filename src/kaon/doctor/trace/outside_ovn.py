@@ -1,0 +1,78 @@
+"""What OVN's logical flows do not show: guests' routes, the way in, and whether ports are there."""
+
+from ipaddress import ip_address, ip_network
+
+from kaon.doctor.findings import Subject, shell
+from kaon.doctor.trace.endpoints import Endpoint
+from kaon.doctor.trace.lookups import Lookups
+from kaon.doctor.trace.ovn_trace import Packet
+from kaon.doctor.trace.report import Report, dropped
+from kaon.networking.model import spans
+from kaon.networking.model.port_addresses import LocatedPort
+from kaon.networking.model.ports import ACTIVE, Port
+
+# Beside which port a packet enters from the physical network, and whom it asks for.
+Entrance = tuple[LocatedPort, str]
+
+
+def physnet_of(located: LocatedPort) -> str | None:
+    return located.segment.physical_network if located.segment else None
+
+
+def localnet_of(located: LocatedPort) -> str:
+    """OVN's port between its switch and the physical network."""
+    assert located.segment is not None
+    return f"provnet-{located.segment.id}"
+
+
+def guests_next_hop(located: LocatedPort, packet: Packet) -> str | None:
+    """By the routes that its subnets give it."""
+    if located.is_beside(packet.destination):
+        return packet.destination
+    subnet = next(subnet for subnet in located.subnets if subnet.contains(packet.source))
+    routes = {ip_network(route.destination): route.nexthop for route in subnet.host_routes}
+    fitting = [prefix for prefix in routes if ip_address(packet.destination) in prefix]
+    next_hop = subnet.gateway_ip
+    if fitting:
+        next_hop = routes[max(fitting, key=lambda prefix: prefix.prefixlen)]
+    return packet.destination if next_hop and not spans.number(next_hop) else next_hop
+
+
+def entrance(lookups: Lookups, end: Endpoint, located: LocatedPort, sender: str) -> Entrance | None:
+    """How the physical network reaches one of the ports of `end`."""
+    version, ways = spans.version(end.address), [(located, end.address)]
+    if end.floating:
+        ways = [(lookups.port(end.floating.floating_port_id), end.address)]
+    elif not located.is_beside(sender) and (routers := lookups.routers_on(located.network.id)):
+        ways = [
+            (gateway, address.ip_address)
+            for topology in routers
+            if version == 6 or not topology.router.enable_snat
+            for gateway in topology.gateways
+            for address in gateway.addresses
+            if address.subnet.ip_version == version
+        ]
+    return next((way for way in ways if physnet_of(way[0])), None)
+
+
+def check_enabled(lookups: Lookups, port: Port) -> None:
+    topology = lookups.router_of(port.id)
+    for noun, record in ("router", topology.router if topology else None), ("port", port):
+        if record and not record.admin_state_up:
+            subject = Subject.of(noun, record)
+            command = shell(f"openstack {noun} set --enable", record.id)
+            raise dropped(noun, f"{subject} is disabled.", subject, command=command)
+
+
+def check_plugged(lookups: Lookups, report: Report, port: Port) -> None:
+    """One that nobody has tried to bind is taken as it would be with a guest."""
+    check_enabled(lookups, port)
+    subject = Subject.of("port", port)
+    if port.status == ACTIVE:
+        return
+    if not port.binding_host_id:
+        report.notes.append(f"The {subject} has no host yet, so no real packet passes it.")
+        return
+    reason = port.binding_failure_reason or f"{port.binding_host_id} has no NIC for it."
+    command = shell("kaon doctor", port.id)
+    raise dropped("port", f"{subject} is DOWN. {reason}", subject, command=command)

@@ -1,1 +1,0 @@
-"""The hosts that can carry ports."""

@@ -1,0 +1,86 @@
+"""Quotas."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import groupby
+
+from kaon.networking.crud import inputs
+from kaon.networking.crud.resource import Body
+from kaon.networking.crud.service import Service
+from kaon.networking.model.context import Context
+from kaon.networking.model.quotas import QUOTAS
+from kaon.networking.subjects import quotas
+from kaon.rest import values
+from kaon.rest.http import Reply, Request, Route
+from kaon.rest.policy import ADMIN, ANYONE, OPERATOR, READER, Target
+from kaon.settings import UNLIMITED
+
+GET_QUOTA = (OPERATOR | READER).named("get_quota")
+
+_SWITCHES = {"force": values.boolean, "check_limit": values.boolean}
+_QUOTA = values.record({}, dict.fromkeys(quotas.COUNTED, values.integer(UNLIMITED)) | _SWITCHES)
+
+
+def routes(service: Service) -> list[Route]:
+    def show(read: Callable[[Context, str], Body], request: Request) -> Reply:
+        return Reply({"quota": service.read(request, lambda ctx: read(ctx, _project_id(request)))})
+
+    def index(request: Request) -> Reply:
+        return Reply({"quotas": service.read(request, _customised)})
+
+    def update(request: Request) -> Reply:
+        given = inputs.parse_value("quota", _QUOTA, inputs.unwrap(request.body, "quota"))
+        wanted = {name: limit for name, limit in given.items() if name in quotas.COUNTED}
+        project_id = _project_id(request)
+
+        def work(ctx: Context) -> Body:
+            quotas.set_limits(ctx.tx, project_id, wanted, force=given.get("force", False))
+            return _limits(ctx, project_id)
+
+        return Reply({"quota": service.write(request, work)})
+
+    def reset(request: Request) -> Reply:
+        service.write(request, lambda ctx: QUOTAS.delete(ctx.tx, project_id=_project_id(request)))
+        return Reply(status=204)
+
+    def own_project(request: Request) -> Reply:
+        return Reply({"tenant": {"tenant_id": request.caller.project_id}})
+
+    may_ask = ANYONE.named(GET_QUOTA.name)
+    return [
+        Route("GET", "/quotas", index, ADMIN.named(GET_QUOTA.name)),
+        Route("GET", "/quotas/tenant", own_project, may_ask),
+        Route("GET", "/quotas/{id}", partial(show, _limits), may_ask),
+        Route("PUT", "/quotas/{id}", update, ADMIN.named("update_quota")),
+        Route("DELETE", "/quotas/{id}", reset, ADMIN.named("delete_quota")),
+        Route("GET", "/quotas/{id}/default", partial(show, _defaults), may_ask),
+        Route("GET", "/quotas/{id}/details", partial(show, _details), may_ask),
+    ]
+
+
+def _project_id(request: Request) -> str:
+    project_id = inputs.parse_value("project_id", values.short_text, request.path["id"])
+    GET_QUOTA.enforce(request.caller, Target(project_id))
+    return project_id
+
+
+def _defaults(ctx: Context, _: str) -> Body:
+    return quotas.limits(ctx.settings)
+
+
+def _limits(ctx: Context, project_id: str) -> Mapping[str, int]:
+    return quotas.limits(ctx.settings, QUOTAS.find(ctx.tx, project_id=project_id))
+
+
+def _details(ctx: Context, project_id: str) -> Body:
+    return {
+        name: {"limit": limit, "used": quotas.used(ctx.tx, name, project_id), "reserved": 0}
+        for name, limit in _limits(ctx, project_id).items()
+    }
+
+
+def _customised(ctx: Context) -> list[Body]:
+    return [
+        {**quotas.limits(ctx.settings, own), "project_id": project_id, "tenant_id": project_id}
+        for project_id, own in groupby(QUOTAS.find(ctx.tx), lambda quota: quota.project_id)
+    ]

@@ -1,1 +1,0 @@
-"""Guaranteed bandwidth: what hosts offer, what ports ask for, and the claims between."""

@@ -1,0 +1,178 @@
+"""How a resource declares itself. The rest of this package gives it its routes from that."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from sqlalchemy import ColumnElement, String, bindparam
+
+from kaon.networking.crud.service import Service
+from kaon.networking.model.base import Draft, Identified, Patch
+from kaon.networking.model.context import Context
+from kaon.networking.model.objects import ObjectTable
+from kaon.rest import values
+from kaon.rest.http import Request
+from kaon.rest.policy import ADMIN, ANYONE, MEMBER, WRITER, Rule
+
+T = TypeVar("T", bound=Identified)
+D = TypeVar("D", bound=Draft)
+P = TypeVar("P", bound=Patch)
+
+MAX_BULK = 10_000
+# For a field's `shown` alone.
+CLOUD_DNS_DOMAIN = bindparam("cloud_dns_domain", type_=String)
+
+# A JSON object of a reply, under its names on the wire.
+Body = Mapping[str, object]
+# Gives further fields for each object, in a fixed number of queries. `UNSET` leaves one out.
+Loader = Callable[[Context, list[Any]], Iterable[Body]]
+# A clause that was built once, and the values of its parameters.
+Condition = tuple[ColumnElement[bool], Mapping[str, object]]
+# Turns the values that a query string gives for one name into conditions.
+Filter = Callable[[list[str]], list[Condition]]
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """One name on the wire.
+
+    A create can set it if the draft has its `attribute`, and an update if the patch has. `create`
+    and `update` say who, among the object's writers, may; `write` says it for both.
+
+    Its value comes from the column of that attribute, from `sql`, or from `shown`, which is SQL for
+    replies alone. `load` gives it in Python; `load_if` says for which objects that is needed. With
+    none of these it is only an input. Columns and `sql` can be filtered and sorted on, unless they
+    are JSON.
+    """
+
+    name: str
+    about: str
+    parse: values.Parser[object] = values.short_text
+    _: KW_ONLY
+    write: Rule | None = ANYONE
+    create: Rule | None = None
+    update: Rule | None = None
+    read: Rule = ANYONE
+    sql: ColumnElement[Any] | None = None
+    shown: ColumnElement[Any] | None = None
+    load: Loader | None = None
+    load_if: ColumnElement[bool] | None = None
+    filter: Filter | None = None
+
+    @cached_property
+    def attribute(self) -> str:
+        return self.name.replace(":", "_")
+
+
+@dataclass(frozen=True)
+class Create(Generic[D]):
+    """If the objects have parents, `run` also gets those, by ID and locked."""
+
+    draft: type[D]
+    run: Callable[[Context, list[D]], object] | Callable[[Context, list[D], Any], object]
+    policy: Rule = ADMIN | MEMBER
+    # Who may ask at all, which is checked before any object is looked up.
+    open_to: Rule = WRITER
+
+
+@dataclass(frozen=True)
+class Update(Generic[T, P]):
+    patch: type[P]
+    run: Callable[[Context, T, P], object]
+    policy: Rule = ADMIN | MEMBER
+    # Answer 404 in place of 403, as Neutron does for a few resources.
+    conceals: bool = False
+
+
+@dataclass(frozen=True)
+class Delete(Generic[T]):
+    run: Callable[[Context, T], None]
+    policy: Rule = ADMIN | MEMBER
+
+
+@dataclass(frozen=True)
+class Action:
+    """`PUT /collection/{id}/name`, for those who may update. `run` gets the held object and the
+    request's body, and gives the reply's.
+    """
+
+    name: str
+    run: Callable[[Context, Any, object], object]
+
+
+@dataclass(frozen=True, eq=False)
+class Resource:
+    table: ObjectTable[Any]
+    about: str
+    fields: Sequence[Field]
+    _: KW_ONLY
+    create: Create[Any] | None = None
+    update: Update[Any, Any] | None = None
+    delete: Delete[Any] | None = None
+    actions: Sequence[Action] = ()
+    max_bulk: int = MAX_BULK
+    before_list: Callable[[Service, Request], None] | None = None
+    # Unlike those of fields, these are open to all who can list.
+    extra_filters: Mapping[str, Filter] = field(default_factory=dict)
+    # Whether a marker that finds nothing gives an empty page, as in Neutron, in place of a 404.
+    forgives_marker: bool = False
+    # Where they do not follow from the table's noun. In a path, `{id}` is the parent's.
+    wrapper: str | None = None
+    policy_noun: str | None = None
+    own_paths: Sequence[str] = ()
+
+    @property
+    def name(self) -> str:
+        return self.table.noun
+
+    @cached_property
+    def member(self) -> str:
+        """The key around one object in a body; `collection` is that around a list."""
+        return self.wrapper or self.name
+
+    @cached_property
+    def collection(self) -> str:
+        return f"{self.member[:-1]}ies" if self.member.endswith("y") else f"{self.member}s"
+
+    @cached_property
+    def paths(self) -> Sequence[str]:
+        # Clients differ in whether they join a collection's words with hyphens or underscores.
+        spellings = dict.fromkeys([self.collection.replace("_", "-"), self.collection])
+        return self.own_paths or [f"/{spelling}" for spelling in spellings]
+
+    @cached_property
+    def by_name(self) -> Mapping[str, Field]:
+        return {field.name: field for field in self.fields}
+
+    def rule_name(self, verb: str, field_name: str = "") -> str:
+        """Neutron's, such as `update_port` or `update_port:fixed_ips`."""
+        return f"{verb}_{self.policy_noun or self.name}:{field_name}".removesuffix(":")
+
+    def rule(self, verb: str, field_name: str = "") -> Rule:
+        return self.rules[self.rule_name(verb, field_name)]
+
+    def can(self, verb: str, field: Field) -> bool:
+        """Whether anyone can `create` or `update` that field."""
+        return self.rule_name(verb, field.name) in self.rules
+
+    @cached_property
+    def rules(self) -> Mapping[str, Rule]:
+        """Its policies, by name. Who gets which object is the table's to say, since SQL does it."""
+        found = {self.rule_name("get", field.name): field.read for field in self.fields}
+        if create := self.create:
+            found |= self._write_rules("create", create.policy, create.draft.__struct_fields__)
+        if update := self.update:
+            found |= self._write_rules("update", update.policy, update.patch.__struct_fields__)
+            found |= {action.name: update.policy for action in self.actions}
+        if self.delete:
+            found[self.rule_name("delete")] = self.delete.policy
+        return {name: rule.named(name) for name, rule in found.items()}
+
+    def _write_rules(self, verb: str, policy: Rule, attributes: Sequence[str]) -> dict[str, Rule]:
+        settable = {*attributes, *(["tenant_id"] if "project_id" in attributes else [])}
+        return {self.rule_name(verb): policy} | {
+            self.rule_name(verb, field.name): getattr(field, verb) or field.write
+            for field in self.fields
+            if field.write and field.attribute in settable
+        }

@@ -1,0 +1,193 @@
+"""A table of the API's objects: who sees which, and what every change of one entails."""
+
+from collections.abc import Callable, Collection, Iterable
+from copy import copy
+from functools import cache
+from typing import Any, Self, TypeVar
+
+import sqlalchemy
+from msgspec import structs
+from sqlalchemy import (
+    ClauseElement,
+    Column,
+    ColumnElement,
+    ForeignKey,
+    Select,
+    String,
+    bindparam,
+    false,
+    select,
+    update,
+)
+from sqlalchemy.schema import SchemaItem
+
+from kaon.errors import NotFound
+from kaon.networking.model.base import Identified, Patch, Revised, patched
+from kaon.networking.model.context import Context, timestamp
+from kaon.rest.caller import Caller
+from kaon.rest.policy import ADMIN, Rule
+from kaon.store.schema import among, metadata, string
+from kaon.store.tables import Table
+from kaon.store.transaction import Transaction
+
+T = TypeVar("T", bound=Identified)
+Clause = ColumnElement[bool]
+
+# In SQL, the project whose objects the caller may read. `reader_project` gives its value.
+CALLER_PROJECT = bindparam("caller_project", type_=String)
+
+
+def reader_project(caller: Caller) -> str | None:
+    return caller.project_id if "reader" in caller.roles else None
+
+
+def is_callers(table: sqlalchemy.Table) -> Clause:
+    return table.c.project_id == CALLER_PROJECT if "project_id" in table.c else false()
+
+
+class ObjectTable(Table[T]):
+    """`noun` names an object in messages and, if it is `in_ovn`, in the controller's marks.
+
+    Those whom `sees_all` does not allow see the objects that are `visible`. An object with a
+    `parent`, such as a port's network, is locked after it.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        record: type[T],
+        *constraints: SchemaItem,
+        noun: str,
+        parent: "ObjectTable[Any] | None" = None,
+        sees_all: Rule = ADMIN,
+        visible: Callable[[sqlalchemy.Table], Clause] = is_callers,
+        has_tags: bool = False,
+        in_ovn: bool = False,
+        not_found_kind: str | None = None,
+    ) -> None:
+        super().__init__(name, record, *constraints)
+        self.noun, self.sees_all, self.visible = noun, sees_all, visible(self.sql)
+        self.parent, self.parent_field = parent, f"{parent.noun}_id" if parent else ""
+        self.tags = _tag_table(self.sql) if has_tags else None
+        self.in_ovn = in_ovn
+        self._stamps = {"created_at", "updated_at"}.intersection(self.c.keys())
+        self._not_found_kind = not_found_kind or f"{noun.title().replace('_', '')}NotFound"
+        self._only: tuple[Clause, ...] = ()
+
+    def view(self, noun: str, *only: Clause, seen_only_by: Rule | None = None) -> Self:
+        """Some of the same rows, under another name."""
+        other = copy(self)
+        other.noun, other._only, other.tags = noun, only, None
+        if seen_only_by:
+            other.sees_all, other.visible = seen_only_by, false()
+        return other
+
+    def not_found(self, object_id: str) -> NotFound:
+        words = self.noun.replace("_", " ").capitalize()
+        return NotFound(f"{words} {object_id[:255]} could not be found.", self._not_found_kind)
+
+    def is_restricted(self, caller: Caller) -> bool:
+        return not self.sees_all.allows(caller)
+
+    def seen(self, restricted: bool) -> Select[Any]:
+        """It takes `caller_project`."""
+        return select(self.sql).where(*self._only, *([self.visible] if restricted else []))
+
+    def fetch(self, ctx: Context, object_id: str, *, as_admin: bool = False) -> T:
+        """Or the same 404 whether it does not exist or is not the caller's to see."""
+        return self.fetch_all(ctx, [object_id], as_admin=as_admin)[object_id]
+
+    def fetch_all(
+        self, ctx: Context, ids: Collection[str], *, as_admin: bool = False
+    ) -> dict[str, T]:
+        """Like `fetch`, in one query. The result has the order of `ids`."""
+        if not ids:
+            return {}
+        query = _seen_among(self, not as_admin and self.is_restricted(ctx.caller))
+        seen = self.all(ctx.tx, query, ids=ids, caller_project=reader_project(ctx.caller))
+        found = {each.id: each for each in seen}
+        try:
+            return {object_id: found[object_id] for object_id in ids}
+        except KeyError as missing:
+            raise self.not_found(missing.args[0]) from None
+
+    def refer(self, ctx: Context, ids: Iterable[str | None]) -> dict[str, T]:
+        """Fetch what a write points to, and keep it from being deleted or unshared meanwhile."""
+        named = set(filter(None, ids))
+        self.lock(ctx.tx, named, shared=True)
+        return self.fetch_all(ctx, named)
+
+    def hold(self, ctx: Context, object_id: str, *, as_admin: bool = False) -> T:
+        """Fetch an object in order to change it: locked, after its parent."""
+        found = self.fetch(ctx, object_id, as_admin=as_admin)
+        if not ctx.tx.has_concurrent_writers:
+            return found
+        if self.parent:
+            self.parent.lock(ctx.tx, [getattr(found, self.parent_field)])
+        self.lock(ctx.tx, [object_id])
+        return self.fetch(ctx, object_id, as_admin=as_admin)
+
+    def stamped(self, new: Iterable[T]) -> list[T]:
+        stamps = dict.fromkeys(self._stamps, timestamp())
+        return [structs.replace(each, **stamps) for each in new]
+
+    def add(self, tx: Transaction, new: Iterable[T]) -> list[T]:
+        """Insert and mark new objects."""
+        added = self.stamped(new)
+        self.insert(tx, added)
+        self.mark(tx, (each.id for each in added))
+        return added
+
+    def revise(self, tx: Transaction, before: T, after: T | None = None) -> T:
+        """Save a held object as a new revision, even if only its parts changed. It marks none."""
+        revised = after or before
+        if isinstance(before, Revised):
+            number = before.revision_number + 1
+            revised = structs.replace(revised, revision_number=number, updated_at=timestamp())
+        self.save(tx, before, revised)
+        return revised
+
+    def change(self, tx: Transaction, before: T, after: T, *, parts_changed: bool = False) -> T:
+        """Revise and mark a held object, if anything has changed."""
+        if after == before and not parts_changed:
+            return before
+        self.mark(tx, [before.id])
+        return self.revise(tx, before, after)
+
+    def apply(self, ctx: Context, held: T, patch: Patch) -> T:
+        """The whole update, for an object with no rules of its own."""
+        return self.change(ctx.tx, held, patched(held, patch))
+
+    def remove(self, ctx: Context, held: T) -> None:
+        self.delete(ctx.tx, id=held.id)
+        self.mark(ctx.tx, [held.id])
+
+    def touch(self, tx: Transaction, ids: Iterable[str]) -> None:
+        """Start a new revision of objects that need not be read."""
+        tx.run(_touch(self.sql), ids=set(ids), now=timestamp())
+
+    def mark(self, tx: Transaction, ids: Iterable[str]) -> None:
+        """Have the controller look at these objects again."""
+        if self.in_ovn:
+            tx.mark(self.noun, ids)
+
+
+def _tag_table(owner: sqlalchemy.Table) -> sqlalchemy.Table:
+    reference = ForeignKey(owner.c.id, ondelete="CASCADE")
+    return sqlalchemy.Table(
+        f"{owner.name}_tags",
+        metadata,
+        Column("object_id", string(36), reference, primary_key=True),
+        Column("tag", string(), primary_key=True, index=True),
+    )
+
+
+@cache
+def _seen_among(table: ObjectTable[Any], restricted: bool) -> ClauseElement:
+    return table.seen(restricted).where(among(table.c.id, "ids"))
+
+
+@cache
+def _touch(table: sqlalchemy.Table) -> ClauseElement:
+    revised = {"revision_number": table.c.revision_number + 1, "updated_at": bindparam("now")}
+    return update(table).where(among(table.c.id, "ids")).values(revised)

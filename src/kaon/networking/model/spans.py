@@ -1,0 +1,79 @@
+"""Arithmetic on closed intervals of integers, which stand for addresses and segment IDs."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network, summarize_address_range
+from itertools import pairwise
+
+from kaon.settings import Span
+
+
+@lru_cache(maxsize=8192)
+def number(address: str) -> int:
+    return int(ip_address(address))
+
+
+def address(value: int, version: int) -> str:
+    return str(IPv4Address(value) if version == 4 else IPv6Address(value))
+
+
+def version(address_or_cidr: str) -> int:
+    return 6 if ":" in address_or_cidr else 4
+
+
+@lru_cache(maxsize=8192)
+def of_cidr(cidr: str) -> Span:
+    network = ip_network(cidr)
+    return int(network.network_address), int(network.broadcast_address)
+
+
+def as_cidrs(spans: Iterable[Span], ip_version: int) -> list[str]:
+    """The fewest CIDRs that cover exactly these spans."""
+    edges = ([ip_address(address(edge, ip_version)) for edge in span] for span in merge(spans))
+    return [str(cidr) for first, last in edges for cidr in summarize_address_range(first, last)]
+
+
+def size(spans: Iterable[Span]) -> int:
+    return sum(last - first + 1 for first, last in spans)
+
+
+def contains(span: Span, value: int) -> bool:
+    return span[0] <= value <= span[1]
+
+
+def merge(spans: Iterable[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for first, last in sorted(spans):
+        if merged and first <= merged[-1][1] + 1:
+            merged[-1] = merged[-1][0], max(last, merged[-1][1])
+        else:
+            merged.append((first, last))
+    return merged
+
+
+def subtract(spans: Iterable[Span], holes: Iterable[Span]) -> list[Span]:
+    remaining = []
+    upcoming = merge(holes)[::-1]
+    for first, last in merge(spans):
+        while upcoming and upcoming[-1][0] <= last:
+            hole_first, hole_last = upcoming[-1]
+            if first < hole_first:
+                remaining.append((first, hole_first - 1))
+            first = max(first, hole_last + 1)
+            if hole_last > last:
+                break  # it may cut into the next span too
+            upcoming.pop()
+        if first <= last:
+            remaining.append((first, last))
+    return remaining
+
+
+def find_overlap(spans: Iterable[Span]) -> tuple[Span, Span] | None:
+    return next(((a, b) for a, b in pairwise(sorted(spans)) if b[0] <= a[1]), None)
+
+
+def find_cidr_overlap(cidrs: Iterable[str]) -> tuple[str, str] | None:
+    """Among CIDRs of either IP version."""
+    ordered = sorted(cidrs, key=lambda cidr: (version(cidr), of_cidr(cidr)))
+    same_version = ((a, b) for a, b in pairwise(ordered) if version(a) == version(b))
+    return next(((a, b) for a, b in same_version if of_cidr(b)[0] <= of_cidr(a)[1]), None)

@@ -1,0 +1,151 @@
+"""A router's ports on the networks that it routes between."""
+
+from typing import NamedTuple
+
+from kaon.errors import BadRequest, Conflict, NotFound
+from kaon.networking.model.context import Context
+from kaon.networking.model.networks import NETWORKS
+from kaon.networking.model.port_addresses import locate
+from kaon.networking.model.ports import (
+    PORTS,
+    ROUTER_INTERFACE,
+    Port,
+    PortDraft,
+    PortPatch,
+    WantedIp,
+)
+from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS, ROUTERS, Router, RouterLink
+from kaon.networking.model.subnets import SUBNETS, Subnet
+from kaon.networking.model.topology import RouterPort, Topology, subnets_under, topology_of
+from kaon.networking.operations import ports, router_ports
+from kaon.networking.subjects import rbac
+from kaon.networking.subjects.routers import external_ports, validation
+from kaon.rest.policy import ADMIN, MEMBER, Target
+
+MAX_INTERFACES = 1000
+
+_OWNERS = (ADMIN | MEMBER).named("add_router_interface")
+
+
+class Interface(NamedTuple):
+    """A port, and those of its subnets that the request added or removed."""
+
+    port: Port
+    subnet_ids: list[str]
+
+
+def add(ctx: Context, router: Router, subnet_id: str, port_id: str) -> Interface:
+    """One of the two IDs is empty."""
+    if subnet_id and port_id:
+        raise BadRequest("Give subnet_id or port_id, not both.", "BadRequest")
+    before = topology_of(ctx.tx, router)
+    if len(before.interfaces) >= MAX_INTERFACES:
+        raise BadRequest(f"A router has at most {MAX_INTERFACES} interfaces.", "BadRequest")
+    if port_id:
+        _adopt(ctx, before, PORTS.hold(ctx, port_id))
+    else:
+        port_id = _join(ctx, before, SUBNETS.hold(ctx, subnet_id))
+    added = _find(validation.check_ports(ctx.tx, router), "", port_id)
+    ROUTERS.change(ctx.tx, router, router, parts_changed=True)
+    return Interface(added.port, [subnet_id] if subnet_id else list(subnets_under([added])))
+
+
+def remove(ctx: Context, router: Router, subnet_id: str, port_id: str) -> Interface:
+    """One of the two IDs may be empty."""
+    interface = _find(topology_of(ctx.tx, router), subnet_id, port_id)
+    leaving = {s.id: s for s in interface.subnets if port_id or s.id == subnet_id}
+    for floating in FLOATING_IPS.find(ctx.tx, router_id=router.id):
+        for subnet in leaving.values():
+            if floating.fixed_ip_address and subnet.can_hold(floating.fixed_ip_address):
+                raise Conflict(
+                    f"Floating IP {floating.id} needs the interface on subnet {subnet.id}.",
+                    "RouterInterfaceInUseByFloatingIP",
+                )
+    if staying := tuple(ip.wanted for ip in interface.fixed_ips if ip.subnet_id not in leaving):
+        router_ports.update(ctx, interface.id, PortPatch(fixed_ips=staying))
+    else:
+        router_ports.delete(ctx, interface.id)
+    PORTS.mark(ctx.tx, external_ports.on_network(ctx.tx, interface.network.id))  # had its hosts
+    validation.check_ports(ctx.tx, router)
+    ROUTERS.change(ctx.tx, router, router, parts_changed=True)
+    return Interface(interface.port, list(leaving))
+
+
+def _join(ctx: Context, topology: Topology, subnet: Subnet) -> str:
+    """Take the subnet's gateway address. Returns the port's ID."""
+    is_own = _OWNERS.allows(ctx.caller, Target(subnet.project_id))
+    # Sharing a network with everyone does not let anyone become its default gateway.
+    if not (is_own or ctx.caller.project_id in rbac.targets(ctx.tx, subnet.network_id)):
+        raise BadRequest(f"Subnet {subnet.id} belongs to another project.", "BadRequest")
+    if not subnet.gateway_ip or not subnet.can_hold(subnet.gateway_ip):
+        raise BadRequest(f"Subnet {subnet.id} needs a gateway_ip within it.", "BadRequest")
+    if subnet.ipv6_address_mode and not subnet.ipv6_ra_mode:
+        raise BadRequest(
+            f"Subnet {subnet.id} has no ipv6_ra_mode, so it expects advertisements from a"
+            " router outside the cloud.",
+            "BadRequest",
+        )
+    if subnet.id in subnets_under(topology.interfaces):
+        raise BadRequest(f"The router has a port on subnet {subnet.id} already.", "BadRequest")
+    address = WantedIp(subnet_id=subnet.id, ip_address=subnet.gateway_ip)
+    # One link has one advertising router port, so IPv6 subnets of a network share theirs.
+    if subnet.ip_version == 6 and (shared := _ipv6_port(topology, subnet.network_id)):
+        router_ports.add_address(ctx, shared, address)
+        return shared.id
+    draft = PortDraft(
+        project_id=topology.router.project_id,
+        network_id=subnet.network_id,
+        device_id=topology.router.id,
+        device_owner=ROUTER_INTERFACE,
+        fixed_ips=(address,),
+    )
+    router_ports.create(ctx, draft, NETWORKS.fetch(ctx, subnet.network_id, as_admin=True))
+    _link(ctx, topology, draft.id)
+    return draft.id
+
+
+def _adopt(ctx: Context, topology: Topology, port: Port) -> None:
+    _OWNERS.enforce(ctx.caller, Target(port.project_id))
+    if port.device_id:
+        raise Conflict(f"Port {port.id} is in use by device {port.device_id}.", "PortInUse")
+    versions = [subnet.ip_version for subnet in subnets_under(locate(ctx.tx, [port])).values()]
+    if not versions or versions.count(4) > 1:
+        message = "A router's port needs an address, and in one IPv4 subnet at most."
+        raise BadRequest(message, "BadRequest")
+    if 6 in versions and _ipv6_port(topology, port.network_id):
+        raise BadRequest("The router has an IPv6 port on this network already.", "BadRequest")
+    patch = PortPatch(
+        device_id=topology.router.id,
+        device_owner=ROUTER_INTERFACE,
+        binding_host_id="",
+        port_security_enabled=False,
+        security_groups=(),
+        allowed_address_pairs=(),
+    )
+    ports.update(ctx, port, patch)
+    _link(ctx, topology, port.id)
+
+
+def _link(ctx: Context, topology: Topology, port_id: str) -> None:
+    router_id, last = topology.router.id, max([0, *(p.link.position for p in topology.interfaces)])
+    link = RouterLink(port_id=port_id, router_id=router_id, is_gateway=False, position=last + 1)
+    ROUTER_LINKS.insert(ctx.tx, [link])
+
+
+def _ipv6_port(topology: Topology, network_id: str) -> RouterPort | None:
+    on_network = (port for port in topology.interfaces if port.network.id == network_id)
+    return next((p for p in on_network if any(s.ip_version == 6 for s in p.subnets)), None)
+
+
+def _find(topology: Topology, subnet_id: str, port_id: str) -> RouterPort:
+    for port in topology.interfaces:
+        is_on_subnet = subnet_id in subnets_under([port])
+        if port.id == port_id and subnet_id and not is_on_subnet:
+            message = f"Port {port_id} is not on subnet {subnet_id}."
+            raise BadRequest(message, "SubnetMismatchForPort")
+        if port.id == port_id or (not port_id and is_on_subnet):
+            return port
+    raise NotFound(
+        f"Router {topology.router.id} has no interface {port_id or f'on subnet {subnet_id}'}.",
+        "RouterInterfaceNotFound" if port_id else "RouterInterfaceNotFoundForSubnet",
+    )

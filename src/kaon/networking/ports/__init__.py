@@ -1,1 +1,0 @@
-"""Ports: their addresses, their binding to a host, and their status."""

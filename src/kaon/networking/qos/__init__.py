@@ -1,1 +1,0 @@
-"""QoS policies and their rules."""

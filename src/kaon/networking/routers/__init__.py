@@ -1,1 +1,0 @@
-"""Routers, their interfaces and gateways, and floating IPs."""

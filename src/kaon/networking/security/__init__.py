@@ -1,1 +1,0 @@
-"""Security groups, their rules, and address groups."""

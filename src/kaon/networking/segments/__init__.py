@@ -1,1 +1,0 @@
-"""The VLANs and tunnels that carry networks, and the ranges that their IDs come from."""

@@ -1,1 +1,0 @@
-"""RBAC policies, which open an object to other projects."""

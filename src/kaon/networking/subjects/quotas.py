@@ -1,0 +1,86 @@
+"""Limits on how many objects a project owns. Use is counted from the objects themselves."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Protocol
+
+from sqlalchemy import bindparam, func, select
+
+from kaon.errors import BadRequest, Conflict
+from kaon.networking.model.context import Context
+from kaon.networking.model.networks import NETWORKS
+from kaon.networking.model.ports import PORTS
+from kaon.networking.model.quotas import QUOTAS, Quota
+from kaon.networking.model.rbac import RBAC_POLICIES
+from kaon.networking.model.routers import FLOATING_IPS, ROUTERS
+from kaon.networking.model.security import SECURITY_GROUP_RULES, SECURITY_GROUPS
+from kaon.networking.model.subnet_pools import SUBNET_POOLS
+from kaon.networking.model.subnets import SUBNETS
+from kaon.networking.model.trunks import TRUNKS
+from kaon.settings import UNLIMITED, Settings
+from kaon.store.transaction import Transaction
+
+# Each resource that has a quota, with the query for a project's use of it.
+COUNTED = {
+    table.noun: select(func.count()).where(table.c.project_id == bindparam("project_id"))
+    for table in (
+        NETWORKS,
+        SUBNETS,
+        SUBNET_POOLS,
+        PORTS,
+        ROUTERS,
+        FLOATING_IPS,
+        RBAC_POLICIES,
+        SECURITY_GROUPS,
+        SECURITY_GROUP_RULES,
+        TRUNKS,
+    )
+}
+
+
+class InProject(Protocol):
+    @property
+    def project_id(self) -> str: ...
+
+
+def claim(ctx: Context, resource: str, new: Iterable[InProject], *, inserted: bool = False) -> None:
+    """Call before inserting the objects, or after if other locks have to come first."""
+    for project_id, wanted in sorted(Counter(each.project_id for each in new).items()):
+        own = QUOTAS.get(ctx.tx, project_id=project_id, resource=resource)
+        limit = own.limit if own else _default(ctx.settings, resource)
+        if limit == UNLIMITED or not project_id:  # gateways' and floating IPs' ports have none
+            continue
+        ctx.tx.lock_name(f"quota {project_id}")
+        held = used(ctx.tx, resource, project_id) - (wanted if inserted else 0)
+        if held + wanted > limit:
+            raise Conflict(
+                f"Quota exceeded for resources: [{resource!r}]. Project {project_id} has {held}"
+                f" of {limit} and asks for {wanted} more.",
+                "OverQuota",
+            )
+
+
+def used(tx: Transaction, resource: str, project_id: str) -> int:
+    return int(tx.scalar(COUNTED[resource], project_id=project_id))
+
+
+def limits(settings: Settings, own: Iterable[Quota] = ()) -> dict[str, int]:
+    defaults = {resource: _default(settings, resource) for resource in COUNTED}
+    return defaults | {quota.resource: quota.limit for quota in own}
+
+
+def set_limits(tx: Transaction, project_id: str, wanted: Mapping[str, int], *, force: bool) -> None:
+    tx.lock_name(f"quota {project_id}")
+    for resource, limit in wanted.items():
+        held = used(tx, resource, project_id)
+        if limit != UNLIMITED and limit < held and not force:
+            raise BadRequest(
+                f"Quota limit {limit} for {resource} must be greater than or equal to already used"
+                f" {held}. Pass force to set it all the same."
+            )
+        QUOTAS.delete(tx, project_id=project_id, resource=resource)
+        QUOTAS.insert(tx, [Quota(project_id=project_id, resource=resource, limit=limit)])
+
+
+def _default(settings: Settings, resource: str) -> int:
+    return settings.quotas.get(resource, settings.default_quota)

@@ -1,0 +1,1 @@
+"""A router's paths, their health, and the hosts of its gateways."""

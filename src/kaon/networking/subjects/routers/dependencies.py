@@ -1,0 +1,109 @@
+"""What routers and floating IPs ask of changes to the ports, subnets and networks under them."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import bindparam, select
+
+from kaon.errors import Conflict
+from kaon.networking.model.networks import Network
+from kaon.networking.model.port_addresses import FIXED_IPS, FixedIp
+from kaon.networking.model.ports import PORTS, Port
+from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS, ROUTERS
+from kaon.networking.model.segments import Segment
+from kaon.networking.model.subnets import Subnet
+from kaon.store.transaction import Transaction
+
+_ROUTERS_ON_SUBNET = (
+    select(ROUTERS.sql)
+    .join(ROUTER_LINKS.sql)
+    .join(FIXED_IPS.sql, FIXED_IPS.c.port_id == ROUTER_LINKS.c.port_id)
+    .where(FIXED_IPS.c.subnet_id == bindparam("subnet_id"))
+)
+_ROUTER_PORTS_ON_FIRST_SEGMENT = (
+    select(PORTS.c.id)
+    .join_from(PORTS.sql, ROUTER_LINKS.sql)
+    .where(PORTS.c.network_id == bindparam("network_id"), PORTS.c.segment_id.is_(None))
+)
+
+
+def check_port_change(tx: Transaction, before: Port, after: Port) -> None:
+    if _set_by_owner(before) != _set_by_owner(after):
+        _check_not_in_service(tx, before)
+
+
+def check_address_change(
+    tx: Transaction,
+    port: Port,
+    held: Sequence[FixedIp],
+    wanted: Sequence[FixedIp],
+    *,
+    by_router: bool,
+) -> None:
+    kept = {ip.ip_address for ip in wanted}
+    for floating in FLOATING_IPS.find(tx, port_id=port.id):
+        if floating.fixed_ip_address not in kept:
+            raise Conflict(
+                f"Floating IP {floating.floating_ip_address} leads to"
+                f" {floating.fixed_ip_address}. Disassociate it first.",
+                "FixedIpInUseByFloatingIp",
+            )
+    # A router checks its subnets against each other, so they change only through the router.
+    on_same_subnets = {ip.subnet_id for ip in held} == {ip.subnet_id for ip in wanted}
+    if not (by_router or (on_same_subnets and ROUTER_LINKS.get(tx, port_id=port.id))):
+        _check_not_in_service(tx, port)
+
+
+def release_port(tx: Transaction, port: Port) -> None:
+    """Before it is deleted."""
+    _check_not_in_service(tx, port)
+    if leading_here := FLOATING_IPS.find(tx, port_id=port.id):
+        # One of them may be on its way to another port, so look again once they are held.
+        FLOATING_IPS.lock(tx, [floating.id for floating in leading_here])
+        for floating in FLOATING_IPS.find(tx, port_id=port.id):
+            FLOATING_IPS.change(tx, floating, floating.disassociated())
+
+
+def check_subnet_unused(tx: Transaction, subnet: Subnet) -> None:
+    """A gateway gives up an autoconfigured address by itself, but not one that a route needs."""
+    for router in ROUTERS.all(tx, _ROUTERS_ON_SUBNET, subnet_id=subnet.id):
+        if any(subnet.can_hold(route.nexthop) for route in router.routes):
+            message = f"Subnet {subnet.id} is in use by a route of router {router.id}."
+            raise Conflict(message, "SubnetInUse")
+
+
+def check_first_segment_unused(tx: Transaction, segment: Segment) -> None:
+    """A router's port lies on the network's first segment unless its address says otherwise."""
+    if port_id := tx.scalar(_ROUTER_PORTS_ON_FIRST_SEGMENT, network_id=segment.network_id):
+        message = f"Segment {segment.id} cannot be deleted: router port {port_id} is on it."
+        raise Conflict(message, "SegmentInUse")
+
+
+def check_gateway_ip_unused(tx: Transaction, subnet: Subnet) -> None:
+    holder = FIXED_IPS.get(tx, subnet_id=subnet.id, ip_address=subnet.gateway_ip)
+    if holder and ROUTER_LINKS.get(tx, port_id=holder.port_id):
+        message = f"The gateway {subnet.gateway_ip} is in use by router port {holder.port_id}."
+        raise Conflict(message, "GatewayIpInUse")
+
+
+def delete_unused_floating_ips(tx: Transaction, network: Network) -> None:
+    """Those that lead nowhere go with their network."""
+    unused = [f for f in FLOATING_IPS.find(tx, floating_network_id=network.id) if not f.port_id]
+    FLOATING_IPS.delete_among(tx, "id", [floating.id for floating in unused])
+    PORTS.delete_among(tx, "id", [floating.floating_port_id for floating in unused])
+
+
+def _set_by_owner(port: Port) -> tuple[str, str, str, bool]:
+    return port.device_id, port.device_owner, port.binding_host_id, port.port_security_enabled
+
+
+def _check_not_in_service(tx: Transaction, port: Port) -> None:
+    if not port.is_network_device:
+        return
+    if link := ROUTER_LINKS.get(tx, port_id=port.id):
+        user = f"router {link.router_id}"
+    elif floating := FLOATING_IPS.get(tx, floating_port_id=port.id):
+        user = f"floating IP {floating.id}"
+    else:
+        return
+    message = f"Port {port.id} belongs to {user}. Change or remove it there."
+    raise Conflict(message, "ServicePortInUse")

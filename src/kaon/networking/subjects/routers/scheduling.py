@@ -1,0 +1,156 @@
+"""Keeps each gateway port's list of hosts: in the request that makes it, and as hosts change.
+
+A new port reaches OVN with its whole list. One that gains a backup later is claimed by two hosts
+for a moment, which can leave its BFD session stuck.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+
+from sqlalchemy import and_, func, or_, select
+
+from kaon.networking.model.agents import AGENTS, GATEWAY_AGENT, Agent
+from kaon.networking.model.ports import PORTS
+from kaon.networking.model.routers import (
+    GATEWAY_HOSTS,
+    ROUTER_LINKS,
+    ROUTERS,
+    GatewayHost,
+    RouterLink,
+)
+from kaon.networking.model.segments import SEGMENTS
+from kaon.networking.subjects.routers import spreading
+from kaon.networking.subjects.routers.external_ports import IS_EXTERNAL
+from kaon.settings import Settings
+from kaon.store.schema import among
+from kaon.store.transaction import Transaction
+
+_link, _host = ROUTER_LINKS.c, GATEWAY_HOSTS.c
+_other_segment, _interface = SEGMENTS.sql.alias(), PORTS.sql.alias()
+
+_LOAD = select(_host.agent_id, _host.rank, func.count()).group_by(_host.agent_id, _host.rank)
+_FIRST_POSITION = (
+    select(func.min(_other_segment.c.position))
+    .where(_other_segment.c.network_id == PORTS.c.network_id)
+    .correlate(PORTS.sql)
+    .scalar_subquery()
+)
+_ITS_SEGMENT = (SEGMENTS.c.network_id == PORTS.c.network_id) & or_(
+    SEGMENTS.c.id == PORTS.c.segment_id,
+    and_(PORTS.c.segment_id.is_(None), SEGMENTS.c.position == _FIRST_POSITION),
+)
+_GATEWAYS = (
+    select(_link.router_id, _link.port_id, SEGMENTS.c.physical_network)
+    .join_from(ROUTER_LINKS.sql, PORTS.sql)
+    .outerjoin(SEGMENTS.sql, _ITS_SEGMENT)
+    .where(_link.is_gateway)
+    .order_by(_link.router_id, _link.position)
+)
+_GATEWAYS_OF = _GATEWAYS.where(among(_link.router_id, "ids"))
+# The ports that bypass their host's switch, by the routers that they are behind.
+SERVED = (
+    select(_link.router_id, PORTS.c.id.label("port_id"), SEGMENTS.c.physical_network)
+    .join_from(ROUTER_LINKS.sql, _interface, _interface.c.id == _link.port_id)
+    .join(PORTS.sql, PORTS.c.network_id == _interface.c.network_id)
+    .join(SEGMENTS.sql, _ITS_SEGMENT)
+    .where(~_link.is_gateway, IS_EXTERNAL)
+    .subquery()
+)
+_SERVED_PHYSNETS = (
+    select(SERVED.c.router_id, SERVED.c.physical_network)
+    .where(among(SERVED.c.router_id, "ids"))
+    .distinct()
+)
+_PHYSNETS = (
+    select(SEGMENTS.c.physical_network).join_from(PORTS.sql, SEGMENTS.sql, _ITS_SEGMENT).distinct()
+)
+_EXTERNAL_PHYSNETS = _PHYSNETS.where(IS_EXTERNAL)
+_GATEWAY_PHYSNETS = _PHYSNETS.join(ROUTER_LINKS.sql, _link.port_id == PORTS.c.id).where(
+    _link.is_gateway
+)
+_CARRIED_BY = (
+    select(ROUTER_LINKS.sql)
+    .join(GATEWAY_HOSTS.sql, _host.port_id == _link.port_id)
+    .where(among(_host.agent_id, "agent_ids"))
+)
+_MULTIHOMED = (
+    select(_link.router_id)
+    .where(_link.is_gateway)
+    .group_by(_link.router_id)
+    .having(func.count() > 1)
+    .correlate(None)
+)
+_LAST_LIVE_HOSTS = (
+    select(func.min(_host.agent_id))
+    .join_from(GATEWAY_HOSTS.sql, AGENTS.sql, AGENTS.c.id == _host.agent_id)
+    .join(ROUTER_LINKS.sql, _link.port_id == _host.port_id)
+    .where(AGENTS.c.alive, _link.router_id.in_(_MULTIHOMED))
+    .group_by(_host.port_id)
+    .having(func.count() == 1)
+)
+
+
+def schedule(
+    tx: Transaction, settings: Settings, router_ids: Collection[str] | None = None
+) -> None:
+    """The gateways of these routers, or of all."""
+    tx.lock_name("gateway hosts")
+    found = tx.tuples(_GATEWAYS if router_ids is None else _GATEWAYS_OF, ids=router_ids)
+    offered = AGENTS.find(tx, agent_type=GATEWAY_AGENT, admin_state_up=True)
+    alive = {agent.id for agent in offered if agent.alive}
+    load = Counter({(agent_id, rank): count for agent_id, rank, count in tx.tuples(_LOAD)})
+    ranked = GATEWAY_HOSTS.group_by(tx, "port_id", (port_id for _, port_id, _ in found))
+    # By router and gateway, the hosts that reach its physnet.
+    able: dict[str, dict[str, set[str]]] = defaultdict(dict)
+    for router_id, port_id, physnet in found:
+        able[router_id][port_id] = reaching(offered, {physnet})
+    served = served_physnets(tx, able.keys())
+    for router_id, own in able.items():
+        before = {port_id: [host.agent_id for host in ranked[port_id]] for port_id in own}
+        # A host that cannot also serve the ports behind the router is only a last resort.
+        serving = reaching(offered, served.get(router_id, ()))
+        slots = [
+            spreading.Slot(list(before[key]), fit & serving or fit) for key, fit in own.items()
+        ]
+        spreading.SCHEDULERS[settings.gateway_scheduler](slots, alive, load)
+        for (port_id, fit), slot in zip(own.items(), slots, strict=True):
+            spare = [*(host for host in before[port_id] if host in fit), *sorted(fit & alive)]
+            last_resorts = [host for host in dict.fromkeys(spare) if host not in slot.fit]
+            slot.hosts += last_resorts[: spreading.shortfall(slot, alive)]
+            if slot.hosts != before[port_id]:
+                _save(tx, port_id, slot.hosts)
+                ROUTERS.mark(tx, [router_id])
+
+
+def carried_by(tx: Transaction, agent_ids: Collection[str]) -> list[RouterLink]:
+    """The gateways that list one of these hosts."""
+    return ROUTER_LINKS.all(tx, _CARRIED_BY, agent_ids=agent_ids)
+
+
+def last_live_hosts(tx: Transaction) -> set[str]:
+    """Hosts whose death OVN would not notice, though the router has another gateway to use."""
+    return set(tx.scalars(_LAST_LIVE_HOSTS))
+
+
+def served_physnets(tx: Transaction, router_ids: Collection[str]) -> dict[str, set[str]]:
+    """For each of these routers that has ports behind it that bypass their host's switch."""
+    physnets = defaultdict(set)
+    for router_id, physnet in tx.tuples(_SERVED_PHYSNETS, ids=router_ids):
+        physnets[router_id].add(physnet)
+    return dict(physnets)
+
+
+def physnets_in_use(tx: Transaction) -> set[str | None]:
+    """Those on which a port needs a gateway host. None stands for the tunnels."""
+    return {*tx.scalars(_GATEWAY_PHYSNETS), *tx.scalars(_EXTERNAL_PHYSNETS)}
+
+
+def reaching(hosts: Iterable[Agent], physnets: Collection[str | None]) -> set[str]:
+    """The names of those that reach all of these."""
+    return {host.id for host in hosts if {None, *host.physnets}.issuperset(physnets)}
+
+
+def _save(tx: Transaction, port_id: str, hosts: list[str]) -> None:
+    GATEWAY_HOSTS.delete(tx, port_id=port_id)
+    ranked = (GatewayHost(port_id=port_id, rank=n, agent_id=host) for n, host in enumerate(hosts))
+    GATEWAY_HOSTS.insert(tx, ranked)

@@ -1,0 +1,1 @@
+"""Security groups, their rules, the templates of those, and address groups."""

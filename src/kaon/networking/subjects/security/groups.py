@@ -1,0 +1,119 @@
+"""Security groups and their rules."""
+
+from collections.abc import Collection, Mapping
+
+from kaon.errors import Conflict
+from kaon.networking.model.base import drafted, patched
+from kaon.networking.model.context import Context
+from kaon.networking.model.security import (
+    ADDRESS_GROUPS,
+    DEFAULT_RULES,
+    GROUP_MEMBERS,
+    SECURITY_GROUP_RULES,
+    SECURITY_GROUPS,
+    SecurityGroup,
+    SecurityGroupDraft,
+    SecurityGroupPatch,
+    SecurityGroupRule,
+    SecurityGroupRuleDraft,
+)
+from kaon.networking.subjects import quotas, rbac
+from kaon.networking.subjects.security import default_rules, traffic
+from kaon.rest.policy import ADMIN
+from kaon.store.transaction import Transaction
+
+DEFAULT = "default"
+
+
+def ensure_default(ctx: Context, project_id: str) -> str:
+    """The ID of the project's default group, which is made when first needed, within no quota."""
+    if group := SECURITY_GROUPS.get(ctx.tx, default_for=project_id):
+        return group.id
+    about = "Default security group"
+    group = SecurityGroup(
+        project_id=project_id, name=DEFAULT, description=about, default_for=project_id
+    )
+    SECURITY_GROUPS.add(ctx.tx, [group])
+    SECURITY_GROUP_RULES.add(ctx.tx, default_rules.first_rules(ctx.tx, [group]))
+    return group.id
+
+
+def create(ctx: Context, drafts: list[SecurityGroupDraft]) -> None:
+    groups = [drafted(SecurityGroup, draft) for draft in drafts]
+    for group in groups:
+        _check_name(group.name)
+    for project_id in sorted({group.project_id for group in groups}):
+        ensure_default(ctx, project_id)
+    first_rules = default_rules.first_rules(ctx.tx, groups)
+    quotas.claim(ctx, "security_group", groups)
+    quotas.claim(ctx, "security_group_rule", first_rules)
+    SECURITY_GROUPS.add(ctx.tx, groups)
+    SECURITY_GROUP_RULES.add(ctx.tx, first_rules)
+
+
+def update(ctx: Context, group: SecurityGroup, patch: SecurityGroupPatch) -> None:
+    after = patched(group, patch)
+    if after.name != group.name:
+        if group.default_for:
+            message = "The default security group cannot be renamed."
+            raise Conflict(message, "SecurityGroupCannotUpdateDefault")
+        _check_name(after.name)
+    if after.stateful != group.stateful:
+        _check_unused(ctx.tx, group)
+    SECURITY_GROUPS.change(ctx.tx, group, after)
+
+
+def delete(ctx: Context, group: SecurityGroup) -> None:
+    _check_unused(ctx.tx, group)
+    if group.default_for and not ADMIN.allows(ctx.caller):
+        message = "Only an admin can delete a default security group."
+        raise Conflict(message, "SecurityGroupCannotRemoveDefault")
+    # Other groups' rules that name this one go with it.
+    _revise_groups_of(ctx.tx, SECURITY_GROUP_RULES.find(ctx.tx, remote_group_id=group.id))
+    DEFAULT_RULES.delete(ctx.tx, remote_group_id=group.id)
+    rbac.forget(ctx.tx, group)
+    SECURITY_GROUPS.remove(ctx, group)
+
+
+def create_rules(
+    ctx: Context, drafts: list[SecurityGroupRuleDraft], _: Mapping[str, SecurityGroup]
+) -> None:
+    SECURITY_GROUPS.refer(ctx, (draft.remote_group_id for draft in drafts))
+    ADDRESS_GROUPS.refer(ctx, (draft.remote_address_group_id for draft in drafts))
+    rules = [traffic.checked_rule(drafted(SecurityGroupRule, draft)) for draft in drafts]
+    quotas.claim(ctx, "security_group_rule", rules)
+    for rule in SECURITY_GROUP_RULES.stamped(rules):
+        if twin := SECURITY_GROUP_RULES.get(
+            ctx.tx, security_group_id=rule.security_group_id, signature=rule.signature
+        ):
+            # Ansible and others read the ID from this sentence.
+            message = f"Security group rule already exists. Rule id is {twin.id}."
+            raise Conflict(message, "SecurityGroupRuleExists")
+        SECURITY_GROUP_RULES.insert(ctx.tx, [rule])
+    _revise_groups_of(ctx.tx, rules)
+
+
+def delete_rule(ctx: Context, rule: SecurityGroupRule) -> None:
+    _revise_groups_of(ctx.tx, [rule])
+    SECURITY_GROUP_RULES.remove(ctx, rule)
+
+
+def _revise_groups_of(tx: Transaction, rules: Collection[SecurityGroupRule]) -> None:
+    group_ids = {rule.security_group_id for rule in rules}
+    SECURITY_GROUPS.touch(tx, group_ids)
+    SECURITY_GROUPS.mark(tx, group_ids)
+
+
+def _check_name(name: str) -> None:
+    if name.lower() == DEFAULT:
+        message = "Each project has its default security group already. Choose another name."
+        raise Conflict(message, "SecurityGroupDefaultAlreadyExists")
+
+
+def _check_unused(tx: Transaction, group: SecurityGroup) -> None:
+    if GROUP_MEMBERS.get(tx, security_group_id=group.id):
+        raise Conflict(
+            f"Security group {group.id} is in use. List its ports with"
+            f" `openstack port list --security-group {group.id}`.",
+            "SecurityGroupInUse",
+        )

@@ -1,0 +1,1 @@
+"""The IDs of VLANs and tunnels, and the ranges that they come from."""

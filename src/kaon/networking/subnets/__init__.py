@@ -1,1 +1,0 @@
-"""Subnets, and how full they are."""

@@ -1,1 +1,0 @@
-"""Trunks: further networks on one NIC, told apart by VLAN tags."""
