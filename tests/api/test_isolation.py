@@ -48,7 +48,7 @@ REFERENCES = [
     for verb in ("create", "update")
     for field in writable(resource, verb)
     for shape in SHAPES
-    if ADMIN not in (getattr(resource, verb).policy, getattr(field, verb))
+    if ADMIN not in (resource.rule(verb), resource.rule(verb, field.name))
     and accepts(field, shape(NOWHERE))
     and (field.name.endswith("_id") or not accepts(field, shape("free-text")))
     and field.name not in ("project_id", "tenant_id")
@@ -171,3 +171,30 @@ def test_a_member_creates_nothing_in_another_project(server, victim, stranger, k
 def test_listing_makes_no_default_group_in_another_project(admin, member, stranger):
     assert stranger.list("security_group", project_id=member.project_id) == []
     assert admin.list("security_group_rule", project_id=member.project_id) == []
+
+
+def test_a_guest_cannot_name_a_subnet_that_is_kept_for_others(admin, member):
+    network = admin.create("network", {"router:external": True}, shared=True)
+    floating = admin.subnet(network, "192.0.2.0/25", service_types=["network:floatingip"])
+    gateways = admin.subnet(network, "192.0.2.128/25", service_types=["network:router_gateway"])
+    on_floating = {"network_id": network["id"], "fixed_ips": [{"subnet_id": floating["id"]}]}
+    assert member.post("port", **on_floating).refusal == (400, "InvalidInput")
+    outside = {"floating_network_id": network["id"]}
+    assert member.post("floatingip", **outside, subnet_id=gateways["id"]).status == 400
+    member.remove("floatingip", member.create("floatingip", **outside, subnet_id=floating["id"]))
+    admin.remove("network", network)
+
+
+def test_a_port_keeps_its_address_when_its_owner_no_longer_fits_the_subnet(member):
+    network = member.network()
+    member.subnet(network, "10.0.0.0/24", service_types=["compute:nova"])
+    port = member.port(network, device_owner="compute:nova")
+    kept = member.update("port", port, device_owner="", fixed_ips=port["fixed_ips"])
+    assert kept["fixed_ips"] == port["fixed_ips"]
+
+
+def test_a_port_cannot_pose_as_an_interface_of_another_projects_router(victim, stranger):
+    posing = {"device_owner": "network:router_interface", "device_id": victim["router"]["id"]}
+    refused, network = (409, "DeviceIDNotOwnedByTenant"), stranger.network()
+    assert stranger.post("port", network_id=network["id"], **posing).refusal == refused
+    assert stranger.put("port", stranger.port(network), **posing).refusal == refused

@@ -13,7 +13,13 @@ from kaon.networking.model.context import Context
 from kaon.networking.model.hosts import hosts_named
 from kaon.networking.model.ports import PORTS
 from kaon.networking.subjects.bandwidth import claims, provider_sync
-from kaon.networking.subjects.bandwidth.allocations import Unmet, claimed_by, exchange, release
+from kaon.networking.subjects.bandwidth.allocations import (
+    Unmet,
+    claimed_by,
+    exchange,
+    held_by,
+    release,
+)
 from kaon.placement import ledger
 
 ACTIONS = (offers.SYNC, RELEASE, RESTORE, best_effort.CLAIM)
@@ -44,7 +50,7 @@ def _claim(ctx: Context, port_id: str, plan: str) -> None:
 
 def _reallocate(ctx: Context, action: str, consumer_id: str, plan: str) -> None:
     _held_ports(ctx, consumer_id)
-    held = ctx.placement.held_by([consumer_id])
+    held = held_by(ctx, [consumer_id])
     # Read again: a port that was binding to this consumer has finished by now.
     own = guaranteed.by_consumer(guaranteed.of_consumers(ctx.tx, [consumer_id]))[consumer_id]
     ports = [each.port for each in own]

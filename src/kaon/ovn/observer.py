@@ -88,7 +88,9 @@ class Observer:
             self._southbound.changed_ports.clear()
             self._record_ports(port_ids)
         if ready := self._migrations.ready():
-            self._leader.record(partial(status.record_arrivals, hosts_by_port=ready), durable=True)
+            self._leader.record(
+                partial(status.record_ready_at_destination, hosts_by_port=ready), durable=True
+            )
         self._write()
 
     def _write(self) -> None:

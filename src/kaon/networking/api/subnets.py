@@ -67,7 +67,7 @@ SUBNET_RESOURCE = Resource(
         ),
         Field(
             "service_types",
-            "If any, only ports with such a `device_owner` get an address by default.",
+            "If any, only ports with such a `device_owner` get an address.",
             values.list_of(_service_type),
         ),
         Field("ipv6_address_mode", "How guests get addresses.", _MODE),

@@ -48,7 +48,7 @@ class Ledger(_Reader, Protocol):
     def tree(self, provider_id: str, /) -> list[Provider]:
         """With no more than their names and parents."""
 
-    def held_by(self, consumer_ids: Collection[str]) -> Amounts: ...
+    def consumers(self, consumer_ids: Collection[str]) -> Iterable[Consumer]: ...
 
     def exchange(self, old: Amounts, new: Amounts, owners: Mapping[str, Owner]) -> None:
         """Give up `old` and take `new`, or refuse as `placement.ledger.adjust` does."""
@@ -63,12 +63,12 @@ class BuiltIn:
         self.ensure_provider = partial(ledger.ensure_provider, tx)
         self.delete_if_unused = partial(ledger.delete_if_unused, tx)
 
-    def held_by(self, consumer_ids: Collection[str]) -> Amounts:
-        """The consumers stay locked."""
-        return amounts_of(ledger.consumers(self._tx, consumer_ids, hold=True).values())
+    def consumers(self, consumer_ids: Collection[str]) -> Iterable[Consumer]:
+        """They stay locked."""
+        return ledger.consumers(self._tx, consumer_ids, hold=True).values()
 
     def exchange(self, old: Amounts, new: Amounts, owners: Mapping[str, Owner]) -> None:
-        change = net_change(old, new, self.held_by(consumers_in(old + new)))
+        change = net_change(old, new, amounts_of(self.consumers(consumers_in(old + new))))
         ledger.adjust(self._tx, nested(change), owners)
 
 

@@ -39,6 +39,7 @@ from kaon.store.tables import replace
 def create(ctx: Context, drafts: list[PortDraft], networks: Mapping[str, Network]) -> list[Port]:
     quotas.claim(ctx, "port", drafts)
     ports = macs.assign(ctx, [_new(draft, networks[draft.network_id]) for draft in drafts])
+    routers.check_claimed_routers(ctx, ports)
     groups = port_security.first_groups(ctx, ports, drafts)
     ports = [port_security.checked(ctx, port, groups.get(port.id, ())) for port in ports]
     qos.check_usable(ctx, (port.qos_policy_id for port in ports))
@@ -72,6 +73,8 @@ def update(ctx: Context, before: Port, patch: PortPatch, *, by_router: bool = Fa
     after = patched(before, patch)
     _check_free_to_change(before, after)
     routers.check_port_change(ctx.tx, before, after)
+    if (before.device_owner, before.device_id) != (after.device_owner, after.device_id):
+        routers.check_claimed_routers(ctx, [after])
     trunks.check_port_change(before, after)
 
     after = macs.update(ctx, before, after)

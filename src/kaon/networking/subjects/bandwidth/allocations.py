@@ -5,14 +5,15 @@ adds to it and takes from it. Any other port is its own consumer.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from kaon.errors import BadRequest, Conflict
 from kaon.networking.model.context import Context
-from kaon.networking.model.ledger import Amounts
+from kaon.networking.model.ledger import Amounts, amounts_of, consumers_in
 from kaon.networking.model.ports import Claim, Port
 from kaon.networking.subjects.bandwidth.requests import in_words
 from kaon.placement.ledger import OverCapacity, Owner, Shortfall
+from kaon.rest.policy import OPERATOR
 
 
 class Unmet(Exception):
@@ -41,20 +42,36 @@ def claimed_by(ports: Iterable[Port], consumer_id: str | None = None) -> Amounts
     return total(claim for claim in claims if consumer_id in (None, claim.consumer))
 
 
+def held_by(ctx: Context, consumer_ids: Collection[str]) -> Amounts:
+    return amounts_of(ctx.placement.consumers(consumer_ids))
+
+
 def release(ctx: Context, amounts: Amounts) -> None:
     exchange(ctx, [], amounts, Counter())
 
 
-def exchange(ctx: Context, takers: Iterable[Port], old: Amounts, new: Amounts) -> None:
+def exchange(ctx: Context, takers: Collection[Port], old: Amounts, new: Amounts) -> None:
     """Give up `old` and take `new` for the ports `takers`. Raises `Unmet` and changes nothing."""
     if not (old or new):
         return
+    _check_servers(ctx, takers, consumers_in(new) - consumers_in(old))
     try:
         ctx.placement.exchange(old, new, {consumer_of(port): _owner(ctx, port) for port in takers})
     except OverCapacity as full:
         raise Unmet(" ".join(map(_describe, full.shortfalls))) from None
     except (Conflict, BadRequest) as refusal:  # the inventory's units, or a provider that is gone
         raise Unmet(str(refusal)) from None
+
+
+def _check_servers(ctx: Context, ports: Iterable[Port], joined: set[str]) -> None:
+    """A port's owner can write any ID into `device_id`. Only an operator's own is believed."""
+    trusted = ctx.caller.project_id if OPERATOR.allows(ctx.caller) else None
+    doubted = {(p.server_id, p.project_id) for p in ports if p.project_id != trusted}
+    ids = joined.intersection(server_id for server_id, _ in doubted)
+    owners = {each.id: each.project_id for each in ctx.placement.consumers(ids) if each.allocations}
+    for server_id, project_id in doubted:
+        if server_id and owners.get(server_id, project_id) != project_id:
+            raise Unmet(f"The port's device {server_id} belongs to another project.")
 
 
 def _owner(ctx: Context, port: Port) -> Owner:

@@ -24,10 +24,16 @@ from kaon.networking.subjects.bandwidth.allocations import Unmet, claimed_by, co
 from kaon.networking.subjects.bandwidth.provider_choice import Claims
 from kaon.networking.subjects.bandwidth.requests import RequestGroup, groups_of
 from kaon.networking.subjects.ports import binding
-from kaon.rest.policy import OPERATOR
+from kaon.rest.policy import OPERATOR, Rule
 from kaon.store.tables import replace
 
 Networks = Mapping[str, Network]
+
+# Kaon cannot ask whose a server is, and only Nova frees what a server holds.
+_MAY_HAND_OVER = Rule(
+    "admin and service alone, while the port holds a guarantee",
+    lambda caller, _: caller.via_service or OPERATOR.allows(caller),
+).named("update_port:device_id")
 
 _BOUND = (
     select(PORTS.sql)
@@ -63,6 +69,8 @@ def on_update(
         return after
     has_new_policy = before.effective_policy_id(network) != policy_id
     has_new_consumer = consumer_of(before) != consumer_of(after)
+    if before.claims and has_new_consumer and after.server_id:
+        _MAY_HAND_OVER.enforce(ctx.caller)
     if after.is_bound and (has_new_policy or not before.is_bound):
         hold_policies(ctx, [after], networks)
     if profile_given and _brings_allocation(before, after):

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from kaon.errors import Conflict
 from kaon.networking.model.context import Context
 from kaon.networking.model.ports import Port
-from kaon.networking.subjects.bandwidth.allocations import consumer_of, is_of_server
+from kaon.networking.subjects.bandwidth.allocations import consumer_of, held_by, is_of_server
+from kaon.rest.policy import OPERATOR
 
 REFUSAL = "QosPlacementAllocationUpdateConflict"
 
@@ -20,7 +21,7 @@ def check_none(ctx: Context, changes: Sequence[tuple[Port, Port]]) -> None:
     consumer_ids = {consumer_of(port) for port, _ in changes}
     consumer_ids |= {claim.consumer for port, _ in changes for claim in port.claims.values()}
     used: dict[str, set[str]] = defaultdict(set)
-    for consumer_id, provider_id, _ in ctx.placement.held_by(consumer_ids):
+    for consumer_id, provider_id, _ in held_by(ctx, consumer_ids):
         used[consumer_id].add(provider_id)
     for port, after in changes:
         if port.migrating_to:
@@ -36,7 +37,8 @@ def _has_left(ctx: Context, port: Port, after: Port, used: set[str]) -> bool:
     """`used` has the providers that the port's server holds something on."""
     if claims := [claim for claim in port.claims.values() if claim.consumer == consumer_of(port)]:
         return any(claim.provider not in used for claim in claims)
-    if not (used and after.claims):
+    # A server that holds nothing may be made up, and then nobody would free its share.
+    if not after.claims or (not used and OPERATOR.allows(ctx.caller)):
         return False
     # The port's first guarantee. On a host of Nova's, a server holds at least its processors.
     tree = ctx.placement.tree(next(iter(after.claims.values())).provider)

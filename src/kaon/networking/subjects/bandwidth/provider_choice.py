@@ -10,7 +10,13 @@ from kaon.networking.model.agents import SRIOV, Agent
 from kaon.networking.model.context import Context
 from kaon.networking.model.ports import PORTS, Claim, Port
 from kaon.networking.subjects.bandwidth import offers, providers
-from kaon.networking.subjects.bandwidth.allocations import Unmet, claimed_by, consumer_of, total
+from kaon.networking.subjects.bandwidth.allocations import (
+    Unmet,
+    claimed_by,
+    consumer_of,
+    held_by,
+    total,
+)
 from kaon.networking.subjects.bandwidth.requests import BANDWIDTH, RequestGroup, in_words
 from kaon.placement.ledger import Provider
 
@@ -96,7 +102,7 @@ def by_allocation(
     named = [(group, _named_provider(ctx, port, group, agent)) for group in groups]
     claims = {group.kind: _claim(port, group, provider.id) for group, provider in named}
     consumer_id = consumer_of(port)
-    held = ctx.placement.held_by([consumer_id])  # first, so that a server's ports bind one by one
+    held = held_by(ctx, [consumer_id])  # first, so that a server's ports bind one by one
     stored = PORTS.find(ctx.tx, device_id=port.device_id) if consumer_id != port.id else []
     others = [other for other in [*stored, *unsaved] if other.id != port.id]
     short = total(claims.values()) + claimed_by(others) - held

@@ -89,9 +89,11 @@ class Allocation:
     def assign(self, port: Port, wanted: Iterable[WantedIp], held: Sequence[FixedIp] = ()) -> Port:
         """Move from what is `held` to what is `wanted`, keeping each address that still fits."""
         slots = self._slots[port.id] = [self._resolve(port, each) for each in wanted]
+        named, kept_on = {slot.subnet_id for slot in slots}, {ip.subnet_id for ip in held}
+        for subnet_id in sorted(named - kept_on):
+            _check_service_types(self._by_id[subnet_id], port)
         port = self._on_their_segment(port, slots)
         if slots and not port.is_router_interface:
-            named, kept_on = {slot.subnet_id for slot in slots}, {ip.subnet_id for ip in held}
             slots += [
                 self._resolve(port, WantedIp(subnet_id=subnet.id))
                 for subnet in self._eligible(port)
@@ -210,6 +212,16 @@ def _serves(subnet: Subnet, port: Port) -> bool:
         return False
     is_for_its_kind = not subnet.service_types or port.device_owner in subnet.service_types
     return is_for_its_kind and subnet.segment_id in (None, port.segment_id)
+
+
+def _check_service_types(subnet: Subnet, port: Port) -> None:
+    """A subnet's router and its DHCP server may be on it, whatever it is kept for."""
+    serves_it = port.is_router_interface or port.device_owner == "network:dhcp"
+    if subnet.service_types and not (serves_it or port.device_owner in subnet.service_types):
+        raise InvalidInput(
+            f"Subnet {subnet.id} is kept for the device owners {', '.join(subnet.service_types)},"
+            f" and the port's is {port.device_owner!r}."
+        )
 
 
 def _none_left(network_id: str, cause: str) -> Conflict:

@@ -57,7 +57,7 @@ def record(tx: Transaction, ids: Collection[str], claims: Mapping[str, str]) -> 
     _save(tx, list(_by_claims(tx, ids, claims)))
 
 
-def record_arrivals(tx: Transaction, hosts_by_port: Mapping[str, str]) -> None:
+def record_ready_at_destination(tx: Transaction, hosts_by_port: Mapping[str, str]) -> None:
     """These ports are ready on a second host. If their server is to move there, it now may."""
     ready = PORTS.find_among(tx, "id", hosts_by_port)
     moving = [port for port in ready if port.migrating_to == hosts_by_port[port.id]]

@@ -1,16 +1,18 @@
 """What routers and floating IPs ask of changes to the ports, subnets and networks under them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sqlalchemy import bindparam, select
 
 from kaon.errors import Conflict
+from kaon.networking.model.context import Context
 from kaon.networking.model.networks import Network
 from kaon.networking.model.port_addresses import FIXED_IPS, FixedIp
 from kaon.networking.model.ports import PORTS, Port
 from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS, ROUTERS
 from kaon.networking.model.segments import Segment
 from kaon.networking.model.subnets import Subnet
+from kaon.rest.policy import ADMIN
 from kaon.store.transaction import Transaction
 
 _ROUTERS_ON_SUBNET = (
@@ -24,6 +26,18 @@ _ROUTER_PORTS_ON_FIRST_SEGMENT = (
     .join_from(PORTS.sql, ROUTER_LINKS.sql)
     .where(PORTS.c.network_id == bindparam("network_id"), PORTS.c.segment_id.is_(None))
 )
+
+
+def check_claimed_routers(ctx: Context, ports: Iterable[Port]) -> None:
+    """Clients would list such a port among the interfaces of another project's router."""
+    if ADMIN.allows(ctx.caller):
+        return
+    claimants = [port for port in ports if port.is_router_interface]
+    routers = ROUTERS.by_id(ctx.tx, (port.device_id for port in claimants))
+    for port in claimants:
+        if port.device_id in routers and routers[port.device_id].project_id != port.project_id:
+            message = f"Router {port.device_id} belongs to another project."
+            raise Conflict(message, "DeviceIDNotOwnedByTenant")
 
 
 def check_port_change(tx: Transaction, before: Port, after: Port) -> None:

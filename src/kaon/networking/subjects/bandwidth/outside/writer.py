@@ -224,8 +224,8 @@ class _KnownPlacement:
     def tree(self, provider_id: str) -> list[Provider]:
         return self._answer(Client.tree, provider_id) or []
 
-    def held_by(self, consumer_ids: Collection[str]) -> Amounts:
-        return amounts_of(filter(None, [self._answer(Client.consumer, k) for k in consumer_ids]))
+    def consumers(self, consumer_ids: Collection[str]) -> list[Consumer]:
+        return [*filter(None, [self._answer(Client.consumer, key) for key in consumer_ids])]
 
     def exchange(self, old: Amounts, new: Amounts, owners: Mapping[str, Owner]) -> None:
         if new - old:
