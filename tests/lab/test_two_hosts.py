@@ -19,7 +19,7 @@ from tests.support.waiting import eventually
 
 @pytest.fixture(scope="module")
 def shared_edge(lab_tools):
-    with new_edge("[DEFAULT]\nagent_down_time = 9\n" + timers(400, 6)) as edge, edge.two_networks():
+    with new_edge("[DEFAULT]\nagent_down_time = 6\n" + timers(400, 4)) as edge, edge.two_networks():
         edge.guests = {"host1": edge.new_guest(edge.inside, "host1"), "host2": edge.guest}
         yield edge
 
@@ -123,7 +123,7 @@ def test_with_no_tunnel_one_host_carries_all_and_keeps_it_if_it_then_falls_silen
             assert holders(edge) == [{chosen}, {chosen}]
 
 
-def test_a_silent_host_that_a_tunnel_reaches_keeps_its_gateway(edge):
+def test_a_silent_host_that_a_tunnel_reaches_keeps_its_gateway_even_if_that_goes(edge):
     before = edge.paths("host")
     with southbound_cut(edge, "host1"):
         wait_until_dead(edge, "host1")
@@ -133,6 +133,11 @@ def test_a_silent_host_that_a_tunnel_reaches_keeps_its_gateway(edge):
         edge.ovn.sync()
         assert holders(edge) == [{host} for host in before]
         edge.wait_for_outbound(*edge.addresses)
+
+        eventually(lambda: len(edge.ovn.rows("Gateway_Chassis")) == 2, what="one host for each")
+        with tunnels_cut(edge, "host1"):
+            for _ in range(4):  # longer than it takes to give up on a host
+                assert holders(edge) == [{host} for host in before]
 
 
 def test_a_host_that_loses_both_lets_go_and_takes_nothing_back_unasked(edge):

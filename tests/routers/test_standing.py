@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from kaon.networking.model.agents import ABSENT, CUT_OFF, LISTED
+from kaon.networking.model.agents import ABSENT, CUT_OFF, LISTED, STRANDED
 from kaon.networking.subjects.routers.standing import Evidence, Member, judge
 
 
@@ -21,7 +21,9 @@ def standings(names, *, dead="", broken=(), carried=None, **before):
     }
     reported = {tunnel for tunnel in permutations(names, 2) if tunnel[0] not in dead}
     down = {tunnel for tunnel in reported if set(tunnel) in map(set, broken)}
-    judged = judge(members, Evidence(up=reported - down, down=down, carried=carried or {}))
+    judged = judge(
+        members, Evidence(up=reported - down, down=down, running=set(), carried=carried or {})
+    )
     return [judged[name].standing for name in names]
 
 
@@ -51,6 +53,7 @@ def test_a_host_that_was_dead_takes_over_from_the_next_to_die_and_one_cut_off_do
 
 def test_no_host_returns_behind_the_back_of_a_silent_one():
     assert standings("ab", dead="b", a=ABSENT) == [ABSENT, LISTED]
+    assert standings("ab", dead="b", a=ABSENT, b=STRANDED) == [ABSENT, STRANDED]
 
 
 def test_a_host_returns_when_its_peer_is_taken_out_of_service():

@@ -9,11 +9,15 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from kaon.networking.model.agents import LISTED
 from kaon.networking.subjects.routers import standing
 from kaon.networking.subjects.routers.standing import Evidence, Member, Tunnel
 from kaon.ovn.compile.tunnels import port_name
 from kaon.ovn.southbound import Southbound
 from kaon.settings import Settings
+
+# Open vSwitch's, on tunnels.
+DEFAULT_BFD_MS, DEFAULT_BFD_MULTIPLIER = 1000, 3
 
 
 @dataclass
@@ -29,6 +33,11 @@ class Tunnels:
     ) -> None:
         self._southbound = southbound
         self._down_seconds = settings.gateway_down_seconds
+        interval = max(settings.bfd_min_tx or 0, settings.bfd_min_rx or DEFAULT_BFD_MS) / 1000
+        bfd_seconds = interval * (settings.bfd_multiplier or DEFAULT_BFD_MULTIPLIER)
+        self._outlast_seconds = max(self._down_seconds, 2 * bfd_seconds)
+        # When each dead host that a tunnel still reaches will be known to be running.
+        self._running_at: dict[str, float] = {}
         self._members = members
         self._up: set[Tunnel] = set()
         self._down: set[Tunnel] = set()
@@ -57,6 +66,11 @@ class Tunnels:
             (name, peer)
             for name, peer in reported
             if peer in chassis and self._southbound.holder(port_name(name, peer)) == name
+        }
+        self._running_at = {
+            peer: self._running_at.get(peer, now + self._outlast_seconds)
+            for _, peer in self._up
+            if peer in self._members and not self._members[peer].alive
         }
         self._down &= reported - self._up
         unsure = reported - self._up - self._down
@@ -91,10 +105,13 @@ class Tunnels:
     def changes(self) -> dict[str, Member]:
         """The hosts that are not stored as they should be."""
         self.look()
-        if not self._is_news:
+        now = time.monotonic()
+        running = {name for name, due in self._running_at.items() if due <= now}
+        if not self._is_news and all(self._members[name].standing != LISTED for name in running):
             return {}
         self._is_news = False
-        seen = Evidence(up=self._up, down=self._down, carried=self._southbound.gateway_counts())
+        carried = self._southbound.gateway_counts()
+        seen = Evidence(up=self._up, down=self._down, running=running, carried=carried)
         judged = standing.judge(self._members, seen)
         return {name: member for name, member in judged.items() if member != self._members[name]}
 

@@ -27,8 +27,8 @@ from kaon.store.tables import Column, Value
 # The `agent_type` of a chassis that may carry gateways.
 GATEWAY_AGENT = "OVN Controller Gateway agent"
 # A gateway host's standing: OVN is told of it; it was left out as dead, and has yet to get its
-# tunnels back; it was left out because it lives and has none.
-LISTED, ABSENT, CUT_OFF = "listed", "absent", "cut off"
+# tunnels back; it was left out because it lives and has none; it runs on and hears nothing.
+LISTED, ABSENT, CUT_OFF, STRANDED = "listed", "absent", "cut off", "stranded"
 
 
 @dataclass(frozen=True, eq=False)

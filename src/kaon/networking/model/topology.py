@@ -6,7 +6,7 @@ from msgspec import structs
 from sqlalchemy import select
 
 from kaon.networking.model import spans
-from kaon.networking.model.agents import AGENTS, LISTED, Agent
+from kaon.networking.model.agents import AGENTS, LISTED, STRANDED, Agent
 from kaon.networking.model.port_addresses import LocatedPort, locate
 from kaon.networking.model.ports import ACTIVE, PORTS
 from kaon.networking.model.routers import (
@@ -130,7 +130,10 @@ class Topology(Value):
 
 def usable_hosts(hosts: Sequence[Agent]) -> Sequence[Agent]:
     """Those of a port's hosts, best first, that OVN may choose from."""
-    listed = [host for host in hosts if host.standing == LISTED]
+    holding = [host for host in hosts if host.standing in (LISTED, STRANDED)]
+    if holding and holding[0].standing == STRANDED:
+        return holding[:1]
+    listed = [host for host in holding if host.standing == LISTED]
     return listed or [host for host in hosts if host.alive][:1] or hosts
 
 

@@ -7,7 +7,8 @@ out of the lists. Leaving a host out is safe only if it has let go, which it has
 - It answers heartbeats, and so will hear of it.
 - Its tunnels went down while it was listed with others, so it dropped its ports by itself.
 
-A silent host that a tunnel still reaches has done neither, and stays. So does one that was listed
+Once ovn-controller has lost the southbound database it changes no flow, so a silent host that a
+tunnel still reaches keeps what it has, even if the tunnel goes later. So does one that was listed
 alone because the tunnels broke: if it then falls silent, the fault has more likely spread than the
 host died.
 """
@@ -15,7 +16,15 @@ host died.
 from collections import defaultdict
 from collections.abc import Mapping, Set
 
-from kaon.networking.model.agents import ABSENT, AGENTS, CHASSIS, CUT_OFF, GATEWAY_AGENT, LISTED
+from kaon.networking.model.agents import (
+    ABSENT,
+    AGENTS,
+    CHASSIS,
+    CUT_OFF,
+    GATEWAY_AGENT,
+    LISTED,
+    STRANDED,
+)
 from kaon.networking.subjects.routers import scheduling
 from kaon.store.tables import Value, replace
 from kaon.store.transaction import Transaction
@@ -40,6 +49,8 @@ class Evidence(Value):
 
     up: Set[Tunnel]
     down: Set[Tunnel]
+    # The dead hosts whose tunnels have stayed up for longer than a death would leave them.
+    running: Set[str]
     # How many gateways each host has claimed.
     carried: Mapping[str, int]
 
@@ -82,7 +93,7 @@ def judge(members: Mapping[str, Member], seen: Evidence) -> dict[str, Member]:
         return members[name].standing != LISTED, -reached, -seen.carried.get(name, 0), name
 
     for name in sorted(live, key=merit):
-        rivals = {peer for peer in members[name].peers if standings.get(peer) == LISTED}
+        rivals = {peer for peer in members[name].peers if standings.get(peer) in (LISTED, STRANDED)}
         both_ways = {tunnel for peer in rivals for tunnel in ((name, peer), (peer, name))}
         if any(tunnel in seen.down for tunnel in both_ways if live.issuperset(tunnel)):
             standings[name] = CUT_OFF
@@ -104,6 +115,8 @@ def _of_dead(name: str, members: Mapping[str, Member], seen: Evidence) -> str:
     peers = members[name].peers
     if not peers:
         return LISTED
+    if name in seen.running and members[name].standing == LISTED:
+        return STRANDED
     is_reached = any((peer, name) in seen.up for peer in peers)
     is_missed = any((p, name) in seen.down for p in peers if members[p].standing != CUT_OFF)
     is_gone = members[name].standing == LISTED and is_missed and not is_reached
