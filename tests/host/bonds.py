@@ -42,3 +42,20 @@ def switch_bond(lab, segment):
             yield members
         finally:
             switch.vsctl("del-port", bond, "--", "add-port", bridge, segment)
+
+
+@contextmanager
+def linux_bond(lab, segment):
+    """Yields the bond and its members, of which the first is active. It is on no bridge yet."""
+    switch, bond = switch_of(lab, "host1"), f"bond-{segment}"
+    with second_cable(lab, segment) as members:
+        switch.vsctl("del-port", segment)
+        ip(lab, "host1", f"link add {bond} up type bond mode active-backup miimon 100")
+        for member in members:
+            ip(lab, "host1", f"link set {member} down", f"link set {member} master {bond}")
+        try:
+            yield bond, members
+        finally:
+            switch.vsctl("--if-exists", "del-port", bond)
+            ip(lab, "host1", f"link delete {bond}", f"link set {segment} up")
+            switch.vsctl("add-port", f"br-{segment}", segment)
