@@ -9,8 +9,9 @@ from typing import Any
 
 from kaon import ini
 from kaon.errors import KaonError
-from kaon.host.agents import values
+from kaon.host.agents import parsers
 from kaon.host.shaping.uplinks import TUNNELS
+from kaon.rest import values
 
 BANDWIDTHS = "resource_provider_bandwidths"
 HYPERVISORS = "resource_provider_hypervisors"
@@ -80,39 +81,42 @@ class SriovConfig(Config):
 
 def _shared_options(section: str) -> ini.Options:
     return {
-        ("kaon", "url"): ("url", values.url),
+        ("kaon", "url"): ("url", parsers.url),
         ("kaon", "token"): ("token", str),  # no parser, whose refusal would quote it
         **{("kaon", option): (option, str) for option in ("cafile", "certfile", "keyfile")},
-        ("default", "host"): ("host", values.name),
+        ("default", "host"): ("host", parsers.name),
         ("agent", "availability_zone"): ("availability_zone", str),
-        (section, BANDWIDTHS): (f"offer.{BANDWIDTHS}", values.bandwidths),
-        (section, HYPERVISORS): (f"offer.{HYPERVISORS}", values.entries),
-        (section, INVENTORY): (f"offer.{INVENTORY}", values.entries),
-        (section, "resource_provider_default_hypervisor"): ("default_hypervisor", values.name),
+        (section, BANDWIDTHS): (f"offer.{BANDWIDTHS}", parsers.bandwidths),
+        (section, HYPERVISORS): (f"offer.{HYPERVISORS}", parsers.entries),
+        (section, INVENTORY): (f"offer.{INVENTORY}", parsers.entries),
+        (section, "resource_provider_default_hypervisor"): ("default_hypervisor", parsers.name),
     }
 
 
 OVS_OPTIONS: ini.Options = {
     **_shared_options("ovs"),
-    **{("ovs", o): (f"offer.{o}", values.entries) for o in (*PACKET_RATES, PACKET_INVENTORY)},
-    ("ovs", "bridge_mappings"): ("mappings", values.bridge_mappings),
-    ("ovs", "integration_bridge"): ("switch.ovn-bridge", values.name),
-    ("ovs", "datapath_type"): ("switch.ovn-bridge-datapath-type", values.datapath_type),
+    **{("ovs", o): (f"offer.{o}", parsers.entries) for o in (*PACKET_RATES, PACKET_INVENTORY)},
+    ("ovs", "bridge_mappings"): ("mappings", parsers.bridge_mappings),
+    ("ovs", "integration_bridge"): ("switch.ovn-bridge", parsers.name),
+    ("ovs", "datapath_type"): (
+        "switch.ovn-bridge-datapath-type",
+        values.one_of("system", "netdev"),
+    ),
     ("ovs", "vhostuser_socket_dir"): ("vhostuser_socket_dir", ini.directory),
     ("ovs", "local_ip"): ("switch.ovn-encap-ip", values.address),
-    ("agent", "dont_fragment"): ("switch.ovn-encap-df_default", values.truth),
-    ("agent", "tunnel_csum"): ("switch.ovn-encap-csum", values.truth),
-    ("agent", "dscp"): ("switch.ovn-encap-tos", lambda text: str(values.number(text, 0, 63) << 2)),
+    ("agent", "dont_fragment"): ("switch.ovn-encap-df_default", parsers.truth),
+    ("agent", "tunnel_csum"): ("switch.ovn-encap-csum", parsers.truth),
+    ("agent", "dscp"): ("switch.ovn-encap-tos", lambda text: str(values.integer(0, 63)(text) << 2)),
     ("agent", "dscp_inherit"): ("dscp_inherit", ini.switch),
     ("securitygroup", "firewall_driver"): ("firewall", str),
-    ("kaon", "ovn_remote"): ("switch.ovn-remote", values.ovsdb_address),
+    ("kaon", "ovn_remote"): ("switch.ovn-remote", parsers.ovsdb_address),
     ("kaon", "gateway"): ("gateway", ini.switch),
 }
 SRIOV_OPTIONS: ini.Options = {
     **_shared_options("sriov_nic"),
-    ("sriov_nic", "physical_device_mappings"): ("mappings", values.device_mappings),
-    ("sriov_nic", "exclude_devices"): ("excluded", values.excluded_functions),
-    ("agent", "polling_interval"): ("polling_seconds", lambda text: values.number(text, 1, 3600)),
+    ("sriov_nic", "physical_device_mappings"): ("mappings", parsers.device_mappings),
+    ("sriov_nic", "exclude_devices"): ("excluded", parsers.excluded_functions),
+    ("agent", "polling_interval"): ("polling_seconds", values.integer(1, 3600)),
     ("kaon", "sysfs"): ("sysfs", Path),
 }
 

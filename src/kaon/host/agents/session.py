@@ -1,54 +1,33 @@
 """The part of the API that a host's token opens."""
 
-import http.client
 import ssl
 from collections.abc import Mapping
-from contextlib import closing
-from functools import partial
 from urllib.parse import quote, urlsplit
 
 from kaon.errors import KaonError
 from kaon.host.agents.config import Config
 from kaon.remote.cloud import Service
-from kaon.remote.session import Reply
+from kaon.remote.session import UNANSWERED, Reply, sender
 
 TIMEOUT = 10
 
 
 def connect(config: Config) -> Service:
-    url = f"{config.url}/v2.0/kaon/hosts/{quote(config.host, safe='')}"
-    return Service(_HostSession(config).send, url, {"X-Auth-Token": config.token})
+    exchange = sender(_trust(config) if urlsplit(config.url).scheme == "https" else None, TIMEOUT)
 
-
-class _HostSession:
-    """Keeps no connection, so that thousands of hosts cost the server nothing between reports."""
-
-    def __init__(self, config: Config) -> None:
-        self._url = config.url
-        scheme, host, *_ = urlsplit(config.url)
-        self._connect = partial(http.client.HTTPConnection, host)
-        if scheme == "https":
-            self._connect = partial(http.client.HTTPSConnection, host, context=_trust(config))
-
-    def user(self) -> None:
-        return None
-
-    def endpoint(self, service_type: str) -> None:
-        return None
-
-    def send(self, method: str, url: str, body: bytes | None, headers: Mapping[str, str]) -> Reply:
+    def send(method: str, url: str, body: bytes | None, headers: Mapping[str, str]) -> Reply:
         try:
-            with closing(self._connect(timeout=TIMEOUT)) as connection:
-                connection.request(method, urlsplit(url).path, body, headers)
-                response = connection.getresponse()
-                return Reply(response.status, response.reason, response.read(), response.headers)
+            return exchange(method, url, body, headers)
         except ssl.SSLCertVerificationError as error:
             raise KaonError(
-                f"The certificate of {self._url} is not trusted: {error.verify_message}."
+                f"The certificate of {config.url} is not trusted: {error.verify_message}."
                 " Name its authority in [kaon] cafile."
             ) from None
-        except (OSError, http.client.HTTPException) as error:
-            raise KaonError(f"Cannot reach {self._url}: {error}") from None
+        except UNANSWERED as error:
+            raise KaonError(f"Cannot reach {config.url}: {error}") from None
+
+    url = f"{config.url}/v2.0/kaon/hosts/{quote(config.host, safe='')}"
+    return Service(send, url, {"X-Auth-Token": config.token})
 
 
 def _trust(config: Config) -> ssl.SSLContext:

@@ -4,7 +4,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 from kaon.errors import KaonError
-from kaon.host.agents import values
+from kaon.host.agents import parsers
 from kaon.remote.cloud import Cloud, Json
 from kaon.state import write_private
 
@@ -15,8 +15,8 @@ _HEADING = "# To revoke it: kaon agent token revoke "
 def issue(cloud: Cloud, host: str, url: str | None, output: Path | None) -> tuple[Json, str]:
     """The token, and the config file that holds it. If that cannot be written, there is neither."""
     try:
-        values.name(host)
-        url = values.url(url or cloud.url)
+        parsers.name(host)
+        url = parsers.url(url or cloud.url)
     except ValueError as error:
         raise KaonError(
             f"Cannot issue a token for {host!r} at {url or cloud.url}: {error}."

@@ -1,15 +1,15 @@
-"""The values of the agents' options. Each parser raises ValueError with the cause."""
+"""Parsers for what only the agents' options hold. Each raises ValueError with the cause."""
 
 import re
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from kaon import ini
 from kaon.errors import KaonError
 from kaon.ovsdb.transport import members
+from kaon.rest import values
 
 PCI_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
-MAX_KBPS = 2**31 - 1  # the most that Placement holds
+_KBPS = values.integer(0, 2**31 - 1)  # the most that Placement holds
 
 
 def name(text: str) -> str:
@@ -19,24 +19,8 @@ def name(text: str) -> str:
     return text
 
 
-def number(text: str, least: int, most: int) -> int:
-    if not (re.fullmatch(r"[0-9]{1,10}", text) and least <= int(text) <= most):
-        raise ValueError(f"{text!r} is not a whole number from {least} to {most}")
-    return int(text)
-
-
 def truth(text: str) -> str:
     return str(ini.switch(text)).lower()
-
-
-def address(text: str) -> str:
-    return str(ip_address(text))
-
-
-def datapath_type(text: str) -> str:
-    if text.lower() not in ("system", "netdev"):
-        raise ValueError("it is neither system nor netdev")
-    return text.lower()
 
 
 def url(text: str) -> str:
@@ -71,8 +55,7 @@ def bandwidths(text: str) -> dict[str, str]:
     for device, rates in offered.items():
         if rates.count(":") > 1:
             raise ValueError(f"'{name(device)}:{rates}' is not NAME:EGRESS:INGRESS")
-        for rate in filter(None, rates.split(":")):
-            number(rate, 0, MAX_KBPS)
+        offered[device] = ":".join(rate and str(_KBPS(rate)) for rate in rates.split(":"))
     return {name(device): rates for device, rates in offered.items()}
 
 
