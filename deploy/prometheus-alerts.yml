@@ -7,6 +7,11 @@ groups:
         for: 1m
         annotations:
           summary: The server or its database does not answer.
+      - alert: KaonCannotWrite
+        expr: kaon_database_writable == 0
+        for: 1m
+        annotations:
+          summary: PostgreSQL is read-only, or its synchronous standby is away.
       - alert: KaonDegraded
         expr: kaon_degraded == 1
         for: 2m

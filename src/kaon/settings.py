@@ -23,6 +23,7 @@ PHYSICAL_TYPES = ("vlan", "flat")
 class Settings:
     debug: bool = False
     database: str | None = None
+    standby_timeout: int = 10
     bind_host: str = "127.0.0.1"
     bind_port: int = 9696
     workers: int = 1

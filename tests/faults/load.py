@@ -50,17 +50,8 @@ class Workload:
     @contextmanager
     def running(self, servers=None, *, servers_die=False):
         """Writes go on throughout the block. Then they are checked, and OVN must follow."""
-        load = Load(self, servers or [self.ovn.server], servers_die)
-        with ThreadPoolExecutor(WRITERS) as pool:
-            load.writers = [pool.submit(load.write, number) for number in range(WRITERS)]
-            try:
-                load.progress()
-                yield load
-                load.progress()
-            finally:
-                load.stopping.set()
-        for writer in load.writers:
-            writer.result()
+        with Load(self.fields, servers or [self.ovn.server], servers_die).running() as load:
+            yield load
         load.check(self.ovn.admin)
         self._check_invariants(self.ovn.admin)
         self.ovn.wait_until(pending=0, trouble=None, refused=[])
@@ -93,8 +84,8 @@ def _address(port):
 class Load:
     """Each object has a name of its own, and its description tells which write it last got."""
 
-    def __init__(self, workload, servers, servers_die):
-        self._workload, self._servers, self._servers_die = workload, servers, servers_die
+    def __init__(self, fields, servers, servers_die=False):
+        self._fields, self._servers, self._servers_die = fields, servers, servers_die
         self.stopping = threading.Event()
         self.writers = []
         self.outcomes = []
@@ -103,6 +94,19 @@ class Load:
         # The descriptions that each may have: two, if a request's outcome is not known.
         self._possible = {}
         self._bulks = []
+
+    @contextmanager
+    def running(self):
+        with ThreadPoolExecutor(WRITERS) as pool:
+            self.writers = [pool.submit(self.write, number) for number in range(WRITERS)]
+            try:
+                self.progress()
+                yield self
+                self.progress()
+            finally:
+                self.stopping.set()
+        for writer in self.writers:
+            writer.result()
 
     def count(self, outcome):
         return Counter(self.outcomes)[outcome]
@@ -152,7 +156,7 @@ class Load:
     def _create(self, server, noun, count):
         names = [self._unique() for _ in range(count)]
         self._possible |= {name: {ABSENT} for name in names}
-        items = [self._workload.fields(noun) | {"name": n, "description": "new"} for n in names]
+        items = [self._fields(noun) | {"name": n, "description": "new"} for n in names]
         reply = self._send(server, "POST", path_of(noun), {plural(noun): items}, names, "new")
         if not reply:
             self._bulks.append(names)

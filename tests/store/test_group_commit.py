@@ -7,6 +7,7 @@ from contextlib import closing
 from functools import partial
 
 import pytest
+from sqlalchemy import func, select
 
 from kaon.errors import Conflict, Unavailable
 from kaon.store import facts, marks, migrations
@@ -70,12 +71,21 @@ def test_one_that_fails_takes_only_its_own_writes_and_marks_with_it(database, er
     assert stored(database) == {"a", "b"}
 
 
-def test_when_the_database_is_full_none_is_acknowledged(database):
+def test_a_statement_that_sqlite_cannot_run_fails_only_its_own_work(database):
+    def overflow(tx):
+        note("failed", tx)
+        tx.scalar(select(func.abs(-(2**63))))
+
+    before, failed, after = together(database, partial(note, "a"), overflow, partial(note, "b"))
+    assert isinstance(failed.exception(), sqlite3.OperationalError)
+    assert (before.result(), after.result(), stored(database)) == ("a", "b", {"a", "b"})
+
+
+def test_when_the_database_is_full_only_what_fits_is_acknowledged(database):
     def overflow(tx):
         tx._cursor.execute("PRAGMA max_page_count = 1")  # which means: no more than now
         facts.write(tx, "large", "x" * 1_000_000)
 
-    futures = together(database, partial(note, "a"), overflow, partial(note, "b"))
-    assert [type(future.exception()) for future in futures] == [Unavailable] * 3
-    assert stored(database) == set()
-    assert database.write(partial(note, "later")) == "later"
+    before, failed, after = together(database, partial(note, "a"), overflow, partial(note, "b"))
+    assert isinstance(failed.exception(), Unavailable)
+    assert (before.result(), after.result(), stored(database)) == ("a", "b", {"a", "b"})

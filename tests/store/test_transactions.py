@@ -7,9 +7,11 @@ import pytest
 from sqlalchemy import bindparam, func, select
 from sqlalchemy.exc import OperationalError
 
-from kaon.store import facts, migrations, postgresql
+from kaon.store import facts, migrations
 from kaon.store.database import Database
+from kaon.store.postgresql import connector, watchdog
 from tests.api.helpers import race, unique
+from tests.support.waiting import eventually
 
 
 def value_of(database, name):
@@ -86,7 +88,7 @@ def test_warming_up_gives_sqlites_log_its_size_and_stores_nothing(tmp_path):
         assert (tmp_path / "kaon.db-wal").stat().st_size > 4_000_000
 
 
-def test_the_loser_of_a_deadlock_runs_again(on_postgres):
+def test_the_loser_of_a_deadlock_runs_again_and_is_counted(on_postgres):
     database, _ = on_postgres
     holding = {"a": threading.Event(), "b": threading.Event()}
     runs = []
@@ -102,12 +104,13 @@ def test_the_loser_of_a_deadlock_runs_again(on_postgres):
     race([partial(database.write, partial(work, *names)) for names in ("ab", "ba")])
     assert len(runs) >= 3
     assert [value_of(database, name) for name in "ab"] == ["written"] * 2
+    eventually(lambda: database.standing().deadlocks == len(runs) - 2)
 
 
 @pytest.mark.parametrize("streamed", [False, True])
 def test_a_statement_is_given_up_after_its_time(on_postgres, monkeypatch, streamed):
-    monkeypatch.setattr(postgresql, "SUSPICION_SECONDS", 0.1)
-    monkeypatch.setattr(postgresql, "STATEMENT_SECONDS", 1)
+    monkeypatch.setattr(watchdog, "SUSPICION_SECONDS", 0.1)
+    monkeypatch.setattr(connector, "STATEMENT_SECONDS", 1)
     statement = select(func.pg_sleep(30)).execution_options(stream_results=streamed)
     with on_postgres[0].engine.connect() as connection:
         connection.exec_driver_sql("BEGIN")

@@ -150,6 +150,7 @@ OPTIONS: ini.Options = {
     ("kaon", "allow_remote_noauth"): ("allow_remote_noauth", ini.switch),
     ("kaon", "full_pass_interval"): ("full_pass_seconds", values.integer(1)),
     ("kaon", "database"): ("database", str),
+    ("kaon", "standby_timeout"): ("standby_timeout", values.integer(1, 50)),
     ("kaon", "segment_range_api"): ("segment_range_api", ini.switch),
     ("kaon", "shared_range_fallback"): ("shared_range_fallback", ini.switch),
 }

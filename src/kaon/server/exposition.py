@@ -57,6 +57,12 @@ class Page:
 
     def add_condition(self, now: Condition, *, degraded: bool) -> None:
         self._gauge("degraded", "Whether /healthz says so.", degraded)
+        is_writable = not (now.database.is_read_only or now.database.lacks_standby)
+        self._gauge("database_writable", "Whether it is a primary with its standby.", is_writable)
+        meaning = "Deadlocks that PostgreSQL has broken in this database."
+        self._families.append(
+            CounterMetricFamily("kaon_database_deadlocks", meaning, now.database.deadlocks)
+        )
         self._gauge("nova_pending_events", "Events that Nova has not taken.", now.nova_pending)
         self._gauge("nova_lag_seconds", "Age of the oldest of them.", now.nova_lag_seconds)
         if now.ovn:

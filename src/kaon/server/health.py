@@ -1,13 +1,14 @@
 """`/healthz`: whether this server can serve, and whether all that follows from a request happens.
 
-A degraded server answers 200, since the API works and a load balancer should keep it. Anyone may
-ask, so the reasons name no address and no object.
+A degraded server answers 200, since the API works, if only for reads, and a load balancer
+should keep it. Anyone may ask, so the reasons name no address and no object.
 """
 
 import shutil
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from sqlalchemy import func, select
@@ -18,6 +19,7 @@ from kaon.ovn.state import LAG_SECONDS
 from kaon.rest.http import Api, Reply, Request, Route, keystone_error
 from kaon.rest.policy import PUBLIC
 from kaon.settings import Settings
+from kaon.store.backends import Standing
 from kaon.store.database import Database
 from kaon.store.transaction import Transaction
 
@@ -37,6 +39,7 @@ class Condition:
     nova_lag_seconds: float
     # Where SQLite writes. None on PostgreSQL.
     free_bytes: int | None
+    database: Standing
 
 
 class Health:
@@ -46,7 +49,10 @@ class Health:
         routes = [Route(method, "", self._answer, PUBLIC) for method in ("GET", "HEAD")]
         self.api = Api("/healthz", routes, keystone_error)
 
-    def condition(self, tx: Transaction) -> Condition:
+    def condition(self) -> Condition:
+        return self._database.read(partial(self._condition, standing=self._database.standing()))
+
+    def _condition(self, tx: Transaction, standing: Standing) -> Condition:
         settings, engine = self._settings, self._database.engine
         ovn = state.read(tx)
         [(pending, oldest)] = tx.tuples(_FOR_NOVA) if settings.nova else [(0, None)]
@@ -56,10 +62,15 @@ class Health:
             pending,
             max(time.time() - oldest, 0) if oldest else 0,
             shutil.disk_usage(folder).free if folder else None,
+            standing,
         )
 
     def reasons(self, now: Condition) -> Iterator[str]:
         """Why the server is degraded."""
+        if now.database.is_read_only:
+            yield "The database is read-only, so writes are refused."
+        if now.database.lacks_standby:
+            yield "The database's synchronous standby is away, so writes are refused."
         if now.ovn and time.monotonic() > self._started + STARTING_SECONDS:
             if now.ovn.trouble:
                 yield "OVN is not being kept in step. `kaon ovn status` says why."
@@ -73,5 +84,5 @@ class Health:
             yield f"The database's disk has less than {FREE_BYTES // 2**20} MiB free."
 
     def _answer(self, _: Request) -> Reply:
-        reasons = list(self.reasons(self._database.read(self.condition)))
+        reasons = list(self.reasons(self.condition()))
         return Reply({"status": "degraded", "reasons": reasons} if reasons else {"status": "ready"})

@@ -14,12 +14,12 @@ from contextlib import suppress
 from typing import Any
 
 import structlog
-from sqlalchemy import make_url
-from sqlalchemy.exc import ArgumentError
 from structlog.typing import EventDict, Processor
 
+from kaon.errors import KaonError
 from kaon.rest.http import REQUEST_IDS
 from kaon.settings import Settings
+from kaon.store import urls
 
 log = structlog.get_logger()
 
@@ -119,6 +119,6 @@ def _secrets(settings: Settings) -> Iterator[str]:
     yield settings.metrics_token or ""
     for section in settings.keystone_authtoken, settings.placement, settings.nova:
         yield from (str(value) for name, value in section.items() if _SECRET_NAME.search(name))
-    with suppress(ArgumentError, ValueError):  # which opening the database reports
-        url = make_url(settings.database or "")
+    with suppress(KaonError):  # which opening the database reports
+        url = urls.parse(settings.database or "")
         yield from (url.password or "", str(url.query.get("password", "")))

@@ -48,7 +48,7 @@ class Metrics:
         page = exposition.Page()
         page.add_requests(self.requests.series())
         with page.unless_the_database_is_down():
-            now = self._database.read(self._health.condition)
+            now = self._health.condition()
             page.add_condition(now, degraded=any(self._health.reasons(now)))
             page.add_activations(*self._database.read(activation_times.histogram))
             use = self._database.read(usage.measure) if by_object else self._recent_usage()

@@ -97,7 +97,7 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
 
 def _open_database(state: StateDir, settings: Settings, doorbell: Doorbell | None) -> Database:
     url = settings.database or URL.create("sqlite", database=str(state.database))
-    database = Database(url, doorbell.ring if doorbell else None)
+    database = Database(url, doorbell.ring if doorbell else None, settings.standby_timeout)
     migrations.upgrade(database, metadata)
     backup.remember_database(state, database)
     database.write(facts.cloud_id)

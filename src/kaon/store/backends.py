@@ -1,15 +1,16 @@
-"""What differs between SQLite and PostgreSQL: connecting, beginning, and what errors mean."""
+"""What differs between the databases, and SQLite's side of it. PostgreSQL's has a package."""
 
 import sqlite3
 import time
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Protocol
 
 import msgspec
-from sqlalchemy import URL, Engine, NullPool, PoolProxiedConnection, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import URL, Engine, NullPool, PoolProxiedConnection, create_engine
 
-from kaon.errors import KaonError, Unavailable
+from kaon.errors import Unavailable
+from kaon.store.transaction import Transaction
 
 WAIT_SECONDS = 20
 # The 4 MiB that the log reaches by its first checkpoint, and the 2 MiB that stay in the cache.
@@ -19,6 +20,8 @@ _FILLER_BYTES = 6 * 1024 * 1024
 class Trouble(Enum):
     RACE = auto()  # another transaction got there first: running again settles it
     DISCONNECTED = auto()
+    READ_ONLY = auto()  # as after a switchover: a new connection may reach the new primary
+    NO_STANDBY = auto()
     OUTAGE = auto()  # the database cannot serve now, though the request is sound
 
 
@@ -27,6 +30,19 @@ class Mode(Enum):
     READ = auto()
     WRITE = auto()
     WRITE_LOOSELY = auto()  # the commit does not wait for the disk
+
+    @property
+    def writes(self) -> bool:
+        return self in (Mode.WRITE, Mode.WRITE_LOOSELY)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What the database says of itself."""
+
+    is_read_only: bool = False
+    lacks_standby: bool = False
+    deadlocks: int = 0
 
 
 class Session:
@@ -43,6 +59,11 @@ class Backend(Protocol):
 
     def begin(self, session: Session, mode: Mode) -> None: ...
 
+    def commit(self, session: Session) -> None:
+        """The driver's error means that nothing was committed, and `Unavailable` a doubt."""
+
+    def standing(self, tx: Transaction) -> Standing: ...
+
     def diagnose(self, error: Exception) -> Trouble | None: ...
 
 
@@ -50,23 +71,7 @@ def too_busy() -> Unavailable:
     return Unavailable(f"The database stayed busy for {WAIT_SECONDS} s. Try again.")
 
 
-def open_backend(address: str | URL) -> Backend:
-    try:
-        url = make_url(address)
-    except (ArgumentError, ValueError):
-        raise KaonError(f"The database URL is malformed. {_EXAMPLES}") from None
-    if url.get_backend_name() in ("postgresql", "postgres"):
-        return PostgreSQL(url.set(drivername="postgresql+psycopg"))
-    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
-        return SQLite(url)
-    name = url.set(query={}).render_as_string()  # an option can hold a password too
-    raise KaonError(f"Kaon cannot keep its data in {name}. {_EXAMPLES}")
-
-
-_EXAMPLES = "Use sqlite:////PATH/kaon.db or postgresql://USER:PASSWORD@HOST/DATABASE."
-
-
-def _engine(url: URL, **options: Any) -> Engine:
+def plain_engine(url: URL, **options: Any) -> Engine:
     return create_engine(
         url,
         # Kaon sends BEGIN and COMMIT itself, and passes parameters by position.
@@ -82,7 +87,7 @@ class SQLite:
         sqlite3.register_converter("BOOLEAN", b"1".__eq__)
         sqlite3.register_converter("JSON", msgspec.json.decode)
         self._path = str(url.database)
-        self.engine = _engine(url, creator=self._connect)
+        self.engine = plain_engine(url, creator=self._connect)
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
@@ -102,9 +107,15 @@ class SQLite:
             self._set(session, "busy_timeout", "0")
         if mode is Mode.READ:
             session.cursor.execute("BEGIN")
-        elif mode is not Mode.GLANCE:
+        elif mode.writes:
             self._set(session, "synchronous", "FULL" if mode is Mode.WRITE else "NORMAL")
             self._begin_writing(session)
+
+    def commit(self, session: Session) -> None:
+        session.cursor.execute("COMMIT")
+
+    def standing(self, tx: Transaction) -> Standing:
+        return Standing()
 
     def grow_log(self, session: Session) -> None:
         """Begin a write that is to be rolled back, and is as large as the log will ever be.
@@ -140,46 +151,3 @@ class SQLite:
             return Trouble.RACE
         outages = ("FULL", "IOERR", "CANTOPEN", "READONLY", "NOTADB", "CORRUPT")
         return Trouble.OUTAGE if name.startswith(outages) else None
-
-
-class PostgreSQL:
-    def __init__(self, url: URL) -> None:
-        from kaon.store.postgresql import Connector  # psycopg, which SQLite's users can skip
-
-        # Each end notices within seconds that the other's machine has vanished.
-        session = (
-            f"-c lock_timeout={WAIT_SECONDS}s -c jit=off"
-            " -c tcp_keepalives_idle=4 -c tcp_keepalives_interval=2 -c tcp_user_timeout=10s"
-        )
-        options = {
-            "connect_timeout": 4,
-            "keepalives_idle": 4,
-            "keepalives_interval": 2,
-            "tcp_user_timeout": 10_000,
-            "options": f"{url.query.get('options', '')} {session}",
-        }
-        self.engine = _engine(
-            url, paramstyle="format", connect_args=options, json_deserializer=msgspec.json.decode
-        )
-        connect = Connector().connect
-        event.listen(self.engine, "do_connect", lambda _, __, ___, named: connect(**named))
-
-    def begin(self, session: Session, mode: Mode) -> None:
-        # A read of several tables needs one snapshot; a write must see what its locks waited for.
-        if mode is Mode.READ:
-            session.cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        elif mode is not Mode.GLANCE:
-            session.cursor.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
-        if mode is Mode.WRITE_LOOSELY:
-            session.cursor.execute("SET LOCAL synchronous_commit = off")
-
-    def diagnose(self, error: Exception) -> Trouble | None:
-        state = getattr(error, "sqlstate", None) or ""
-        # Foreign key, unique, serialization, deadlock.
-        if state in ("23503", "23505", "40001", "40P01"):
-            return Trouble.RACE
-        if not isinstance(error, self.engine.dialect.loaded_dbapi.OperationalError):
-            return None
-        # No state at all, a connection failure, or a server that is shutting down.
-        gone = not state or state.startswith(("08", "57P"))
-        return Trouble.DISCONNECTED if gone else Trouble.OUTAGE

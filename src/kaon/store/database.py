@@ -10,21 +10,32 @@ from typing import TypeVar, cast
 from sqlalchemy import URL
 
 from kaon.errors import KaonError, Unavailable
-from kaon.store import marks
-from kaon.store.backends import Mode, Session, SQLite, Trouble, open_backend
+from kaon.store import marks, urls
+from kaon.store.backends import Backend, Mode, Session, SQLite, Standing, Trouble
 from kaon.store.group_commit import GroupCommit, Job
 from kaon.store.transaction import Transaction
 
 T = TypeVar("T")
 
-ATTEMPTS = 8
+STANDBY_SECONDS = 10
+
+_ATTEMPTS = {Trouble.RACE: 8, Trouble.DISCONNECTED: 2, Trouble.READ_ONLY: 2}
+_REFUSALS = {
+    Trouble.READ_ONLY: "The database is read-only now. Try again.",
+    Trouble.NO_STANDBY: "The database's standby is away, so nothing was changed. Try again.",
+}
 
 
 class Database:
     """`on_marks` is called after a commit that marked objects. Without it, marks are dropped."""
 
-    def __init__(self, url: str | URL, on_marks: Callable[[], None] | None = None) -> None:
-        self.backend = open_backend(url)
+    def __init__(
+        self,
+        url: str | URL,
+        on_marks: Callable[[], None] | None = None,
+        standby_seconds: float = STANDBY_SECONDS,
+    ) -> None:
+        self.backend = _open_backend(urls.parse(url), standby_seconds)
         self.engine = self.backend.engine
         self._driver_error: type[Exception] = self.engine.dialect.loaded_dbapi.Error
         self._on_marks = on_marks
@@ -35,10 +46,7 @@ class Database:
 
     @property
     def name(self) -> str:
-        """Its URL, without the password or the options, which can hold one."""
-        url = self.engine.url
-        place = {key: url.query[key] for key in ("host", "port") if key in url.query}
-        return url.set(drivername=self.engine.name, query=place).render_as_string()
+        return urls.name(self.engine.url)
 
     def read(self, work: Callable[[Transaction], T]) -> T:
         """Run `work` on one consistent snapshot."""
@@ -58,6 +66,12 @@ class Database:
             return cast(T, self._group_commit.run(Job(work, durable)))
         return self._run(work, Mode.WRITE if durable else Mode.WRITE_LOOSELY)
 
+    def standing(self) -> Standing:
+        if (standing := self.glance(self.backend.standing)).is_read_only:
+            self.close()  # another host may have become the primary
+            return self.glance(self.backend.standing)
+        return standing
+
     def warm_up(self) -> None:
         """It lasts for as long as this process keeps its connection."""
         if isinstance(self.backend, SQLite):
@@ -74,11 +88,16 @@ class Database:
                 self._idle.pop().connection.close()
 
     def _commit_together(self, jobs: list[Job]) -> None:
-        mode = Mode.WRITE if any(job.durable for job in jobs) else Mode.WRITE_LOOSELY
-        if len(jobs) == 1:
-            jobs[0].result = self._run(jobs[0].work, mode)
-        else:
-            self._run(partial(self._run_each, jobs=jobs), mode)
+        if len(jobs) > 1:
+            # An error of SQLite's can undo the whole group. Alone, only its cause will fail.
+            with suppress(self._driver_error):
+                self._attempt(partial(self._run_each, jobs=jobs), _mode_for(jobs))
+                return
+        for job in jobs:
+            try:
+                job.result, job.error = self._run(job.work, _mode_for([job])), None
+            except Exception as error:
+                job.error = error
 
     def _run_each(self, tx: Transaction, jobs: list[Job]) -> None:
         for job in jobs:
@@ -98,11 +117,11 @@ class Database:
                 trouble = self.backend.diagnose(error)
                 if trouble is None:
                     raise
-                if trouble is Trouble.DISCONNECTED:
+                if trouble in (Trouble.DISCONNECTED, Trouble.READ_ONLY):
                     self.close()
-                limit = {Trouble.RACE: ATTEMPTS, Trouble.DISCONNECTED: 2}.get(trouble, 1)
-                if attempt >= limit:
-                    raise Unavailable("The database cannot serve now. Try again.") from error
+                if attempt >= _ATTEMPTS.get(trouble, 1):
+                    refusal = _REFUSALS.get(trouble, "The database cannot serve now. Try again.")
+                    raise Unavailable(refusal) from error
             time.sleep(random.uniform(0, 0.002 * 2**attempt))
             attempt += 1
 
@@ -122,7 +141,7 @@ class Database:
             if tx.marks and self._on_marks:
                 marks.save(tx)
             if mode is not Mode.GLANCE:
-                self._commit(session)
+                self.backend.commit(session)
         except BaseException as error:
             self._abandon(session, error)
             raise
@@ -139,14 +158,14 @@ class Database:
                 return
         session.connection.close()  # its state is not known
 
-    def _commit(self, session: Session) -> None:
-        try:
-            session.cursor.execute("COMMIT")
-        except self._driver_error as error:
-            if self.backend.diagnose(error) is not Trouble.DISCONNECTED:
-                raise
-            # The commit may have landed, so the work must not run again.
-            self.close()
-            raise Unavailable(
-                "The database went away during the commit. Check whether the change was made."
-            ) from error
+
+def _open_backend(url: URL, standby_seconds: float) -> Backend:
+    if url.get_backend_name() == "sqlite":
+        return SQLite(url)
+    from kaon.store.postgresql.backend import PostgreSQL  # psycopg, which SQLite's users can skip
+
+    return PostgreSQL(url, standby_seconds)
+
+
+def _mode_for(jobs: list[Job]) -> Mode:
+    return Mode.WRITE if any(job.durable for job in jobs) else Mode.WRITE_LOOSELY

@@ -1,0 +1,1 @@
+"""PostgreSQL. Only its users import this package, and with it psycopg."""
