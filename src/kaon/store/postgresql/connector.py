@@ -72,7 +72,7 @@ class Connector:
     def connect(self, given: Parameters) -> Connection:
         name = f"kaon {os.getpid()} {socket.gethostname()}"
         parameters = _DEFAULTS | given | {"application_name": name, "autocommit": True}
-        if "," in parameters.get("host", ""):
+        if "," in given.get("host", ""):
             parameters.setdefault("target_session_attrs", "read-write")
         connection, pid = self._open(_starting_at(self._last_place, parameters))
         info = connection.info
