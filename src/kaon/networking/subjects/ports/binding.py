@@ -22,7 +22,7 @@ _WITHOUT_AGENT = {"direct-physical": vif.WHOLE_NIC, "baremetal": vif.BARE_METAL}
 
 
 def has_nic_before_guest(bound: Port | InactiveBinding) -> bool:
-    """Whether Nova makes a NIC that OVN can claim before a migrating guest has arrived."""
+    """Whether Nova makes a tap before a migrating guest arrives. Its event then waits for OVN."""
     return bool(bound.binding_vif_details.get("ovs_create_tap"))
 
 
