@@ -85,14 +85,14 @@ class Table(Generic[R]):
         columns = (_column(field.name, field.type) for field in msgspec.structs.fields(record))
         self.sql = sqlalchemy.Table(name, metadata, *columns, *constraints, **options)
         self.c = self.sql.c
-        self._records = list[record]  # type: ignore[valid-type]
+        self._key = self.sql.primary_key.columns.keys()
 
     def all(self, tx: Transaction, statement: ClauseElement, /, **values: object) -> list[R]:
         """For a statement that selects this table's columns."""
         return self.of_tuples(tx.tuples(statement, **values))
 
-    def of_tuples(self, rows: Collection[object]) -> list[R]:
-        return msgspec.convert(rows, self._records) if rows else []
+    def of_tuples(self, rows: Iterable[object]) -> list[R]:
+        return [msgspec.convert(row, self.record) for row in rows]
 
     def find(self, tx: Transaction, /, **equal: object) -> list[R]:
         """In the order of the primary key."""
@@ -127,7 +127,7 @@ class Table(Generic[R]):
         """Write the fields that differ."""
         old, new = msgspec.structs.asdict(before), msgspec.structs.asdict(after)
         changes = {name: value for name, value in new.items() if old[name] != value}
-        tx.update(self.sql, changes, **{key.name: old[key.name] for key in self.sql.primary_key})
+        tx.update(self.sql, changes, **{name: old[name] for name in self._key})
 
     def set_fields(self, tx: Transaction, object_id: str, /, **changes: object) -> None:
         """For a row that need not be read first."""

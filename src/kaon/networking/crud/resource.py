@@ -150,29 +150,30 @@ class Resource:
         return f"{verb}_{self.policy_noun or self.name}:{field_name}".removesuffix(":")
 
     def rule(self, verb: str, field_name: str = "") -> Rule:
-        return self.rules[self.rule_name(verb, field_name)]
+        return self.rules[verb, field_name]
 
     def can(self, verb: str, field: Field) -> bool:
         """Whether anyone can `create` or `update` that field."""
-        return self.rule_name(verb, field.name) in self.rules
+        return (verb, field.name) in self.rules
 
     @cached_property
-    def rules(self) -> Mapping[str, Rule]:
-        """Its policies, by name. Who gets which object is the table's to say, since SQL does it."""
-        found = {self.rule_name("get", field.name): field.read for field in self.fields}
+    def rules(self) -> Mapping[tuple[str, str], Rule]:
+        """By verb and field. Who gets which object is the table's to say, since SQL does it."""
+        found = {("get", field.name): field.read for field in self.fields}
         if create := self.create:
             found |= self._write_rules("create", create.policy, create.draft.__struct_fields__)
         if update := self.update:
             found |= self._write_rules("update", update.policy, update.patch.__struct_fields__)
-            found |= {action.name: update.policy for action in self.actions}
         if self.delete:
-            found[self.rule_name("delete")] = self.delete.policy
-        return {name: rule.named(name) for name, rule in found.items()}
+            found["delete", ""] = self.delete.policy
+        return {key: rule.named(self.rule_name(*key)) for key, rule in found.items()}
 
-    def _write_rules(self, verb: str, policy: Rule, attributes: Sequence[str]) -> dict[str, Rule]:
+    def _write_rules(
+        self, verb: str, policy: Rule, attributes: Sequence[str]
+    ) -> dict[tuple[str, str], Rule]:
         settable = {*attributes, *(["tenant_id"] if "project_id" in attributes else [])}
-        return {self.rule_name(verb): policy} | {
-            self.rule_name(verb, field.name): getattr(field, verb) or field.write
+        return {(verb, ""): policy} | {
+            (verb, field.name): getattr(field, verb) or field.write
             for field in self.fields
             if field.write and field.attribute in settable
         }

@@ -80,8 +80,8 @@ def patched(record: R, patch: Value) -> R:
 
 
 def _set_fields(request: Value, kind: type[Value]) -> dict[str, object]:
-    values = ((name, getattr(request, name)) for name in _in_common(type(request), kind))
-    return {name: value for name, value in values if value is not UNSET}
+    names = _in_common(type(request), kind)
+    return {name: value for name in names if (value := getattr(request, name)) is not UNSET}
 
 
 @cache

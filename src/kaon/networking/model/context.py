@@ -15,7 +15,7 @@ def timestamp(seconds: float | None = None) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Context:
     tx: Transaction
     caller: Caller

@@ -89,9 +89,10 @@ def update(ctx: Context, before: Port, patch: PortPatch, *, by_router: bool = Fa
         virtual_ips.adopt(ctx.tx, after)
     qos.check_change(ctx, before.qos_policy_id, after.qos_policy_id)
     after, has_new_addresses = _address_and_bind(ctx, before, after, patch, by_router)
-    network = NETWORKS.fetch(ctx, before.network_id, as_admin=True)
-    names_profile = patch.binding_profile is not UNSET
-    after = claims.on_update(ctx, before, after, network, profile_given=names_profile)
+    if before.claims or after.is_bound:
+        network = NETWORKS.fetch(ctx, before.network_id, as_admin=True)
+        names_profile = patch.binding_profile is not UNSET
+        after = claims.on_update(ctx, before, after, network, profile_given=names_profile)
     if after == before and not (has_new_groups or has_new_addresses):
         return before
 

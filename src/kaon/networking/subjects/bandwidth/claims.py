@@ -53,6 +53,8 @@ _BOUND_WITH_POLICY = _BOUND.join_from(PORTS.sql, NETWORKS.sql).where(
 
 def on_create(ctx: Context, ports: list[Port], networks: Networks) -> list[Port]:
     bound = [p for p in ports if p.is_bound and p.effective_policy_id(networks[p.network_id])]
+    if not bound:
+        return ports
     hold_policies(ctx, bound, networks)
     done: dict[str, Port] = {}
     for port, groups in zip(bound, groups_of(ctx.tx, bound, networks), strict=True):
