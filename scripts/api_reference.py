@@ -15,16 +15,25 @@ from kaon.networking.api.ports import MAX_FIXED_IPS, MAX_GROUPS
 from kaon.networking.api.rbac_policies import RBAC_POLICY_RESOURCE
 from kaon.networking.api.scheduler import MAX_PORTS
 from kaon.networking.crud import filters, inputs, tags
-from kaon.networking.crud.resource import MAX_BULK
+from kaon.networking.crud.resource import MAX_BULK, MAX_ENTRIES
 from kaon.networking.crud.routes import routes_for
 from kaon.networking.model.objects import is_callers
 from kaon.networking.operations import port_bindings, router_ports
 from kaon.networking.operations.router_gateways import MAX_GATEWAYS
 from kaon.networking.operations.router_interfaces import MAX_INTERFACES
-from kaon.networking.subjects.ports import dhcp_options
+from kaon.networking.operations.trunks import MAX_SUBPORTS_IN_BULK
+from kaon.networking.subjects.bandwidth.claims import MAX_GUARANTEED
+from kaon.networking.subjects.ports import addresses, dhcp_options
 from kaon.networking.subjects.security.address_groups import MAX_ADDRESSES
+from kaon.networking.subjects.security.default_rules import MAX_FIRST_RULES
 from kaon.networking.subjects.segments.ids import MAX_SEGMENTS
-from kaon.networking.subjects.subnets import MAX_AUTOCONFIGURED, MAX_PER_NETWORK
+from kaon.networking.subjects.subnet_pools.pools import MAX_PREFIXES
+from kaon.networking.subjects.subnets import (
+    MAX_AUTOCONFIGURED,
+    MAX_PARTS_PER_NETWORK,
+    MAX_PEER_ROUTES,
+    MAX_PER_NETWORK,
+)
 from kaon.rest import body
 from kaon.rest.policy import ANYONE
 from kaon.server.app import apis
@@ -153,10 +162,19 @@ LIMITS = {
     "Objects in a bulk create": MAX_BULK,
     "Routers or floating IPs in a bulk create": router_ports.MAX_BULK,
     "RBAC policies in a bulk create": RBAC_POLICY_RESOURCE.max_bulk,
+    "Entries of one list field, such as `tags` or `addresses`, in a whole bulk create": MAX_ENTRIES,
+    "Segments in a bulk create of networks": NETWORK_RESOURCE.by_name["segments"].max_entries,
+    "Subports in a bulk create of trunks": MAX_SUBPORTS_IN_BULK,
+    "Default rules that a bulk create of security groups copies": MAX_FIRST_RULES,
+    "Ports with a guarantee that a bulk create binds": MAX_GUARANTEED,
+    "Addresses that a bulk create of ports or SLAAC subnets gives out": addresses.MAX_ADDRESSES,
+    "Subnets on segments in a bulk create, times all their network's subnets": MAX_PEER_ROUTES,
     "Tags on an object": tags.MAX_TAGS,
     "Segments given for a network": MAX_SEGMENTS,
     "Subnets of a network": MAX_PER_NETWORK,
     "SLAAC or stateless subnets of a network": MAX_AUTOCONFIGURED,
+    "Allocation pools and service types of a network's subnets": MAX_PARTS_PER_NETWORK,
+    "Prefixes of a subnet pool, or of an address scope's pools": MAX_PREFIXES,
     "DNS servers of a subnet, unless configured": Settings.max_dns_nameservers,
     "Host routes of a subnet, unless configured": Settings.max_host_routes,
     "Fixed IPs of a port": MAX_FIXED_IPS,

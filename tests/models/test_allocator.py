@@ -37,16 +37,18 @@ class Allocator(RuleBasedStateMachine):
         assert allocator.take_lowest(self.tx, space, (within[0], within[-1]), count) == expected
         self.taken[space].update(expected)
 
-    @rule(space=SPACE, offset=OFFSET)
-    def take(self, space, offset):
-        number = self.numbers[offset]
-        assert allocator.take(self.tx, space, number) == (number not in self.taken[space])
-        self.taken[space].add(number)
+    @rule(space=SPACE, offsets=st.lists(OFFSET, min_size=1, max_size=4))
+    def take(self, space, offsets):
+        numbers = [self.numbers[offset] for offset in offsets]
+        clashes = {n for n in numbers if n in self.taken[space] or numbers.count(n) > 1}
+        assert allocator.take(self.tx, space, numbers) in (clashes or {None})
+        self.taken[space].update(() if clashes else numbers)
 
-    @rule(space=SPACE, offset=OFFSET)
-    def release(self, space, offset):
-        allocator.release(self.tx, space, self.numbers[offset])
-        self.taken[space].discard(self.numbers[offset])
+    @rule(space=SPACE, offsets=st.sets(OFFSET, min_size=1, max_size=3))
+    def release(self, space, offsets):
+        numbers = {self.numbers[offset] for offset in offsets}
+        allocator.release(self.tx, ((space, number) for number in numbers))
+        self.taken[space] -= numbers
 
     @invariant()
     def what_is_taken_is_stored_as_the_fewest_runs(self):
@@ -68,7 +70,7 @@ def test_taking_costs_the_same_with_100000_in_use(migrated):
             assert allocator.take_lowest(tx, "large", (1, 2**32)) == [expected]
             return tx.statement_count - before
 
-        allocator.take(tx, "large", 1)
+        allocator.take(tx, "large", [1])
         at_first = statements(2)
         allocator.take_lowest(tx, "large", (1, 2**32), 100_000)
         assert statements(100_003) == at_first

@@ -103,5 +103,6 @@ def test_a_project_gets_the_first_free_id_that_it_may_have(database, ranges, set
             taken[expected] = segment
             if free_the_oldest and len(taken) > 2:
                 ids.release(tx, [taken.pop(next(iter(taken)))])
+                free = ids.FreeIds(tx, settings)  # one lasts for a request that only takes
 
     database.write(work, durable=False)

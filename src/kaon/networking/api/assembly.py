@@ -1,9 +1,12 @@
 """Assembles the Networking API.
 
-On PostgreSQL, a transaction takes its locks in this order: floating IPs, routers, trunks, agents,
-networks, ports, what those refer to (pools, scopes, groups, policies), segment IDs, quotas, gateway
-hosts, and Placement's. The few paths that cannot know early what they will need, such as an edit of
-a QoS rule, may deadlock; the database ends one, and the store runs it again.
+On PostgreSQL, a transaction takes its locks in this order: routers, trunks, agents, networks,
+gateway hosts, ports, floating IPs, what those refer to (groups, pools, scopes, policies), RBAC
+policies, and Placement's. Rows of one kind are locked together, in the order of their IDs. Where
+a request's own object is not the first, its resource says what to `lock_first`. A quota's lock is
+taken by the creates of one resource alone, each right after its parents'. An edit of a QoS rule
+goes from the policy to its ports: see `subjects.bandwidth.claims`. If what a request read before it
+had its locks has changed, it may still deadlock. The database ends one, and the store repeats it.
 """
 
 from kaon.errors import ApiError

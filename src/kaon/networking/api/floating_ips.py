@@ -22,7 +22,7 @@ from kaon.networking.model.routers import (
     FloatingIpPatch,
 )
 from kaon.networking.model.subnets import SUBNETS
-from kaon.networking.model.topology import topologies_by_id
+from kaon.networking.model.topology import outsides_by_id
 from kaon.networking.operations import floating_ips, router_ports
 from kaon.networking.subjects.routers import health
 from kaon.rest import values
@@ -53,7 +53,11 @@ def _is_on_its_subnet(port_id: ColumnElement[str]) -> Clause:
 _sibling = ROUTER_LINKS.sql.alias()
 _HAS_GATEWAY_ON_ITS_SUBNET = (
     exists()
-    .where(_sibling.c.router_id == FLOATING_IPS.c.router_id, _is_on_its_subnet(_sibling.c.port_id))
+    .where(
+        _sibling.c.router_id == FLOATING_IPS.c.router_id,
+        _sibling.c.is_gateway,
+        _is_on_its_subnet(_sibling.c.port_id),
+    )
     .correlate_except(_sibling)
 )
 # Among those that `Topology.gateways_for` gives, here in SQL so that it can be filtered on.
@@ -72,7 +76,7 @@ _HAS_WORKING_GATEWAY = exists().where(
 
 
 def _load_reasons(ctx: Context, down: list[FloatingIp]) -> Iterator[Body]:
-    by_id = topologies_by_id(ctx.tx, (floating.router_id for floating in down))
+    by_id = outsides_by_id(ctx.tx, (floating.router_id for floating in down))
     paths = {key: health.paths(topology) for key, topology in by_id.items()}
 
     def reason(floating: FloatingIp, router_id: str) -> str | None:
@@ -115,8 +119,8 @@ FLOATING_IP_RESOURCE = Resource(
         qos_fields.network_policy_field(FLOATING_IPS.c.floating_network_id),
     ],
     create=Create(FloatingIpDraft, floating_ips.create),
-    update=Update(FloatingIpPatch, floating_ips.update),
-    delete=Delete(floating_ips.delete),
+    update=Update(FloatingIpPatch, floating_ips.update, lock_first=floating_ips.lock_new_target),
+    delete=Delete(floating_ips.delete, lock_first=floating_ips.lock_own_port),
     max_bulk=router_ports.MAX_BULK,
 )
 

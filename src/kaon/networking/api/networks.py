@@ -8,7 +8,7 @@ from sqlalchemy import literal, select
 from kaon.networking.api.qos_fields import policy_field
 from kaon.networking.api.segments import SEGMENT_PARSERS
 from kaon.networking.crud import fields, filters
-from kaon.networking.crud.resource import Body, Create, Delete, Field, Resource, Update
+from kaon.networking.crud.resource import MAX_BULK, Body, Create, Delete, Field, Resource, Update
 from kaon.networking.model.context import Context
 from kaon.networking.model.networks import NETWORKS, Network, NetworkDraft, NetworkPatch
 from kaon.networking.model.rbac import is_external, is_shared
@@ -71,7 +71,9 @@ def _segment(value: object) -> dict[str, object]:
 
 def _provider(name: str, about: str, parse: values.Parser[object] | None = None) -> Field:
     parse = parse or _PROVIDER[name]
-    return Field(name, about, parse, write=ADMIN, read=ADMIN, load=_load_segments)
+    return Field(
+        name, about, parse, write=ADMIN, read=ADMIN, load=_load_segments, max_entries=MAX_BULK
+    )
 
 
 NETWORK_RESOURCE = Resource(

@@ -239,7 +239,9 @@ PORT_RESOURCE = Resource(
     create=Create(
         PortDraft, operations.create, policies.NETWORK_OWNER | policies.ON_SHARED_NETWORK
     ),
-    update=Update(PortPatch, operations.update, OPERATOR | MEMBER),
+    update=Update(
+        PortPatch, operations.update, OPERATOR | MEMBER, lock_first=operations.lock_new_policy
+    ),
     delete=Delete(operations.delete, OPERATOR | policies.MAY_DELETE),
 )
 
@@ -256,6 +258,6 @@ def routes(service: Service) -> list[Route]:
 
 def _delete_many(ctx: Context, port_ids: list[str]) -> None:
     """A port that is gone already is no error, so a request can be sent again."""
-    NETWORKS.lock(ctx.tx, {port.network_id for port in PORTS.find_among(ctx.tx, "id", port_ids)})
+    PORTS.lock_all(ctx.tx, PORTS.find_among(ctx.tx, "id", port_ids))
     for port_id in PORTS.by_id(ctx.tx, port_ids):
         writing.delete(ctx, PORT_RESOURCE, port_id, None)

@@ -34,7 +34,7 @@ RBAC_POLICY_RESOURCE = Resource(
         Field("target_tenant", "A project's ID, or `*`.", _target, write=ADMIN | _NOT_EVERYONE),
     ],
     create=Create(RbacPolicyDraft, rbac_policies.create),
-    update=Update(RbacPolicyPatch, rbac_policies.update),
-    delete=Delete(rbac_policies.delete),
+    update=Update(RbacPolicyPatch, rbac_policies.update, lock_first=rbac_policies.lock_object),
+    delete=Delete(rbac_policies.delete, lock_first=rbac_policies.lock_object),
     max_bulk=1000,
 )

@@ -16,7 +16,7 @@ from kaon.networking.crud.resource import Action, Body, Create, Delete, Field, R
 from kaon.networking.model.context import Context
 from kaon.networking.model.routers import ROUTERS, Router, RouterDraft, RouterPatch, WantedGateway
 from kaon.networking.model.subnets import Route
-from kaon.networking.model.topology import Gateway, topologies
+from kaon.networking.model.topology import Gateway, outsides
 from kaon.networking.operations import router_gateways, router_interfaces, router_ports, routers
 from kaon.networking.operations.router_interfaces import Interface
 from kaon.networking.subjects.routers import health
@@ -118,7 +118,7 @@ def _editing(
 
 def _load_gateways(ctx: Context, found: list[Router]) -> Iterator[Body]:
     with_hosts = _SEES_HOSTS.allows(ctx.caller)
-    for topology in topologies(ctx.tx, found).values():
+    for topology in outsides(ctx.tx, found).values():
         shown = list(map(_show_gateway, topology.gateways))
         snat = topology.router.enable_snat
         yield {

@@ -86,7 +86,12 @@ SECURITY_GROUP_RULE_RESOURCE = Resource(
             ),
         ),
     ],
-    create=Create(SecurityGroupRuleDraft, groups.create_rules, _GROUP_OWNER),
+    create=Create(
+        SecurityGroupRuleDraft,
+        groups.create_rules,
+        _GROUP_OWNER,
+        lock_first=groups.lock_with_remotes,
+    ),
     delete=Delete(groups.delete_rule, _GROUP_OWNER),
 )
 
@@ -151,6 +156,6 @@ SECURITY_GROUP_RESOURCE = Resource(
     ],
     create=Create(SecurityGroupDraft, groups.create),
     update=Update(SecurityGroupPatch, groups.update),
-    delete=Delete(groups.delete),
+    delete=Delete(groups.delete, lock_first=groups.lock_with_referrers),
     before_list=_make_default_before_listing,
 )

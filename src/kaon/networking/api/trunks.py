@@ -84,6 +84,7 @@ TRUNK_RESOURCE = Resource(
             "`port_id`, `segmentation_type` (vlan or inherit) and `segmentation_id`.",
             _parse_subports,
             load=_subports,
+            max_entries=operations.MAX_SUBPORTS_IN_BULK,
         ),
     ],
     create=Create(TrunkDraft, operations.create),

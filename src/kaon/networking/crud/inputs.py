@@ -1,5 +1,6 @@
 """Turns a request's body into typed values: drafts, a patch, or what an action asks for."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -56,8 +57,9 @@ def drafts(resource: Resource, body: object, implied: Mapping[str, str]) -> list
     if not all(isinstance(item, dict) for item in items):
         raise BadRequest(f"Each item of {resource.collection!r} must be an object.")
     # Neutron also takes items that are wrapped one by one.
-    wrapped = (unwrap(item, resource.member) if resource.member in item else item for item in items)
-    return [_draft(resource, item, implied) for item in wrapped]
+    items = [unwrap(item, resource.member) if resource.member in item else item for item in items]
+    _check_entries(resource, items)
+    return [_draft(resource, item, implied) for item in items]
 
 
 def patch(resource: Resource, body: object) -> Asked[Patch]:
@@ -84,6 +86,20 @@ def defaults(draft: type[Draft]) -> Mapping[str, object]:
 @cache
 def _required(draft: type[Draft]) -> list[str]:
     return [name for name in draft.__struct_fields__ if name not in defaults(draft)]
+
+
+def _check_entries(resource: Resource, items: Sequence[Mapping[str, object]]) -> None:
+    entries: Counter[str] = Counter()
+    for item in items:
+        for name, value in item.items():
+            if isinstance(value, list):
+                entries[name] += len(value)
+    for field in resource.fields:
+        if (count := entries[field.name]) > field.max_entries:
+            raise BadRequest(
+                f"A bulk request takes at most {field.max_entries} entries of {field.name} in all,"
+                f" not {count}."
+            )
 
 
 def _draft(

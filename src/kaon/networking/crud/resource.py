@@ -20,6 +20,8 @@ D = TypeVar("D", bound=Draft)
 P = TypeVar("P", bound=Patch)
 
 MAX_BULK = 10_000
+# In one list field, such as `tags`, over all the objects of a bulk create.
+MAX_ENTRIES = 50_000
 # For a field's `shown` alone.
 CLOUD_DNS_DOMAIN = bindparam("cloud_dns_domain", type_=String)
 
@@ -59,6 +61,7 @@ class Field:
     load: Loader | None = None
     load_if: ColumnElement[bool] | None = None
     filter: Filter | None = None
+    max_entries: int = MAX_ENTRIES
 
     @cached_property
     def attribute(self) -> str:
@@ -67,13 +70,17 @@ class Field:
 
 @dataclass(frozen=True)
 class Create(Generic[D]):
-    """If the objects have parents, `run` also gets those, by ID and locked."""
+    """If the objects have parents, `run` also gets those, by ID and locked.
+
+    Here and below, `lock_first` takes the locks that come before those of the object or its parent.
+    """
 
     draft: type[D]
     run: Callable[[Context, list[D]], object] | Callable[[Context, list[D], Any], object]
     policy: Rule = ADMIN | MEMBER
     # Who may ask at all, which is checked before any object is looked up.
     open_to: Rule = WRITER
+    lock_first: Callable[[Context, list[D]], object] | None = None
 
 
 @dataclass(frozen=True)
@@ -83,12 +90,14 @@ class Update(Generic[T, P]):
     policy: Rule = ADMIN | MEMBER
     # Answer 404 in place of 403, as Neutron does for a few resources.
     conceals: bool = False
+    lock_first: Callable[[Context, T, P], object] | None = None
 
 
 @dataclass(frozen=True)
 class Delete(Generic[T]):
     run: Callable[[Context, T], None]
     policy: Rule = ADMIN | MEMBER
+    lock_first: Callable[[Context, T], object] | None = None
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,8 @@ def create(ctx: Context, resource: Resource, items: Sequence[Asked[Draft]]) -> N
     assert resource.create is not None
     table, drafts = resource.table, [item.value for item in items]
     run: Callable[..., object] = resource.create.run
+    if resource.create.lock_first and ctx.tx.has_concurrent_writers:
+        resource.create.lock_first(ctx, drafts)
     if table.parent:
         parent_ids = [getattr(draft, table.parent_field) for draft in drafts]
         table.parent.lock(ctx.tx, set(parent_ids))
@@ -64,6 +66,8 @@ def update(
     ctx: Context, resource: Resource, object_id: str, asked: Asked[Patch], if_match: str | None
 ) -> None:
     assert resource.update is not None
+    if resource.update.lock_first and ctx.tx.has_concurrent_writers:
+        resource.update.lock_first(ctx, resource.table.fetch(ctx, object_id), asked.value)
     held, target = hold_for_update(ctx, resource, object_id, resource.rule_name("update"), if_match)
     for field in asked.fields:
         value = getattr(asked.value, field.attribute)
@@ -86,6 +90,8 @@ def hold_for_update(
 
 def delete(ctx: Context, resource: Resource, object_id: str, if_match: str | None) -> None:
     assert resource.delete is not None
+    if resource.delete.lock_first and ctx.tx.has_concurrent_writers:
+        resource.delete.lock_first(ctx, resource.table.fetch(ctx, object_id))
     held = resource.table.hold(ctx, object_id)
     resource.rule("delete").enforce(ctx.caller, _target(ctx, resource.table, held))
     _check_revision(held, if_match)

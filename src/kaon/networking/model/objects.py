@@ -49,7 +49,7 @@ class ObjectTable(Table[T]):
     """`noun` names an object in messages and, if it is `in_ovn`, in the controller's marks.
 
     Those whom `sees_all` does not allow see the objects that are `visible`. An object with a
-    `parent`, such as a port's network, is locked after it.
+    `parent`, such as a port's network, is locked after it, and together with its `company`.
     """
 
     def __init__(
@@ -59,6 +59,7 @@ class ObjectTable(Table[T]):
         *constraints: SchemaItem,
         noun: str,
         parent: "ObjectTable[Any] | None" = None,
+        company: Callable[[Transaction, Collection[T]], Iterable[str]] = lambda *_: (),
         sees_all: Rule = ADMIN,
         visible: Callable[[sqlalchemy.Table], Clause] = is_callers,
         has_tags: bool = False,
@@ -69,7 +70,7 @@ class ObjectTable(Table[T]):
         self.noun, self.sees_all, self.visible = noun, sees_all, visible(self.sql)
         self.parent, self.parent_field = parent, f"{parent.noun}_id" if parent else ""
         self.tags = _tag_table(self.sql) if has_tags else None
-        self.in_ovn = in_ovn
+        self.in_ovn, self._company = in_ovn, company
         self._stamps = {"created_at", "updated_at"}.intersection(self.c.keys())
         self._not_found_kind = not_found_kind or f"{noun.title().replace('_', '')}NotFound"
         self._only: tuple[Clause, ...] = ()
@@ -119,13 +120,22 @@ class ObjectTable(Table[T]):
 
     def hold(self, ctx: Context, object_id: str, *, as_admin: bool = False) -> T:
         """Fetch an object in order to change it: locked, after its parent."""
-        found = self.fetch(ctx, object_id, as_admin=as_admin)
+        return self.hold_all(ctx, [object_id], as_admin=as_admin)[object_id]
+
+    def hold_all(
+        self, ctx: Context, ids: Collection[str], *, as_admin: bool = False
+    ) -> dict[str, T]:
+        """Like `hold`. One by one, two requests could each wait for what the other has."""
+        found = self.fetch_all(ctx, ids, as_admin=as_admin)
         if not ctx.tx.has_concurrent_writers:
             return found
+        self.lock_all(ctx.tx, found.values())
+        return self.fetch_all(ctx, ids, as_admin=as_admin)
+
+    def lock_all(self, tx: Transaction, objects: Collection[T]) -> None:
         if self.parent:
-            self.parent.lock(ctx.tx, [getattr(found, self.parent_field)])
-        self.lock(ctx.tx, [object_id])
-        return self.fetch(ctx, object_id, as_admin=as_admin)
+            self.parent.lock(tx, {getattr(each, self.parent_field) for each in objects})
+        self.lock(tx, {*(each.id for each in objects), *self._company(tx, objects)})
 
     def stamped(self, new: Iterable[T]) -> list[T]:
         stamps = dict.fromkeys(self._stamps, timestamp())
@@ -164,7 +174,9 @@ class ObjectTable(Table[T]):
 
     def touch(self, tx: Transaction, ids: Iterable[str]) -> None:
         """Start a new revision of objects that need not be read."""
-        tx.run(_touch(self.sql), ids=set(ids), now=timestamp())
+        if len(named := set(ids)) > 1:
+            self.lock(tx, named)  # in order, which an update does not keep to
+        tx.run(_touch(self.sql), ids=named, now=timestamp())
 
     def mark(self, tx: Transaction, ids: Iterable[str]) -> None:
         """Have the controller look at these objects again."""

@@ -1,6 +1,6 @@
 """Ports."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Annotated
 
@@ -15,6 +15,7 @@ from kaon.networking.model.segments import SEGMENTS
 from kaon.rest import values
 from kaon.rest.policy import OPERATOR
 from kaon.store.tables import Column, Record, Table, Value, reference
+from kaon.store.transaction import Transaction
 
 ACTIVE, DOWN = "ACTIVE", "DOWN"
 
@@ -134,12 +135,19 @@ class Port(Owned):
         return self.qos_policy_id or (None if self.is_router_interface else network.qos_policy_id)
 
 
-PORTS = ObjectTable(
+def _in_their_trunks(tx: Transaction, ports: Collection[Port]) -> list[str]:
+    """Subports follow their parent's binding."""
+    trunk_ids = {port.trunk_id for port in ports if port.is_trunk_parent}
+    return [port.id for port in PORTS.find_among(tx, "trunk_id", trunk_ids)]
+
+
+PORTS: ObjectTable[Port] = ObjectTable(
     "ports",
     Port,
     UniqueConstraint("mac_address", "network_id"),
     noun="port",
     parent=NETWORKS,
+    company=_in_their_trunks,
     sees_all=OPERATOR,
     visible=lambda ports: or_(is_callers(ports), is_callers_network(ports.c.network_id)),
     has_tags=True,

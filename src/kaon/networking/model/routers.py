@@ -62,7 +62,7 @@ class RouterLink(Record):
     """It makes a port a router's interface or gateway."""
 
     port_id: PortKey
-    router_id: Annotated[str, reference(ROUTERS)]
+    router_id: Annotated[str, reference(ROUTERS, index=False)]
     is_gateway: bool
     position: int
     # What the controller last saw of a gateway: each next hop's BFD status, and their sum for IPv4.
@@ -70,7 +70,7 @@ class RouterLink(Record):
     uplink_answers: bool = True
 
 
-ROUTER_LINKS = Table("router_ports", RouterLink)
+ROUTER_LINKS = Table("router_ports", RouterLink, Index(None, "router_id", "is_gateway", "position"))
 
 
 class GatewayHost(Record):

@@ -1,16 +1,20 @@
 """Arithmetic on closed intervals of integers, which stand for addresses and segment IDs."""
 
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network, summarize_address_range
+from ipaddress import IPv4Address, IPv6Address, ip_address, summarize_address_range
 from itertools import pairwise
+from socket import AF_INET, AF_INET6, inet_pton
+from typing import Generic, TypeVar
 
 from kaon.settings import Span
 
+T = TypeVar("T")
 
-@lru_cache(maxsize=8192)
+
 def number(address: str) -> int:
-    return int(ip_address(address))
+    return int.from_bytes(inet_pton(AF_INET6 if ":" in address else AF_INET, address))
 
 
 def address(value: int, version: int) -> str:
@@ -23,8 +27,9 @@ def version(address_or_cidr: str) -> int:
 
 @lru_cache(maxsize=8192)
 def of_cidr(cidr: str) -> Span:
-    network = ip_network(cidr)
-    return int(network.network_address), int(network.broadcast_address)
+    base, _, length = cidr.partition("/")
+    first, bits = number(base), 128 if ":" in base else 32
+    return first, first + 2 ** (bits - int(length)) - 1
 
 
 def as_cidrs(spans: Iterable[Span], ip_version: int) -> list[str]:
@@ -77,3 +82,19 @@ def find_cidr_overlap(cidrs: Iterable[str]) -> tuple[str, str] | None:
     ordered = sorted(cidrs, key=lambda cidr: (version(cidr), of_cidr(cidr)))
     same_version = ((a, b) for a, b in pairwise(ordered) if version(a) == version(b))
     return next(((a, b) for a, b in same_version if of_cidr(b)[0] <= of_cidr(a)[1]), None)
+
+
+class CidrMap(Generic[T]):
+    """Finds what lies at an address. The CIDRs are of either IP version, and do not overlap."""
+
+    def __init__(self, by_cidr: Mapping[str, T]) -> None:
+        self._values = {(version(cidr), *of_cidr(cidr)): each for cidr, each in by_cidr.items()}
+        self._keys = sorted(self._values)
+
+    def find(self, address: str) -> T | None:
+        place = version(address), number(address)
+        if after := bisect_right(self._keys, place, key=lambda key: key[:2]):
+            family, _, last = key = self._keys[after - 1]
+            if place <= (family, last):
+                return self._values[key]
+        return None

@@ -1,6 +1,6 @@
 """A router with its ports, and the ways out that follow from them."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec import structs
 from sqlalchemy import select
@@ -32,6 +32,13 @@ _ROUTERS_ON = (
     .join_from(ROUTER_LINKS.sql, PORTS.sql)
     .where(among(PORTS.c.network_id, "ids"), ~ROUTER_LINKS.c.is_gateway)
     .distinct()
+)
+
+
+_GATEWAY_LINKS = (
+    select(ROUTER_LINKS.sql)
+    .where(among(ROUTER_LINKS.c.router_id, "ids"), ROUTER_LINKS.c.is_gateway)
+    .order_by(ROUTER_LINKS.c.position)
 )
 
 
@@ -148,6 +155,20 @@ def routers_on(tx: Transaction, network_ids: Collection[str]) -> list[str]:
 
 def topologies(tx: Transaction, routers: Collection[Router]) -> dict[str, Topology]:
     links = ROUTER_LINKS.group_by(tx, "router_id", (r.id for r in routers), order="position")
+    return _assembled(tx, routers, links)
+
+
+def outsides(tx: Transaction, routers: Collection[Router]) -> dict[str, Topology]:
+    """Without their interfaces, of which there may be a thousand and on which no way out rests."""
+    links: dict[str | None, list[RouterLink]] = {router.id: [] for router in routers}
+    for link in ROUTER_LINKS.all(tx, _GATEWAY_LINKS, ids=links) if links else ():
+        links[link.router_id].append(link)
+    return _assembled(tx, routers, links)
+
+
+def _assembled(
+    tx: Transaction, routers: Collection[Router], links: Mapping[str | None, list[RouterLink]]
+) -> dict[str, Topology]:
     ports = PORTS.by_id(tx, (link.port_id for own in links.values() for link in own))
     located = {each.id: structs.asdict(each) for each in locate(tx, ports.values())}
     ranked = GATEWAY_HOSTS.group_by(tx, "port_id", ports)
@@ -171,8 +192,12 @@ def topologies(tx: Transaction, routers: Collection[Router]) -> dict[str, Topolo
     }
 
 
-def topology_of(tx: Transaction, router: Router) -> Topology:
-    return topologies(tx, [router])[router.id]
+def outside_of(tx: Transaction, router: Router) -> Topology:
+    return outsides(tx, [router])[router.id]
+
+
+def outsides_by_id(tx: Transaction, router_ids: Iterable[str | None]) -> dict[str, Topology]:
+    return outsides(tx, ROUTERS.by_id(tx, router_ids).values())
 
 
 def topologies_by_id(tx: Transaction, router_ids: Iterable[str | None]) -> dict[str, Topology]:

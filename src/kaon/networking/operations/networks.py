@@ -29,14 +29,16 @@ from kaon.store.transaction import Transaction
 
 
 def create(ctx: Context, drafts: list[NetworkDraft]) -> None:
-    tx, free = ctx.tx, ids.FreeIds(ctx.tx, ctx.settings)
+    tx, project_ids = ctx.tx, sorted({draft.project_id for draft in drafts})
     quotas.claim(ctx, "network", drafts)
+    free = ids.FreeIds(tx, ctx.settings)
     qos.check_usable(ctx, (given(draft.qos_policy_id, None) for draft in drafts))
+    default_policies = {project_id: qos.default_for(tx, project_id) for project_id in project_ids}
     networks, segments = [], []
     for draft in drafts:
         network = drafted(Network, draft)
         if draft.qos_policy_id is UNSET:
-            network = replace(network, qos_policy_id=qos.default_for(tx, draft.project_id))
+            network = replace(network, qos_policy_id=default_policies[draft.project_id])
         own = [free.take(wanted, network, n) for n, wanted in enumerate(_wanted_segments(draft))]
         networks.append(replace(network, mtu=_fit_mtu(ctx.settings, network.mtu, own)))
         segments += own
@@ -49,7 +51,7 @@ def create(ctx: Context, drafts: list[NetworkDraft]) -> None:
     for draft in drafts:
         if draft.is_default:
             _check_may_be_default(tx, draft.id, is_external=draft.router_external)
-    for project_id in sorted({draft.project_id for draft in drafts}):
+    for project_id in project_ids:
         groups.ensure_default(ctx, project_id)
 
 

@@ -19,6 +19,7 @@ from kaon.networking.model.ports import (
     PortDraft,
     PortPatch,
 )
+from kaon.networking.model.qos import QOS_POLICIES
 from kaon.networking.subjects import qos, quotas, trunks
 from kaon.networking.subjects.bandwidth import claims
 from kaon.networking.subjects.ports import (
@@ -63,8 +64,7 @@ def create(ctx: Context, drafts: list[PortDraft], networks: Mapping[str, Network
     ports = PORTS.add(ctx.tx, ports)
     addresses.save(ctx.tx, fixed_ips)
     port_security.save_groups(ctx.tx, groups)
-    for port in ports:
-        virtual_ips.adopt(ctx.tx, port)
+    virtual_ips.adopt(ctx.tx, ports)
     return ports
 
 
@@ -86,7 +86,7 @@ def update(ctx: Context, before: Port, patch: PortPatch, *, by_router: bool = Fa
     after, has_new_groups = port_security.update(ctx, before, after, patch.security_groups)
     if after.allowed_address_pairs != before.allowed_address_pairs:
         virtual_ips.disown(ctx.tx, before)
-        virtual_ips.adopt(ctx.tx, after)
+        virtual_ips.adopt(ctx.tx, [after])
     qos.check_change(ctx, before.qos_policy_id, after.qos_policy_id)
     after, has_new_addresses = _address_and_bind(ctx, before, after, patch, by_router)
     if before.claims or after.is_bound:
@@ -102,6 +102,12 @@ def update(ctx: Context, before: Port, patch: PortPatch, *, by_router: bool = Fa
         trunks.follow_parent(ctx, after)
     _tell_nova(ctx, before, after)
     return PORTS.change(ctx.tx, before, after, parts_changed=True)
+
+
+def lock_new_policy(ctx: Context, _: Port, patch: PortPatch) -> None:
+    """Before the port, which an edit of the policy's rules may be waiting for."""
+    if patch.qos_policy_id:
+        QOS_POLICIES.lock(ctx.tx, [patch.qos_policy_id], shared=True)
 
 
 def delete(ctx: Context, port: Port) -> None:

@@ -23,9 +23,12 @@ from kaon.rest.policy import ADMIN
 
 
 def create(ctx: Context, drafts: list[RbacPolicyDraft]) -> None:
-    objects = sorted({(draft.object_id, draft.object_type) for draft in drafts})
-    held = {key: _hold_object(ctx, *key, as_admin=False) for key in objects}
     quotas.claim(ctx, "rbac_policy", drafts)
+    held = {
+        (shared.id, kind): shared
+        for kind in rbac.SHAREABLE
+        for shared in _hold(ctx, kind, {d.object_id for d in drafts if d.object_type == kind})
+    }
     for draft in drafts:
         shared = held[draft.object_id, draft.object_type]
         if (draft.object_type, draft.action) not in rbac.USERS:
@@ -37,20 +40,29 @@ def create(ctx: Context, drafts: list[RbacPolicyDraft]) -> None:
 
 def update(ctx: Context, before: RbacPolicy, patch: RbacPolicyPatch) -> None:
     if (policy := patched(before, patch)) != before:
-        shared = _hold_object(ctx, policy.object_id, policy.object_type)
+        shared = _hold_object(ctx, policy)
         _revoke(ctx, before, shared, successor=policy.target_tenant)
         _grant(ctx, policy, shared)
 
 
 def delete(ctx: Context, policy: RbacPolicy) -> None:
-    _revoke(ctx, policy, _hold_object(ctx, policy.object_id, policy.object_type))
+    _revoke(ctx, policy, _hold_object(ctx, policy))
 
 
-def _hold_object(ctx: Context, object_id: str, kind: str, *, as_admin: bool = True) -> Shareable:
+def lock_object(ctx: Context, policy: RbacPolicy, *_: RbacPolicyPatch) -> None:
+    """Before the policy, since whoever holds the object may delete its policies."""
+    rbac.SHAREABLE[policy.object_type].lock(ctx.tx, [policy.object_id])
+
+
+def _hold_object(ctx: Context, policy: RbacPolicy) -> Shareable:
+    return _hold(ctx, policy.object_type, {policy.object_id}, as_admin=True)[0]
+
+
+def _hold(ctx: Context, kind: str, ids: set[str], *, as_admin: bool = False) -> list[Shareable]:
     table: ObjectTable[Any] = rbac.SHAREABLE[kind]
-    table.lock(ctx.tx, [object_id])
-    shared: Shareable = table.revise(ctx.tx, table.fetch(ctx, object_id, as_admin=as_admin))
-    return shared
+    table.lock(ctx.tx, ids)
+    found = table.fetch_all(ctx, sorted(ids), as_admin=as_admin)
+    return [table.revise(ctx.tx, shared) for shared in found.values()]
 
 
 def _grant(ctx: Context, policy: RbacPolicy, shared: Shareable) -> None:

@@ -7,7 +7,7 @@ its hosts and its BFD sessions, wherever it moves in the list.
 Each returns the router as it is to be saved, since the first gateway sets its `enable_snat`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import UNSET
@@ -18,7 +18,7 @@ from kaon.networking.model.context import Context
 from kaon.networking.model.networks import NETWORKS
 from kaon.networking.model.ports import GATEWAY, PortDraft, PortPatch, WantedIp
 from kaon.networking.model.routers import ROUTER_LINKS, Router, RouterLink, WantedGateway
-from kaon.networking.model.topology import Gateway, Topology, topology_of
+from kaon.networking.model.topology import Gateway, Topology, outside_of
 from kaon.networking.operations import router_ports
 from kaon.networking.subjects.routers import scheduling, validation
 from kaon.store.tables import replace
@@ -31,25 +31,32 @@ class Pair(NamedTuple):
     continued: Gateway | None
 
 
+def connect_new(ctx: Context, wanted: Mapping[str, WantedGateway]) -> None:
+    """By router. With no other port and no route, there is nothing for a gateway to clash with."""
+    if wanted:
+        _create(ctx, wanted, 0)
+        scheduling.schedule(ctx.tx, ctx.settings, wanted.keys())
+
+
 def set_first(ctx: Context, router: Router, wanted: WantedGateway | None) -> Router:
-    topology = topology_of(ctx.tx, router)
+    topology = outside_of(ctx.tx, router)
     first = _paired([wanted] if wanted else [], topology.gateways[:1])
     return arrange(ctx, topology, first + _kept(topology.gateways[1:]))
 
 
 def add(ctx: Context, router: Router, wanted: Sequence[WantedGateway]) -> Router:
-    topology = topology_of(ctx.tx, router)
+    topology = outside_of(ctx.tx, router)
     return arrange(ctx, topology, _kept(topology.gateways) + _paired(wanted, []))
 
 
 def update(ctx: Context, router: Router, wanted: Sequence[WantedGateway]) -> Router:
     """As in Neutron, the list replaces the whole set."""
-    topology = topology_of(ctx.tx, router)
+    topology = outside_of(ctx.tx, router)
     return arrange(ctx, topology, _paired(wanted, topology.gateways))
 
 
 def remove(ctx: Context, router: Router, leaving: Sequence[WantedGateway]) -> Router:
-    topology = topology_of(ctx.tx, router)
+    topology = outside_of(ctx.tx, router)
     remaining = list(topology.gateways)
     for item in leaving:
         on_network = (gateway for gateway in remaining if gateway.network.id == item.network_id)
@@ -72,6 +79,8 @@ def arrange(ctx: Context, topology: Topology, pairs: Sequence[Pair]) -> Router:
         raise BadRequest(f"A router has at most {MAX_GATEWAYS} gateways.", "BadRequest")
     router, before = topology.router, topology.gateways
     NETWORKS.lock(ctx.tx, {g.network.id for g in before} | {p.wanted.network_id for p in pairs})
+    if before:
+        scheduling.lock(ctx.tx)
     staying = {pair.continued.id for pair in pairs if pair.continued}
     for gateway in before:
         if gateway.id not in staying:
@@ -82,28 +91,35 @@ def arrange(ctx: Context, topology: Topology, pairs: Sequence[Pair]) -> Router:
         if continued:
             _continue(ctx, continued, wanted, position)
         else:
-            _create(ctx, router, wanted, position)
+            _create(ctx, {router.id: wanted}, position)
     if pairs:
         scheduling.schedule(ctx.tx, ctx.settings, [router.id])
-    validation.check_ports(ctx.tx, router)
+    validation.check_subnets(ctx.tx, router)
+    validation.check_floating_ips(ctx.tx, router)
     if not pairs:
         return router
     unsaid = router.enable_snat if before else ctx.settings.snat_by_default
     return replace(router, enable_snat=given(pairs[0].wanted.enable_snat, unsaid))
 
 
-def _create(ctx: Context, router: Router, wanted: WantedGateway, position: int) -> None:
-    draft = PortDraft(
-        project_id="",
-        network_id=wanted.network_id,
-        device_id=router.id,
-        device_owner=GATEWAY,
-        fixed_ips=wanted.fixed_ips or UNSET,
-        qos_policy_id=wanted.qos_policy_id or None,
+def _create(ctx: Context, by_router: Mapping[str, WantedGateway], position: int) -> None:
+    drafts = [
+        PortDraft(
+            project_id="",
+            network_id=wanted.network_id,
+            device_id=router_id,
+            device_owner=GATEWAY,
+            fixed_ips=wanted.fixed_ips or UNSET,
+            qos_policy_id=wanted.qos_policy_id or None,
+        )
+        for router_id, wanted in by_router.items()
+    ]
+    router_ports.create_external(ctx, drafts)
+    links = (
+        RouterLink(port_id=draft.id, router_id=draft.device_id, is_gateway=True, position=position)
+        for draft in drafts
     )
-    port = router_ports.create_external(ctx, draft)
-    link = RouterLink(port_id=port.id, router_id=router.id, is_gateway=True, position=position)
-    ROUTER_LINKS.insert(ctx.tx, [link])
+    ROUTER_LINKS.insert(ctx.tx, links)
 
 
 def _continue(ctx: Context, gateway: Gateway, wanted: WantedGateway, position: int) -> None:

@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+from sqlalchemy import and_, bindparam, func, select
+
 from kaon.errors import BadRequest, Conflict, NotFound
 from kaon.networking.model.context import Context
 from kaon.networking.model.networks import NETWORKS
-from kaon.networking.model.port_addresses import locate
+from kaon.networking.model.port_addresses import FIXED_IPS, LocatedPort, locate
 from kaon.networking.model.ports import (
     PORTS,
     ROUTER_INTERFACE,
@@ -16,7 +18,7 @@ from kaon.networking.model.ports import (
 )
 from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS, ROUTERS, Router, RouterLink
 from kaon.networking.model.subnets import SUBNETS, Subnet
-from kaon.networking.model.topology import RouterPort, Topology, subnets_under, topology_of
+from kaon.networking.model.topology import subnets_under
 from kaon.networking.operations import ports, router_ports
 from kaon.networking.subjects import rbac
 from kaon.networking.subjects.routers import external_ports, validation
@@ -25,6 +27,21 @@ from kaon.rest.policy import ADMIN, MEMBER, Target
 MAX_INTERFACES = 1000
 
 _OWNERS = (ADMIN | MEMBER).named("add_router_interface")
+
+
+_link = ROUTER_LINKS.c
+_IS_INTERFACE = and_(_link.router_id == bindparam("router_id"), ~_link.is_gateway)
+_EXTENT = select(func.count(), func.coalesce(func.max(_link.position), 0)).where(_IS_INTERFACE)
+_ADDRESSED = (
+    select(_link.port_id)
+    .join_from(ROUTER_LINKS.sql, FIXED_IPS.sql, FIXED_IPS.c.port_id == _link.port_id)
+    .where(_IS_INTERFACE)
+    .limit(1)
+)
+_ON_SUBNET = _ADDRESSED.where(FIXED_IPS.c.subnet_id == bindparam("subnet_id"))
+_WITH_IPV6 = _ADDRESSED.join(SUBNETS.sql).where(
+    SUBNETS.c.network_id == bindparam("network_id"), SUBNETS.c.ip_version == 6
+)
 
 
 class Interface(NamedTuple):
@@ -38,24 +55,28 @@ def add(ctx: Context, router: Router, subnet_id: str, port_id: str) -> Interface
     """One of the two IDs is empty."""
     if subnet_id and port_id:
         raise BadRequest("Give subnet_id or port_id, not both.", "BadRequest")
-    before = topology_of(ctx.tx, router)
-    if len(before.interfaces) >= MAX_INTERFACES:
+    [(count, last)] = ctx.tx.tuples(_EXTENT, router_id=router.id)
+    if count >= MAX_INTERFACES:
         raise BadRequest(f"A router has at most {MAX_INTERFACES} interfaces.", "BadRequest")
     if port_id:
-        _adopt(ctx, before, PORTS.hold(ctx, port_id))
+        _adopt(ctx, router, PORTS.hold(ctx, port_id))
     else:
-        port_id = _join(ctx, before, SUBNETS.hold(ctx, subnet_id))
-    added = _find(validation.check_ports(ctx.tx, router), "", port_id)
+        port_id = _join(ctx, router, SUBNETS.hold(ctx, subnet_id))
+    if not ROUTER_LINKS.get(ctx.tx, port_id=port_id):
+        link = RouterLink(port_id=port_id, router_id=router.id, is_gateway=False, position=last + 1)
+        ROUTER_LINKS.insert(ctx.tx, [link])
+    validation.check_subnets(ctx.tx, router)
     ROUTERS.change(ctx.tx, router, router, parts_changed=True)
+    added = _find(ctx, router, "", port_id)
     return Interface(added.port, [subnet_id] if subnet_id else list(subnets_under([added])))
 
 
 def remove(ctx: Context, router: Router, subnet_id: str, port_id: str) -> Interface:
     """One of the two IDs may be empty."""
-    interface = _find(topology_of(ctx.tx, router), subnet_id, port_id)
+    interface = _find(ctx, router, subnet_id, port_id)
     leaving = {s.id: s for s in interface.subnets if port_id or s.id == subnet_id}
-    for floating in FLOATING_IPS.find(ctx.tx, router_id=router.id):
-        for subnet in leaving.values():
+    for subnet in (subnet for subnet in leaving.values() if subnet.ip_version == 4):
+        for floating in FLOATING_IPS.find(ctx.tx, router_id=router.id):
             if floating.fixed_ip_address and subnet.can_hold(floating.fixed_ip_address):
                 raise Conflict(
                     f"Floating IP {floating.id} needs the interface on subnet {subnet.id}.",
@@ -66,16 +87,16 @@ def remove(ctx: Context, router: Router, subnet_id: str, port_id: str) -> Interf
     else:
         router_ports.delete(ctx, interface.id)
     PORTS.mark(ctx.tx, external_ports.on_network(ctx.tx, interface.network.id))  # had its hosts
-    validation.check_ports(ctx.tx, router)
+    validation.check_subnets(ctx.tx, router)
     ROUTERS.change(ctx.tx, router, router, parts_changed=True)
     return Interface(interface.port, list(leaving))
 
 
-def _join(ctx: Context, topology: Topology, subnet: Subnet) -> str:
+def _join(ctx: Context, router: Router, subnet: Subnet) -> str:
     """Take the subnet's gateway address. Returns the port's ID."""
     is_own = _OWNERS.allows(ctx.caller, Target(subnet.project_id))
     # Sharing a network with everyone does not let anyone become its default gateway.
-    if not (is_own or ctx.caller.project_id in rbac.targets(ctx.tx, subnet.network_id)):
+    if not (is_own or rbac.granted(ctx.tx, subnet.network_id, [ctx.caller.project_id])):
         raise BadRequest(f"Subnet {subnet.id} belongs to another project.", "BadRequest")
     if not subnet.gateway_ip or not subnet.can_hold(subnet.gateway_ip):
         raise BadRequest(f"Subnet {subnet.id} needs a gateway_ip within it.", "BadRequest")
@@ -85,26 +106,25 @@ def _join(ctx: Context, topology: Topology, subnet: Subnet) -> str:
             " router outside the cloud.",
             "BadRequest",
         )
-    if subnet.id in subnets_under(topology.interfaces):
+    if ctx.tx.scalar(_ON_SUBNET, router_id=router.id, subnet_id=subnet.id):
         raise BadRequest(f"The router has a port on subnet {subnet.id} already.", "BadRequest")
     address = WantedIp(subnet_id=subnet.id, ip_address=subnet.gateway_ip)
     # One link has one advertising router port, so IPv6 subnets of a network share theirs.
-    if subnet.ip_version == 6 and (shared := _ipv6_port(topology, subnet.network_id)):
+    if subnet.ip_version == 6 and (shared := _ipv6_port(ctx, router, subnet.network_id)):
         router_ports.add_address(ctx, shared, address)
-        return shared.id
+        return shared
     draft = PortDraft(
-        project_id=topology.router.project_id,
+        project_id=router.project_id,
         network_id=subnet.network_id,
-        device_id=topology.router.id,
+        device_id=router.id,
         device_owner=ROUTER_INTERFACE,
         fixed_ips=(address,),
     )
-    router_ports.create(ctx, draft, NETWORKS.fetch(ctx, subnet.network_id, as_admin=True))
-    _link(ctx, topology, draft.id)
+    router_ports.create(ctx, [draft], NETWORKS.by_id(ctx.tx, [subnet.network_id]))
     return draft.id
 
 
-def _adopt(ctx: Context, topology: Topology, port: Port) -> None:
+def _adopt(ctx: Context, router: Router, port: Port) -> None:
     _OWNERS.enforce(ctx.caller, Target(port.project_id))
     if port.device_id:
         raise Conflict(f"Port {port.id} is in use by device {port.device_id}.", "PortInUse")
@@ -112,10 +132,10 @@ def _adopt(ctx: Context, topology: Topology, port: Port) -> None:
     if not versions or versions.count(4) > 1:
         message = "A router's port needs an address, and in one IPv4 subnet at most."
         raise BadRequest(message, "BadRequest")
-    if 6 in versions and _ipv6_port(topology, port.network_id):
+    if 6 in versions and _ipv6_port(ctx, router, port.network_id):
         raise BadRequest("The router has an IPv6 port on this network already.", "BadRequest")
     patch = PortPatch(
-        device_id=topology.router.id,
+        device_id=router.id,
         device_owner=ROUTER_INTERFACE,
         binding_host_id="",
         port_security_enabled=False,
@@ -123,29 +143,21 @@ def _adopt(ctx: Context, topology: Topology, port: Port) -> None:
         allowed_address_pairs=(),
     )
     ports.update(ctx, port, patch)
-    _link(ctx, topology, port.id)
 
 
-def _link(ctx: Context, topology: Topology, port_id: str) -> None:
-    router_id, last = topology.router.id, max([0, *(p.link.position for p in topology.interfaces)])
-    link = RouterLink(port_id=port_id, router_id=router_id, is_gateway=False, position=last + 1)
-    ROUTER_LINKS.insert(ctx.tx, [link])
+def _ipv6_port(ctx: Context, router: Router, network_id: str) -> str | None:
+    found = ctx.tx.scalars(_WITH_IPV6, router_id=router.id, network_id=network_id)
+    return next(iter(found), None)
 
 
-def _ipv6_port(topology: Topology, network_id: str) -> RouterPort | None:
-    on_network = (port for port in topology.interfaces if port.network.id == network_id)
-    return next((p for p in on_network if any(s.ip_version == 6 for s in p.subnets)), None)
-
-
-def _find(topology: Topology, subnet_id: str, port_id: str) -> RouterPort:
-    for port in topology.interfaces:
-        is_on_subnet = subnet_id in subnets_under([port])
-        if port.id == port_id and subnet_id and not is_on_subnet:
-            message = f"Port {port_id} is not on subnet {subnet_id}."
-            raise BadRequest(message, "SubnetMismatchForPort")
-        if port.id == port_id or (not port_id and is_on_subnet):
-            return port
-    raise NotFound(
-        f"Router {topology.router.id} has no interface {port_id or f'on subnet {subnet_id}'}.",
-        "RouterInterfaceNotFound" if port_id else "RouterInterfaceNotFoundForSubnet",
-    )
+def _find(ctx: Context, router: Router, subnet_id: str, port_id: str) -> LocatedPort:
+    named = port_id or ctx.tx.scalar(_ON_SUBNET, router_id=router.id, subnet_id=subnet_id)
+    if not ROUTER_LINKS.get(ctx.tx, port_id=named, router_id=router.id, is_gateway=False):
+        raise NotFound(
+            f"Router {router.id} has no interface {port_id or f'on subnet {subnet_id}'}.",
+            "RouterInterfaceNotFound" if port_id else "RouterInterfaceNotFoundForSubnet",
+        )
+    [port] = locate(ctx.tx, PORTS.find(ctx.tx, id=named))
+    if subnet_id and subnet_id not in subnets_under([port]):
+        raise BadRequest(f"Port {port_id} is not on subnet {subnet_id}.", "SubnetMismatchForPort")
+    return port

@@ -1,58 +1,75 @@
 """Makes, changes and removes the ports that routers and floating IPs own."""
 
-from sqlalchemy import bindparam, select
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from sqlalchemy import bindparam, exists, select
 
 from kaon.errors import BadRequest
 from kaon.networking.model import spans
 from kaon.networking.model.context import Context
 from kaon.networking.model.networks import NETWORKS, Network
-from kaon.networking.model.port_addresses import LocatedPort
-from kaon.networking.model.ports import GATEWAY, PORTS, Port, PortDraft, PortPatch, WantedIp
+from kaon.networking.model.port_addresses import FIXED_IPS, fixed_ips_of
+from kaon.networking.model.ports import GATEWAY, PORTS, PortDraft, PortPatch, WantedIp
 from kaon.networking.model.rbac import EVERYONE, EXTERNAL
 from kaon.networking.model.routers import ROUTER_LINKS
-from kaon.networking.model.subnets import Subnet
-from kaon.networking.model.topology import Topology, subnets_under, topologies_by_id
+from kaon.networking.model.subnets import SUBNETS, Subnet
 from kaon.networking.operations import ports
 from kaon.networking.subjects import rbac
+from kaon.networking.subjects.routers import validation
 from kaon.rest.policy import ADMIN, MEMBER, Target
 
-# Each router or floating IP makes its ports one by one, while other writers wait.
 MAX_BULK = 500
 
-_ROUTERS_OUT_THROUGH = (
-    select(ROUTER_LINKS.c.router_id)
+_GATEWAYS_LACKING = (
+    select(ROUTER_LINKS.c.router_id, PORTS.c.id, PORTS.c.segment_id)
     .join_from(ROUTER_LINKS.sql, PORTS.sql)
-    .where(PORTS.c.network_id == bindparam("network_id"), ROUTER_LINKS.c.is_gateway)
+    .where(
+        PORTS.c.network_id == bindparam("network_id"),
+        ROUTER_LINKS.c.is_gateway,
+        ~exists().where(
+            FIXED_IPS.c.port_id == PORTS.c.id,
+            SUBNETS.c.id == FIXED_IPS.c.subnet_id,
+            SUBNETS.c.ip_version == bindparam("version"),
+        ),
+    )
+    .order_by(ROUTER_LINKS.c.router_id, ROUTER_LINKS.c.position)
 )
 
 
-def check_external(ctx: Context, network: Network) -> None:
-    open_to = rbac.targets(ctx.tx, network.id, EXTERNAL)
-    is_own = (ADMIN | MEMBER).allows(ctx.caller, Target(network.project_id))
-    if not (open_to & {EVERYONE, ctx.caller.project_id} or (open_to and is_own)):
-        raise BadRequest(f"Network {network.id} is not an external network.", "BadRequest")
+def check_external(ctx: Context, networks: Mapping[str, Network]) -> None:
+    """Each must be external to the caller."""
+    external = rbac.external_among(ctx.tx, networks)
+    for key, network in networks.items():
+        if key not in external or not (
+            (ADMIN | MEMBER).allows(ctx.caller, Target(network.project_id))
+            or rbac.granted(ctx.tx, key, [EVERYONE, ctx.caller.project_id], EXTERNAL)
+        ):
+            raise BadRequest(f"Network {key} is not an external network.", "BadRequest")
 
 
-def create_external(ctx: Context, draft: PortDraft) -> Port:
-    """On a network that must be external to the caller."""
-    check_external(ctx, network := NETWORKS.hold(ctx, draft.network_id))
-    return create(ctx, draft, network)
+def create_external(ctx: Context, drafts: list[PortDraft]) -> None:
+    networks = NETWORKS.hold_all(ctx, dict.fromkeys(draft.network_id for draft in drafts))
+    check_external(ctx, networks)
+    create(ctx, drafts, networks)
 
 
-def create(ctx: Context, draft: PortDraft, held: Network) -> Port:
-    [port] = ports.create(ctx, [draft], {held.id: held})
-    if port.ip_allocation == "deferred":
-        message = f"Network {held.id} is routed, so name the subnet to take an address from."
-        raise BadRequest(message, "BadRequest")
-    return port
+def create(ctx: Context, drafts: list[PortDraft], held: Mapping[str, Network]) -> None:
+    for port in ports.create(ctx, drafts, held):
+        if port.ip_allocation == "deferred":
+            raise BadRequest(
+                f"Network {port.network_id} is routed, so name the subnet to take an address from.",
+                "BadRequest",
+            )
 
 
 def update(ctx: Context, port_id: str, patch: PortPatch) -> None:
     ports.update(ctx, PORTS.hold(ctx, port_id, as_admin=True), patch, by_router=True)
 
 
-def add_address(ctx: Context, port: LocatedPort, wanted: WantedIp) -> None:
-    update(ctx, port.id, PortPatch(fixed_ips=(*(ip.wanted for ip in port.fixed_ips), wanted)))
+def add_address(ctx: Context, port_id: str, wanted: WantedIp) -> None:
+    held = fixed_ips_of(ctx.tx, [port_id])[port_id]
+    update(ctx, port_id, PortPatch(fixed_ips=(*(ip.wanted for ip in held), wanted)))
 
 
 def delete(ctx: Context, port_id: str) -> None:
@@ -61,24 +78,23 @@ def delete(ctx: Context, port_id: str) -> None:
     ports.delete(ctx, port)
 
 
-def address_waiting_gateways(ctx: Context, subnet: Subnet) -> None:
-    """A new subnet serves the gateways on its held network that lack its IP version."""
-    if subnet.service_types and GATEWAY not in subnet.service_types:
-        return
-    router_ids = ctx.tx.scalars(_ROUTERS_OUT_THROUGH, network_id=subnet.network_id)
-    waiting = [
-        gateway
-        for topology in topologies_by_id(ctx.tx, router_ids).values()
-        # One project's clash must not keep an admin from adding the subnet.
-        if _fits(subnet, topology)
-        for gateway in topology.gateways_on(subnet.network_id)
-        if gateway.port.segment_id == subnet.segment_id
-        and all(own.ip_version != subnet.ip_version for own in gateway.subnets)
-    ]
-    for gateway in waiting[: spans.size(subnet.pool_spans)]:
-        add_address(ctx, gateway, WantedIp(subnet_id=subnet.id))
-
-
-def _fits(subnet: Subnet, topology: Topology) -> bool:
-    subnets = subnets_under(topology.ports) | {subnet.id: subnet}
-    return not spans.find_cidr_overlap(each.cidr for each in subnets.values())
+def address_waiting_gateways(ctx: Context, new: Iterable[Subnet]) -> None:
+    """New subnets serve the gateways on their held networks that lack their IP version."""
+    serving = defaultdict(list)
+    for subnet in new:
+        if not subnet.service_types or GATEWAY in subnet.service_types:
+            serving[subnet.network_id, subnet.ip_version].append(subnet)
+    for (network_id, version), subnets in serving.items():
+        waiting = ctx.tx.tuples(_GATEWAYS_LACKING, network_id=network_id, version=version)
+        PORTS.lock(ctx.tx, [port_id for _, port_id, _ in waiting])
+        routers = validation.connected(ctx.tx, [router_id for router_id, _, _ in waiting])
+        room = {subnet.id: spans.size(subnet.pool_spans) for subnet in subnets}
+        for router_id, port_id, segment_id in waiting:
+            cidrs = routers[router_id].cidrs.values()
+            for subnet in subnets:
+                is_open = room[subnet.id] and subnet.segment_id == segment_id
+                # One project's clash must not keep an admin from adding the subnet.
+                if is_open and not spans.find_cidr_overlap([subnet.cidr, *cidrs]):
+                    add_address(ctx, port_id, WantedIp(subnet_id=subnet.id))
+                    room[subnet.id] -= 1
+                    break

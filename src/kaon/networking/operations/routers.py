@@ -7,9 +7,9 @@ from msgspec import UNSET
 from kaon.errors import Conflict
 from kaon.networking.model.base import drafted, given, patched
 from kaon.networking.model.context import Context
-from kaon.networking.model.routers import ROUTERS, Router, RouterDraft, RouterPatch
+from kaon.networking.model.routers import ROUTER_LINKS, ROUTERS, Router, RouterDraft, RouterPatch
 from kaon.networking.model.subnets import Route
-from kaon.networking.model.topology import topology_of
+from kaon.networking.model.topology import outside_of
 from kaon.networking.operations import router_gateways
 from kaon.networking.subjects import quotas
 from kaon.networking.subjects.routers import validation
@@ -18,11 +18,10 @@ from kaon.store.tables import replace
 
 
 def create(ctx: Context, drafts: list[RouterDraft]) -> None:
-    routers = ROUTERS.add(ctx.tx, (_new(draft, ctx.settings) for draft in drafts))
-    for router, draft in zip(routers, drafts, strict=True):
-        if gateway := draft.external_gateway_info:
-            ROUTERS.save(ctx.tx, router, router_gateways.set_first(ctx, router, gateway))
-    quotas.claim(ctx, "router", routers, inserted=True)
+    quotas.claim(ctx, "router", drafts)
+    ROUTERS.add(ctx.tx, (_new(draft, ctx.settings) for draft in drafts))
+    gateways = {d.id: d.external_gateway_info for d in drafts if d.external_gateway_info}
+    router_gateways.connect_new(ctx, gateways)
 
 
 def update(ctx: Context, router: Router, patch: RouterPatch) -> None:
@@ -38,10 +37,10 @@ def update(ctx: Context, router: Router, patch: RouterPatch) -> None:
 
 
 def delete(ctx: Context, router: Router) -> None:
-    topology = topology_of(ctx.tx, replace(router, routes=()))
-    if attached := ", ".join(port.id for port in topology.interfaces):
+    interfaces = ROUTER_LINKS.find(ctx.tx, router_id=router.id, is_gateway=False)
+    if attached := ", ".join(link.port_id for link in interfaces):
         raise Conflict(f"Router {router.id} has ports still attached: {attached}.", "RouterInUse")
-    router_gateways.arrange(ctx, topology, [])
+    router_gateways.arrange(ctx, outside_of(ctx.tx, replace(router, routes=())), [])
     ROUTERS.remove(ctx, router)
 
 
@@ -57,9 +56,10 @@ def without_routes(_: Context, router: Router, leaving: Sequence[Route]) -> Rout
 
 def _new(draft: RouterDraft, settings: Settings) -> Router:
     ecmp = given(draft.enable_default_route_ecmp, settings.default_route_ecmp)
+    gateway = draft.external_gateway_info
     return replace(
         drafted(Router, draft),
-        enable_snat=settings.snat_by_default,
+        enable_snat=given(gateway.enable_snat if gateway else UNSET, settings.snat_by_default),
         enable_default_route_ecmp=ecmp,
         enable_default_route_bfd=given(draft.enable_default_route_bfd, settings.default_route_bfd),
     )

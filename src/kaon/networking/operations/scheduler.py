@@ -27,7 +27,7 @@ _PORT_COUNTS = select(_HOST, func.count()).where(_HOST > "").group_by(_HOST)
 def schedule(ctx: Context, port_ids: list[str]) -> str:
     """Gives the host."""
     ctx.tx.lock_name("scheduler")
-    ports = [PORTS.hold(ctx, port_id) for port_id in port_ids]
+    ports = list(PORTS.hold_all(ctx, port_ids).values())
     for port in ports:
         _check_is_free(port)
     networks = NETWORKS.by_id(ctx.tx, (port.network_id for port in ports))

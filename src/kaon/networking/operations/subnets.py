@@ -1,8 +1,9 @@
 """Creates, changes and deletes subnets."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from kaon.errors import BadRequest, Conflict
+from kaon.errors import BadRequest, Conflict, InvalidInput
 from kaon.networking.model.base import patched
 from kaon.networking.model.context import Context
 from kaon.networking.model.networks import NETWORKS, Network
@@ -28,18 +29,19 @@ from kaon.store.transaction import Transaction
 
 def create(ctx: Context, drafts: list[SubnetDraft], networks: Mapping[str, Network]) -> None:
     tx = ctx.tx
+    quotas.claim(ctx, "subnet", drafts)
+    by_network, new = subnets_of(tx, networks), []
+    _check_counts(drafts, by_network)
     for draft in drafts:
         subnets.check_family(draft)
     with_cidrs = cidrs.assign(ctx, drafts)
-    quotas.claim(ctx, "subnet", drafts)
-    by_network, new = subnets_of(tx, networks), []
+    _check_segments(ctx, with_cidrs)
     for draft, bare in zip(drafts, with_cidrs, strict=True):
         siblings = by_network[draft.network_id]
         position = siblings[-1].position + 1 if siblings else 0
         subnet = replace(subnets.with_defaults(bare, draft.gateway_ip), position=position)
         subnets.check(subnet, ctx.settings)
         subnets.check_mtu(subnet, networks[subnet.network_id])
-        _check_segment(ctx, subnet)
         siblings.append(subnet)
         new.append(subnet)
     for siblings in by_network.values():
@@ -47,19 +49,19 @@ def create(ctx: Context, drafts: list[SubnetDraft], networks: Mapping[str, Netwo
         cidrs.check_affinity(tx, siblings)
         _mark_peers(tx, siblings)
     added = SUBNETS.add(tx, new)
-    for subnet in added:
-        if subnet.is_autoconfigured:
-            addresses.autoconfigure(tx, subnet)
+    addresses.autoconfigure(tx, added)
     external = rbac.external_among(tx, networks.keys())
-    for subnet in added:
-        if subnet.network_id in external:
-            router_ports.address_waiting_gateways(ctx, subnet)
+    router_ports.address_waiting_gateways(ctx, (s for s in added if s.network_id in external))
     NETWORKS.touch(tx, networks)
 
 
 def update(ctx: Context, before: Subnet, patch: SubnetPatch) -> None:
     tx, asked = ctx.tx, patched(before, patch)
-    siblings = subnets_of(tx, [before.network_id])[before.network_id]
+    grows = subnets.parts(asked) > subnets.parts(before)
+    is_alone = not (grows or before.segment_id or asked.segment_id)
+    siblings = [] if is_alone else subnets_of(tx, [before.network_id])[before.network_id]
+    if grows:
+        subnets.check_parts(asked if each.id == asked.id else each for each in siblings)
     # Clients send back the routes that they read, those to the peers among them.
     derived = peer_routes(before, siblings)
     subnet = replace(asked, host_routes=tuple(r for r in asked.host_routes if r not in derived))
@@ -75,7 +77,8 @@ def update(ctx: Context, before: Subnet, patch: SubnetPatch) -> None:
                 " and one subnet.",
                 "NoUpdateSubnetWhenMultipleSegmentsOnNetwork",
             )
-        _check_segment(ctx, subnet)
+        _check_segments(ctx, [subnet])
+        PORTS.lock(tx, [port.id for port in PORTS.find(tx, network_id=subnet.network_id)])
         tx.update(PORTS.sql, {"segment_id": subnet.segment_id}, network_id=subnet.network_id)
     if asked != before:
         NETWORKS.touch(tx, [subnet.network_id])
@@ -91,15 +94,30 @@ def delete(ctx: Context, subnet: Subnet) -> None:
         message = f"Subnet {subnet.id} is in use: port {held.port_id} has {held.ip_address}."
         raise Conflict(message, "SubnetInUse")
     allocator.forget(tx, [subnet.id])
-    _mark_peers(tx, SUBNETS.find(tx, network_id=subnet.network_id))
+    if subnet.segment_id:
+        _mark_peers(tx, SUBNETS.find(tx, network_id=subnet.network_id))
     NETWORKS.touch(tx, [subnet.network_id])
     SUBNETS.remove(ctx, subnet)
 
 
-def _check_segment(ctx: Context, subnet: Subnet) -> None:
-    if subnet.segment_id and SEGMENTS.fetch(ctx, subnet.segment_id).network_id != subnet.network_id:
-        message = f"Segment {subnet.segment_id} belongs to another network."
-        raise BadRequest(message, "NetworkIdsDontMatch")
+def _check_counts(drafts: list[SubnetDraft], stored: Mapping[str | None, list[Subnet]]) -> None:
+    totals = Counter(draft.network_id for draft in drafts)
+    totals.update({key: len(stored[key]) for key in totals})
+    if max(totals.values()) > subnets.MAX_PER_NETWORK:
+        raise InvalidInput(f"A network has at most {subnets.MAX_PER_NETWORK} subnets.")
+    if sum(totals[d.network_id] for d in drafts if d.segment_id) > subnets.MAX_PEER_ROUTES:
+        raise InvalidInput(
+            "Each subnet of a routed network has routes to the others, and a request makes at"
+            f" most {subnets.MAX_PEER_ROUTES} such pairs. Split it."
+        )
+
+
+def _check_segments(ctx: Context, wanted: list[Subnet]) -> None:
+    named = SEGMENTS.fetch_all(ctx, [subnet.segment_id for subnet in wanted if subnet.segment_id])
+    for subnet in wanted:
+        if subnet.segment_id and named[subnet.segment_id].network_id != subnet.network_id:
+            message = f"Segment {subnet.segment_id} belongs to another network."
+            raise BadRequest(message, "NetworkIdsDontMatch")
 
 
 def _mark_peers(tx: Transaction, siblings: Iterable[Subnet]) -> None:

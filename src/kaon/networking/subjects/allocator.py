@@ -8,7 +8,9 @@ without a write here.
 The caller holds the lock that guards the space.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from itertools import groupby
+from operator import itemgetter
 
 from sqlalchemy import Integer, bindparam, delete, select
 
@@ -24,9 +26,8 @@ _NEXT_FEW = (
     .order_by(TAKEN_RUNS.c.last)
     .limit(bindparam("limit", type_=Integer))
 )
-_DELETE = delete(TAKEN_RUNS.sql).where(
-    _IN_SPACE, TAKEN_RUNS.c.last.between(bindparam("start"), bindparam("end"))
-)
+_DELETE = delete(TAKEN_RUNS.sql).where(_IN_SPACE, TAKEN_RUNS.c.last == bindparam("last"))
+_PAGE = 64
 
 
 def take_lowest(tx: Transaction, space: str, within: Span, count: int = 1) -> list[int]:
@@ -42,14 +43,22 @@ def take_lowest(tx: Transaction, space: str, within: Span, count: int = 1) -> li
     return taken
 
 
-def take(tx: Transaction, space: str, number: int) -> bool:
-    """False if the number is taken already."""
-    return bool(take_lowest(tx, space, (number, number)))
+def take(tx: Transaction, space: str, numbers: Iterable[int]) -> int | None:
+    """Take them all. Or take none, and give one that is taken already or is there twice."""
+    wanted = [(number, number) for number in sorted(numbers)]
+    runs = _runs_around(tx, space, wanted)
+    if overlap := spans.find_overlap([*runs, *wanted]):
+        return overlap[1][0]
+    _replace(tx, space, runs, spans.merge([*runs, *wanted]))
+    return None
 
 
-def release(tx: Transaction, space: str, number: int) -> None:
-    runs = _runs(tx, space, number, limit=1)
-    _replace(tx, space, runs, spans.subtract(runs, [(number, number)]))
+def release(tx: Transaction, numbers: Iterable[tuple[str, int]]) -> None:
+    """Each is given with its space."""
+    for space, own in groupby(sorted(numbers), itemgetter(0)):
+        freed = [(number, number) for _, number in own]
+        runs = _runs_around(tx, space, freed)
+        _replace(tx, space, runs, spans.subtract(runs, freed))
 
 
 def taken(tx: Transaction, spaces: Collection[str]) -> dict[str, list[Span]]:
@@ -74,13 +83,27 @@ def _runs(tx: Transaction, space: str, start: int, limit: int) -> list[Span]:
     return [_span(first, last) for first, last in rows]
 
 
+def _runs_around(tx: Transaction, space: str, ascending: list[Span]) -> list[Span]:
+    """Those that hold or touch these single numbers, and a few more. It skips the runs between."""
+    runs: list[Span] = []
+    unread, limit = 0, min(len(ascending) + 1, _PAGE)
+    for number, _ in ascending:
+        if unread <= number + 1:
+            page = _runs(tx, space, max(number - 1, unread), limit)
+            runs += page
+            if len(page) < limit or page[-1][1] > ascending[-1][0]:
+                break
+            unread = page[-1][1] + 1
+    return runs
+
+
 def _replace(tx: Transaction, space: str, old: list[Span], new: list[Span]) -> None:
     def run(span: Span) -> TakenRun:
         return TakenRun(space=space, first=_stored(span[0]), last=_stored(span[1]))
 
-    if len(old) == len(new) == 1:  # as when a run grows
-        TAKEN_RUNS.save(tx, run(old[0]), run(new[0]))
+    gone, added = set(old).difference(new), set(new).difference(old)
+    if len(gone) == len(added) == 1:  # as when a run grows
+        TAKEN_RUNS.save(tx, run(*gone), run(*added))
         return
-    if old:
-        tx.run(_DELETE, space=space, start=_stored(old[0][1]), end=_stored(old[-1][1]))
-    TAKEN_RUNS.insert(tx, map(run, new))
+    tx.run_each(_DELETE, ({"space": space, "last": _stored(last)} for _, last in gone))
+    TAKEN_RUNS.insert(tx, map(run, sorted(added)))

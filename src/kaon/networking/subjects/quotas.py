@@ -43,16 +43,18 @@ class InProject(Protocol):
     def project_id(self) -> str: ...
 
 
-def claim(ctx: Context, resource: str, new: Iterable[InProject], *, inserted: bool = False) -> None:
-    """Call before inserting the objects, or after if other locks have to come first."""
+def claim(ctx: Context, resource: str, new: Iterable[InProject]) -> None:
+    """Call before any other work, and so before inserting the objects."""
     for project_id, wanted in sorted(Counter(each.project_id for each in new).items()):
+        if not project_id:  # gateways' and floating IPs' ports have none
+            continue
         own = QUOTAS.get(ctx.tx, project_id=project_id, resource=resource)
         limit = own.limit if own else _default(ctx.settings, resource)
-        if limit == UNLIMITED or not project_id:  # gateways' and floating IPs' ports have none
+        if limit == UNLIMITED:
             continue
-        ctx.tx.lock_name(f"quota {project_id}")
-        held = used(ctx.tx, resource, project_id) - (wanted if inserted else 0)
-        if held + wanted > limit:
+        # One for each resource: only its creates take it, so they alone need agree on when.
+        ctx.tx.lock_name(f"quota {project_id} {resource}")
+        if (held := used(ctx.tx, resource, project_id)) + wanted > limit:
             raise Conflict(
                 f"Quota exceeded for resources: [{resource!r}]. Project {project_id} has {held}"
                 f" of {limit} and asks for {wanted} more.",

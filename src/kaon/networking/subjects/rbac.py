@@ -46,6 +46,13 @@ _OBJECT_TYPES = {table.record: table.noun for table in _TABLES}
 _EXTERNAL = select(NETWORKS.c.id).where(among(NETWORKS.c.id, "ids"), is_external(NETWORKS.c.id))
 
 
+_GRANTED = select(RBAC_POLICIES.c.target_tenant).where(
+    RBAC_POLICIES.c.object_id == bindparam("object_id"),
+    RBAC_POLICIES.c.action == bindparam("action"),
+    among(RBAC_POLICIES.c.target_tenant, "targets"),
+)
+
+
 def _projects(reference: ColumnElement[str], project: ColumnElement[str]) -> Select[str]:
     return select(project).where(reference == bindparam("object_id"))
 
@@ -92,6 +99,13 @@ def targets(tx: Transaction, object_id: str, action: str = SHARED) -> set[str]:
     return {policy.target_tenant for policy in granted}
 
 
+def granted(
+    tx: Transaction, object_id: str, candidates: Collection[str | None], action: str = SHARED
+) -> set[str]:
+    """Those of the `targets` that are among a few."""
+    return set(tx.scalars(_GRANTED, object_id=object_id, action=action, targets=candidates))
+
+
 def external_among(tx: Transaction, network_ids: Collection[str]) -> set[str]:
     return set(tx.scalars(_EXTERNAL, ids=network_ids))
 
@@ -110,7 +124,7 @@ def open_to_everyone(tx: Transaction, shared: Shareable, action: str = SHARED) -
 
 def set_shared(tx: Transaction, shared: Shareable, wanted: Maybe[bool], error: str) -> bool:
     """Gives whether that changed anything."""
-    if wanted is UNSET or wanted == (EVERYONE in targets(tx, shared.id)):
+    if wanted is UNSET or wanted == bool(granted(tx, shared.id, [EVERYONE])):
         return False
     if wanted:
         open_to_everyone(tx, shared)

@@ -1,6 +1,6 @@
 """What makes a subnet sound, alone and beside the others of its network. No database."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from ipaddress import ip_network
 
 from msgspec import UNSET
@@ -16,6 +16,10 @@ from kaon.store.tables import replace
 MAX_PER_NETWORK = 2000
 # Every port gets an address in each of these.
 MAX_AUTOCONFIGURED = 16
+# Pools and service types, over a network's subnets. A port's create may read them all.
+MAX_PARTS_PER_NETWORK = 20_000
+# New subnets on segments, times all of their network's: the reply has a route for each such pair.
+MAX_PEER_ROUTES = 250_000
 MIN_MTU = {4: 68, 6: 1280}
 
 
@@ -68,8 +72,7 @@ def check_mtu(subnet: Subnet, network: Network) -> None:
 
 
 def check_together(siblings: Sequence[Subnet]) -> None:
-    if len(siblings) > MAX_PER_NETWORK:
-        raise InvalidInput(f"A network has at most {MAX_PER_NETWORK} subnets.")
+    check_parts(siblings)
     if sum(subnet.is_autoconfigured for subnet in siblings) > MAX_AUTOCONFIGURED:
         message = f"A network has at most {MAX_AUTOCONFIGURED} SLAAC or stateless subnets."
         raise InvalidInput(message)
@@ -80,6 +83,18 @@ def check_together(siblings: Sequence[Subnet]) -> None:
         raise InvalidInput(
             f"Subnet {overlap[1]} overlaps with another subnet, {overlap[0]}, on network"
             f" {siblings[0].network_id}."
+        )
+
+
+def parts(subnet: Subnet) -> int:
+    return len(subnet.allocation_pools) + len(subnet.service_types)
+
+
+def check_parts(siblings: Iterable[Subnet]) -> None:
+    if sum(map(parts, siblings)) > MAX_PARTS_PER_NETWORK:
+        raise InvalidInput(
+            f"A network's subnets have at most {MAX_PARTS_PER_NETWORK} allocation pools and"
+            " service types in all."
         )
 
 

@@ -8,11 +8,12 @@ policy and then the policy's bound ports. So a port that is not among those yet 
 the policy, and one that is must not, or the two would deadlock.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from sqlalchemy import and_, bindparam, or_, select
 
-from kaon.errors import Conflict
+from kaon.errors import BadRequest, Conflict
 from kaon.networking.model.agents import Agent
 from kaon.networking.model.context import Context
 from kaon.networking.model.hosts import hosts_named
@@ -28,6 +29,9 @@ from kaon.rest.policy import OPERATOR, Rule
 from kaon.store.tables import replace
 
 Networks = Mapping[str, Network]
+
+# Each of them claims by itself, while other writers wait.
+MAX_GUARANTEED = 1000
 
 # Kaon cannot ask whose a server is, and only Nova frees what a server holds.
 _MAY_HAND_OVER = Rule(
@@ -56,9 +60,14 @@ def on_create(ctx: Context, ports: list[Port], networks: Networks) -> list[Port]
     if not bound:
         return ports
     hold_policies(ctx, bound, networks)
+    asked = groups_of(ctx.tx, bound, networks)
+    if sum(map(bool, asked)) > MAX_GUARANTEED:
+        raise BadRequest(f"A request binds at most {MAX_GUARANTEED} ports that have guarantees.")
     done: dict[str, Port] = {}
-    for port, groups in zip(bound, groups_of(ctx.tx, bound, networks), strict=True):
-        done[port.id] = _bind(ctx, port, groups, unsaved=list(done.values()))
+    by_consumer: dict[str, list[Port]] = defaultdict(list)
+    for port, groups in zip(bound, asked, strict=True):
+        done[port.id] = _bind(ctx, port, groups, unsaved=by_consumer[consumer_of(port)])
+        by_consumer[consumer_of(port)].append(done[port.id])
     return [done.get(port.id, port) for port in ports]
 
 

@@ -4,19 +4,35 @@ The caller holds the lock of each port's network. Addresses that were asked for 
 before any is chosen, so that one port of a bulk request cannot take what a later one names.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+
+from sqlalchemy import bindparam, delete, func, select
 
 from kaon.errors import BadRequest, Conflict, InvalidInput, NotFound
 from kaon.networking.model import spans
 from kaon.networking.model.port_addresses import FIXED_IPS, FixedIp, HeldIp
 from kaon.networking.model.ports import PORTS, Port, WantedIp
 from kaon.networking.model.segments import Segment
-from kaon.networking.model.subnets import SUBNETS, Subnet, subnets_of
+from kaon.networking.model.subnets import SUBNETS, Subnet
 from kaon.networking.subjects import allocator
+from kaon.networking.subjects.ports.subnet_choice import Choice, NetworkSubnets, serves
+from kaon.store.schema import among
 from kaon.store.tables import replace
 from kaon.store.transaction import Transaction
+
+# In one request, with those that ports get unasked in autoconfigured subnets.
+MAX_ADDRESSES = 50_000
+
+_LAST_POSITIONS = (
+    select(FIXED_IPS.c.port_id, func.max(FIXED_IPS.c.position))
+    .where(among(FIXED_IPS.c.port_id, "ids"))
+    .group_by(FIXED_IPS.c.port_id)
+)
+_WITHDRAW = delete(FIXED_IPS.sql).where(
+    FIXED_IPS.c.subnet_id == bindparam("subnet_id"), among(FIXED_IPS.c.port_id, "ids")
+)
 
 # The segments of a port's network that its host reaches, or None while it has no host.
 Reach = Callable[[Port], list[Segment] | None]
@@ -32,8 +48,7 @@ def save(tx: Transaction, by_port: Mapping[str, Sequence[FixedIp]]) -> None:
 
 
 def release(tx: Transaction, held: Iterable[FixedIp]) -> None:
-    for fixed_ip in held:
-        allocator.release(tx, fixed_ip.subnet_id, spans.number(fixed_ip.ip_address))
+    allocator.release(tx, ((ip.subnet_id, spans.number(ip.ip_address)) for ip in held))
 
 
 @dataclass(slots=True)
@@ -42,6 +57,7 @@ class _Slot:
 
     subnet_id: str = ""
     ip_address: str = ""
+    segment_id: str | None = None
 
     @property
     def fixed_ip(self) -> FixedIp:
@@ -56,87 +72,92 @@ class Allocation:
 
     def __init__(self, tx: Transaction, network_ids: Iterable[str], reach: Reach) -> None:
         self._tx = tx
-        self._subnets = subnets_of(tx, network_ids)
-        self._by_id = {subnet.id: subnet for own in self._subnets.values() for subnet in own}
+        self._subnets = {key: NetworkSubnets(tx, key) for key in network_ids}
         self._reach = reach
         self._slots: dict[str, list[_Slot]] = {}
-        # Those that still lack an address, by their network and the subnets that could give one.
-        self._open: dict[tuple[str, tuple[str, ...]], list[_Slot]] = defaultdict(list)
+        self._count = 0
+        # The addresses that are known and must be taken, by subnet.
+        self._known: dict[str, list[int]] = defaultdict(list)
+        # Those that still lack an address, by the subnets that could give one.
+        self._open: dict[Choice, list[_Slot]] = defaultdict(list)
+        self._full: set[str] = set()
 
     def choose(self, port: Port) -> Port:
         """One address of each family, and one in every autoconfigured subnet."""
         slots = self._slots[port.id] = []
         subnets = self._subnets[port.network_id]
-        if subnets and subnets[0].segment_id:
+        if subnets.segment_ids:
             if (reached := self._reach(port)) is None:
                 return replace(port, ip_allocation="deferred")
-            port = replace(port, segment_id=_first_served(port, reached, subnets))
-        eligible = self._eligible(port)
-        if subnets and not eligible:
+            port = replace(port, segment_id=_first_served(port, reached, subnets.segment_ids))
+        for version in (4,) if port.is_floating_ip else (4, 6):
+            if choice := subnets.choice(port, version):
+                slots.append(_Slot())
+                self._open[choice].append(slots[-1])
+        for subnet in subnets.autoconfigured:
+            if serves(subnet, port):
+                slots.append(_Slot(subnet.id, subnet.eui64_address(port.mac_address)))
+                self._take(slots[-1])
+        if subnets.all and not slots:
             cause = f"no subnet's service_types allow device_owner {port.device_owner!r}"
             raise _none_left(port.network_id, cause)
-        for version in 4, 6:
-            choice = (s.id for s in eligible if s.ip_version == version and not s.is_autoconfigured)
-            if subnet_ids := tuple(choice):
-                slots.append(_Slot())
-                self._open[port.network_id, subnet_ids].append(slots[-1])
-        for subnet in eligible:
-            if subnet.is_autoconfigured:
-                slots.append(self._resolve(port, WantedIp(subnet_id=subnet.id)))
-                self._take(slots[-1])
+        self._count = _counted(self._count + len(slots))
         return port
 
     def assign(self, port: Port, wanted: Iterable[WantedIp], held: Sequence[FixedIp] = ()) -> Port:
         """Move from what is `held` to what is `wanted`, keeping each address that still fits."""
+        subnets = self._subnets[port.network_id]
         slots = self._slots[port.id] = [self._resolve(port, each) for each in wanted]
-        named, kept_on = {slot.subnet_id for slot in slots}, {ip.subnet_id for ip in held}
-        for subnet_id in sorted(named - kept_on):
-            _check_service_types(self._by_id[subnet_id], port)
         port = self._on_their_segment(port, slots)
         if slots and not port.is_router_interface:
+            named, kept_on = {slot.subnet_id for slot in slots}, {ip.subnet_id for ip in held}
             slots += [
-                self._resolve(port, WantedIp(subnet_id=subnet.id))
-                for subnet in self._eligible(port)
-                if subnet.is_autoconfigured
+                _Slot(subnet.id, subnet.eui64_address(port.mac_address))
+                for subnet in subnets.autoconfigured
+                if serves(subnet, port)
                 and subnet.id not in named
                 and (not held or subnet.id in kept_on)
             ]
-        asked = [slot.fixed_ip for slot in slots]
-        spare = [fixed_ip for fixed_ip in held if fixed_ip not in asked]
-        for slot, fixed_ip in zip(slots, asked, strict=True):
-            if slot.ip_address:
-                if fixed_ip not in held or asked.count(fixed_ip) > 1:
-                    self._take(slot)
-            elif old := next((ip for ip in spare if ip.subnet_id == slot.subnet_id), None):
+        self._count = _counted(self._count + len(slots))
+        spare = list(held)
+        for slot in slots:
+            if spare and slot.fixed_ip in spare:
+                spare.remove(slot.fixed_ip)
+            elif slot.ip_address:
+                self._take(slot)
+        for slot in (slot for slot in slots if not slot.ip_address):
+            if old := next((ip for ip in spare if ip.subnet_id == slot.subnet_id), None):
                 spare.remove(old)
                 slot.ip_address = old.ip_address
             else:
-                self._open[port.network_id, (slot.subnet_id,)].append(slot)
+                self._open[subnets.only(slot.subnet_id)].append(slot)
         release(self._tx, spare)
         return port
 
     def finish(self) -> dict[str, list[FixedIp]]:
         """The addresses of each port."""
-        # Those with the least choice go first.
-        for network_id, subnet_ids in sorted(self._open, key=lambda key: len(key[1])):
-            waiting = self._open[network_id, subnet_ids][::-1]
-            for subnet in map(self._by_id.__getitem__, subnet_ids):
-                for span in subnet.pool_spans:
-                    if not waiting:
-                        break
-                    for number in allocator.take_lowest(self._tx, subnet.id, span, len(waiting)):
-                        slot = waiting.pop()
-                        slot.subnet_id = subnet.id
-                        slot.ip_address = spans.address(number, subnet.ip_version)
-            if waiting:
-                full = ", ".join(self._by_id[subnet_id].cidr for subnet_id in subnet_ids)
-                raise _none_left(network_id, f"the allocation pools of {full} are full")
+        for subnet_id, numbers in self._known.items():
+            if (clash := allocator.take(self._tx, subnet_id, numbers)) is not None:
+                version = SUBNETS.by_id(self._tx, [subnet_id])[subnet_id].ip_version
+                address = spans.address(clash, version)
+                message = f"IP address {address} already allocated in subnet {subnet_id}."
+                raise Conflict(message, "IpAddressAlreadyAllocated")
+        for choice in sorted(self._open, key=len):  # those with the least choice go first
+            self._fill(self._open[choice][::-1], choice)
         return {key: [slot.fixed_ip for slot in slots] for key, slots in self._slots.items()}
 
-    def _eligible(self, port: Port) -> list[Subnet]:
-        """Subnets that are meant for this kind of port come before those that are open to all."""
-        subnets = [subnet for subnet in self._subnets[port.network_id] if _serves(subnet, port)]
-        return sorted(subnets, key=lambda subnet: not subnet.service_types)
+    def _fill(self, waiting: list[_Slot], choice: Choice) -> None:
+        for subnet in choice:
+            for span in () if subnet.id in self._full else subnet.pool_spans:
+                for number in allocator.take_lowest(self._tx, subnet.id, span, len(waiting)):
+                    slot = waiting.pop()
+                    slot.subnet_id = subnet.id
+                    slot.ip_address = spans.address(number, subnet.ip_version)
+                if not waiting:
+                    return
+            self._full.add(subnet.id)
+        full = ", ".join(subnet.cidr for subnet in choice)
+        raise _none_left(subnet.network_id, f"the allocation pools of {full} are full")
 
     def _resolve(self, port: Port, wanted: WantedIp) -> _Slot:
         """With its subnet, and with its address unless that is Kaon's to choose."""
@@ -149,13 +170,13 @@ class Allocation:
                     " addresses from MACs."
                 )
             address = derived
-        return _Slot(subnet.id, address or "")
+        return _Slot(subnet.id, address or "", subnet.segment_id)
 
     def _subnet_for(self, port: Port, wanted: WantedIp) -> Subnet:
         subnet_id, address = wanted.subnet_id, wanted.ip_address
         if subnet_id:
-            subnet = self._by_id.get(subnet_id)
-            if subnet is None or subnet.network_id != port.network_id:
+            subnet = next(iter(self._subnets[port.network_id].only(subnet_id)), None)
+            if subnet is None:
                 message = f"Subnet {subnet_id} could not be found on network {port.network_id}."
                 raise NotFound(message, "SubnetNotFound")
             if address and not subnet.can_hold(address):
@@ -164,9 +185,8 @@ class Allocation:
             return subnet
         if not address:
             raise InvalidInput("Each of fixed_ips needs a subnet_id or an ip_address.")
-        for subnet in self._subnets[port.network_id]:
-            if subnet.can_hold(address):
-                return subnet
+        if subnet := self._subnets[port.network_id].holding(address):
+            return subnet
         raise BadRequest(
             f"IP address {address} is not a host address of any subnet on network"
             f" {port.network_id}.",
@@ -174,7 +194,7 @@ class Allocation:
         )
 
     def _on_their_segment(self, port: Port, slots: list[_Slot]) -> Port:
-        segment_ids = {self._by_id[slot.subnet_id].segment_id for slot in slots}
+        segment_ids = {slot.segment_id for slot in slots}
         if len(segment_ids) > 1:
             message = "A port's addresses must all be on one segment."
             raise BadRequest(message, "FixedIpsSubnetsNotOnSameSegment")
@@ -190,13 +210,16 @@ class Allocation:
         return replace(port, segment_id=segment_id)
 
     def _take(self, slot: _Slot) -> None:
-        if not allocator.take(self._tx, slot.subnet_id, spans.number(slot.ip_address)):
-            message = f"IP address {slot.ip_address} already allocated in subnet {slot.subnet_id}."
-            raise Conflict(message, "IpAddressAlreadyAllocated")
+        self._known[slot.subnet_id].append(spans.number(slot.ip_address))
 
 
-def _first_served(port: Port, reached: list[Segment], subnets: list[Subnet]) -> str:
-    served = {subnet.segment_id for subnet in subnets}
+def _counted(addresses: int) -> int:
+    if addresses > MAX_ADDRESSES:
+        raise BadRequest(f"A request gives ports at most {MAX_ADDRESSES} addresses. Split it.")
+    return addresses
+
+
+def _first_served(port: Port, reached: list[Segment], served: set[str]) -> str:
     for segment in reached:
         if segment.id in served:
             return segment.id
@@ -205,13 +228,6 @@ def _first_served(port: Port, reached: list[Segment], subnets: list[Subnet]) -> 
         " has a subnet. Check its bridge mappings.",
         "HostNotConnectedToAnySegment",
     )
-
-
-def _serves(subnet: Subnet, port: Port) -> bool:
-    if port.is_floating_ip and subnet.ip_version == 6:
-        return False
-    is_for_its_kind = not subnet.service_types or port.device_owner in subnet.service_types
-    return is_for_its_kind and subnet.segment_id in (None, port.segment_id)
 
 
 def _check_service_types(subnet: Subnet, port: Port) -> None:
@@ -242,30 +258,50 @@ def without_derived(
     return [stale.get(each.ip_address or "", each) for each in wanted]
 
 
-def autoconfigure(tx: Transaction, subnet: Subnet) -> None:
-    """Record the addresses that a network's guests will give themselves in a new subnet."""
-    addressed = PORTS.find(tx, network_id=subnet.network_id, ip_allocation="immediate")
-    guests = [port for port in addressed if _serves(subnet, port) and not port.is_network_device]
-    held = FIXED_IPS.group_by(tx, "port_id", (port.id for port in guests))
-    for port in guests:
-        address = subnet.eui64_address(port.mac_address)
-        allocator.take(tx, subnet.id, spans.number(address))
-        position = max((ip.position for ip in held[port.id]), default=0) + 1
-        new = HeldIp(port_id=port.id, position=position, subnet_id=subnet.id, ip_address=address)
-        FIXED_IPS.insert(tx, [new])
-    _changed(tx, guests)
+def autoconfigure(tx: Transaction, new: Iterable[Subnet]) -> None:
+    """Record the addresses that guests will give themselves in new subnets of their networks."""
+    subnets = [subnet for subnet in new if subnet.is_autoconfigured]
+    guests = PORTS.group_by(tx, "network_id", (subnet.network_id for subnet in subnets))
+    served = {
+        subnet: [
+            port
+            for port in guests[subnet.network_id]
+            if port.ip_allocation == "immediate"
+            and serves(subnet, port)
+            and not port.is_network_device
+        ]
+        for subnet in subnets
+    }
+    if len(subnets) > 1:  # one alone cannot be split
+        _counted(sum(map(len, served.values())))
+    port_ids = {port.id for ports in served.values() for port in ports}
+    if not port_ids:
+        return
+    positions = Counter[str](dict(tx.tuples(_LAST_POSITIONS, ids=port_ids)))
+    for subnet, ports in served.items():
+        positions.update(port.id for port in ports)
+        held = [
+            HeldIp(
+                port_id=port.id,
+                position=positions[port.id],
+                subnet_id=subnet.id,
+                ip_address=subnet.eui64_address(port.mac_address),
+            )
+            for port in ports
+        ]
+        allocator.take(tx, subnet.id, (spans.number(ip.ip_address) for ip in held))
+        FIXED_IPS.insert(tx, held)
+    _changed(tx, port_ids)
 
 
 def withdraw(tx: Transaction, subnet: Subnet) -> None:
     """Take those addresses away again, before the subnet is deleted."""
     holders = PORTS.by_id(tx, (ip.port_id for ip in FIXED_IPS.find(tx, subnet_id=subnet.id)))
-    guests = [port for port in holders.values() if not port.is_router_interface]
-    for port in guests:
-        FIXED_IPS.delete(tx, port_id=port.id, subnet_id=subnet.id)
+    guests = {port.id for port in holders.values() if not port.is_router_interface}
+    tx.run(_WITHDRAW, subnet_id=subnet.id, ids=guests)
     _changed(tx, guests)
 
 
-def _changed(tx: Transaction, ports: list[Port]) -> None:
-    ids = [port.id for port in ports]
+def _changed(tx: Transaction, ids: set[str]) -> None:
     PORTS.touch(tx, ids)
     PORTS.mark(tx, ids)

@@ -22,9 +22,7 @@ def first_groups(ctx: Context, ports: list[Port], drafts: list[PortDraft]) -> di
     named = {d.id: d.security_groups for d in drafts if d.security_groups is not UNSET}
     _check_groups(ctx, named.values())
     unsaid = [port for port in ports if port.port_security_enabled and port.id not in named]
-    defaults = {
-        key: ensure_default(ctx, key) for key in dict.fromkeys(p.project_id for p in unsaid)
-    }
+    defaults = {key: ensure_default(ctx, key) for key in sorted({p.project_id for p in unsaid})}
     return {**named, **{port.id: [defaults[port.project_id]] for port in unsaid}}
 
 

@@ -5,10 +5,9 @@ allowed address pairs. They are its parents: whichever announces the address get
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
-from ipaddress import ip_interface
+from collections.abc import Iterable, Sequence
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, exists, select
 
 from kaon.networking.model.port_addresses import (
     FIXED_IPS,
@@ -23,8 +22,8 @@ from kaon.store.transaction import Transaction
 
 _HOLDERS = select(FIXED_IPS.c.port_id).where(
     among(FIXED_IPS.c.ip_address, "addresses"),
-    FIXED_IPS.c.subnet_id.in_(
-        select(SUBNETS.c.id).where(SUBNETS.c.network_id == bindparam("network_id"))
+    exists().where(
+        SUBNETS.c.id == FIXED_IPS.c.subnet_id, SUBNETS.c.network_id == bindparam("network_id")
     ),
 )
 _PAIRED = select(PAIRED_ADDRESSES.sql).where(
@@ -33,15 +32,19 @@ _PAIRED = select(PAIRED_ADDRESSES.sql).where(
 )
 
 
-def adopt(tx: Transaction, parent: Port) -> None:
-    """After the port got its pairs."""
-    if addresses := _single_addresses(parent):
-        paired = (
-            PairedAddress(port_id=parent.id, ip_address=address, network_id=parent.network_id)
-            for address in addresses
-        )
-        PAIRED_ADDRESSES.insert(tx, paired)
-        PORTS.mark(tx, tx.scalars(_HOLDERS, addresses=addresses, network_id=parent.network_id))
+def adopt(tx: Transaction, parents: Iterable[Port]) -> None:
+    """After the ports got their pairs."""
+    paired = [
+        PairedAddress(port_id=parent.id, ip_address=address, network_id=parent.network_id)
+        for parent in parents
+        for address in _single_addresses(parent)
+    ]
+    PAIRED_ADDRESSES.insert(tx, paired)
+    by_network = defaultdict(set)
+    for each in paired:
+        by_network[each.network_id].add(each.ip_address)
+    for network_id, addresses in by_network.items():
+        PORTS.mark(tx, tx.scalars(_HOLDERS, addresses=addresses, network_id=network_id))
 
 
 def disown(tx: Transaction, parent: Port) -> None:
@@ -68,5 +71,5 @@ def parents_of(tx: Transaction, located: Sequence[LocatedPort]) -> dict[str, dic
 
 
 def _single_addresses(port: Port) -> set[str]:
-    listed = (ip_interface(pair.ip_address) for pair in port.allowed_address_pairs)
-    return {str(address.ip) for address in listed if address.network.num_addresses == 1}
+    listed = (pair.ip_address.partition("/") for pair in port.allowed_address_pairs)
+    return {ip for ip, _, length in listed if length in ("", "128" if ":" in ip else "32")}

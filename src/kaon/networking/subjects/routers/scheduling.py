@@ -56,9 +56,18 @@ SERVED = (
     .where(~_link.is_gateway, IS_EXTERNAL)
     .subquery()
 )
+_BEHIND = (
+    select(_link.router_id, _interface.c.network_id)
+    .join_from(ROUTER_LINKS.sql, _interface, _interface.c.id == _link.port_id)
+    .where(among(_link.router_id, "ids"), ~_link.is_gateway)
+    .distinct()  # or a network's ports would be read again for each interface on it
+    .subquery()
+)
 _SERVED_PHYSNETS = (
-    select(SERVED.c.router_id, SERVED.c.physical_network)
-    .where(among(SERVED.c.router_id, "ids"))
+    select(_BEHIND.c.router_id, SEGMENTS.c.physical_network)
+    .join_from(_BEHIND, PORTS.sql, PORTS.c.network_id == _BEHIND.c.network_id)
+    .join(SEGMENTS.sql, _ITS_SEGMENT)
+    .where(IS_EXTERNAL)
     .distinct()
 )
 _PHYSNETS = (
@@ -90,11 +99,16 @@ _LAST_LIVE_HOSTS = (
 )
 
 
+def lock(tx: Transaction) -> None:
+    """Before a gateway's port is deleted, since whoever has this lock may be giving it hosts."""
+    tx.lock_name("gateway hosts")
+
+
 def schedule(
     tx: Transaction, settings: Settings, router_ids: Collection[str] | None = None
 ) -> None:
     """The gateways of these routers, or of all."""
-    tx.lock_name("gateway hosts")
+    lock(tx)
     found = tx.tuples(_GATEWAYS if router_ids is None else _GATEWAYS_OF, ids=router_ids)
     offered = AGENTS.find(tx, agent_type=GATEWAY_AGENT, admin_state_up=True)
     alive = {agent.id for agent in offered if agent.alive}

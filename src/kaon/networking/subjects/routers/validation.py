@@ -1,32 +1,70 @@
 """What must hold among a router's ports, its routes and its floating IPs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import select
 
 from kaon.errors import BadRequest, Conflict
 from kaon.networking.model import spans
 from kaon.networking.model.context import Context
-from kaon.networking.model.routers import FLOATING_IPS, FloatingIp, Router
-from kaon.networking.model.subnets import Route
-from kaon.networking.model.topology import Topology, subnets_under, topology_of
+from kaon.networking.model.port_addresses import FIXED_IPS
+from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS, FloatingIp, Router
+from kaon.networking.model.subnets import SUBNETS, Route
+from kaon.networking.model.topology import Topology, outside_of
+from kaon.store.schema import among
 from kaon.store.transaction import Transaction
 
+_LINKED = (
+    select(*ROUTER_LINKS.c["router_id", "is_gateway", "port_id"], FIXED_IPS.c.ip_address)
+    .add_columns(*SUBNETS.c["id", "cidr"])
+    .join_from(ROUTER_LINKS.sql, FIXED_IPS.sql, FIXED_IPS.c.port_id == ROUTER_LINKS.c.port_id)
+    .join(SUBNETS.sql)
+    .where(among(ROUTER_LINKS.c.router_id, "ids"))
+)
 
-def check_ports(tx: Transaction, router: Router) -> Topology:
-    """After its ports changed. Returns it as it now is."""
-    topology = topology_of(tx, router)
-    # Gateways may share a subnet with each other, and nothing else may overlap.
-    sides = [topology.gateways, *([interface] for interface in topology.interfaces)]
-    cidrs = (subnet.cidr for side in sides for subnet in subnets_under(side).values())
-    if overlap := spans.find_cidr_overlap(cidrs):
+
+class Connected(NamedTuple):
+    """What a router's ports are on, which is much less to read than the ports."""
+
+    # By port and subnet. Gateways may share a subnet with each other, so they count as one port.
+    cidrs: dict[tuple[str | None, str], str]
+    addresses: set[str]
+
+    def neighbours(self) -> spans.CidrMap[bool]:
+        return spans.CidrMap(dict.fromkeys(self.cidrs.values(), True))
+
+
+def connected(tx: Transaction, router_ids: Collection[str]) -> dict[str, Connected]:
+    found = {router_id: Connected({}, set()) for router_id in router_ids}
+    for key, is_gateway, port_id, address, subnet_id, cidr in tx.tuples(_LINKED, ids=found):
+        cidrs, addresses = found[key]
+        cidrs[None if is_gateway else port_id, subnet_id] = cidr
+        addresses.add(address)
+    return found
+
+
+def check_subnets(tx: Transaction, router: Router) -> None:
+    """After its ports changed."""
+    own = connected(tx, [router.id])[router.id]
+    if overlap := spans.find_cidr_overlap(own.cidrs.values()):
         message = f"Cidr {overlap[1]} overlaps with cidr {overlap[0]} on router {router.id}."
         raise BadRequest(message, "BadRequest")
+    if not router.routes:
+        return
+    neighbours = own.neighbours()
     for route in router.routes:
-        if not topology.paths_to(route.nexthop):
+        if not neighbours.find(route.nexthop):
             raise Conflict(
                 f"Router {router.id} needs that subnet for its route to {route.destination}"
                 f" via {route.nexthop}. Remove the route first.",
                 "RouterInterfaceInUseByRoute",
             )
+
+
+def check_floating_ips(tx: Transaction, router: Router) -> None:
+    """After its gateways changed."""
+    topology = outside_of(tx, router)
     for floating in FLOATING_IPS.find(tx, router_id=router.id):
         if not topology.gateways_on(floating.floating_network_id):
             raise Conflict(
@@ -35,12 +73,11 @@ def check_ports(tx: Transaction, router: Router) -> Topology:
                 "RouterExternalGatewayInUseByFloatingIp",
             )
         check_can_carry(topology, floating)
-    return topology
 
 
 def check_can_carry(topology: Topology, floating: FloatingIp) -> None:
     """Among other gateways, OVN cannot keep a floating IP to two of them and use both."""
-    if 1 < len(topology.gateways_for(floating)) < len(topology.gateways):
+    if (count := len(topology.gateways)) > 2 and 1 < len(topology.gateways_for(floating)) < count:
         raise Conflict(
             f"Floating IP {floating.floating_ip_address} would lose replies on router"
             f" {topology.router.id}, which has several gateways beside it and others elsewhere."
@@ -52,14 +89,14 @@ def check_can_carry(topology: Topology, floating: FloatingIp) -> None:
 def check_routes(ctx: Context, router: Router, routes: Sequence[Route]) -> None:
     if len(routes) > (limit := ctx.settings.max_routes):
         raise BadRequest(f"A router takes at most {limit} routes.", "RoutesExhausted")
-    topology = topology_of(ctx.tx, router)
-    own = {address.ip_address for port in topology.ports for address in port.addresses}
+    own = connected(ctx.tx, [router.id])[router.id]
+    neighbours = own.neighbours()
     for route in routes:
         if spans.version(route.nexthop) != spans.version(route.destination):
             reason = "it is of another IP version"
-        elif not topology.paths_to(route.nexthop):
+        elif not neighbours.find(route.nexthop):
             reason = "the nexthop is not connected with the router"
-        elif route.nexthop in own:
+        elif route.nexthop in own.addresses:
             reason = "the nexthop is the router itself"
         else:
             continue

@@ -1,5 +1,7 @@
 """Address groups."""
 
+from sqlalchemy import bindparam
+
 from kaon.errors import BadRequest, Conflict, NotFound
 from kaon.networking.model.base import drafted
 from kaon.networking.model.context import Context
@@ -14,9 +16,15 @@ from kaon.networking.model.security import (
     addresses_in,
 )
 from kaon.networking.subjects import rbac
+from kaon.store.schema import among
 from kaon.store.transaction import Transaction
 
 MAX_ADDRESSES = 50_000
+
+_REMOVE = ADDRESS_GROUP_ENTRIES.sql.delete().where(
+    ADDRESS_GROUP_ENTRIES.c.address_group_id == bindparam("group_id"),
+    among(ADDRESS_GROUP_ENTRIES.c.cidr, "cidrs"),
+)
 
 
 def create(ctx: Context, drafts: list[AddressGroupDraft]) -> None:
@@ -49,11 +57,10 @@ def remove_addresses(tx: Transaction, group: AddressGroup, cidrs: set[str]) -> N
     if absent := cidrs.difference(addresses_in(tx, [group.id])[group.id]):
         message = f"Address {min(absent)} is not in address group {group.id}."
         raise NotFound(message, "AddressesNotFound")
-    for cidr in cidrs:
-        ADDRESS_GROUP_ENTRIES.delete(tx, address_group_id=group.id, cidr=cidr)
+    tx.run(_REMOVE, group_id=group.id, cidrs=cidrs)
     ADDRESS_GROUPS.change(tx, group, group, parts_changed=True)
 
 
 def _insert(tx: Transaction, group_id: str, cidrs: set[str]) -> None:
-    entries = (AddressGroupEntry(address_group_id=group_id, cidr=cidr) for cidr in cidrs)
+    entries = (AddressGroupEntry(address_group_id=group_id, cidr=cidr) for cidr in sorted(cidrs))
     ADDRESS_GROUP_ENTRIES.insert(tx, entries)

@@ -1,9 +1,9 @@
 """The templates from which each new security group gets its first rules."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import product
 
-from kaon.errors import Conflict
+from kaon.errors import BadRequest, Conflict
 from kaon.networking.model.base import drafted
 from kaon.networking.model.context import Context, timestamp
 from kaon.networking.model.security import (
@@ -19,6 +19,9 @@ from kaon.networking.model.security import (
 from kaon.networking.subjects.security import traffic
 from kaon.store import facts
 from kaon.store.transaction import Transaction
+
+# That the new groups of one request get from the templates.
+MAX_FIRST_RULES = 20_000
 
 
 def seed(tx: Transaction) -> None:
@@ -41,24 +44,38 @@ def seed(tx: Transaction) -> None:
 
 def create(ctx: Context, drafts: list[DefaultRuleDraft]) -> None:
     ctx.tx.lock_name("default rules")
-    for draft in drafts:
-        template = traffic.checked(drafted(DefaultRule, draft))
-        SECURITY_GROUPS.refer(ctx, {template.remote_group_id} - {PARENT})
-        ADDRESS_GROUPS.refer(ctx, [template.remote_address_group_id])
-        for twin in DEFAULT_RULES.find(ctx.tx, signature=template.signature):
+    new = [traffic.checked(drafted(DefaultRule, draft)) for draft in drafts]
+    SECURITY_GROUPS.refer(ctx, {template.remote_group_id for template in new} - {PARENT})
+    ADDRESS_GROUPS.refer(ctx, (template.remote_address_group_id for template in new))
+    alike = DEFAULT_RULES.group_by(ctx.tx, "signature", (template.signature for template in new))
+    for template in new:
+        for twin in alike[template.signature]:
             if (twin.used_in_default_sg and template.used_in_default_sg) or (
                 twin.used_in_non_default_sg and template.used_in_non_default_sg
             ):
                 message = f"Default security group rule {twin.id} lets the same traffic through."
                 raise Conflict(message, "DefaultSecurityGroupRuleExists")
-        DEFAULT_RULES.add(ctx.tx, [template])
+        if template.used_in_default_sg or template.used_in_non_default_sg:
+            alike[template.signature].append(template)
+    DEFAULT_RULES.add(ctx.tx, new)
 
 
-def first_rules(tx: Transaction, groups: Iterable[SecurityGroup]) -> list[SecurityGroupRule]:
+def first_rules(tx: Transaction, groups: Sequence[SecurityGroup]) -> list[SecurityGroupRule]:
+    """For a default group, or for any number of others."""
+    is_default = bool(groups[0].default_for)
+    templates = [
+        template
+        for template in DEFAULT_RULES.find(tx)
+        if (template.used_in_default_sg if is_default else template.used_in_non_default_sg)
+    ]
+    if len(groups) > (most := max(MAX_FIRST_RULES // (len(templates) or 1), 1)):
+        raise BadRequest(
+            f"Each new group gets {len(templates)} default rules, so a request makes at most"
+            f" {most} groups."
+        )
     rules = (
         traffic.checked_rule(_rule_from(template, group))
-        for group, template in product(groups, DEFAULT_RULES.find(tx))
-        if (template.used_in_default_sg if group.default_for else template.used_in_non_default_sg)
+        for group, template in product(groups, templates)
     )
     return list({(rule.security_group_id, rule.signature): rule for rule in rules}.values())
 

@@ -1,6 +1,10 @@
 """Security groups and their rules."""
 
 from collections.abc import Collection, Mapping
+from itertools import groupby
+from operator import attrgetter
+
+from sqlalchemy import bindparam, select
 
 from kaon.errors import Conflict
 from kaon.networking.model.base import drafted, patched
@@ -20,9 +24,15 @@ from kaon.networking.model.security import (
 from kaon.networking.subjects import quotas, rbac
 from kaon.networking.subjects.security import default_rules, traffic
 from kaon.rest.policy import ADMIN
+from kaon.store.schema import among
 from kaon.store.transaction import Transaction
 
 DEFAULT = "default"
+
+_TWINS = select(SECURITY_GROUP_RULES.sql).where(
+    SECURITY_GROUP_RULES.c.security_group_id == bindparam("group_id"),
+    among(SECURITY_GROUP_RULES.c.signature, "signatures"),
+)
 
 
 def ensure_default(ctx: Context, project_id: str) -> str:
@@ -44,8 +54,8 @@ def create(ctx: Context, drafts: list[SecurityGroupDraft]) -> None:
         _check_name(group.name)
     for project_id in sorted({group.project_id for group in groups}):
         ensure_default(ctx, project_id)
-    first_rules = default_rules.first_rules(ctx.tx, groups)
     quotas.claim(ctx, "security_group", groups)
+    first_rules = default_rules.first_rules(ctx.tx, groups)
     quotas.claim(ctx, "security_group_rule", first_rules)
     SECURITY_GROUPS.add(ctx.tx, groups)
     SECURITY_GROUP_RULES.add(ctx.tx, first_rules)
@@ -75,27 +85,45 @@ def delete(ctx: Context, group: SecurityGroup) -> None:
     SECURITY_GROUPS.remove(ctx, group)
 
 
+def lock_with_referrers(ctx: Context, group: SecurityGroup) -> None:
+    """Groups may name each other, so all that a request touches are locked in one step."""
+    naming = SECURITY_GROUP_RULES.find(ctx.tx, remote_group_id=group.id)
+    SECURITY_GROUPS.lock(ctx.tx, {group.id, *(rule.security_group_id for rule in naming)})
+
+
+def lock_with_remotes(ctx: Context, drafts: list[SecurityGroupRuleDraft]) -> None:
+    if remotes := {draft.remote_group_id for draft in drafts if draft.remote_group_id}:
+        SECURITY_GROUPS.lock(ctx.tx, remotes | {draft.security_group_id for draft in drafts})
+
+
 def create_rules(
     ctx: Context, drafts: list[SecurityGroupRuleDraft], _: Mapping[str, SecurityGroup]
 ) -> None:
+    quotas.claim(ctx, "security_group_rule", drafts)
     SECURITY_GROUPS.refer(ctx, (draft.remote_group_id for draft in drafts))
     ADDRESS_GROUPS.refer(ctx, (draft.remote_address_group_id for draft in drafts))
     rules = [traffic.checked_rule(drafted(SecurityGroupRule, draft)) for draft in drafts]
-    quotas.claim(ctx, "security_group_rule", rules)
-    for rule in SECURITY_GROUP_RULES.stamped(rules):
-        if twin := SECURITY_GROUP_RULES.get(
-            ctx.tx, security_group_id=rule.security_group_id, signature=rule.signature
-        ):
-            # Ansible and others read the ID from this sentence.
-            message = f"Security group rule already exists. Rule id is {twin.id}."
-            raise Conflict(message, "SecurityGroupRuleExists")
-        SECURITY_GROUP_RULES.insert(ctx.tx, [rule])
+    in_group = attrgetter("security_group_id")
+    for group_id, own in groupby(sorted(rules, key=in_group), in_group):
+        _check_are_new(ctx.tx, group_id, list(own))
+    SECURITY_GROUP_RULES.add(ctx.tx, rules)
     _revise_groups_of(ctx.tx, rules)
 
 
 def delete_rule(ctx: Context, rule: SecurityGroupRule) -> None:
     _revise_groups_of(ctx.tx, [rule])
     SECURITY_GROUP_RULES.remove(ctx, rule)
+
+
+def _check_are_new(tx: Transaction, group_id: str, rules: list[SecurityGroupRule]) -> None:
+    signatures = {rule.signature for rule in rules}
+    stored = SECURITY_GROUP_RULES.all(tx, _TWINS, group_id=group_id, signatures=signatures)
+    first = {twin.signature: twin.id for twin in stored}
+    for rule in rules:
+        if (twin_id := first.setdefault(rule.signature, rule.id)) != rule.id:
+            # Ansible and others read the ID from this sentence.
+            message = f"Security group rule already exists. Rule id is {twin_id}."
+            raise Conflict(message, "SecurityGroupRuleExists")
 
 
 def _revise_groups_of(tx: Transaction, rules: Collection[SecurityGroupRule]) -> None:

@@ -5,7 +5,8 @@ in another project's range. One lock guards all IDs and ranges, so a range canno
 while an ID is being taken from it.
 """
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from kaon.errors import Conflict, InvalidInput, Unavailable
 from kaon.networking.model import spans
@@ -17,6 +18,7 @@ from kaon.store.transaction import Transaction
 
 MAX_SEGMENTS = 1000
 
+_Taken = tuple[SegmentRange, int]
 _IN_USE = {"flat": "FlatNetworkInUse", "vlan": "VlanIdInUse"}
 
 
@@ -26,8 +28,7 @@ def lock(tx: Transaction) -> None:
 
 def release(tx: Transaction, segments: Iterable[Segment]) -> None:
     lock(tx)
-    for segment in segments:
-        allocator.release(tx, segment.space, segment.number)
+    allocator.release(tx, ((segment.space, segment.number) for segment in segments))
 
 
 class FreeIds:
@@ -36,12 +37,23 @@ class FreeIds:
     def __init__(self, tx: Transaction, settings: Settings) -> None:
         lock(tx)
         self._tx, self._settings = tx, settings
-        self._ranges = [
+        order = [*settings.project_network_types, *settings.network_types]
+        ranges = [
             each
             for each in SEGMENT_RANGES.find(tx)
             if each.network_type in settings.network_types
             and (each.default or settings.segment_range_api)
         ]
+        ranges.sort(key=lambda r: (order.index(r.network_type), r.physical_network, r.minimum))
+        self._physnets = {(each.network_type, each.physical_network) for each in ranges}
+        self._by_project: dict[str | None, list[SegmentRange]] = defaultdict(list)
+        self._reserved: dict[str, list[Span]] = defaultdict(list)
+        for each in ranges:
+            self._by_project[None if each.shared else each.project_id].append(each)
+            if not each.shared:
+                self._reserved[each.space].append(each.span)
+        # For each project and wish, the IDs that it will be given.
+        self._supplies: dict[tuple[str | None, WantedSegment], Iterator[_Taken]] = {}
 
     def take(self, wanted: WantedSegment, network: Network, position: int = 0) -> Segment:
         """A new segment, with what `wanted` leaves open filled in. Only its ID is stored yet."""
@@ -50,7 +62,7 @@ class FreeIds:
         if kind is None or (number is None and kind != "flat"):
             source, number = self._choose(wanted, network.project_id)
             kind, physnet = source.network_type, source.physical_network or None
-        elif not allocator.take(self._tx, id_space(kind, physnet), number or 0):
+        elif allocator.take(self._tx, id_space(kind, physnet), [number or 0]) is not None:
             message = f"Another network uses {label(kind, number, physnet)}."
             raise Conflict(message, _IN_USE.get(kind, "TunnelIdInUse"))
         return Segment(
@@ -88,19 +100,20 @@ class FreeIds:
         configured = self._settings.vlan_ranges if kind == "vlan" else self._settings.flat_physnets
         if configured is None:
             return
-        known = {*configured, *(r.physical_network for r in self._ranges if r.network_type == kind)}
-        if physnet not in known:
+        if physnet not in configured and (kind, physnet) not in self._physnets:
+            known = {*configured, *(name for of, name in self._physnets if of == kind)}
             raise InvalidInput(
                 f"Physical network {physnet!r} is unknown for {kind} networks. These are known:"
                 f" {', '.join(sorted(known)) or 'none'}."
             )
 
-    def _choose(self, wanted: WantedSegment, project_id: str) -> tuple[SegmentRange, int]:
+    def _choose(self, wanted: WantedSegment, project_id: str) -> _Taken:
+        key = project_id if project_id in self._by_project else None, wanted
+        if key not in self._supplies:
+            self._supplies[key] = self._supply(self._eligible(wanted, project_id))
+        if taken := next(self._supplies[key], None):
+            return taken
         ranges = self._eligible(wanted, project_id)
-        for source in ranges:
-            for span in self._open_parts(source):
-                if taken := allocator.take_lowest(self._tx, source.space, span):
-                    return source, taken[0]
         tried = ", ".join(f"{r.label} ({'shared' if r.shared else 'own'})" for r in ranges)
         use = label(wanted.network_type, None, wanted.physical_network) or "project networks"
         cause = f"These ranges are full: {tried}" if ranges else f"No range is open to it for {use}"
@@ -111,21 +124,25 @@ class FreeIds:
         )
 
     def _eligible(self, wanted: WantedSegment, project_id: str) -> list[SegmentRange]:
-        preferred = self._settings.project_network_types
-        order = [*preferred, *self._settings.network_types]
-        fitting = [
-            each
-            for each in self._ranges
-            if wanted.network_type in (None, each.network_type)
-            and wanted.physical_network in (None, each.physical_network)
-        ]
-        fitting.sort(key=lambda r: (order.index(r.network_type), r.physical_network, r.minimum))
-        own = [each for each in fitting if each.project_id == project_id]
+        own, shared = (
+            [
+                each
+                for each in self._by_project.get(owner, ())
+                if wanted.network_type in (None, each.network_type)
+                and wanted.physical_network in (None, each.physical_network)
+            ]
+            for owner in (project_id, None)
+        )
         if own and not self._settings.shared_range_fallback:
             return own
+        preferred = self._settings.project_network_types
         kinds = (wanted.network_type,) if wanted.network_type else preferred
-        return own + [each for each in fitting if each.shared and each.network_type in kinds]
+        return own + [each for each in shared if each.network_type in kinds]
 
-    def _open_parts(self, source: SegmentRange) -> list[Span]:
-        reserved = (r.span for r in self._ranges if not r.shared and r.space == source.space)
-        return spans.subtract([source.span], reserved if source.shared else ())
+    def _supply(self, ranges: list[SegmentRange]) -> Iterator[_Taken]:
+        """Takes an ID at each step, and never goes back to what it has found full."""
+        for source in ranges:
+            reserved = self._reserved[source.space] if source.shared else ()
+            for span in spans.subtract([source.span], reserved):
+                while taken := allocator.take_lowest(self._tx, source.space, span):
+                    yield source, taken[0]

@@ -1,7 +1,8 @@
 """Gives new subnets their CIDRs from subnet pools."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import islice
 
 from kaon.errors import BadRequest, Conflict, InvalidInput
@@ -18,8 +19,9 @@ from kaon.store.transaction import Transaction
 def assign(ctx: Context, drafts: Sequence[SubnetDraft]) -> list[Subnet]:
     """A subnet for each draft, with its `cidr` and `subnetpool_id` settled."""
     by_pool, subnets = defaultdict(list), {}
+    default_for = cache(lambda ipv: SUBNET_POOLS.get(ctx.tx, is_default=True, ip_version=ipv))
     for draft in drafts:
-        if pool_id := _pool_id(ctx.tx, draft):
+        if pool_id := _pool_id(draft, default_for):
             by_pool[pool_id].append(replace(draft, subnetpool_id=pool_id))
         else:
             subnets[draft.id] = drafted(Subnet, draft)
@@ -47,13 +49,13 @@ def check_affinity(tx: Transaction, siblings: Sequence[Subnet]) -> None:
             )
 
 
-def _pool_id(tx: Transaction, draft: SubnetDraft) -> str | None:
+def _pool_id(draft: SubnetDraft, default_for: Callable[[int], SubnetPool | None]) -> str | None:
     pool_id = draft.subnetpool_id
     if draft.use_default_subnetpool:
         if pool_id:
             message = "Give subnetpool_id or use_default_subnetpool, not both."
             raise BadRequest(message, "BadRequest")
-        if not (default := SUBNET_POOLS.get(tx, is_default=True, ip_version=draft.ip_version)):
+        if not (default := default_for(draft.ip_version)):
             raise BadRequest(f"There is no default IPv{draft.ip_version} pool.", "BadRequest")
         pool_id = default.id
     if draft.cidr:

@@ -22,15 +22,19 @@ from kaon.rest.policy import ADMIN, MEMBER, Target
 from kaon.store.tables import replace
 from kaon.store.transaction import Transaction
 
+# Of a pool, and of all the pools of an address scope.
+MAX_PREFIXES = 20_000
+
 # A subnet of another pool that shares a network with one of this pool's.
 _neighbour = SUBNETS.sql.alias()
 _NEIGHBOUR = (
     select(_neighbour.c.network_id)
-    .join_from(SUBNETS.sql, _neighbour, _neighbour.c.network_id == SUBNETS.c.network_id)
     .where(
-        SUBNETS.c.subnetpool_id == bindparam("id"),
+        _neighbour.c.network_id.in_(
+            select(SUBNETS.c.network_id).where(SUBNETS.c.subnetpool_id == bindparam("id"))
+        ),
         _neighbour.c.subnetpool_id != bindparam("id"),
-        _neighbour.c.ip_version == SUBNETS.c.ip_version,
+        _neighbour.c.ip_version == bindparam("version"),
     )
     .limit(1)
 )
@@ -38,17 +42,15 @@ _NEIGHBOUR = (
 
 def create(ctx: Context, drafts: list[SubnetPoolDraft]) -> None:
     quotas.claim(ctx, "subnetpool", drafts)
-    one_in_each_scope = {}
-    for draft in drafts:
-        pool = _new(draft)
+    new = list(map(_new, drafts))
+    for draft, pool in zip(drafts, new, strict=True):
         if draft.shared:
             rbac.open_to_everyone(ctx.tx, pool)
         _check_lengths(pool)
-        _check_default(ctx.tx, pool)
-        _join_scope(ctx, pool)
-        SUBNET_POOLS.add(ctx.tx, [pool])
-        one_in_each_scope[pool.address_scope_id] = pool
-    for pool in one_in_each_scope.values():
+    _check_defaults(ctx.tx, new)
+    _join_scopes(ctx, new)
+    SUBNET_POOLS.add(ctx.tx, new)
+    for pool in {pool.address_scope_id: pool for pool in new}.values():
         _check_no_overlap(ctx.tx, pool)
 
 
@@ -63,12 +65,13 @@ def update(ctx: Context, before: SubnetPool, patch: SubnetPoolPatch) -> SubnetPo
             "IllegalSubnetPoolPrefixUpdate",
         )
     _check_lengths(pool)
-    _check_default(ctx.tx, pool)
+    _check_defaults(ctx.tx, [pool])
+    _check_count(len(pool.prefixes), len(before.prefixes))
     if moves:
-        if network_id := ctx.tx.scalar(_NEIGHBOUR, id=pool.id):
+        if network_id := ctx.tx.scalar(_NEIGHBOUR, id=pool.id, version=pool.ip_version):
             message = f"Network {network_id} would have subnets in two address scopes."
             raise BadRequest(message, "NetworkAddressScopeAffinityError")
-        _join_scope(ctx, pool)
+        _join_scopes(ctx, [pool])
     elif grows:
         _check_may_grow(ctx, pool)
     if moves or grows:
@@ -95,14 +98,15 @@ def remove_prefixes(ctx: Context, pool: SubnetPool, prefixes: Sequence[str]) -> 
         message = f"{lost[0]} cannot leave the pool: a subnet uses it."
         raise BadRequest(message, "IllegalSubnetPoolPrefixUpdate")
     shrunk = replace(pool, prefixes=tuple(spans.as_cidrs(remaining, version)))
+    _check_count(len(shrunk.prefixes), len(pool.prefixes))
     return SUBNET_POOLS.revise(ctx.tx, pool, shrunk)
 
 
 def check_scope_is_open(ctx: Context, pool: SubnetPool, targets: set[str]) -> None:
     """Whoever a pool is shared with must be able to use its address scope."""
-    if scope_id := pool.address_scope_id:
+    if targets and (scope_id := pool.address_scope_id):
         scope = ADDRESS_SCOPES.fetch(ctx, scope_id, as_admin=True)
-        open_to = rbac.targets(ctx.tx, scope_id) | {scope.project_id}
+        open_to = rbac.granted(ctx.tx, scope_id, {EVERYONE, *targets}) | {scope.project_id}
         if EVERYONE not in open_to and (shut_out := targets - open_to):
             raise InvalidInput(
                 f"Address scope {scope_id} is not shared with {min(shut_out)}, so its subnet pool"
@@ -142,19 +146,26 @@ def _check_lengths(pool: SubnetPool) -> None:
         )
 
 
-def _check_default(tx: Transaction, pool: SubnetPool) -> None:
-    if pool.is_default:
+def _check_count(prefixes: int, before: int = 0) -> None:
+    if prefixes > max(MAX_PREFIXES, before):
+        raise InvalidInput(f"A subnet pool or address scope has at most {MAX_PREFIXES} prefixes.")
+
+
+def _check_defaults(tx: Transaction, pools: list[SubnetPool]) -> None:
+    if wanted := [pool for pool in pools if pool.is_default]:
         tx.lock_name("default subnet pool")
-        other = SUBNET_POOLS.get(tx, is_default=True, ip_version=pool.ip_version)
-        if other and other.id != pool.id:
-            raise InvalidInput(f"Subnet pool {other.id} is the default for this IP version.")
+        holders = {pool.ip_version: pool.id for pool in SUBNET_POOLS.find(tx, is_default=True)}
+        for pool in wanted:
+            if (other_id := holders.setdefault(pool.ip_version, pool.id)) != pool.id:
+                raise InvalidInput(f"Subnet pool {other_id} is the default for this IP version.")
 
 
-def _join_scope(ctx: Context, pool: SubnetPool) -> None:
-    if pool.address_scope_id:
-        scope = ADDRESS_SCOPES.hold(ctx, pool.address_scope_id)
-        if scope.ip_version != pool.ip_version:
-            message = f"Address scope {scope.id} is for IPv{scope.ip_version}."
+def _join_scopes(ctx: Context, pools: list[SubnetPool]) -> None:
+    joining = [(pool, pool.address_scope_id) for pool in pools if pool.address_scope_id]
+    scopes = ADDRESS_SCOPES.hold_all(ctx, [scope_id for _, scope_id in joining])
+    for pool, scope_id in joining:
+        if (version := scopes[scope_id].ip_version) != pool.ip_version:
+            message = f"Address scope {scope_id} is for IPv{version}."
             raise BadRequest(message, "IllegalSubnetPoolIpVersionAssociationToAddressScope")
         check_scope_is_open(ctx, pool, rbac.targets(ctx.tx, pool.id))
 
@@ -172,6 +183,7 @@ def _check_no_overlap(tx: Transaction, pool: SubnetPool) -> None:
     if scope_id := pool.address_scope_id:
         in_scope = {each.id: each for each in SUBNET_POOLS.find(tx, address_scope_id=scope_id)}
         in_scope[pool.id] = pool
+        _check_count(sum(len(each.prefixes) for each in in_scope.values()))
         if spans.find_overlap(span for each in in_scope.values() for span in each.prefix_spans):
             message = f"A prefix overlaps another subnet pool of address scope {scope_id}."
             raise Conflict(message, "AddressScopePrefixConflict")

@@ -14,3 +14,10 @@ def upgrade() -> None:
     op.add_column("agents", Column("held_slots", JSON, nullable=False, server_default="[]"))
     op.add_column("agents", Column("standing", string(16), nullable=False, server_default="listed"))
     op.add_column("agents", Column("watched_peers", JSON, nullable=False, server_default="[]"))
+    # A router's gateways are found without going through its interfaces.
+    op.drop_index("ix_router_ports_router_id", "router_ports")
+    op.create_index(
+        "ix_router_ports_router_id_is_gateway_position",
+        "router_ports",
+        ["router_id", "is_gateway", "position"],
+    )
