@@ -9,7 +9,7 @@ from kaon.networking.model.networks import NETWORKS
 from kaon.networking.model.ports import INACTIVE_BINDINGS, PORTS, Port
 from kaon.networking.model.qos import QOS_RULES
 from kaon.networking.subjects.bandwidth.allocations import consumer_of
-from kaon.networking.subjects.bandwidth.requests import CLASSES, RequestGroup, groups_of
+from kaon.networking.subjects.bandwidth.requests import CLASSES, RequestGroup, request_groups_of
 from kaon.store.documents import as_text
 from kaon.store.schema import among
 from kaon.store.tables import Value
@@ -75,6 +75,6 @@ def _load(tx: Transaction, rows: Sequence[Sequence[object]]) -> list[GuaranteedP
             is_moving=bool(port.migrating_to or has_other_binding),
         )
         for port, groups, (has_other_binding, *_) in zip(
-            ports, groups_of(tx, ports, networks), rows, strict=True
+            ports, request_groups_of(tx, ports, networks), rows, strict=True
         )
     ]

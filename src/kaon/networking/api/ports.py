@@ -27,7 +27,7 @@ from kaon.networking.model.security import GROUP_MEMBERS
 from kaon.networking.model.segments import SEGMENTS
 from kaon.networking.model.trunks import subports_of
 from kaon.networking.operations import ports as operations
-from kaon.networking.subjects.bandwidth import requests
+from kaon.networking.subjects.bandwidth.requests import request_groups_of
 from kaon.networking.subjects.ports import bare_metal, binding, dhcp_catalog, dhcp_options
 from kaon.rest import values
 from kaon.rest.http import Reply, Request, Route
@@ -95,7 +95,7 @@ def _vif_details(ctx: Context, ports: list[Port]) -> Iterator[Body]:
 
 def _resource_request(ctx: Context, ports: list[Port]) -> Iterator[Body]:
     networks = NETWORKS.by_id(ctx.tx, (port.network_id for port in ports))
-    for groups in requests.groups_of(ctx.tx, ports, networks):
+    for groups in request_groups_of(ctx.tx, ports, networks):
         listed = [{"id": g.id, "required": g.traits, "resources": g.resources} for g in groups]
         request = {"request_groups": listed, "same_subtree": [group.id for group in groups]}
         yield {"resource_request": request if groups else None}

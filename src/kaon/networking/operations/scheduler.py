@@ -14,7 +14,7 @@ from kaon.networking.operations import ports as port_operations
 from kaon.networking.subjects.bandwidth import claims, provider_choice
 from kaon.networking.subjects.bandwidth.allocations import Unmet
 from kaon.networking.subjects.bandwidth.provider_choice import Demand
-from kaon.networking.subjects.bandwidth.requests import RequestGroup, groups_of, in_words
+from kaon.networking.subjects.bandwidth.requests import RequestGroup, in_words, request_groups_of
 from kaon.networking.subjects.ports.binding import Binder
 from kaon.store.tables import replace
 
@@ -58,7 +58,7 @@ def _choose(ctx: Context, ports: list[Port], networks: Mapping[str, Network]) ->
     placed = [replace(port, binding_host_id=name) for name in live for port in ports]
     binder = Binder(ctx, placed)
     trials = [binder.bind(port, port.segment_id) for port in placed]
-    groups = groups_of(ctx.tx, trials, networks)
+    groups = request_groups_of(ctx.tx, trials, networks)
     room: dict[str, float] = {}
     lacking, unfit = [], []
     for index, name in enumerate(live):

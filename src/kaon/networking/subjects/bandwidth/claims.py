@@ -23,7 +23,7 @@ from kaon.networking.model.qos import QOS_POLICIES
 from kaon.networking.subjects.bandwidth import allocations, migrating, provider_choice
 from kaon.networking.subjects.bandwidth.allocations import Unmet, claimed_by, consumer_of, total
 from kaon.networking.subjects.bandwidth.provider_choice import Claims
-from kaon.networking.subjects.bandwidth.requests import RequestGroup, groups_of
+from kaon.networking.subjects.bandwidth.requests import RequestGroup, request_groups_of
 from kaon.networking.subjects.ports import binding
 from kaon.rest.policy import OPERATOR, Rule
 from kaon.store.tables import replace
@@ -60,7 +60,7 @@ def on_create(ctx: Context, ports: list[Port], networks: Networks) -> list[Port]
     if not bound:
         return ports
     hold_policies(ctx, bound, networks)
-    asked = groups_of(ctx.tx, bound, networks)
+    asked = request_groups_of(ctx.tx, bound, networks)
     if sum(map(bool, asked)) > MAX_GUARANTEED:
         raise BadRequest(f"A request binds at most {MAX_GUARANTEED} ports that have guarantees.")
     done: dict[str, Port] = {}
@@ -163,7 +163,7 @@ def _brings_allocation(before: Port, after: Port) -> bool:
 
 
 def _groups_if_bound(ctx: Context, port: Port, network: Network) -> list[RequestGroup]:
-    return groups_of(ctx.tx, [port], {network.id: network})[0] if port.is_bound else []
+    return request_groups_of(ctx.tx, [port], {network.id: network})[0] if port.is_bound else []
 
 
 def _offering(ctx: Context, port: Port) -> Agent | None:
@@ -213,7 +213,7 @@ def _resize(ctx: Context, bound: list[Port], networks: Networks) -> list[tuple[P
     """
     hosts, changes = hosts_named(ctx.tx, {port.binding_host_id for port in bound}), []
     try:
-        for port, groups in zip(bound, groups_of(ctx.tx, bound, networks), strict=True):
+        for port, groups in zip(bound, request_groups_of(ctx.tx, bound, networks), strict=True):
             agent = hosts[port.binding_host_id].offering(port)
             claims = provider_choice.by_offer(ctx, port, groups, agent, kept=port.claims)
             if (claims or port.claims) and (after := _holding(port, groups, claims)) != port:

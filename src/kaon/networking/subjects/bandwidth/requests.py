@@ -59,7 +59,7 @@ def physnet_trait(physnet: str) -> str:
     return _trait("NETWORK_TUNNEL_PROVIDER" if physnet == TUNNELS else f"PHYSNET_{physnet}")
 
 
-def groups_of(
+def request_groups_of(
     tx: Transaction, ports: Sequence[Port], networks: Mapping[str, Network]
 ) -> list[list[RequestGroup]]:
     policies = [(port, port.effective_policy_id(networks[port.network_id])) for port in ports]
