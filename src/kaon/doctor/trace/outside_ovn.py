@@ -15,10 +15,6 @@ from kaon.networking.model.ports import ACTIVE, Port
 Entrance = tuple[LocatedPort, str]
 
 
-def physnet_of(located: LocatedPort) -> str | None:
-    return located.segment.physical_network if located.segment else None
-
-
 def localnet_of(located: LocatedPort) -> str:
     """OVN's port between its switch and the physical network."""
     assert located.segment is not None
@@ -52,7 +48,7 @@ def entrance(lookups: Lookups, end: Endpoint, located: LocatedPort, sender: str)
             for address in gateway.addresses
             if address.subnet.ip_version == version
         ]
-    return next((way for way in ways if physnet_of(way[0])), None)
+    return next((way for way in ways if way[0].physnet), None)
 
 
 def check_enabled(lookups: Lookups, port: Port) -> None:

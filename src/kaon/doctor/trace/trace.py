@@ -94,7 +94,7 @@ class Trace:
         self._on, self._next_hop = on, next_hop
         if neighbour := self._lookups.neighbour(on.network.id, next_hop):
             outside_ovn.check_enabled(self._lookups, neighbour.port)
-        elif not outside_ovn.physnet_of(on) or self._routers_met:
+        elif not on.physnet or self._routers_met:
             raise self._flooded()
         macs = mac, neighbour.port.mac_address if neighbour else STRANGER_MAC
         if not (stages := ovn_trace.run(self._lookups.settings, self._packet, inport, macs)):
@@ -200,7 +200,7 @@ class Trace:
 
     def _flooded(self) -> Ending:
         """No port of the switch is the next hop."""
-        network, physnet = Subject.of("network", self._on.network), outside_ovn.physnet_of(self._on)
+        network, physnet = Subject.of("network", self._on.network), self._on.physnet
         expected, address = self._destination.ports, self._packet.destination
         if neighbour := self._lookups.neighbour(network.id, self._next_hop):
             outside_ovn.check_enabled(self._lookups, neighbour.port)

@@ -174,14 +174,9 @@ class Binder:
         agent = self[name].plugging(port)
         if agent is None or (kind_for(port) is SRIOV and cabled_to in agent.physnets):
             return f"The port's binding:profile puts it on {cabled_to}, but it needs {physnets}."
-        option = {
-            CHASSIS: "ovn-bridge-mappings",
-            OVS: "bridge_mappings",
-            SRIOV: "physical_device_mappings",
-        }[agent.kind]
         return (
-            f"Unmapped physnet: host {name} does not map {physnets}. Add it to"
-            f" the host's {option}, which has {', '.join(agent.physnets) or 'none'}."
+            f"Unmapped physnet: host {name} does not map {physnets}. Add it to the host's"
+            f" {agent.kind.mapping_option}, which has {', '.join(agent.physnets) or 'none'}."
         )
 
 
