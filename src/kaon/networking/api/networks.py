@@ -11,7 +11,7 @@ from kaon.networking.crud import fields, filters
 from kaon.networking.crud.resource import MAX_BULK, Body, Create, Delete, Field, Resource, Update
 from kaon.networking.model.context import Context
 from kaon.networking.model.networks import NETWORKS, Network, NetworkDraft, NetworkPatch
-from kaon.networking.model.rbac import is_external, is_shared
+from kaon.networking.model.rbac import is_external
 from kaon.networking.model.segments import SEGMENTS, segments_of
 from kaon.networking.model.subnet_pools import SUBNET_POOLS
 from kaon.networking.model.subnets import SUBNETS
@@ -83,12 +83,8 @@ NETWORK_RESOURCE = Resource(
         *fields.owned(NETWORKS),
         Field("status", "Always ACTIVE.", sql=literal("ACTIVE")),
         Field("admin_state_up", "Information only, as in Neutron with OVN.", values.boolean),
-        Field(
-            "shared",
-            "Whether the caller's project may attach ports. Setting it opens it to all.",
-            values.boolean,
-            write=ADMIN,
-            sql=is_shared(NETWORKS.c.id),
+        fields.shared(
+            NETWORKS, "Whether the caller's project may attach ports. Setting it opens it to all."
         ),
         Field(
             "router:external",

@@ -14,7 +14,6 @@ from kaon.networking.model.qos import (
     QosPolicyDraft,
     QosPolicyPatch,
 )
-from kaon.networking.model.rbac import is_shared
 from kaon.networking.subjects import qos
 from kaon.rest import values
 from kaon.rest.policy import ADMIN, MANAGER
@@ -32,12 +31,8 @@ QOS_POLICY_RESOURCE = Resource(
     "Limits, marks and guarantees for ports, networks, floating IPs and gateways.",
     [
         *fields.owned(QOS_POLICIES),
-        Field(
-            "shared",
-            "Whether the caller's project may use it. Setting it opens it to all.",
-            values.boolean,
-            write=ADMIN,
-            sql=is_shared(QOS_POLICIES.c.id),
+        fields.shared(
+            QOS_POLICIES, "Whether the caller's project may use it. Setting it opens it to all."
         ),
         Field("is_default", "Whether the project's new networks get it.", values.boolean),
         Field("rules", "Its rules, each with its `type`.", load=_load_rules),

@@ -7,7 +7,6 @@ from sqlalchemy import String, cast
 from kaon.networking.crud import fields, inputs
 from kaon.networking.crud.resource import Action, Body, Create, Delete, Field, Resource, Update
 from kaon.networking.model.context import Context
-from kaon.networking.model.rbac import is_shared
 from kaon.networking.model.subnet_pools import (
     ADDRESS_SCOPES,
     SUBNET_POOLS,
@@ -53,13 +52,7 @@ SUBNET_POOL_RESOURCE = Resource(
             values.optional(values.integer(0, 2**63 - 1)),
         ),
         Field("is_default", "Serves `use_default_subnetpool`.", values.boolean, write=ADMIN),
-        Field(
-            "shared",
-            "Whether the caller's project may use it.",
-            values.boolean,
-            write=ADMIN,
-            sql=is_shared(SUBNET_POOLS.c.id),
-        ),
+        fields.shared(SUBNET_POOLS, "Whether the caller's project may use it."),
         Field("address_scope_id", "The scope that it belongs to.", values.optional(values.uuid)),
     ],
     create=Create(SubnetPoolDraft, pools.create),
@@ -79,12 +72,8 @@ ADDRESS_SCOPE_RESOURCE = Resource(
         *fields.owner(ADDRESS_SCOPES),
         fields.NAME,
         Field("ip_version", "4 or 6.", values.ip_version),
-        Field(
-            "shared",
-            "Whether the caller's project may use it. It cannot be turned off.",
-            values.boolean,
-            write=ADMIN,
-            sql=is_shared(ADDRESS_SCOPES.c.id),
+        fields.shared(
+            ADDRESS_SCOPES, "Whether the caller's project may use it. It cannot be turned off."
         ),
     ],
     create=Create(AddressScopeDraft, address_scopes.create),

@@ -5,7 +5,9 @@ from typing import Any
 from kaon.networking.crud import tags
 from kaon.networking.crud.resource import Field
 from kaon.networking.model.objects import ObjectTable
+from kaon.networking.model.rbac import is_shared
 from kaon.rest import values
+from kaon.rest.policy import ADMIN
 
 ID = Field("id", "The object's UUID.", values.uuid, write=None)
 NAME = Field("name", "Need not be unique.")
@@ -27,6 +29,11 @@ def owner(table: ObjectTable[Any]) -> list[Field]:
         Field("project_id", about),
         Field("tenant_id", "The same as `project_id`.", sql=table.c.project_id),
     ]
+
+
+def shared(table: ObjectTable[Any], about: str) -> Field:
+    """It is read from the RBAC policies, and setting it writes one."""
+    return Field("shared", about, values.boolean, write=ADMIN, sql=is_shared(table.c.id))
 
 
 def owned(table: ObjectTable[Any]) -> list[Field]:
