@@ -100,8 +100,8 @@ also change its tags and run its actions.
 object, and a blank is nobody. Giving the default at create needs no right. **Query** says whether
 lists can be filtered and sorted on it.
 
-Policies have Neutron's names, such as `create_port` and `create_port:fixed_ips`. A 403 gives the
-name of the one that refused.
+Policies have Neutron's names, such as `create_port` and `create_port:fixed_ips`. Those of Kaon's
+own routes start with `kaon_`. A 403 gives the name of the one that refused.
 
 These fields mean the same wherever a resource lists them as common:
 """

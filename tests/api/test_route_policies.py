@@ -72,6 +72,8 @@ def test_every_route_enforces_the_policy_that_it_declares(world):
 def test_every_networking_route_names_its_policy():
     rules = {str(e): e.route.policy for e in ENDPOINTS if e.path.startswith("/v2.0")}
     assert [route for route, rule in rules.items() if not rule.name] == []
+    own = {rule.name for route, rule in rules.items() if "/kaon/" in route}
+    assert {name for name in own if not name.startswith("kaon_")} == {"get_port"}  # the search
 
 
 def test_a_refusal_gives_neutrons_name_of_the_policy(member):

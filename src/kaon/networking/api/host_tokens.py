@@ -38,6 +38,7 @@ HOST_TOKEN_RESOURCE = Resource(
     [fields.ID, Field("host", "The host that it speaks for."), Field("created_at", "UTC.")],
     delete=Delete(HOST_TOKENS.remove, ADMIN),
     own_paths=[PATH],
+    policy_prefix="kaon_",
 )
 
 

@@ -130,6 +130,8 @@ class Resource:
     wrapper: str | None = None
     policy_noun: str | None = None
     own_paths: Sequence[str] = ()
+    # `kaon_` for a resource that Neutron does not have.
+    policy_prefix: str = ""
 
     @property
     def name(self) -> str:
@@ -156,7 +158,8 @@ class Resource:
 
     def rule_name(self, verb: str, field_name: str = "") -> str:
         """Neutron's, such as `update_port` or `update_port:fixed_ips`."""
-        return f"{verb}_{self.policy_noun or self.name}:{field_name}".removesuffix(":")
+        noun = self.policy_noun or self.name
+        return f"{self.policy_prefix}{verb}_{noun}:{field_name}".removesuffix(":")
 
     def rule(self, verb: str, field_name: str = "") -> Rule:
         return self.rules[verb, field_name]
