@@ -2,6 +2,8 @@
 
 import pytest
 
+from kaon.networking.api.assembly import RESOURCES
+from kaon.networking.crud.fields import DROPPED_OWNER
 from tests.bandwidth.helpers import Policy
 
 AWKWARD = 'a "quote", a \\ and \\u0041, <b>\n\t\x01\x7f é \u2028 😀 %s ?'
@@ -54,3 +56,17 @@ def test_a_list_keeps_its_order_when_only_some_need_a_loader(admin):
     ]
     listed = admin.list("port", network_id=network["id"], sort_key="name", sort_dir="desc")
     assert listed == sorted(made, key=lambda port: port["name"], reverse=True)
+
+
+def test_every_field_is_shown_or_can_be_set():
+    """mypy cannot tell that the name on the wire is misspelt, and the field would just be gone."""
+    idle = [
+        f"{resource.name}.{field.name}"
+        for resource in RESOURCES
+        for field in resource.fields
+        if field not in DROPPED_OWNER
+        and field.attribute not in resource.table.c
+        and all(source is None for source in (field.sql, field.shown, field.load))
+        and not any(resource.can(verb, field) for verb in ("create", "update"))
+    ]
+    assert idle == []
