@@ -28,7 +28,7 @@ from kaon.errors import ApiError
 from kaon.networking.model.agents import AGENTS, Agent
 from kaon.networking.model.context import Context
 from kaon.networking.model.hosts import Host, hosts_named
-from kaon.networking.model.ledger import Amounts, amounts_of, consumers_in
+from kaon.networking.model.ledger import Amounts, amounts_of
 from kaon.networking.model.outside_placement import DEBTS
 from kaon.networking.model.ports import PORTS
 from kaon.networking.subjects.bandwidth.allocations import claimed_by, consumer_of
@@ -159,7 +159,7 @@ def _of_ovn(
 def _of_allocations(
     ctx: Context, before: Claims, now: Claims, placement: Survey, notes: list[str]
 ) -> Iterator[Finding]:
-    changed = consumers_in((before.amounts - now.amounts) + (now.amounts - before.amounts))
+    changed = survey.differing(before.amounts, now.amounts)
     suspects = placement.suspects.keys() - changed - before.busy - now.busy
     ports = guaranteed.by_consumer(now.ports + guaranteed.of_consumers(ctx.tx, suspects))
     moving = 0

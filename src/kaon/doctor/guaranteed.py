@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import exists, func, or_, select
+from sqlalchemy import exists, func, select
 
 from kaon.networking.model.networks import NETWORKS
 from kaon.networking.model.ports import INACTIVE_BINDINGS, PORTS, Port
@@ -16,9 +16,7 @@ from kaon.store.tables import Value
 from kaon.store.transaction import Transaction
 
 _PORTS = select(exists().where(INACTIVE_BINDINGS.c.port_id == PORTS.c.id), PORTS.sql)
-_GUARANTEEING = select(QOS_RULES.c.qos_policy_id).where(
-    or_(*(QOS_RULES.c.type == kind for kind in CLASSES))
-)
+_GUARANTEEING = select(QOS_RULES.c.qos_policy_id).where(QOS_RULES.c.type.in_(list(CLASSES)))
 _GUARANTEED = _PORTS.join_from(PORTS.sql, NETWORKS.sql).where(
     func.coalesce(PORTS.c.qos_policy_id, NETWORKS.c.qos_policy_id).in_(_GUARANTEEING)
     | (as_text(PORTS.c.claims) != "{}")

@@ -89,7 +89,7 @@ def _overcommitted(provider: Provider) -> Iterator[Finding]:
             Subject("resource_provider", provider.id, provider.name),
             f"It has promised {in_words(excess)} more than the host now offers.",
             "Raise the offer, or move some of the ports and servers that this lists.",
-            _placement("resource provider show --allocations", provider),
+            shell("openstack resource provider show --allocations", provider.id),
         )
 
 
@@ -100,9 +100,5 @@ def _abandoned(provider: Provider) -> Finding:
         Subject("resource_provider", provider.id, provider.name),
         "Its agent was deleted while it was in use.",
         "Once it has no allocations and no children, delete it.",
-        _placement("resource provider delete", provider),
+        shell("openstack resource provider delete", provider.id),
     )
-
-
-def _placement(command: str, provider: Provider) -> str:
-    return shell(f"openstack {command}", provider.id)

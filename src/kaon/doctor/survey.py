@@ -44,7 +44,7 @@ def of_network(amounts: Amounts) -> Amounts:
 def built_in(tx: Transaction, claimed: Amounts, only: set[str] | None) -> Survey:
     if only is None:
         rows = tx.tuples(_HELD, classes=list(UNITS))
-        only = _differing(claimed, Counter({tuple(key): amount for *key, amount in rows}))
+        only = differing(claimed, Counter({tuple(key): amount for *key, amount in rows}))
     found = ledger.consumers(tx, only)
     return Survey(_by_id(providers.everything(tx)), {key: found.get(key) for key in only})
 
@@ -69,12 +69,13 @@ def outside(
         held: Amounts = Counter()
         for amounts in ask(client.held_on, known.keys() & provider_ids):
             held.update(of_network(amounts))
-        only = _differing(claimed, held)
+        only = differing(claimed, held)
     return Survey(known, {consumer.id: consumer for consumer in ask(client.consumer, only)})
 
 
-def _differing(claimed: Amounts, held: Amounts) -> set[str]:
-    return consumers_in((claimed - held) + (held - claimed))
+def differing(one: Amounts, other: Amounts) -> set[str]:
+    """The consumers whose amounts differ."""
+    return consumers_in((one - other) + (other - one))
 
 
 def _by_id(found: list[Provider]) -> dict[str, Provider]:
