@@ -5,7 +5,7 @@ from hypothesis import settings
 
 from kaon.store import migrations
 from kaon.store.database import Database
-from tests.support.postgres import running_postgres
+from tests.support.postgres import RUNNING, running_postgres
 from tests.support.server import Server
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -38,6 +38,14 @@ def is_quick(item):
 def postgres():
     with running_postgres(durable=False) as postgres:
         yield postgres
+
+
+@pytest.fixture(autouse=True)
+def no_deadlock():
+    """Kaon runs the loser again, so no reply would tell of locks taken in the wrong order."""
+    yield
+    if deadlocks := [found for postgres in RUNNING for found in postgres.take_deadlocks()]:
+        pytest.fail("\n".join(["PostgreSQL broke deadlocks:", *deadlocks]), pytrace=False)
 
 
 @pytest.fixture(scope="session", params=["sqlite", "postgresql"])

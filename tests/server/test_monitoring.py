@@ -60,6 +60,7 @@ def test_without_a_token_no_object_is_named(server, admin, member):
     subnet = admin.network("10.9.0.0/30")["subnets"][0]
     anonymous = samples(Client(server.origin))
     assert {"kaon_subnet_fullest_ratio", "kaon_requests_total"} <= {s.name for s in anonymous}
+    assert [s.value for s in anonymous if s.name == "kaon_database_deadlocks_total"] == [0]
     assert {label for s in anonymous for label in s.labels} == {"method", "route", "status", "le"}
     assert subnet not in str(anonymous)
     assert member.request("GET", "/metrics").status == 403

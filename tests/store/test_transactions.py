@@ -88,7 +88,7 @@ def test_warming_up_gives_sqlites_log_its_size_and_stores_nothing(tmp_path):
         assert (tmp_path / "kaon.db-wal").stat().st_size > 4_000_000
 
 
-def test_the_loser_of_a_deadlock_runs_again_and_is_counted(on_postgres):
+def test_the_loser_of_a_deadlock_runs_again_and_is_counted(postgres, on_postgres):
     database, _ = on_postgres
     holding = {"a": threading.Event(), "b": threading.Event()}
     runs = []
@@ -104,6 +104,7 @@ def test_the_loser_of_a_deadlock_runs_again_and_is_counted(on_postgres):
     race([partial(database.write, partial(work, *names)) for names in ("ab", "ba")])
     assert len(runs) >= 3
     assert [value_of(database, name) for name in "ab"] == ["written"] * 2
+    assert len(postgres.take_deadlocks()) == len(runs) - 2
     eventually(lambda: database.standing().deadlocks == len(runs) - 2)
 
 

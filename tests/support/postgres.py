@@ -1,6 +1,7 @@
 """A private PostgreSQL, its standby and its pooler, in temporary folders, on unix sockets."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -15,6 +16,7 @@ from tests.support.waiting import eventually
 
 # PostgreSQL and PgBouncer refuse to run as root.
 USER = "nobody" if os.geteuid() == 0 else None
+RUNNING = []
 
 
 class Postgres:
@@ -22,6 +24,7 @@ class Postgres:
         self.folder = folder
         self._durable = durable
         self._programs = programs
+        self._log_read = 0
 
     @property
     def pid(self):
@@ -53,6 +56,13 @@ class Postgres:
         self.sql("SELECT pg_reload_conf()")
         eventually(lambda: self.sql(f"SHOW {name}") == [value])
 
+    def take_deadlocks(self):
+        """What it has logged of each since the last call, with the statements."""
+        with Path(self.folder, "log").open("rb") as log:
+            log.seek(self._log_read)
+            news, self._log_read = log.read().decode(errors="replace"), log.tell()
+        return re.findall(r"ERROR: +deadlock detected\n(.*?)\n[^\n]*HINT:", news, re.DOTALL)
+
     def new_database(self):
         name = f"kaon_{uuid.uuid4().hex}"
         self.sql(f"CREATE DATABASE {name} OWNER kaon")
@@ -75,9 +85,11 @@ class Postgres:
     @contextmanager
     def running(self):
         self.start()
+        RUNNING.append(self)
         try:
             yield self
         finally:
+            RUNNING.remove(self)
             if Path(self.folder, "data/postmaster.pid").exists():
                 self.stop()
 
