@@ -92,7 +92,7 @@ class _Term:
         self._reconciler = Reconciler(database, settings, self._northbound, self._poll)
         self._cloud_id = database.read(facts.cloud_id)
         nb_global.check_owner(self._northbound, self._cloud_id)
-        leader.fence_northbound()
+        leader.fence_ovn()
         self._claim()
         self._capabilities = Capabilities(south)
         self._follow_capabilities()

@@ -5,7 +5,8 @@ connection closes. A leader that is paused, or whose machine vanishes, closes no
 beats in SQL, and the others take the lock from it when the beats stop.
 
 Being elected only saves work; two fences give safety. Each write to SQL checks the term, which the
-next leader replaces. Each write to OVN asserts a second lock, which the next leader steals.
+next leader replaces. Each write to OVN asserts a second lock, which the next leader steals in both
+databases.
 """
 
 import os
@@ -14,12 +15,12 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from kaon.ovn import state
 from kaon.ovn.doorbell import Doorbell
-from kaon.ovsdb.client import Client, Operation
+from kaon.ovsdb.client import Client, Disconnected, Operation
 from kaon.store import facts, signals
 from kaon.store.database import Database
 from kaon.store.transaction import Transaction
@@ -30,6 +31,8 @@ WATCH_SECONDS = 0.25
 RELAY_SECONDS = 0.02
 # OVN's silence is reported after this long.
 SILENCE_SECONDS = 5
+# A lock belongs to a server, and one server may have both databases.
+SOUTH_LOCK = f"{state.LOCK}_south"
 
 
 def await_election(database: Database, north: Client, south: Client, doorbell: Doorbell) -> None:
@@ -64,6 +67,7 @@ class Leader:
         self._north, self._south = north, south
         self._term = term
         self._failure: Exception | None = None
+        self._south_fence: list[Operation] = []
         self.since = time.monotonic()
         self.is_in_step = False
 
@@ -81,9 +85,14 @@ class Leader:
             ended.set()
             beating.join()
 
-    def fence_northbound(self) -> None:
+    def fence_ovn(self) -> None:
         self.record(lambda _: None)  # only a leader may depose another
         self._north.steal_lock(state.LOCK)
+        if not self._south.is_relay:  # it would pass a write on, but not the lock
+            with suppress(Disconnected):  # who may only read gets no lock, and needs none
+                self._south.steal_lock(SOUTH_LOCK)
+                self._south_fence = [{"op": "assert", "lock": SOUTH_LOCK}]
+        self.record(lambda _: None)  # after a pause, the locks might be those of a later leader
 
     def announce_in_step(self) -> None:
         self.is_in_step = True
@@ -96,6 +105,10 @@ class Leader:
 
     def transact(self, operations: list[Operation]) -> None:
         self._north.transact([{"op": "assert", "lock": state.LOCK}, *operations])
+
+    def transact_south(self, operations: list[Operation]) -> None:
+        self.transact([])  # all that stops a write through a relay
+        self._south.transact([*self._south_fence, *operations])
 
     def record(self, work: Callable[[Transaction], object], *, durable: bool = False) -> None:
         def fenced(tx: Transaction) -> None:

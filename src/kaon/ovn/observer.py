@@ -34,6 +34,8 @@ class Leader(Protocol):
 
     def transact(self, operations: list[Operation]) -> None: ...
 
+    def transact_south(self, operations: list[Operation]) -> None: ...
+
     def record(self, work: Callable[[Transaction], object], *, durable: bool = False) -> None: ...
 
 
@@ -48,7 +50,6 @@ class Observer:
     ) -> None:
         self._database = database
         self._settings = settings
-        self._south = south
         self._leader = leader
         self._southbound = Southbound(south, capabilities)
         self._chassis = ChassisMonitor(self._southbound, database.read(stored_chassis), settings)
@@ -67,8 +68,7 @@ class Observer:
         if names := {owner.id for owner in marked if owner.kind == "agent"}:
             for name in names - {agent.id for agent in self._database.read(stored_chassis)}:
                 if self._chassis.forget(name):
-                    self._leader.transact([])  # the southbound database knows nothing of the lock
-                    self._south.transact(remove_chassis(name))
+                    self._leader.transact_south(remove_chassis(name))
             self._reschedule(names)
         else:
             self._follow({owner.id for owner in marked if owner.kind == "router"}, port_ids)
@@ -99,11 +99,11 @@ class Observer:
         if any([self._migrations.need_heartbeat(), self._tunnels.need_heartbeat(), is_time]):
             self._last_heartbeat = time.monotonic()
             writes.north += [HEARTBEAT] if self._southbound.chassis else []
-        if writes.north or writes.south:  # the southbound database knows nothing of the lock
+        if writes.north:
             self._leader.transact(writes.north)
         try:
             if writes.south:
-                self._south.transact(writes.south)
+                self._leader.transact_south(writes.south)
         except Refused as refusal:  # an operator's own OVN may let Kaon only read there
             log.error("OVN refused a change to BFD sessions", cause=str(refusal))
 
