@@ -3,9 +3,11 @@
 import random
 from collections import Counter
 
+from tests.ovn.connected import ConnectedChanges
+from tests.ovn.reads import unfollowed_reads
 from tests.support.ovn import Chassis, logged, managed_ovn
 
-STEPS = 300
+STEPS, CONNECTED_STEPS = 300, 150
 NOUNS = (
     *("network", "segment", "subnet", "port"),
     *("security_group", "security_group_rule", "address_group"),
@@ -139,19 +141,34 @@ class Changes:
         return self.admin.request("PUT", path, body)
 
 
+def run(ovn, changes, steps, *, settle_every):
+    """How often each kind of change succeeded."""
+    done = Counter()
+    for step in range(steps):
+        what, reply = changes.step(step)
+        assert reply.status < 500, (what, reply.raw)
+        done[what] += reply.status < 300
+        if step % settle_every == 0:  # a later change could hide a missed one
+            ovn.settle()
+    ovn.settle()
+    assert done.total() > steps / 2, done
+    assert unfollowed_reads(ovn.server) == set()
+    return done
+
+
 def test_random_changes_end_with_an_empty_diff(new_database, ovn_tools):
     with managed_ovn(database=(database := new_database())) as ovn:
-        chassis = [Chassis(ovn, mappings=f"physnet{n}:br-{n}").register() for n in (0, 1)]
-        changes = Changes(ovn.admin, [one.host for one in chassis], seed=bool(database))
-        done = Counter()
-        for step in range(STEPS):
-            what, reply = changes.step(step)
-            assert reply.status < 500, (what, reply.raw)
-            done[what] += reply.status < 300
-            if step % 10 == 0:  # a later change could hide a missed one
-                ovn.settle()
+        mappings = "physnet0:br-0", "physnet0:br-0,physnet1:br-1"
+        chassis = [Chassis(ovn, None, own, "enable-chassis-as-gw").register() for own in mappings]
+        hosts, seed = [one.host for one in chassis], bool(database)
+
+        connected = ConnectedChanges(ovn.admin, hosts, seed)
         ovn.settle()
-        assert done.total() > STEPS / 2, done
+        assert unfollowed_reads(ovn.server) == set()
+        done = run(ovn, connected, CONNECTED_STEPS, settle_every=1)
+        assert all(done[change.__name__] for change in connected.changes), done
+
+        done = run(ovn, Changes(ovn.admin, hosts, seed), STEPS, settle_every=10)
         assert all(done[f"create {noun}"] for noun in NOUNS), done
         assert ovn.parse_errors() == []
         assert len(logged(ovn.server, "leading OVN")) == 1, ovn.server.log

@@ -1,8 +1,8 @@
 """The one process that writes to OVN and listens to it, for as long as it leads.
 
 A term starts with a full pass and trusts nothing from before it, which makes the answer to every
-failure the same: drop the connections and begin again. Later full passes go a slice at a time,
-and changes pass between the slices.
+failure the same: drop the connections and begin again. After that, changes go out in turns, which
+the projects share, and later full passes go a slice at a time between the turns.
 """
 
 import gc
@@ -17,7 +17,8 @@ import structlog
 
 from kaon.errors import KaonError
 from kaon.networking.subjects.ports import dhcp_catalog
-from kaon.ovn import connect, desired, leadership, nb_global, state
+from kaon.ovn import connect, dependencies, leadership, nb_global, state
+from kaon.ovn.backlog import INTAKE, Backlog
 from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.doorbell import Doorbell
 from kaon.ovn.leadership import Leader
@@ -36,8 +37,8 @@ log = structlog.get_logger()
 RETRY_SECONDS, RETRY_MOST_SECONDS = 0.2, 10
 # For the changes of a server that has no controller to pass its doorbell on.
 POLL_SECONDS = 0.25
-# After a pass, changes gather: this long for each object that it had, up to the most. So a lone
-# change goes out at once, and a burst as a few large writes, each of which costs northd a pass.
+# After the last turn, changes gather: this long for each object that it had, up to the most. So a
+# lone change goes out at once, and a burst as a few writes, each of which costs northd a pass.
 GATHER_SECONDS, GATHER_MOST_SECONDS = 0.01, 0.2
 RETRY_REFUSED_SECONDS = 5
 # The objects of a periodic pass that a change may have to wait for.
@@ -100,8 +101,12 @@ class _Term:
         self._reported_refusals: dict[Owner, str] | None = None
         self._next_poll = self._next_retry = self._next_full_pass = time.monotonic()
         self._periodic_pass: Iterator[bool] | None = None
-        pending = database.read(marks.pending)
-        self._finish(pending, self._whole_pass())
+        self._backlog = Backlog()
+        # The rows that others changed, among those of the repairs that are queued.
+        self._touched: set[str] = set()
+        # Whether stored marks may be waiting that no bell will announce.
+        self._has_more = False
+        self._whole_pass()
         leader.announce_in_step()
         log.info("leading OVN", northbound=north.address)
         gc.freeze()  # or each full collection would walk the copy, and hold changes up
@@ -112,9 +117,8 @@ class _Term:
             self._leader.check()
             self._north.poll()
             if gathering_until is None or time.monotonic() >= gathering_until:
-                handled = self._push(rung=doorbell.answer() | listener.answer())
-                pause = min(handled * GATHER_SECONDS, GATHER_MOST_SECONDS)
-                gathering_until = time.monotonic() + pause if handled else None
+                pause = self._push(rung=doorbell.answer() | listener.answer())
+                gathering_until = time.monotonic() + pause if self._has_more else None
             is_passing = self._advance_periodic_pass()
             self._south.poll()  # last, so that no host is judged by old news
             self._observer.step()
@@ -128,36 +132,38 @@ class _Term:
                 bells = [doorbell.fileno(), *listener.filenos]
                 select.select([*sockets, *bells], [], [], POLL_SECONDS)
 
-    def _push(self, *, rung: bool) -> int:
-        """From the store to OVN. Returns how many objects it looked at."""
+    def _push(self, *, rung: bool) -> float:
+        """One turn, from the store to OVN. Returns for how long changes should then gather."""
         now = time.monotonic()
         self._claim()
-        owners, touched = self._northbound.disturbed()
-        owners |= self._reconciler.unsettled
-        if now >= self._next_retry:
-            self._next_retry = now + RETRY_REFUSED_SECONDS
-            owners |= self._reconciler.refused.keys()
-        if not (rung or owners or now >= self._next_poll):
+        if not self._backlog.is_repairing:
+            owners, self._touched = self._northbound.disturbed()
+            owners |= self._reconciler.unsettled
+            if now >= self._next_retry:
+                self._next_retry = now + RETRY_REFUSED_SECONDS
+                owners |= self._reconciler.refused.keys()
+            self._backlog.add_repairs(owners)
+        if not (rung or self._backlog or self._has_more or now >= self._next_poll):
             return 0
         self._next_poll = now + POLL_SECONDS
-        pending = self._database.read(marks.pending)
-        if any(mark.kind == marks.FOLDED for mark in pending):
-            self._finish(pending, self._whole_pass())
-            return 0
-        if owners := owners | _owners(pending):
-            owners = self._database.read(partial(desired.with_dependents, owners=owners))
-            if repairs := len(self._reconciler.write(owners, self._leader.transact) & touched):
-                self._leader.record(partial(state.note_repairs, count=repairs))
-            self._finish(pending)
-        return len(owners)
+        if not self._database.read(self._backlog.refill):
+            self._whole_pass()
+        self._has_more = bool(self._backlog)
+        owners, finished = self._backlog.next_turn()
+        if repairs := len(self._reconciler.write(owners, self._leader.transact) & self._touched):
+            self._leader.record(partial(state.note_repairs, count=repairs))
+        self._finish(finished)
+        is_behind = self._backlog or len(finished) >= INTAKE
+        return 0 if is_behind else min(len(owners) * GATHER_SECONDS, GATHER_MOST_SECONDS)
 
-    def _whole_pass(self) -> Collection[Owner]:
+    def _whole_pass(self) -> None:
         """With no change in between, since the rows that one refers to may not be there yet."""
-        started = time.monotonic()
+        started, pending = time.monotonic(), self._database.read(marks.pending)
+        self._backlog = Backlog()
         owners = self._reconciler.everything()
         self._reconciler.write(owners, self._leader.transact)
         self._note_full_pass(started)
-        return owners
+        self._finish(pending, owners)
 
     def _advance_periodic_pass(self) -> bool:
         """Whether there is more of it."""
@@ -187,7 +193,8 @@ class _Term:
             self._reported_refusals = dict(refused)
         if pending:
             is_folded = any(mark.kind == marks.FOLDED for mark in pending)
-            self._observer.after_changes(_owners(pending).union(everything if is_folded else ()))
+            altered = dependencies.altered(pending)
+            self._observer.after_changes(altered.union(everything if is_folded else ()))
             self._leader.record(partial(marks.clear, handled=pending))
 
     def _follow_capabilities(self) -> None:
@@ -205,7 +212,3 @@ class _Term:
         nb_global.check_owner(self._northbound, self._cloud_id)
         if operations := nb_global.writes(self._northbound, self._cloud_id, self._settings):
             self._leader.transact(operations)
-
-
-def _owners(pending: list[Mark]) -> set[Owner]:
-    return {Owner(mark.kind, mark.object_id) for mark in pending}

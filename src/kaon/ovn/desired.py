@@ -1,20 +1,20 @@
 """Loads stored objects with what their rows depend on, and compiles them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar
 
-from sqlalchemy import ColumnElement, Select, select
+from sqlalchemy import Select, select
 
 from kaon.networking.model.agents import AGENTS
 from kaon.networking.model.base import Identified
 from kaon.networking.model.networks import NETWORKS
 from kaon.networking.model.objects import ObjectTable
-from kaon.networking.model.port_addresses import FIXED_IPS, locate
+from kaon.networking.model.port_addresses import locate
 from kaon.networking.model.ports import PORTS, Port
-from kaon.networking.model.qos import QOS_POLICIES, QOS_RULES
+from kaon.networking.model.qos import QOS_RULES
 from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS, ROUTERS, FloatingIp, Router
 from kaon.networking.model.security import (
     ADDRESS_GROUPS,
@@ -31,14 +31,12 @@ from kaon.networking.model.topology import topologies, topologies_by_id
 from kaon.networking.model.trunks import trunk_parents
 from kaon.networking.subjects.ports import dhcp_options, virtual_ips
 from kaon.networking.subjects.routers import external_ports
-from kaon.networking.subjects.routers.scheduling import SERVED
 from kaon.ovn.compile import dhcp, qos, security, switches, tunnels
 from kaon.ovn.compile.floating_ips import floating_ip_rows
 from kaon.ovn.compile.ports import PortInputs, port_rows
 from kaon.ovn.compile.routers import router_rows
 from kaon.ovn.rows import NbRow, Owner
 from kaon.settings import Settings
-from kaon.store.schema import among
 from kaon.store.transaction import Transaction
 
 T = TypeVar("T", bound=Identified)
@@ -123,50 +121,19 @@ def _floating_ips(tx: Transaction, found: list[FloatingIp], _: Settings) -> Comp
 class Kind(Generic[T]):
     table: ObjectTable[T]
     compile: Compiler[T]
-    # For each kind whose rows depend on such objects, its IDs by theirs.
-    dependents: Mapping[str, Select[Any]]
-
-
-def _ids(key: ColumnElement[str], reference: ColumnElement[str]) -> Select[Any]:
-    return select(key).where(among(reference, "ids"))
 
 
 # What a row refers to or depends on comes before it.
 _KINDS: list[Kind[Any]] = [
-    Kind(AGENTS, _each(tunnels.agent_rows), {}),
-    Kind(ADDRESS_GROUPS, _address_groups, {}),
-    Kind(SECURITY_GROUPS, _security_groups, {}),
-    Kind(
-        QOS_POLICIES,
-        _each(lambda _: []),
-        {
-            "network": _ids(NETWORKS.c.id, NETWORKS.c.qos_policy_id),
-            "port": _ids(PORTS.c.id, PORTS.c.qos_policy_id),
-            "floatingip": _ids(FLOATING_IPS.c.id, FLOATING_IPS.c.qos_policy_id),
-        },
-    ),
-    Kind(
-        NETWORKS,
-        _each(switches.network_rows),
-        {
-            "segment": _ids(SEGMENTS.c.id, SEGMENTS.c.network_id),
-            "subnet": _ids(SUBNETS.c.id, SUBNETS.c.network_id),
-            "port": _ids(PORTS.c.id, PORTS.c.network_id),
-            "floatingip": _ids(FLOATING_IPS.c.id, FLOATING_IPS.c.floating_network_id),
-        },
-    ),
-    Kind(SEGMENTS, _each(switches.segment_rows), {}),
-    Kind(SUBNETS, _subnets, {"port": _ids(FIXED_IPS.c.port_id, FIXED_IPS.c.subnet_id)}),
-    Kind(PORTS, _ports, {"router": _ids(ROUTER_LINKS.c.router_id, ROUTER_LINKS.c.port_id)}),
-    Kind(
-        ROUTERS,
-        _routers,
-        {
-            "floatingip": _ids(FLOATING_IPS.c.id, FLOATING_IPS.c.router_id),
-            "port": _ids(SERVED.c.port_id, SERVED.c.router_id),
-        },
-    ),
-    Kind(FLOATING_IPS, _floating_ips, {}),
+    Kind(AGENTS, _each(tunnels.agent_rows)),
+    Kind(ADDRESS_GROUPS, _address_groups),
+    Kind(SECURITY_GROUPS, _security_groups),
+    Kind(NETWORKS, _each(switches.network_rows)),
+    Kind(SEGMENTS, _each(switches.segment_rows)),
+    Kind(SUBNETS, _subnets),
+    Kind(PORTS, _ports),
+    Kind(ROUTERS, _routers),
+    Kind(FLOATING_IPS, _floating_ips),
 ]
 KINDS = {kind.table.noun: kind for kind in _KINDS}
 _RANK = {kind: rank for rank, kind in enumerate([CLOUD.kind, *KINDS])}
@@ -182,15 +149,9 @@ def everything(tx: Transaction) -> list[Owner]:
     return [CLOUD, *(Owner(name, object_id) for name, ids in stored for object_id in ids)]
 
 
-def with_dependents(tx: Transaction, owners: Collection[Owner]) -> set[Owner]:
-    by_kind = _ids_by_kind(owners)
-    for name, kind in KINDS.items():
-        for dependent, query in kind.dependents.items() if by_kind[name] else ():
-            by_kind[dependent] += tx.scalars(query, ids=by_kind[name])
-    return {*owners, *(Owner(name, key) for name, ids in by_kind.items() for key in ids)}
-
-
-def rows_of(tx: Transaction, owners: list[Owner], settings: Settings) -> dict[Owner, list[NbRow]]:
+def rows_of(
+    tx: Transaction, owners: Collection[Owner], settings: Settings
+) -> dict[Owner, list[NbRow]]:
     """An object that does not exist has no rows."""
     compiled: dict[Owner, list[NbRow]] = {owner: [] for owner in owners}
     if CLOUD in compiled:

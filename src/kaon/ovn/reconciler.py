@@ -6,13 +6,14 @@ from functools import partial
 import structlog
 
 from kaon.errors import KaonError
-from kaon.ovn import desired
+from kaon.ovn import dependencies, desired
 from kaon.ovn.compile.security import DROP_GROUP
 from kaon.ovn.northbound import Difference, Northbound
 from kaon.ovn.rows import NbRow, Owner
 from kaon.ovsdb.client import Operation, Refused
 from kaon.settings import Settings
 from kaon.store.database import Database
+from kaon.store.transaction import Transaction
 
 log = structlog.get_logger()
 
@@ -49,13 +50,15 @@ class Reconciler:
         return desired.in_order([*stored, *gone]) if gone else stored
 
     def differences(self, owners: Collection[Owner]) -> Iterator[Difference]:
-        for batch in self._compiled(owners):
-            yield from self._northbound.differences(batch)
+        for some in self._batches(owners):
+            rows_of = partial(desired.rows_of, owners=some, settings=self._settings)
+            yield from self._northbound.differences(self._database.read(rows_of))
 
     def write(self, owners: Collection[Owner], transact: Transact) -> set[str]:
         """Returns the UUIDs of the rows that it put right."""
         written: set[str] = set()
-        for batch in self._compiled(owners):
+        for some in self._batches(owners):
+            batch = self._database.read(partial(self._rows_with_needed, owners=some))
             causes: dict[Owner, str] = {}
             left: list[Difference] = []
             if differences := self._northbound.differences(batch):
@@ -77,14 +80,18 @@ class Reconciler:
         self.unsettled -= tried
         self.unsettled |= differing - causes.keys()
 
-    def _compiled(self, owners: Collection[Owner]) -> Iterator[dict[Owner, list[NbRow]]]:
+    def _batches(self, owners: Collection[Owner]) -> Iterator[list[Owner]]:
         ordered = desired.in_order(owners)
         for start in range(0, len(ordered), BATCH):
             self._breathe()
-            batch = ordered[start : start + BATCH]
-            yield self._database.read(
-                partial(desired.rows_of, owners=batch, settings=self._settings)
-            )
+            yield ordered[start : start + BATCH]
+
+    def _rows_with_needed(self, tx: Transaction, owners: list[Owner]) -> dict[Owner, list[NbRow]]:
+        """From one snapshot and for one write, so that no port is ahead of its switch or group."""
+        needed = dependencies.with_needed(tx, owners)
+        if desired.CLOUD not in self._northbound.owned:
+            needed.add(desired.CLOUD)
+        return desired.rows_of(tx, needed, self._settings)
 
     def _write(
         self, batch: dict[Owner, list[NbRow]], differences: list[Difference], transact: Transact

@@ -1,14 +1,16 @@
 """The queue of changed objects, filled by each request's own transaction."""
 
+from collections.abc import Collection
 from typing import Annotated
 
-from sqlalchemy import BigInteger, Float, Integer, String, bindparam, func, insert, select
+from sqlalchemy import BigInteger, Float, Index, Integer, String, bindparam, func, insert, select
 
 from kaon.store.schema import Now, among
 from kaon.store.tables import Column, Record, Table
 from kaon.store.transaction import Transaction
 
-# The kind of a mark that stands for many, and so for every object. Its ID is their number.
+# The kind of a mark that stands for many, and so for every object. It is also its project,
+# and its ID is their number.
 FOLDED = "folded"
 
 _SERIAL = Column(
@@ -19,31 +21,59 @@ _SERIAL = Column(
 class Mark(Record):
     id: Annotated[int, _SERIAL] = 0
     kind: Annotated[str, Column(sql_type=String(32))]
-    object_id: Annotated[str, Column(sql_type=String(255))]
-    marked_at: Annotated[float, Column(sql_type=Float())]
+    object_id: Annotated[str, Column(sql_type=String(255), index=True)]
+    marked_at: Annotated[float, Column(sql_type=Float())] = 0
+    # Whose turn it takes. Empty for Kaon's own changes.
+    project_id: str = ""
+    # Those that changed. Without any, the whole object and its parts may have.
+    fields: tuple[str, ...] = ()
+
+    def concerns(self, fields: Collection[str]) -> bool:
+        return not self.fields or any(name in fields for name in self.fields)
 
     @property
     def weight(self) -> int:
         return int(self.object_id) if self.kind == FOLDED else 1
 
 
-MARKS = Table("marks", Mark)
+MARKS = Table("marks", Mark, Index(None, "project_id", "id"))
 
+_GIVEN = "kind", "object_id", "project_id", "fields"
 _SAVE = (
     insert(MARKS.sql)
-    .values(kind=bindparam("kind"), object_id=bindparam("object_id"), marked_at=Now())
+    .values({MARKS.c[name]: bindparam(name) for name in _GIVEN} | {MARKS.c.marked_at: Now()})
     .inline()
 )
+_OLDEST = (
+    select(MARKS.sql)
+    .where(MARKS.c.project_id == bindparam("project_id"))
+    .order_by(MARKS.c.id)
+    .limit(bindparam("most", type_=Integer))
+)
+# From one project to the next along the index, where DISTINCT would read every mark.
+_LEAST = select(func.min(MARKS.c.project_id).label("id"))
+_found = _LEAST.cte(recursive=True)
+_NEXT = select(_LEAST.where(MARKS.c.project_id > _found.c.id).scalar_subquery())
+_PROJECTS = select(_found.union_all(_NEXT.where(_found.c.id.is_not(None))))
 _SIZE = select(func.count(), Now() - func.min(MARKS.c.marked_at))
 _FOLDABLE = select(MARKS.sql).where(~among(MARKS.c.kind, "kept"))
 
 
 def save(tx: Transaction) -> None:
-    tx.run_each(_SAVE, ({"kind": kind, "object_id": object_id} for kind, object_id in tx.marks))
+    tx.run_each(_SAVE, (dict(zip(_GIVEN, mark, strict=True)) for mark in tx.marks))
 
 
 def pending(tx: Transaction) -> list[Mark]:
     return MARKS.find(tx)
+
+
+def projects(tx: Transaction) -> set[str]:
+    """Those that have marks."""
+    return set(tx.scalars(_PROJECTS)) - {None}
+
+
+def oldest(tx: Transaction, project_id: str, most: int) -> list[Mark]:
+    return MARKS.all(tx, _OLDEST, project_id=project_id, most=most)
 
 
 def clear(tx: Transaction, handled: list[Mark]) -> None:
@@ -66,7 +96,8 @@ def fold(tx: Transaction, kept: list[str]) -> None:
     """Replace the marks, but those of the `kept` kinds, with one that asks for a full pass."""
     tx.lock_name(FOLDED)
     if found := MARKS.all(tx, _FOLDABLE, kept=kept):
-        oldest, count = min(mark.marked_at for mark in found), sum(mark.weight for mark in found)
+        since, count = min(mark.marked_at for mark in found), sum(mark.weight for mark in found)
         # First, or SQLite would give it an ID that a controller has read and is about to clear.
-        MARKS.insert(tx, [Mark(kind=FOLDED, object_id=str(count), marked_at=oldest)])
+        folded = Mark(kind=FOLDED, object_id=str(count), marked_at=since, project_id=FOLDED)
+        MARKS.insert(tx, [folded])
         clear(tx, found)

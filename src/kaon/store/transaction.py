@@ -55,7 +55,9 @@ class Transaction:
         # SQLite admits one writer at a time, so it needs no finer locks.
         self.has_concurrent_writers = dialect.name != "sqlite"
         self.statement_count = 0
-        self.marks: set[tuple[str, str]] = set()
+        # For whom the work is done, if that is a project.
+        self.project_id = ""
+        self.marks: set[tuple[str, str, str, tuple[str, ...]]] = set()
         self.is_discarded = False
 
     def all(self, statement: ClauseElement, /, **values: Any) -> list[Row]:
@@ -146,9 +148,11 @@ class Transaction:
             self.run(_END_HOLDERS, key=_lock_key(name))
             self.lock_name(name)
 
-    def mark(self, kind: str, ids: Iterable[str]) -> None:
+    def mark(
+        self, kind: str, ids: Iterable[str], project_id: str = "", fields: tuple[str, ...] = ()
+    ) -> None:
         """Tell the controller, on commit, that these objects were made, changed or deleted."""
-        self.marks.update((kind, object_id) for object_id in ids)
+        self.marks.update((kind, key, project_id or self.project_id, fields) for key in ids)
 
     def discard(self) -> None:
         """Have all of this work rolled back when it returns, as if it had raised."""

@@ -35,4 +35,5 @@ class Service:
         return self.database.write(lambda tx: work(self._context(request, tx, BuiltIn(tx))))
 
     def _context(self, request: Request, tx: Transaction, placement: Ledger) -> Context:
+        tx.project_id = request.caller.project_id or ""
         return Context(tx, request.caller, self.settings, placement, request.query)

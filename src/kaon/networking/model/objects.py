@@ -22,7 +22,7 @@ from sqlalchemy import (
 from sqlalchemy.schema import SchemaItem
 
 from kaon.errors import NotFound
-from kaon.networking.model.base import Identified, Patch, Revised, patched
+from kaon.networking.model.base import Identified, Owned, Patch, Revised, patched
 from kaon.networking.model.context import Context, timestamp
 from kaon.rest.caller import Caller
 from kaon.rest.policy import ADMIN, Rule
@@ -145,12 +145,19 @@ class ObjectTable(Table[T]):
         """Insert and mark new objects."""
         added = self.stamped(new)
         self.insert(tx, added)
-        self.mark(tx, (each.id for each in added))
+        for each in added:
+            self._mark_one(tx, each)
         return added
 
     def revise(self, tx: Transaction, before: T, after: T | None = None) -> T:
-        """Save a held object as a new revision, even if only its parts changed. It marks none."""
+        """Save a held object as a new revision, even if only its parts changed.
+
+        It marks the fields that differ, so that only what reads them is compiled again.
+        """
         revised = after or before
+        old, new = structs.asdict(before), structs.asdict(revised)
+        if differing := tuple(name for name in old if old[name] != new[name]):
+            self._mark_one(tx, before, differing)
         if isinstance(before, Revised):
             number = before.revision_number + 1
             revised = structs.replace(revised, revision_number=number, updated_at=timestamp())
@@ -158,11 +165,10 @@ class ObjectTable(Table[T]):
         return revised
 
     def change(self, tx: Transaction, before: T, after: T, *, parts_changed: bool = False) -> T:
-        """Revise and mark a held object, if anything has changed."""
-        if after == before and not parts_changed:
-            return before
-        self.mark(tx, [before.id])
-        return self.revise(tx, before, after)
+        """Revise a held object, if anything has changed. Changed parts mark the whole of it."""
+        if parts_changed:
+            self._mark_one(tx, before)
+        return self.revise(tx, before, after) if parts_changed or after != before else before
 
     def apply(self, ctx: Context, held: T, patch: Patch) -> T:
         """The whole update, for an object with no rules of its own."""
@@ -170,7 +176,7 @@ class ObjectTable(Table[T]):
 
     def remove(self, ctx: Context, held: T) -> None:
         self.delete(ctx.tx, id=held.id)
-        self.mark(ctx.tx, [held.id])
+        self._mark_one(ctx.tx, held)
 
     def touch(self, tx: Transaction, ids: Iterable[str]) -> None:
         """Start a new revision of objects that need not be read."""
@@ -182,6 +188,11 @@ class ObjectTable(Table[T]):
         """Have the controller look at these objects again."""
         if self.in_ovn:
             tx.mark(self.noun, ids)
+
+    def _mark_one(self, tx: Transaction, record: T, fields: tuple[str, ...] = ()) -> None:
+        if self.in_ovn:
+            project_id = record.project_id if isinstance(record, Owned) else ""
+            tx.mark(self.noun, [record.id], project_id, fields)
 
 
 def _tag_table(owner: sqlalchemy.Table) -> sqlalchemy.Table:

@@ -47,7 +47,7 @@ def create(ctx: Context, drafts: list[NetworkDraft]) -> None:
         if draft.router_external:
             rbac.open_to_everyone(tx, network, EXTERNAL)
     NETWORKS.add(tx, networks)
-    SEGMENTS.insert(tx, SEGMENTS.stamped(segments))  # their network's mark covers them
+    SEGMENTS.add(tx, segments)
     for draft in drafts:
         if draft.is_default:
             _check_may_be_default(tx, draft.id, is_external=draft.router_external)
@@ -75,7 +75,7 @@ def update(ctx: Context, before: Network, patch: NetworkPatch) -> Network:
     if external_changed and not patch.router_external:
         network = replace(network, is_default=False)
     parts_changed = names_segments or resizes or sharing_changed or external_changed
-    return NETWORKS.change(tx, before, network, parts_changed=parts_changed)
+    return NETWORKS.revise(tx, before, network) if parts_changed or network != before else before
 
 
 def delete(ctx: Context, network: Network) -> None:

@@ -101,7 +101,7 @@ def update(ctx: Context, before: Port, patch: PortPatch, *, by_router: bool = Fa
     if before.is_trunk_parent and _binding_of(before) != _binding_of(after):
         trunks.follow_parent(ctx, after)
     _tell_nova(ctx, before, after)
-    return PORTS.change(ctx.tx, before, after, parts_changed=True)
+    return PORTS.change(ctx.tx, before, after, parts_changed=has_new_groups or has_new_addresses)
 
 
 def lock_new_policy(ctx: Context, _: Port, patch: PortPatch) -> None:

@@ -82,7 +82,7 @@ def update(ctx: Context, before: Subnet, patch: SubnetPatch) -> None:
         tx.update(PORTS.sql, {"segment_id": subnet.segment_id}, network_id=subnet.network_id)
     if asked != before:
         NETWORKS.touch(tx, [subnet.network_id])
-        SUBNETS.change(tx, before, subnet, parts_changed=True)
+        SUBNETS.revise(tx, before, subnet)
 
 
 def delete(ctx: Context, subnet: Subnet) -> None:

@@ -21,3 +21,8 @@ def upgrade() -> None:
         "router_ports",
         ["router_id", "is_gateway", "position"],
     )
+    op.add_column("marks", Column("project_id", string(), nullable=False, server_default=""))
+    op.add_column("marks", Column("fields", JSON, nullable=False, server_default="[]"))
+    op.execute("UPDATE marks SET project_id = kind WHERE kind = 'folded'")
+    op.create_index(None, "marks", ["project_id", "id"])
+    op.create_index(None, "marks", ["object_id"])

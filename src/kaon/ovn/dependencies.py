@@ -1,0 +1,163 @@
+"""Whose rows a change can alter, and what must be in OVN before an object's rows.
+
+A test watches the compiler, and fails if it reads a field that is not listed here.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Select, select, union_all
+
+from kaon.networking.model.networks import NETWORKS
+from kaon.networking.model.port_addresses import FIXED_IPS
+from kaon.networking.model.ports import PORTS
+from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS
+from kaon.networking.model.security import GROUP_MEMBERS, SECURITY_GROUP_RULES
+from kaon.networking.model.segments import SEGMENTS
+from kaon.networking.model.subnets import SUBNETS
+from kaon.networking.model.trunks import TRUNKS
+from kaon.networking.subjects.ports.dhcp_catalog import HAS_OPTIONS
+from kaon.networking.subjects.routers.external_ports import IS_EXTERNAL
+from kaon.networking.subjects.routers.scheduling import SERVED
+from kaon.ovn.rows import Owner
+from kaon.store.marks import MARKS, Mark
+from kaon.store.schema import among
+from kaon.store.transaction import Transaction
+
+
+class Reader(NamedTuple):
+    """Objects whose rows depend on another's parts, such as its addresses, and on these fields."""
+
+    kind: str
+    fields: Collection[str]
+    # Each query takes the IDs that the one before gave.
+    path: Sequence[Select[Any]]
+
+
+def _ids(key: ColumnElement[str], given: ColumnElement[str]) -> Select[Any]:
+    return select(key).where(among(given, "ids"))
+
+
+_port, _floating, _link, _held = PORTS.c, FLOATING_IPS.c, ROUTER_LINKS.c, FIXED_IPS.c
+_rule, _member = SECURITY_GROUP_RULES.c, GROUP_MEMBERS.c
+
+_POLICYS_NETWORKS = _ids(NETWORKS.c.id, NETWORKS.c.qos_policy_id)
+_NETWORKS_PORTS = _ids(_port.id, _port.network_id)
+_NETWORKS_FLOATING = _ids(_floating.id, _floating.floating_network_id)
+_NETWORKS_ROUTERS = _ids(_link.router_id, _port.network_id).where(_link.port_id == _port.id)
+_SUBNETS_PORTS = _ids(_port.id, _held.subnet_id).where(_held.port_id == _port.id)
+_SUBNETS_ROUTERS = _ids(_link.router_id, _held.subnet_id).where(_link.port_id == _held.port_id)
+_PORTS_ROUTER = _ids(_link.router_id, _link.port_id)
+_PORTS_TRUNK = _ids(_port.id, TRUNKS.c.port_id).where(_port.trunk_id == TRUNKS.c.id)
+_ROUTERS_FLOATING = _ids(_floating.id, _floating.router_id)
+_ROUTERS_EXTERNAL = _ids(SERVED.c.port_id, SERVED.c.router_id)
+
+# A port with DHCP options of its own has a copy of its subnet's, which are made of these.
+_DHCP = {"mtu", "dns_domain", "gateway_ip", "dns_nameservers", "host_routes"}
+
+# By the kind that they read. Those who read agents are marked by the observer.
+_READERS = {
+    "qos_policy": [
+        Reader("port", (), [_ids(_port.id, _port.qos_policy_id)]),
+        Reader("port", (), [_POLICYS_NETWORKS, _NETWORKS_PORTS]),
+        Reader("floatingip", (), [_ids(_floating.id, _floating.qos_policy_id)]),
+        Reader("floatingip", (), [_POLICYS_NETWORKS, _NETWORKS_FLOATING]),
+    ],
+    "network": [
+        Reader("subnet", _DHCP, [_ids(SUBNETS.c.id, SUBNETS.c.network_id)]),
+        Reader("port", {"qos_policy_id"}, [_NETWORKS_PORTS]),
+        Reader("port", {"dns_domain"}, [_NETWORKS_PORTS.where(_port.dns_name != "")]),
+        Reader("port", _DHCP, [_NETWORKS_PORTS.where(HAS_OPTIONS)]),
+        Reader("router", {"mtu"}, [_NETWORKS_ROUTERS]),
+        Reader("floatingip", {"qos_policy_id"}, [_NETWORKS_FLOATING]),
+    ],
+    "subnet": [
+        Reader("port", {"enable_dhcp"}, [_SUBNETS_PORTS]),
+        Reader("port", _DHCP, [_SUBNETS_PORTS.where(HAS_OPTIONS)]),
+        Reader("port", {"gateway_ip"}, [_SUBNETS_PORTS.where(IS_EXTERNAL)]),
+        Reader("router", {"gateway_ip", "enable_dhcp", "dns_nameservers"}, [_SUBNETS_ROUTERS]),
+        Reader("floatingip", {"gateway_ip"}, [_SUBNETS_ROUTERS, _ROUTERS_FLOATING]),
+    ],
+    "port": [
+        Reader("port", {"binding_host_id", "binding_profile", "binding_vif_type"}, [_PORTS_TRUNK]),
+        Reader("port", {"segment_id"}, [_PORTS_ROUTER, _ROUTERS_EXTERNAL]),
+        Reader("router", {"segment_id", "mac_address", "admin_state_up"}, [_PORTS_ROUTER]),
+        Reader("floatingip", {"segment_id", "device_owner"}, [_PORTS_ROUTER, _ROUTERS_FLOATING]),
+    ],
+    "router": [
+        Reader("port", (), [_ROUTERS_EXTERNAL]),
+        Reader("floatingip", (), [_ROUTERS_FLOATING]),
+    ],
+}
+
+# An object's own rows, and its status, are taken to depend on all but its description and these.
+_UNREAD = {
+    "address_group": {"name"},
+    "security_group": {"name"},
+    "network": {"admin_state_up", "port_security_enabled", "is_default"},
+    "segment": {"name"},
+    "subnet": {"name", "allocation_pools", "service_types", "subnetpool_id"},
+    "port": {"device_id", "claims"},
+}
+
+
+def _marks_of(*ids: Select[Any]) -> Select[Any]:
+    return select(MARKS.sql).where(MARKS.c.object_id.in_(union_all(*ids)))
+
+
+def _switches(key: ColumnElement[str], network_id: ColumnElement[str]) -> list[Select[Any]]:
+    segments = _ids(SEGMENTS.c.id, key).where(SEGMENTS.c.network_id == network_id)
+    return [_ids(network_id, key), segments]
+
+
+# What the rows of each kind refer to. A kind comes before those that it needs.
+_NEEDED = {
+    "floatingip": _marks_of(
+        _ids(_floating.router_id, _floating.id),
+        *_switches(_floating.id, _floating.floating_network_id),
+    ),
+    "port": _marks_of(
+        _ids(_member.security_group_id, _member.port_id),
+        _ids(_held.subnet_id, _held.port_id),
+        *_switches(_port.id, _port.network_id),
+    ),
+    "segment": _marks_of(_ids(SEGMENTS.c.network_id, SEGMENTS.c.id)),
+    "security_group": _marks_of(
+        _ids(_rule.remote_group_id, _rule.security_group_id),
+        _ids(_rule.remote_address_group_id, _rule.security_group_id),
+    ),
+}
+
+
+def altered(marks: Iterable[Mark]) -> set[Owner]:
+    """The marked objects, but those where OVN has no use for what changed."""
+    return {
+        Owner(mark.kind, mark.object_id)
+        for mark in marks
+        if mark.concerns(set(mark.fields) - {"description", *_UNREAD.get(mark.kind, ())})
+    }
+
+
+def affected(tx: Transaction, marks: Collection[Mark]) -> set[Owner]:
+    """Every object whose rows these changes can alter."""
+    owners = altered(marks)
+    for kind, readers in _READERS.items():
+        own = [mark for mark in marks if mark.kind == kind]
+        for reader in readers:
+            ids = {mark.object_id for mark in own if mark.concerns(reader.fields)}
+            for query in reader.path:
+                ids = set(tx.scalars(query, ids=ids)) if ids else ids
+            owners.update(Owner(reader.kind, key) for key in ids)
+    return owners
+
+
+def with_needed(tx: Transaction, owners: Iterable[Owner]) -> set[Owner]:
+    """And what their rows refer to, as far as that is still waiting for its own turn."""
+    by_kind = defaultdict(set)
+    for owner in owners:
+        by_kind[owner.kind].add(owner.id)
+    for kind, query in _NEEDED.items() if MARKS.get(tx) else ():
+        for owner in altered(MARKS.all(tx, query, ids=by_kind[kind]) if by_kind[kind] else ()):
+            by_kind[owner.kind].add(owner.id)
+    return {Owner(kind, key) for kind, ids in by_kind.items() for key in ids}
