@@ -8,12 +8,10 @@ SQLAlchemy's FAQ shows this use, under "How do I render SQL expressions as strin
 read of `SQLCompiler` is in its reference. Only JSON and booleans are converted on the way.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
-from operator import itemgetter
 from typing import Any, TypeVar
 
 import msgspec
@@ -102,19 +100,6 @@ class Transaction:
 
     def find_among(self, table: Table, key: str, values: Collection[Any]) -> list[Row]:
         return self.all(statements.select_among(table, key), values=values) if values else []
-
-    def by_id(self, table: Table, ids: Iterable[str | None]) -> dict[str, Row]:
-        return {row["id"]: row for row in self.find_among(table, "id", set(ids) - {None})}
-
-    def group_among(
-        self, table: Table, key: str, values: Collection[Any], order: str | None = None
-    ) -> dict[Any, list[Row]]:
-        """Like `find_among`, by value; a value without rows gives an empty list."""
-        groups = defaultdict(list)
-        rows = self.find_among(table, key, values)
-        for row in sorted(rows, key=itemgetter(order)) if order else rows:
-            groups[row[key]].append(row)
-        return groups
 
     def insert(self, table: Table, rows: Iterable[Mapping[str, Any]]) -> None:
         """Each row gives every column but a serial one; other keys are ignored."""
