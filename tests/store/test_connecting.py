@@ -1,6 +1,7 @@
 """The ways to PostgreSQL: URLs as libpq takes them, a read-only server, and PgBouncer."""
 
 import select
+import time
 from contextlib import closing
 from functools import partial
 
@@ -10,13 +11,17 @@ from sqlalchemy import func, make_url
 from sqlalchemy import select as query
 
 from kaon.errors import KaonError
+from kaon.networking.operations.heartbeats import Watch
+from kaon.settings import Settings
 from kaon.store import facts, migrations, signals
 from kaon.store.database import Database
 from kaon.store.schema import metadata
+from tests.agents.helpers import Reporter
 from tests.api.helpers import race
 from tests.server.test_monitoring import state_of
 from tests.support.postgres import running_pgbouncer
 from tests.support.server import Server
+from tests.support.waiting import eventually
 
 
 def places(parameters):
@@ -63,14 +68,20 @@ def test_a_list_of_hosts_that_makes_no_sense_is_refused(rest, cause):
         Database(f"postgresql://kaon:s3cret@{rest}")
 
 
-def test_a_read_only_database_serves_reads_and_says_so(postgres):
+def test_a_read_only_database_serves_reads_says_so_and_kills_no_agent(postgres):
     url = postgres.new_database()
     name = make_url(url).database
 
     def set_read_only(state):
         postgres.sql(f"ALTER DATABASE {name} SET default_transaction_read_only = {state}")
 
-    with Server(database=url) as server:
+    def watch_agents(seconds):
+        until = time.monotonic() + seconds
+        eventually(lambda: watch.step() or time.monotonic() > until)
+
+    with Server(database=url) as server, closing(Database(url)) as database:
+        host = Reporter(server.admin, "sriov", {"physnet": ["ens5"]}).beat()
+        watch = Watch(database, Settings(agent_down_seconds=2))
         set_read_only("on")
         sessions = f"pg_stat_activity WHERE datname = '{name}'"
         postgres.sql(f"SELECT pg_terminate_backend(pid, 10000) FROM {sessions}")
@@ -78,7 +89,10 @@ def test_a_read_only_database_serves_reads_and_says_so(postgres):
         assert (refusal.status, "read-only" in refusal.message) == (503, True)
         assert "read-only" in state_of(server)["reasons"][0]
         assert server.admin.list("network") == []
+        watch_agents(3.1)
         set_read_only("off")  # which only a new connection learns
+        watch_agents(0.5)
+        assert host.agent["alive"]
         server.admin.network()
         assert state_of(server) == {"status": "ready"}
 

@@ -69,6 +69,15 @@ def run(database: Database, settings: Settings, doorbell: Doorbell) -> None:
         # A start that fails again and again must not keep OVN busy with sending its rows.
         wasted = time.monotonic() - leader.since if leader and not leader.is_in_step else 0
         time.sleep(RETRY_SECONDS + min(wasted, RETRY_MOST_SECONDS))
+        _await_writes(database)
+
+
+def _await_writes(database: Database) -> None:
+    """Without its standby, PostgreSQL lets a term begin and read all of OVN, and then ends it."""
+    deadline = time.monotonic() + RETRY_MOST_SECONDS
+    with suppress(KaonError):
+        while not database.standing().takes_writes and time.monotonic() < deadline:
+            time.sleep(RETRY_SECONDS)
 
 
 def fold_idle_marks(database: Database) -> bool:

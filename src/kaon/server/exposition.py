@@ -57,7 +57,7 @@ class Page:
 
     def add_condition(self, now: Condition, *, degraded: bool) -> None:
         self._gauge("degraded", "Whether /healthz says so.", degraded)
-        is_writable = not (now.database.is_read_only or now.database.lacks_standby)
+        is_writable = now.database.takes_writes
         self._gauge("database_writable", "Whether it is a primary with its standby.", is_writable)
         meaning = "Deadlocks that PostgreSQL has broken in this database."
         self._families.append(

@@ -44,6 +44,10 @@ class Standing:
     lacks_standby: bool = False
     deadlocks: int = 0
 
+    @property
+    def takes_writes(self) -> bool:
+        return not (self.is_read_only or self.lacks_standby)
+
 
 class Session:
     """An open connection, with what has been set on it."""

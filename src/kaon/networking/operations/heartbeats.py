@@ -71,8 +71,9 @@ class Watch:
             return False
         since = heartbeat_time(time.time() - self._patience)
         silent = self._database.read(lambda tx: agents.silent(tx, since))
+        can_hear = self._database.standing().takes_writes
         now = time.monotonic()
-        if now - self._looked_at > max(self._patience / 3, 1):
+        if not can_hear or now - self._looked_at > max(self._patience / 3, 1):
             self._hearing_since = now
         self._looked_at = now
         if silent and now - self._hearing_since >= self._patience:
