@@ -156,6 +156,13 @@ def test_a_gateway_without_a_host_and_without_a_backup(ovn, doctor, admin):
     Chassis(ovn, None, "lonely:br-ex", "enable-chassis-as-gw").register()
     eventually(lambda: not causes("gateway-without-backup"))
 
+    [agent] = admin.list("agent", host=first.host)
+    admin.update("agent", agent, admin_state_up=False)
+    [finding] = eventually(lambda: found(doctor, "gateway-without-backup"))
+    assert finding["command"] == f"openstack network agent set --enable -- {agent['id']}"
+    admin.update("agent", agent, admin_state_up=True)
+    eventually(lambda: not causes("gateway-without-backup"))
+
 
 def test_traces_between_networks(ovn, doctor, admin):
     def told(*ends, **protocol):

@@ -130,6 +130,7 @@ def test_a_silent_host_that_a_tunnel_reaches_keeps_its_gateway_even_if_that_goes
         [finding] = eventually(lambda: findings(edge, "gateway-down"))
         assert "may still be forwarding" in finding["cause"]
         assert "on host1 reach the southbound database" in finding["remedy"]
+        assert len(findings(edge, "gateway-without-backup")) == 1  # host2's own
         edge.ovn.sync()
         assert holders(edge) == [{host} for host in before]
         edge.wait_for_outbound(*edge.addresses)

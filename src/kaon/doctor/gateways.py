@@ -6,11 +6,11 @@ from sqlalchemy import select
 
 from kaon.doctor import host_commands, hosts
 from kaon.doctor.findings import ERROR, WARNING, Finding, Subject, shell
-from kaon.networking.model.agents import AGENTS, CHASSIS, CUT_OFF, Agent
+from kaon.networking.model.agents import AGENTS, CHASSIS, CUT_OFF, GATEWAY_AGENT, Agent
 from kaon.networking.model.ports import ACTIVE
 from kaon.networking.model.routers import ROUTER_LINKS, ROUTERS
 from kaon.networking.model.topology import Gateway, topologies, usable_hosts
-from kaon.networking.subjects.routers import health
+from kaon.networking.subjects.routers import health, scheduling
 from kaon.networking.subjects.routers.health import PathHealth
 from kaon.store.transaction import Transaction
 
@@ -22,11 +22,13 @@ _WITH_GATEWAYS = select(ROUTERS.sql).where(
 
 def check(tx: Transaction) -> Iterator[Finding]:
     yield from map(_cut_off, AGENTS.find(tx, standing=CUT_OFF, alive=True))
+    disabled = AGENTS.find(tx, agent_type=GATEWAY_AGENT, admin_state_up=False)
     for topology in topologies(tx, ROUTERS.all(tx, _WITH_GATEWAYS)).values():
         subject, paths = Subject.of("router", topology.router), health.paths(topology)
         for gateway in topology.gateways:
             if gateway.port.admin_state_up:
-                yield from _check(subject, gateway, [p for p in paths if p.gateway is gateway])
+                own = [path for path in paths if path.gateway is gateway]
+                yield from _check(subject, gateway, own, disabled)
 
 
 def _cut_off(agent: Agent) -> Finding:
@@ -34,29 +36,31 @@ def _cut_off(agent: Agent) -> Finding:
         "gateway-host-cut-off",
         ERROR,
         hosts.subject(agent),
-        "It answers, but its tunnel to another gateway host is down, so it carries no gateway that"
-        " another can.",
-        f"Check the network between their tunnel addresses. On {agent.host}, this shows which"
-        " tunnel it is.",
+        "It answers heartbeats, but its tunnel to another gateway host is down, so its gateways"
+        " have moved to other hosts.",
+        f"Check both hosts' cables, and the network between them. On {agent.host}, this shows"
+        " which tunnel is down.",
         "ovs-appctl bfd/show",
     )
 
 
-def _check(router: Subject, gateway: Gateway, paths: list[PathHealth]) -> Iterator[Finding]:
+def _check(
+    router: Subject, gateway: Gateway, paths: list[PathHealth], disabled: list[Agent]
+) -> Iterator[Finding]:
     where = f"Its gateway on {Subject.of('network', gateway.network)}"
     down = {path.reason: path for path in paths if path.reason}
+    add_host = _add_host(gateway, disabled)
     for reason, path in down.items():
         cause = f"{where} is down. {reason}"
-        yield Finding("gateway-down", ERROR, router, cause, *_mend(gateway, path.next_hop))
+        cure = _mend(gateway, path.next_hop) if gateway.has_live_host else add_host
+        yield Finding("gateway-down", ERROR, router, cause, *cure)
     live = [agent.host for agent in gateway.hosts if agent.alive]
-    if len(live) == 1:
+    if len(live) == 1 and not gateway.silent_carrier:  # then the live one is its backup
         cause = f"{where} has no backup: only {live[0]} can carry it."
-        yield Finding("gateway-without-backup", WARNING, router, cause, *_add_host(gateway))
+        yield Finding("gateway-without-backup", WARNING, router, cause, *add_host)
 
 
 def _mend(gateway: Gateway, next_hop: str | None) -> tuple[str, str]:
-    if not gateway.has_live_host:
-        return _add_host(gateway)
     if silent := gateway.silent_carrier:
         return (
             f"Let ovn-controller on {silent.host} reach the southbound database again. Or switch"
@@ -80,10 +84,16 @@ def _mend(gateway: Gateway, next_hop: str | None) -> tuple[str, str]:
     )
 
 
-def _add_host(gateway: Gateway) -> tuple[str, str]:
+def _add_host(gateway: Gateway, disabled: list[Agent]) -> tuple[str, str]:
+    """How the gateway gets one more live host."""
     if dead := [agent.host for agent in gateway.hosts if not agent.alive]:
         return f"Bring {' or '.join(dead)} back.", host_commands.restart(CHASSIS)
     physnet = gateway.physnet
+    for agent in sorted(disabled, key=lambda agent: not agent.alive):
+        if scheduling.reaching([agent], {physnet}):
+            when = "" if agent.alive else ", once it is back"
+            command = shell("openstack network agent set --enable --", agent.id)
+            return f"Enable {agent.host}{when}.", command
     return (
         f"Make a host{f' that maps {physnet}' if physnet else ''} a gateway candidate.",
         host_commands.add_to_switch(host_commands.CMS_OPTIONS, "enable-chassis-as-gw"),
