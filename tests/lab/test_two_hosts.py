@@ -139,6 +139,7 @@ def test_a_silent_host_that_a_tunnel_reaches_keeps_its_gateway_even_if_that_goes
         with tunnels_cut(edge, "host1"):
             for _ in range(4):  # longer than it takes to give up on a host
                 assert holders(edge) == [{host} for host in before]
+            edge.wait_for_outbound(edge.addresses[before.index("host2")])
 
 
 def test_a_host_that_loses_both_lets_go_and_takes_nothing_back_unasked(edge):

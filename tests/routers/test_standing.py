@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from kaon.networking.model.agents import ABSENT, CUT_OFF, LISTED, STRANDED
+from kaon.networking.model.agents import ABSENT, CUT_OFF, LISTED, STRANDED, UNREACHABLE
 from kaon.networking.subjects.routers.standing import Evidence, Member, judge
 
 
@@ -54,6 +54,16 @@ def test_a_host_that_was_dead_takes_over_from_the_next_to_die_and_one_cut_off_do
 def test_no_host_returns_behind_the_back_of_a_silent_one():
     assert standings("ab", dead="b", a=ABSENT) == [ABSENT, LISTED]
     assert standings("ab", dead="b", a=ABSENT, b=STRANDED) == [ABSENT, STRANDED]
+
+
+def test_a_stranded_host_loses_its_gateways_once_two_peers_miss_it():
+    assert standings("abc", dead="a", broken=["ab"], a=STRANDED)[0] == STRANDED
+    assert standings("abc", dead="a", broken=["ab", "ac"], a=STRANDED) == [ABSENT, LISTED, LISTED]
+
+
+def test_with_one_peer_it_keeps_them_and_is_unreachable_until_the_tunnel_returns():
+    assert standings("ab", dead="a", broken=["ab"], a=STRANDED) == [UNREACHABLE, LISTED]
+    assert standings("ab", dead="a", a=UNREACHABLE) == [STRANDED, LISTED]
 
 
 def test_a_host_returns_when_its_peer_is_taken_out_of_service():

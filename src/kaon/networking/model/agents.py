@@ -29,6 +29,8 @@ GATEWAY_AGENT = "OVN Controller Gateway agent"
 # A gateway host's standing: OVN is told of it; it was left out as dead, and has yet to get its
 # tunnels back; it was left out because it lives and has none; it runs on and hears nothing.
 LISTED, ABSENT, CUT_OFF, STRANDED = "listed", "absent", "cut off", "stranded"
+# Stranded, and its tunnels have gone too. It keeps its gateways, but no route leads to them.
+UNREACHABLE = "unreachable"
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from msgspec import structs
 from sqlalchemy import select
 
 from kaon.networking.model import spans
-from kaon.networking.model.agents import AGENTS, LISTED, STRANDED, Agent
+from kaon.networking.model.agents import AGENTS, LISTED, STRANDED, UNREACHABLE, Agent
 from kaon.networking.model.port_addresses import LocatedPort, locate
 from kaon.networking.model.ports import ACTIVE, PORTS
 from kaon.networking.model.routers import (
@@ -68,6 +68,10 @@ class Gateway(RouterPort):
     @property
     def has_live_host(self) -> bool:
         return any(host.alive for host in self.hosts)
+
+    @property
+    def can_forward(self) -> bool:
+        return self.has_live_host and usable_hosts(self.hosts)[0].standing != UNREACHABLE
 
     @property
     def silent_carrier(self) -> Agent | None:
@@ -137,8 +141,8 @@ class Topology(Value):
 
 def usable_hosts(hosts: Sequence[Agent]) -> Sequence[Agent]:
     """Those of a port's hosts, best first, that OVN may choose from."""
-    holding = [host for host in hosts if host.standing in (LISTED, STRANDED)]
-    if holding and holding[0].standing == STRANDED:
+    holding = [host for host in hosts if host.standing in (LISTED, STRANDED, UNREACHABLE)]
+    if holding and holding[0].standing != LISTED:
         return holding[:1]
     listed = [host for host in holding if host.standing == LISTED]
     return listed or [host for host in hosts if host.alive][:1] or hosts

@@ -147,11 +147,11 @@ def _bfd(path: Path, settings: Settings) -> NbRow:
 
 
 def carried(paths: list[Path]) -> list[Path]:
-    """Leave out paths whose gateway has no live host, as long as another remains.
+    """Leave out paths whose gateway's host is dead or out of reach, as long as another remains.
 
     OVN cannot notice this itself: BFD's status is written by the very host that died.
     """
-    return [p for p in paths if not isinstance(p.via, Gateway) or p.via.has_live_host] or paths
+    return [p for p in paths if not isinstance(p.via, Gateway) or p.via.can_forward] or paths
 
 
 def _routes(topology: Topology, watched: Mapping[PathKey, Path], tied: set[str]) -> Iterator[NbRow]:

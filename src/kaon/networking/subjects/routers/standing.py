@@ -8,9 +8,9 @@ out of the lists. Leaving a host out is safe only if it has let go, which it has
 - Its tunnels went down while it was listed with others, so it dropped its ports by itself.
 
 Once ovn-controller has lost the southbound database it changes no flow, so a silent host that a
-tunnel still reaches keeps what it has, even if the tunnel goes later. So does one that was listed
-alone because the tunnels broke: if it then falls silent, the fault has more likely spread than the
-host died.
+tunnel still reaches keeps what it has, even if the tunnel goes later, unless two peers agree
+that it has gone. So does one that was listed alone because the tunnels broke: if it then falls
+silent, the fault has more likely spread than the host died.
 """
 
 from collections import defaultdict
@@ -24,6 +24,7 @@ from kaon.networking.model.agents import (
     GATEWAY_AGENT,
     LISTED,
     STRANDED,
+    UNREACHABLE,
 )
 from kaon.networking.subjects.routers import scheduling
 from kaon.store.tables import Value, replace
@@ -31,6 +32,8 @@ from kaon.store.transaction import Transaction
 
 # Each pair costs two ports in OVN. In a larger pool, a host that survives is not left alone.
 MAX_WATCHED_HOSTS = 8
+
+_HOLDING = (LISTED, STRANDED, UNREACHABLE)
 
 # From one chassis to another, as the first sees it.
 Tunnel = tuple[str, str]
@@ -93,7 +96,7 @@ def judge(members: Mapping[str, Member], seen: Evidence) -> dict[str, Member]:
         return members[name].standing != LISTED, -reached, -seen.carried.get(name, 0), name
 
     for name in sorted(live, key=merit):
-        rivals = {peer for peer in members[name].peers if standings.get(peer) in (LISTED, STRANDED)}
+        rivals = {peer for peer in members[name].peers if standings.get(peer) in _HOLDING}
         both_ways = {tunnel for peer in rivals for tunnel in ((name, peer), (peer, name))}
         if any(tunnel in seen.down for tunnel in both_ways if live.issuperset(tunnel)):
             standings[name] = CUT_OFF
@@ -118,6 +121,8 @@ def _of_dead(name: str, members: Mapping[str, Member], seen: Evidence) -> str:
     if name in seen.running and members[name].standing == LISTED:
         return STRANDED
     is_reached = any((peer, name) in seen.up for peer in peers)
-    is_missed = any((p, name) in seen.down for p in peers if members[p].standing != CUT_OFF)
-    is_gone = members[name].standing == LISTED and is_missed and not is_reached
-    return ABSENT if is_gone else members[name].standing
+    witnesses = sum((p, name) in seen.down for p in peers if members[p].standing != CUT_OFF)
+    before = members[name].standing
+    if before in (STRANDED, UNREACHABLE):
+        return STRANDED if is_reached or not witnesses else ABSENT if witnesses > 1 else UNREACHABLE
+    return ABSENT if before == LISTED and witnesses and not is_reached else before
