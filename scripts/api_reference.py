@@ -34,7 +34,7 @@ from kaon.networking.subjects.subnets import (
     MAX_PEER_ROUTES,
     MAX_PER_NETWORK,
 )
-from kaon.rest import body
+from kaon.rest import body, transfers
 from kaon.rest.policy import ANYONE
 from kaon.server.app import apis
 from kaon.settings import Settings
@@ -84,7 +84,9 @@ A request that fails changes nothing. Its body names the cause, as in
 | 404 | The object does not exist, or is not the caller's to see |
 | 409 | It conflicts with what exists: in use, taken, exhausted or over quota |
 | 412 | `If-Match` names another revision |
+| 408 | The body [did not arrive in time](limits.md#slow-clients) |
 | 413 | The body is too large |
+| 429 | [Too many requests wait](limits.md#turns) |
 | 503 | No segment ID is left, or the database is away. If it went during the commit, the \
 message says so, and the change may have been made |
 """
@@ -157,7 +159,8 @@ OTHER_ROUTES = {
 }
 
 LIMITS = {
-    "Request body, MiB": body.MAX_BYTES // 2**20,
+    "Request body, MiB": transfers.MAX_BYTES // 2**20,
+    "Request body without a token, KiB": transfers.SMALL_BYTES // 2**10,
     "Levels of nesting in a body": body.MAX_DEPTH,
     "Objects in a bulk create": MAX_BULK,
     "Routers or floating IPs in a bulk create": router_ports.MAX_BULK,

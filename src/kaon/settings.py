@@ -31,6 +31,7 @@ class Settings:
     metrics_token: str | None = field(default=None, repr=False)
     # Networks whose X-Forwarded-For is believed.
     trusted_proxies: tuple[str, ...] = ()
+    client_timeout_seconds: int = 30
 
     use_tls: bool = False
     # Paths of PEM files.

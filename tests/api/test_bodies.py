@@ -10,6 +10,7 @@ from tests.api.helpers import dump
 from tests.support.client import Reply
 
 LIMIT = 4 * 2**20
+LOGIN_LIMIT = 64 * 2**10
 SOUND = b'{"network": {"name": "sound"}}'
 
 
@@ -48,6 +49,8 @@ BAD = {
 def test_a_bad_body_is_refused_with_its_cause_and_writes_nothing(server, path, chunked):
     before = dump(server)
     for name, (body, status, cause) in BAD.items():
+        if "auth" in path and len(body) > LOGIN_LIMIT:
+            status, cause = 413, "64 KiB without a token"
         reply = post(server, path, body, chunked=chunked)
         assert reply.status == status, name
         assert cause in reply.message, name

@@ -61,6 +61,8 @@ class Cloud:
         self._post("/identity/v3/users", {"user": {"name": "left", "enabled": False}})
         spent = {"X-Subject-Token": self.ovn.server.user("reader").token}
         admin.request("DELETE", "/identity/v3/auth/tokens", headers=spent).ok()
+        guess = {"user": {"original_password": "wrong", "password": "new"}}
+        assert admin.request("POST", "/identity/v3/users/nobody/password", guess).status == 401
         quota = {"quota": {"port": 500, "network": -1}}
         admin.request("PUT", f"/v2.0/quotas/{self.member.project_id}", quota).ok()
 

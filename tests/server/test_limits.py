@@ -11,12 +11,12 @@ from itertools import count
 
 import pytest
 
-from kaon.identity import throttle
+from kaon.identity import failures, throttle
 from kaon.networking.crud.resource import MAX_BULK
 from tests.support.client import Client
 from tests.support.server import Server
 
-BURST = throttle.AS_ONE_USER[0]
+BURST = failures.AS_ONE_USER[0]
 _addresses = (str(IPv4Address("192.0.2.1") + n) for n in count())
 
 
@@ -79,6 +79,19 @@ def test_a_header_from_anyone_but_a_trusted_proxy_is_not_believed(server):
     assert "from 127.0.0.1" in refusal.message
 
 
+def test_servers_and_their_workers_share_the_count(server):
+    name = uuid.uuid4().hex
+
+    def guess(origin):  # a new connection, which any worker may get
+        return log_in(Client(origin), name, "wrong", "").status
+
+    with Server("--workers", "2", database=server.database) as other:
+        until_refused(lambda _: log_in(Client(server.origin), name, "wrong", ""), BURST)
+        # With counts of their own they would allow every one of these. One grows back in 6 s.
+        statuses = Counter(guess(other.origin) for _ in range(BURST))
+    assert statuses[429] > BURST / 2
+
+
 def test_many_names_from_one_address_are_stopped_and_hold_up_no_known_user(proxied):
     client, user, source = Client(proxied.origin), new_user(proxied), next(_addresses)
     assert log_in(client, user["name"], "right", source).status == 201
@@ -97,7 +110,7 @@ def test_many_names_from_one_address_are_stopped_and_hold_up_no_known_user(proxi
         if seen["wrong", 429, "Too many failed"] > 10:
             break
     assert seen["wrong", 429, "Too many failed"] > 10
-    assert seen["wrong", 401, False] >= throttle.AS_ANY_USERS[0]
+    assert seen["wrong", 401, False] >= failures.AS_ANY_USERS[0]
     assert {status for password, status, _ in +seen if password == "right"} == {201}
 
 

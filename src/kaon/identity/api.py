@@ -10,6 +10,7 @@ from kaon.rest.http import Api, Reply, Request, Route, keystone_error
 from kaon.rest.policy import ADMIN, ANYONE, PUBLIC, Rule
 from kaon.store.database import Database
 from kaon.store.transaction import Transaction
+from kaon.turns import READS
 
 _HELD = "/v3/projects/{project_id}/users/{user_id}/roles"
 
@@ -54,7 +55,7 @@ _TRANSACTIONS: list[tuple[str, str, Callable[[Transaction, Request], Reply], Rul
 
 
 def api(database: Database, trusted_proxies: Sequence[str] = ()) -> Api:
-    throttle = Throttle(trusted_proxies)
+    throttle = Throttle(database, trusted_proxies)
     change_password = partial(users.change_password, database, throttle)
     routes = [
         Route("GET", "", _list_versions, PUBLIC),
@@ -64,7 +65,7 @@ def api(database: Database, trusted_proxies: Sequence[str] = ()) -> Api:
         # These hash a password, which is too slow for a transaction.
         Route("POST", "/v3/users", partial(users.save, database), ADMIN),
         Route("PATCH", "/v3/users/{user_id}", partial(users.save, database), ADMIN),
-        Route("POST", "/v3/users/{user_id}/password", change_password, PUBLIC),
+        Route("POST", "/v3/users/{user_id}/password", change_password, PUBLIC, READS),
         *(
             Route(method, path, partial(_transact, database, handler), policy)
             for method, path, handler, policy in _TRANSACTIONS

@@ -17,6 +17,7 @@ from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import ADMIN, ANYONE, PUBLIC, SERVICE, Target
 from kaon.store.database import Database
 from kaon.store.transaction import Transaction
+from kaon.turns import READS
 
 SUBJECT = "X-Subject-Token"
 
@@ -26,8 +27,9 @@ _MAY_REVOKE = ADMIN | THAT_USER
 
 def routes(database: Database, throttle: Throttle) -> list[Route]:
     signer = Signer(database)
+    issue = partial(_issue, database, signer, throttle)
     return [
-        Route("POST", "/v3/auth/tokens", partial(_issue, database, signer, throttle), PUBLIC),
+        Route("POST", "/v3/auth/tokens", issue, PUBLIC, READS),
         Route("GET", "/v3/auth/tokens", partial(_validate, database, signer), ANYONE),
         Route("DELETE", "/v3/auth/tokens", partial(_revoke, database, signer), ANYONE),
         Route("GET", "/v3/auth/catalog", partial(_show_catalog, database), ANYONE),

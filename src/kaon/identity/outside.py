@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from kaon import turns
 from kaon.errors import Unauthorized, Unavailable
 from kaon.identity.roles import with_implied
 from kaon.remote.peer import Peer
@@ -24,6 +25,8 @@ from kaon.rest.caller import Caller
 
 CACHED_TOKENS = 10_000
 
+# So that tokens in the cache do not wait behind those that are not.
+_CALLS = turns.Lane("calls to Keystone", 16, 4)
 _TOKEN = re.compile(r"[!-~]{1,4096}")
 
 
@@ -67,16 +70,25 @@ class Keystone:
 
     def _check(self, token: str, *, allow_expired: bool = False) -> _Validated:
         key = sha256(token.encode()).digest()
-        known = self._cache.get(key)
-        if known is None or time.monotonic() >= known.stale_at:
-            known = self._validate(token, allow_expired)
-            with self._lock:
-                self._cache[key] = known
-                self._cache.move_to_end(key)
-                if len(self._cache) > CACHED_TOKENS:
-                    self._cache.popitem(last=False)
+        if (known := self._cached(key)) is None:
+            with turns.switch(_CALLS):  # by when another request may have asked
+                known = self._cached(key) or self._remember(
+                    key, self._validate(token, allow_expired)
+                )
         if time.time() >= known.expires_at and not allow_expired:
             raise self._refusal("The token has expired. Log in again.")
+        return known
+
+    def _cached(self, key: bytes) -> _Validated | None:
+        known = self._cache.get(key)
+        return known if known and time.monotonic() < known.stale_at else None
+
+    def _remember(self, key: bytes, known: _Validated) -> _Validated:
+        with self._lock:
+            self._cache[key] = known
+            self._cache.move_to_end(key)
+            if len(self._cache) > CACHED_TOKENS:
+                self._cache.popitem(last=False)
         return known
 
     def _validate(self, token: str, allow_expired: bool) -> _Validated:

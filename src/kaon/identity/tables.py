@@ -91,6 +91,14 @@ class RevokedToken(Record):
     expires_at: Annotated[int, Column(sql_type=BigInteger(), index=True)]
 
 
+class FailedLogins(Record):
+    """A bucket of `kaon.identity.failures`."""
+
+    id: Annotated[str, Column(64, primary_key=True)]
+    empty_at: Annotated[float, Column(index=True)]
+
+
 ENDPOINTS = Table("endpoints", Endpoint)
 ASSIGNMENTS = Table("role_assignments", Assignment)
 REVOKED_TOKENS = Table("revoked_tokens", RevokedToken)
+FAILED_LOGINS = Table("failed_logins", FailedLogins)

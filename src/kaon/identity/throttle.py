@@ -1,12 +1,12 @@
 """Limits on wrong passwords.
 
 Failures count against the address that they come from, and never against the user alone, so a
-stranger elsewhere locks nobody out. Each worker keeps its own counts.
+stranger elsewhere locks nobody out. The counts are in the database. Each worker also counts its own
+failures, which covers the time until one is stored, and a database that takes no writes.
 """
 
 import math
 import threading
-import time
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
@@ -15,17 +15,16 @@ from typing import Any
 
 import structlog
 
-from kaon.errors import TooManyRequests
-from kaon.identity import passwords
+from kaon import turns
+from kaon.errors import TooManyRequests, Unavailable
+from kaon.identity import failures, passwords
 from kaon.rest.http import Request
+from kaon.store.database import Database
 
 log = structlog.get_logger()
 
-# Failures at once, and the seconds after which one more is allowed.
-AS_ONE_USER = 10, 6.0
-AS_ANY_USERS = 100, 0.5
 MAX_REMEMBERED = 10_000
-# Of a worker's 16 threads, so that logins leave some to other requests.
+# For a hash, in each worker. More would only wait longer.
 MAX_WAITING = 12
 
 
@@ -37,27 +36,13 @@ class _Recent(OrderedDict[Hashable, Any]):
             self.popitem(last=False)
 
 
-class _Failures:
-    """A leaky bucket for each key, kept as the time at which it will be empty."""
-
-    def __init__(self, burst: int, seconds_each: float) -> None:
-        self._room, self._seconds_each = (burst - 1) * seconds_each, seconds_each
-        self._empty_at = _Recent()
-
-    def wait(self, key: Hashable) -> float:
-        return float(self._empty_at.get(key, -math.inf) - self._room - time.monotonic())
-
-    def add(self, key: Hashable) -> None:
-        start = max(self._empty_at.get(key, -math.inf), time.monotonic())
-        self._empty_at.remember(key, start + self._seconds_each)
-
-
 class Throttle:
     """`proxies` are the networks whose X-Forwarded-For is believed."""
 
-    def __init__(self, proxies: Sequence[str] = ()) -> None:
-        self._proxies = list(map(ip_network, proxies))
-        self._as_user, self._as_any = _Failures(*AS_ONE_USER), _Failures(*AS_ANY_USERS)
+    def __init__(self, database: Database, proxies: Sequence[str] = ()) -> None:
+        self._database, self._proxies = database, list(map(ip_network, proxies))
+        # When each bucket would be empty, by this worker's failures alone.
+        self._empty_at = _Recent()
         # The last right password of each user from each address, as `passwords.receipt`.
         self._proven = _Recent()
         self._lock = threading.Lock()
@@ -66,35 +51,45 @@ class Throttle:
     def matches(self, request: Request, who: str, password: str, stored: str | None) -> bool:
         """As `passwords.matches`. A right password is hashed once, so floods do not delay it."""
         source, receipt = self._source(request), passwords.receipt(password, stored)
-        key = source, who
-        if self._is_proven(key, receipt):
+        if self._is_proven(source, who, receipt):
             return True
         if not self._waiting.acquire(blocking=False):
             raise TooManyRequests("Too many logins are in progress. Try again.", 1)
+        buckets = failures.of_user(source, who), failures.of_source(source)
         try:
-            with passwords.TURNS:  # those that waited meet the failures of those before them
-                is_right = self._is_proven(key, receipt) or passwords.verify(password, stored)
+            with passwords.hashing():
+                with turns.switch(turns.READS):  # it meets the failures of those before it
+                    is_proven = self._is_proven(source, who, receipt)
+                is_right = is_proven or passwords.verify(password, stored)
                 with self._lock:
                     if is_right:
-                        self._proven.remember(key, receipt)
+                        self._proven.remember((source, who), receipt)
                     else:
-                        self._as_user.add(key)
-                        self._as_any.add(source)
+                        for bucket in buckets:
+                            before = self._empty_at.get(bucket.id, 0)
+                            self._empty_at.remember(bucket.id, bucket.with_one_more(before))
         finally:
             self._waiting.release()
         if not is_right:
             # What was typed for an unknown user may be a password.
             log.warning("wrong password", source=source, user_id=who if stored else None)
+            with suppress(Unavailable, TooManyRequests):
+                self._database.write(lambda tx: failures.add(tx, buckets), durable=False)
         return is_right
 
-    def _is_proven(self, key: tuple[str, str], receipt: bytes) -> bool:
+    def _is_proven(self, source: str, who: str, receipt: bytes) -> bool:
         """Refuses first, or guesses could go on, and at no cost."""
-        proven = self._proven.get(key)
+        proven = self._proven.get((source, who))
         # Whoever has logged in from this address is not held back by their neighbours there.
-        seconds = max(self._as_user.wait(key), 0 if proven else self._as_any.wait(key[0]))
+        buckets = [failures.of_user(source, who), *([] if proven else [failures.of_source(source)])]
+        shared = self._database.glance(lambda tx: failures.read(tx, buckets))
+        seconds = max(
+            bucket.wait(max(shared.get(bucket.id, 0), self._empty_at.get(bucket.id, 0)))
+            for bucket in buckets
+        )
         if seconds > 0:
             seconds = math.ceil(seconds)
-            message = f"Too many failed logins came from {key[0]}. Try again in {seconds} s."
+            message = f"Too many failed logins came from {source}. Try again in {seconds} s."
             raise TooManyRequests(message, seconds)
         return proven == receipt
 

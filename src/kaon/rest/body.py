@@ -1,27 +1,19 @@
-"""Reads a JSON request body, refusing at once what is too large, too deep or not storable."""
+"""Decodes a JSON request body, refusing at once what is too deep or not storable."""
 
 import re
 from typing import Any
 
-import falcon
 import msgspec
 
 from kaon.errors import BadRequest
 
-MAX_BYTES = 4 * 1024 * 1024
 MAX_DEPTH = 32
 
 _NUL = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000")
 
 
-def read_json(request: falcon.Request) -> Any:
-    """The decoded body, or None if there is none."""
-    if (request.content_length or 0) > MAX_BYTES:
-        raise _too_large()
-    # Not `bounded_stream`: a chunked body has no length, and the HTTP server ends it.
-    raw = request.stream.read(MAX_BYTES + 1)
-    if len(raw) > MAX_BYTES:
-        raise _too_large()
+def decode_json(raw: bytes) -> Any:
+    """None if there is no body."""
     if not raw:
         return None
     try:
@@ -48,11 +40,6 @@ def _is_too_deep(document: Any) -> bool:
             if isinstance(child, dict | list)
         ]
     return bool(level)
-
-
-def _too_large() -> BadRequest:
-    message = f"The request body is larger than the limit of {MAX_BYTES // 2**20} MiB."
-    return BadRequest(message, "RequestEntityTooLarge", 413)
 
 
 def _too_deep() -> BadRequest:

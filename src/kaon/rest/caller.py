@@ -16,6 +16,11 @@ class Caller:
     # Set for a host's token, which has no user and no roles.
     host: str | None = None
 
+    @property
+    def party(self) -> str:
+        """Whose share of the worker it uses."""
+        return f"host {self.host}" if self.host else self.project_id or self.user_id
+
 
 # Turns `X-Auth-Token` and `X-Service-Token`, each empty if absent, into the caller, or raises
 # Unauthorized. A service vouches for a token that has expired, as during a long migration.

@@ -1,7 +1,8 @@
 """Turns tables of routes into a WSGI application.
 
-Every request takes one path: authenticate, check the route's policy, call its handler, encode
-the reply. An `ApiError` from any step is rendered in the envelope of the API that was asked.
+Every request takes one path: authenticate, check the route's policy, receive the body, wait for a
+turn, call the handler, encode the reply. An `ApiError` from any step is rendered in the envelope of
+the API that was asked.
 """
 
 import random
@@ -19,10 +20,13 @@ import falcon
 import msgspec
 import structlog
 
+from kaon import turns
 from kaon.errors import ApiError, BadRequest, NotFound, Unauthorized
-from kaon.rest.body import read_json
+from kaon.rest.body import decode_json
 from kaon.rest.caller import Authenticator, Caller
 from kaon.rest.policy import PUBLIC, Rule, Target
+from kaon.rest.transfers import Stalled, Transfers
+from kaon.turns import Lane, Turn
 
 log = structlog.get_logger()
 
@@ -34,6 +38,7 @@ REQUEST_IDS: ContextVar[tuple[str, str | None] | None] = ContextVar("request_ids
 # Hears of each request: its method, its route's template, the status, and the seconds it took.
 Observer = Callable[[str, str, int, float], None]
 
+_PARTY = "kaon.party"  # in the WSGI environment, once the caller is known
 _REQUEST_ID = re.compile(r"req-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -71,6 +76,8 @@ class Route:
     path: str
     handler: Callable[[Request], Reply]
     policy: Rule
+    # Where it takes its turn, if not among the reads or the writes, as its method suggests.
+    lane: Lane | None = None
 
 
 class Dialect:
@@ -79,8 +86,8 @@ class Dialect:
     def screen(self, raw: falcon.Request) -> None:
         """Refuse a request before its route and its caller are known."""
 
-    def read_body(self, raw: falcon.Request) -> Any:
-        return read_json(raw)
+    def decode(self, raw: falcon.Request, body: bytes) -> Any:
+        return decode_json(body)
 
     def finish(self, raw: falcon.Request, reply: Reply, request_id: str) -> Reply:
         """Amend every reply, refusals included."""
@@ -113,8 +120,9 @@ class _Suffixes:
 
 
 def build_app(
-    apis: Sequence[Api], authenticate: Authenticator, observe: Observer = lambda *_: None
+    apis: Sequence[Api], authenticate: Authenticator, observe: Observer, client_timeout: int
 ) -> falcon.App[Any, Any]:
+    transfers = Transfers(client_timeout)
     # Without a default, a reply with no body has no content type.
     app = falcon.App(middleware=[_Suffixes(apis)])
     app.resp_options.default_media_type = None  # type: ignore[assignment]
@@ -122,14 +130,14 @@ def build_app(
     # Falcon tries the sink that was added last first, so the longest prefix must come last.
     for api in sorted(apis, key=lambda api: len(api.prefix)):
         nowhere: Callable[..., None] = _Path(
-            api, f"{api.prefix}/*", {}, authenticate, observe
+            api, f"{api.prefix}/*", {}, authenticate, observe, transfers
         ).respond
         app.add_sink(nowhere, api.prefix or "/")
         by_path: dict[str, dict[str, Route]] = defaultdict(dict)
         for route in api.routes:
             by_path[api.prefix + route.path or "/"][route.method] = route
         for template, routes in by_path.items():
-            app.add_route(template, _Path(api, template, routes, authenticate, observe))
+            app.add_route(template, _Path(api, template, routes, authenticate, observe, transfers))
     return app
 
 
@@ -140,6 +148,7 @@ class _Path:
     routes: Mapping[str, Route]
     authenticate: Authenticator
     observe: Observer
+    transfers: Transfers
 
     def respond(self, raw: falcon.Request, response: falcon.Response, /, **path: str) -> None:
         started = time.perf_counter()
@@ -152,11 +161,13 @@ class _Path:
         response.set_header("x-openstack-request-id", request_id)
         if reply.headers:
             response.set_headers(reply.headers)
-        if isinstance(reply.body, bytes):
-            response.data = reply.body
-        elif reply.status != 204:
-            response.content_type = falcon.MEDIA_JSON
-            response.data = msgspec.json.encode(reply.body)
+        if reply.status != 204:
+            data = reply.body
+            if not isinstance(data, bytes):
+                response.content_type = falcon.MEDIA_JSON
+                data = msgspec.json.encode(data)
+            party = raw.env.get(_PARTY, "")
+            self.transfers.send(response, party, data, hang_up=reply.status == Stalled.status)
         seconds = time.perf_counter() - started
         self.observe(raw.method, self.template, reply.status, seconds)
         ms = round(seconds * 1000, 1)
@@ -174,7 +185,7 @@ class _Path:
 
     def _reply(self, raw: falcon.Request, path: Mapping[str, str], request_id: str) -> Reply:
         try:
-            return _handle(self.api, self.routes, self.authenticate, raw, path)
+            return self._handle(raw, path)
         except ApiError as error:
             if error.status >= 500 and error.__cause__:
                 log.warning(str(error), request_id=request_id, cause=str(error.__cause__))
@@ -186,36 +197,47 @@ class _Path:
             failure = ApiError(f"Kaon failed. Its log has the cause of {request_id}.")
             return _refusal(self.api, raw, failure)
 
+    def _handle(self, raw: falcon.Request, path: Mapping[str, str]) -> Reply:
+        self.api.dialect.screen(raw)
+        if not self.routes or "\0" in raw.path:
+            raise NotFound(f"The resource could not be found. Nothing is served at {raw.path!r}.")
+        route = self.routes.get(raw.method)
+        if route is None:
+            allowed = ", ".join(self.routes)
+            message = f"The method {raw.method} is not allowed for this resource. Use {allowed}."
+            refusal = _refusal(self.api, raw, BadRequest(message, "HTTPMethodNotAllowed", 405))
+            return replace(refusal, headers={"Allow": allowed})
+        if route.policy is PUBLIC:
+            return self._call(route, raw, NOBODY, path)
+        token = raw.env.get("HTTP_X_AUTH_TOKEN", "")
+        with Turn(turns.TOKENS, token):
+            caller = self.authenticate(token, raw.env.get("HTTP_X_SERVICE_TOKEN", ""))
+        route.policy.enforce(caller, Target(caller.project_id), f"{raw.method} {raw.path}")
+        return self._call(route, raw, caller, path)
+
+    def _call(
+        self, route: Route, raw: falcon.Request, caller: Caller, path: Mapping[str, str]
+    ) -> Reply:
+        transfers, has_token = self.transfers, caller is not NOBODY
+        party = raw.env[_PARTY] = caller.party if has_token else raw.remote_addr
+        has_body = raw.method in ("POST", "PUT", "PATCH")
+        lane = route.lane or (turns.READS if raw.method in ("GET", "HEAD") else turns.WRITES)
+        data = transfers.receive(raw, party, has_token=has_token) if has_body else b""
+        try:
+            with Turn(lane, party):
+                if lane is not turns.HEALTH:  # a balancer shares its address with its clients
+                    transfers.await_reading(party)
+                body = self.api.dialect.decode(raw, data) if has_body else None
+                query = _parse_query(raw.query_string)
+                return route.handler(Request(raw, caller, path, query, body))
+        finally:
+            transfers.release(party, data)
+
 
 def _new_request_id() -> str:
     """It is no secret, so it need not cost a call to the kernel."""
     text = f"{random.getrandbits(128):032x}"
     return f"req-{text[:8]}-{text[8:12]}-4{text[13:16]}-a{text[17:20]}-{text[20:]}"
-
-
-def _handle(
-    api: Api,
-    routes: Mapping[str, Route],
-    authenticate: Authenticator,
-    raw: falcon.Request,
-    path: Mapping[str, str],
-) -> Reply:
-    api.dialect.screen(raw)
-    if not routes or "\0" in raw.path:
-        raise NotFound(f"The resource could not be found. Nothing is served at {raw.path!r}.")
-    route = routes.get(raw.method)
-    if route is None:
-        allowed = ", ".join(routes)
-        message = f"The method {raw.method} is not allowed for this resource. Use {allowed}."
-        refusal = _refusal(api, raw, BadRequest(message, "HTTPMethodNotAllowed", 405))
-        return replace(refusal, headers={"Allow": allowed})
-    caller = NOBODY
-    if route.policy is not PUBLIC:
-        tokens = raw.env.get("HTTP_X_AUTH_TOKEN", ""), raw.env.get("HTTP_X_SERVICE_TOKEN", "")
-        caller = authenticate(*tokens)
-        route.policy.enforce(caller, Target(caller.project_id), f"{raw.method} {raw.path}")
-    body = api.dialect.read_body(raw) if raw.method in ("POST", "PUT", "PATCH") else None
-    return route.handler(Request(raw, caller, path, _parse_query(raw.query_string), body))
 
 
 def _parse_query(text: str) -> dict[str, list[str]]:

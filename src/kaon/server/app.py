@@ -56,4 +56,9 @@ def application(database: Database, settings: Settings) -> falcon.App[Any, Any]:
     users = access.authenticator(database, settings)
     authenticate, served = host_tokens.also_accepted_by(users, database), apis(database, settings)
     metrics = Metrics(database, settings, authenticate, served)
-    return build_app([*served, metrics.api], authenticate, metrics.requests.observe)
+    return build_app(
+        [*served, metrics.api],
+        authenticate,
+        metrics.requests.observe,
+        settings.client_timeout_seconds,
+    )

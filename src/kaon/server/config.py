@@ -94,6 +94,7 @@ OPTIONS: ini.Options = {
     ("ssl", "ca_file"): ("tls_client_authority", str),
     ("kaon", "metrics_token"): ("metrics_token", str),
     ("kaon", "trusted_proxies"): ("trusted_proxies", _networks),
+    ("kaon", "client_timeout"): ("client_timeout_seconds", values.integer(1, 60)),
     ("kaon", "ovn_listen"): ("ovn_listen", _ovn_listen),
     ("kaon", "tls_ca"): ("tls_authority", str),
     ("default", "base_mac"): ("mac_prefix", _mac_prefix),

@@ -22,6 +22,7 @@ from kaon.settings import Settings
 from kaon.store.backends import Standing
 from kaon.store.database import Database
 from kaon.store.transaction import Transaction
+from kaon.turns import HEALTH
 
 # The controller starts after the API does.
 STARTING_SECONDS = 5
@@ -46,7 +47,7 @@ class Health:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database, self._settings = database, settings
         self._started = time.monotonic()
-        routes = [Route(method, "", self._answer, PUBLIC) for method in ("GET", "HEAD")]
+        routes = [Route(method, "", self._answer, PUBLIC, HEALTH) for method in ("GET", "HEAD")]
         self.api = Api("/healthz", routes, keystone_error)
 
     def condition(self) -> Condition:

@@ -1,8 +1,14 @@
 """The address that the API listens on."""
 
 import errno
+import os
+import resource
 import socket
+import sys
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import Path
@@ -47,6 +53,48 @@ class Listener:
             except OSError:
                 time.sleep(0.005)
         return False
+
+    def drop_clients_that_stop_reading(self, seconds: int) -> None:
+        """Call in a worker that is about to listen.
+
+        Granian has no timeout for writing, but Linux has, and connections inherit it from the
+        listening socket. That is not handed out, so it is looked for among the process's own.
+        """
+
+        def once_listening() -> None:
+            for _ in range(1000):
+                is_listening = False
+                for each in _own_sockets(self.port):
+                    with suppress(OSError):  # a client has just left
+                        each.setsockopt(socket.SOL_TCP, socket.TCP_USER_TIMEOUT, seconds * 1000)
+                        is_listening |= bool(
+                            each.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
+                        )
+                if is_listening:
+                    return
+                time.sleep(0.02)
+
+        if sys.platform == "linux":
+            threading.Thread(target=once_listening, daemon=True).start()
+
+
+def _own_sockets(port: int) -> Iterator[socket.socket]:
+    """Each is only borrowed. To close even a copy of SQLite's descriptor would drop its locks."""
+    for name in os.listdir("/proc/self/fd"):  # noqa: PTH208
+        with suppress(OSError):  # it is no socket, or is closed by now
+            borrowed = socket.socket(fileno=int(name))
+            try:
+                is_ip = borrowed.family in (socket.AF_INET, socket.AF_INET6)
+                if is_ip and borrowed.getsockname()[1] == port:
+                    yield borrowed
+            finally:
+                borrowed.detach()
+
+
+def allow_descriptors(count: int) -> None:
+    """The usual soft limit is 1,024, and each client takes one."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(count, hard)), hard))
 
 
 def parse(text: str) -> tuple[str, int]:

@@ -15,14 +15,25 @@ from typing import Any
 
 from granian import Granian
 from granian.constants import HTTPModes, Interfaces, SSLProtocols
+from granian.http import HTTP1Settings
 from granian.log import LogLevels
 from sqlalchemy import URL
 
+from kaon import interpreter
 from kaon.errors import KaonError
 from kaon.networking.api import assembly as networking
 from kaon.ovn import connect, controller
 from kaon.ovn.doorbell import Doorbell
-from kaon.server import access, backup, chores, listener, logs, managed_ovn, systemd, tls
+from kaon.server import (
+    access,
+    backup,
+    chores,
+    listener,
+    logs,
+    managed_ovn,
+    systemd,
+    tls,
+)
 from kaon.server.app import application
 from kaon.server.notifier import Notifier
 from kaon.server.ovn_listener import OvnListener
@@ -33,11 +44,13 @@ from kaon.store import facts, migrations
 from kaon.store.database import Database
 from kaon.store.schema import metadata
 
-# In each worker. Each may hold a connection to the database.
-THREADS = 16
-# A request lets go of the interpreter at each query, and waits this long to have it back from a
-# thread that only computes. Python's own 5 ms would add up to a tenth of a second.
-SWITCH_SECONDS = 0.0005
+# Of each worker, idle ones too. More wait in the kernel.
+CONNECTIONS = 4096
+# Each is made when a request needs it. They are for waiting: `kaon.turns` lets only 16 work.
+# Many more would spend a burst of requests in contending for the interpreter.
+THREADS = 256
+# For a request's line and headers. The line alone may have 64 KiB.
+HEAD_BYTES = 128 * 1024
 INSTALL_OVN = "apt-get install ovn-central"
 
 
@@ -58,7 +71,7 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
         login = access.prepare(database, state, settings)
         app = application(database, settings)
         notifier = Notifier(database, settings)  # here, so that a bad [nova] stops the start
-        serve_http = _http_server(address, settings.workers)
+        serve_http = _http_server(address, settings)
         database.close()
         gc.freeze()  # the collector would otherwise write to, and so copy, the shared pages
         gc.set_threshold(20_000)  # a long list or a batch makes many objects, and no cycles
@@ -86,8 +99,9 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
 
         def load_in_worker() -> Any:
             end_with_parent()
-            sys.setswitchinterval(SWITCH_SECONDS)
-            return app
+            listener.allow_descriptors(2 * CONNECTIONS)
+            address.drop_clients_that_stop_reading(settings.client_timeout_seconds)
+            return interpreter.paced(app)
 
         threading.Thread(target=once_serving, daemon=True).start()
         # Granian's manual loads a target only by name, which would put the working directory on
@@ -156,7 +170,7 @@ def _ovn_environment(settings: Settings) -> dict[str, str]:
     return {name: address for name, address in addresses.items() if address}
 
 
-def _http_server(address: listener.Listener, workers: int) -> Callable[..., None]:
+def _http_server(address: listener.Listener, settings: Settings) -> Callable[..., None]:
     secure = address.tls
     server = Granian(
         "kaon",
@@ -165,9 +179,13 @@ def _http_server(address: listener.Listener, workers: int) -> Callable[..., None
         interface=Interfaces.WSGI,
         http=HTTPModes.http1,
         websockets=False,
-        workers=workers,
+        workers=settings.workers,
         blocking_threads=THREADS,
-        backpressure=4096,  # counts open connections, idle ones too
+        blocking_threads_idle_timeout=10,
+        backpressure=CONNECTIONS,
+        http1_settings=HTTP1Settings(
+            header_read_timeout=settings.client_timeout_seconds * 1000, max_buffer_size=HEAD_BYTES
+        ),
         respawn_failed_workers=True,
         workers_kill_timeout=5,
         log_level=LogLevels.error,

@@ -9,6 +9,7 @@ from typing import TypeVar, cast
 
 from sqlalchemy import URL
 
+from kaon import turns
 from kaon.errors import KaonError, Unavailable
 from kaon.store import marks, urls
 from kaon.store.backends import Backend, Mode, Session, SQLite, Standing, Trouble
@@ -62,9 +63,10 @@ class Database:
 
         Only what can be derived again after a power cut may be written with `durable=False`.
         """
-        if self._group_commit:
-            return cast(T, self._group_commit.run(Job(work, durable)))
-        return self._run(work, Mode.WRITE if durable else Mode.WRITE_LOOSELY)
+        with turns.switch(turns.WRITES):  # a GET may write too, as to make a default group
+            if self._group_commit:
+                return cast(T, self._group_commit.run(Job(work, durable)))
+            return self._run(work, Mode.WRITE if durable else Mode.WRITE_LOOSELY)
 
     def standing(self) -> Standing:
         if (standing := self.glance(self.backend.standing)).is_read_only:

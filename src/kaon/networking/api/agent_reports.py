@@ -9,6 +9,7 @@ from uuid import uuid5
 import msgspec
 from sqlalchemy import bindparam, select
 
+from kaon import turns
 from kaon.errors import BadRequest, Forbidden, NotFound
 from kaon.networking.api.host_tokens import own_host
 from kaon.networking.crud import inputs
@@ -114,7 +115,9 @@ def routes(service: Service) -> list[Route]:
         inbox.put(report)
         return Reply({"report_interval": service.settings.agent_down_seconds / 3}, 202)
 
-    return [Route("PUT", "/kaon/hosts/{host}/agents/{kind}", take, HOST.named("kaon_report_agent"))]
+    # A report is answered before it is written, so it need not wait behind writes.
+    policy = HOST.named("kaon_report_agent")
+    return [Route("PUT", "/kaon/hosts/{host}/agents/{kind}", take, policy, turns.READS)]
 
 
 def _report(host: str, kind: AgentKind, said: _Said) -> AgentReport:

@@ -9,7 +9,7 @@ from typing import Any
 import falcon
 
 from kaon.errors import ApiError, BadRequest
-from kaon.rest.body import read_json
+from kaon.rest.body import decode_json
 from kaon.rest.http import Dialect, Reply
 
 PREFIX = "/placement"
@@ -60,13 +60,13 @@ class PlacementDialect(Dialect):
     def screen(self, raw: falcon.Request) -> None:
         microversion(raw)
 
-    def read_body(self, raw: falcon.Request) -> Any:
+    def decode(self, raw: falcon.Request, body: bytes) -> Any:
         if raw.content_length and not raw.content_type:
             raise BadRequest("content-type header required when content-length > 0")
         if media_type(raw) != JSON:
             return None  # for a handler that wants a body to refuse
         try:
-            return read_json(raw)
+            return decode_json(body)
         except BadRequest as error:
             if error.kind != "MalformedRequestBody":
                 raise

@@ -1,7 +1,7 @@
-"""What hosts say that they enforce, and which gateway hosts OVN may use."""
+"""What hosts say that they enforce, which gateway hosts OVN may use, and failed logins."""
 
 from alembic import op
-from sqlalchemy import JSON, Column
+from sqlalchemy import JSON, Column, Double
 
 from kaon.store.schema import string
 
@@ -26,3 +26,8 @@ def upgrade() -> None:
     op.execute("UPDATE marks SET project_id = kind WHERE kind = 'folded'")
     op.create_index(None, "marks", ["project_id", "id"])
     op.create_index(None, "marks", ["object_id"])
+    op.create_table(
+        "failed_logins",
+        Column("id", string(64), primary_key=True),
+        Column("empty_at", Double, nullable=False, index=True),
+    )

@@ -20,6 +20,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import structlog
 from msgspec.structs import replace
 
+from kaon import turns
 from kaon.errors import ApiError, BadRequest, Conflict, Unavailable
 from kaon.networking.model.ledger import Amounts, Ledger, amounts_of, consumers_in, net_change
 from kaon.networking.subjects.bandwidth.outside import debts
@@ -42,6 +43,8 @@ T = TypeVar("T")
 # For all of a request's calls. Well below `debts.LEASE_SECONDS`.
 PATIENCE_SECONDS = 50
 MAX_RUNS = 16
+# So that writes which need no call do not wait behind those that do.
+_CALLS = turns.Lane("calls to Placement", 8, 6)
 
 # A method of `Client`, and the ID to call it with.
 _Question = tuple[Callable[[Client, str], object], str]
@@ -113,11 +116,12 @@ class _Request:
             outcome = self._database.write(lambda tx: _run(tx, work, self._known))
             if isinstance(outcome, _Committed):
                 return outcome
-            if outcome.questions:  # what it wanted to take rests on guesses too
-                self._known.answers |= self._ask_all(outcome.questions)
-            else:
-                for exchange, owners in outcome.exchanges.items():
-                    self._take(exchange, owners)
+            with turns.switch(_CALLS):
+                if outcome.questions:  # what it wanted to take rests on guesses too
+                    self._known.answers |= self._ask_all(outcome.questions)
+                else:
+                    for exchange, owners in outcome.exchanges.items():
+                        self._take(exchange, owners)
         raise Unavailable("Others keep changing the same ports. Try again.")
 
     def _ask_all(self, questions: Collection[_Question]) -> dict[_Question, object]:
@@ -179,7 +183,8 @@ class _Request:
                 self._database.write(partial(debts.abandon, debt_ids=unused, landed=True))
             for debt_id in unused + released:
                 if time.monotonic() < self._deadline:
-                    self._settler.settle(debt_id)
+                    with turns.switch(_CALLS):
+                        self._settler.settle(debt_id)
         except ApiError as error:
             log.warning("An allocation will be given back to Placement later.", cause=str(error))
 
