@@ -25,6 +25,7 @@ from benchmarks import (
     footprint,
     gateways,
     guarantee,
+    neighbours,
     placement,
     plug,
     ports,
@@ -52,6 +53,7 @@ MEASUREMENTS = {
     "provision": provision.fleets,
     "api": api.on_kaon,
     "neutron": comparison.beside_neutron,
+    "neighbours": neighbours.beside_loads,
     "placement": placement.on_kaon,
     "scale": scale.at_scale,
 }
