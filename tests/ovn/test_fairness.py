@@ -92,7 +92,10 @@ def test_a_quiet_project_is_in_the_first_turn_and_the_others_all_progress(ovn, a
     position, operations = position_of(transactions, port)
     written = {(operation["op"], operation["table"]) for operation in operations}
     assert position == 0
-    assert {("insert", "Port_Group"), ("delete", "DHCP_Options")} <= written
+    assert {("insert", "Port_Group"), ("update", "Logical_Switch_Port")} <= written
+    # Had their options gone first, OVN itself would have changed all the ports at once.
+    steps = [(o["op"], o["table"]) for operations in transactions for o in operations]
+    assert steps.count(("update", "Logical_Switch_Port")) == MANY
     for operations in transactions:
         objects = [o for o in operations if o["op"] != "mutate" and o["table"] != "ACL"]
         assert len(objects) <= TURN

@@ -49,6 +49,9 @@ class Backlog:
         for project_id in waiting - self._queues.keys():
             taken = marks.oldest(tx, project_id, INTAKE)
             owners = desired.in_order(dependencies.affected(tx, taken))
+            # A port takes along the DHCP options that it needs. Those that go must go after it, or
+            # OVN would take them from all of the subnet's ports in one long step.
+            owners.sort(key=lambda owner: owner.kind == "subnet")
             self._queues[project_id] = _Queue(deque(owners), taken)
         return marks.FOLDED not in waiting
 

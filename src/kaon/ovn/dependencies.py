@@ -119,7 +119,9 @@ _NEEDED = {
     ),
     "port": _marks_of(
         _ids(_member.security_group_id, _member.port_id),
-        _ids(_held.subnet_id, _held.port_id),
+        _ids(SUBNETS.c.id, _held.port_id).where(
+            SUBNETS.c.id == _held.subnet_id, SUBNETS.c.enable_dhcp
+        ),
         *_switches(_port.id, _port.network_id),
     ),
     "segment": _marks_of(_ids(SEGMENTS.c.network_id, SEGMENTS.c.id)),
