@@ -20,6 +20,7 @@ from tests.api.helpers import (
     unique,
 )
 from tests.api.samples import BUILT_ON, World
+from tests.support.trunks import tagged
 
 RANGE = "network_segment_range"
 OVERLAPS = 409, "NetworkSegmentRangeOverlaps"
@@ -178,3 +179,41 @@ def test_an_object_is_unshared_or_built_on_but_not_both(server, member, stranger
         build = partial(stranger.post, *BUILT_ON[noun](world, base))
         replies = race([partial(member.remove, "rbac_policy", policy), build])
         assert [reply.status for reply in replies] in ([204, 404], [409, 201])
+
+
+def test_writes_that_meet_from_both_ends_do_not_deadlock(server, admin, member):
+    """The fixture `no_deadlock` is the judge, since Kaon repeats a write that a deadlock ends."""
+    set_quota(admin, member, port=1000, security_group_rule=1000).ok()
+    world = World(server, member)
+    groups = ids(member.create_many("security_group", [{}, {}]))
+    inside, other = {"id": world.inside}, member.network()
+    for number in range(1, ROUNDS):
+        floating, policy = world.new("floatingip"), world.new("rbac_policy")
+        ports = [member.port(network) for network in (inside, other, other, inside)]
+        rule = {"direction": "ingress", "protocol": str(number)}
+        replies = race(
+            [
+                *[partial(member.post, "port", network_id=world.inside, security_groups=groups)]
+                * 2,
+                *(
+                    partial(
+                        member.post,
+                        "security_group_rule",
+                        rule,
+                        security_group_id=a,
+                        remote_group_id=b,
+                    )
+                    for a, b in (groups, groups[::-1])
+                ),
+                *(
+                    partial(member.post, "trunk", port_id=a["id"], sub_ports=[tagged(b, 1)])
+                    for a, b in (ports[:2], ports[2:])
+                ),
+                partial(member.put, "floatingip", floating, router_id=None),
+                partial(member.remove, "port", {"id": floating["port_id"]}),
+                partial(member.remove, "network", {"id": policy["object_id"]}),
+                partial(member.remove, "rbac_policy", policy),
+            ]
+        )
+        assert [reply.status for reply in replies[:6]] == [201] * 6
+        assert {reply.status for reply in replies[6:]} <= {200, 204, 404}

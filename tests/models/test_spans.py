@@ -1,6 +1,13 @@
 """Interval arithmetic against sets of numbers."""
 
-from ipaddress import collapse_addresses, ip_network
+from ipaddress import (
+    IPv4Address,
+    IPv6Address,
+    collapse_addresses,
+    ip_interface,
+    ip_network,
+    summarize_address_range,
+)
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -46,3 +53,19 @@ def test_cidrs_are_the_fewest_that_cover_the_spans(some, place):
     cidrs = spans.as_cidrs(moved, version)
     assert cidrs == list(map(str, collapse_addresses(singles)))
     assert numbers(map(spans.of_cidr, cidrs)) == numbers(moved)
+
+
+@given(st.sampled_from([IPv4Address, IPv6Address]), st.data())
+def test_addresses_and_cidrs_are_written_as_python_writes_them(kind, data):
+    version, bits = kind(0).version, kind(0).max_prefixlen
+    groups = st.lists(st.sampled_from([0, 0, 1, 0xAB0, 0xFFFF]), min_size=8, max_size=8)
+    numbers = groups.map(lambda own: sum(g << 16 * n for n, g in enumerate(own)) % 2**bits)
+    first, last = sorted(data.draw(st.tuples(numbers, numbers)))
+    assert spans.address(first, version) == str(kind(first))
+    assert spans.number(str(kind(first))) == first
+    expected = summarize_address_range(kind(first), kind(last))
+    assert spans.as_cidrs([(first, last)], version) == list(map(str, expected))
+    prefix = f"{kind(last)}{data.draw(st.sampled_from(['', '/0', '/9', f'/{bits}']))}"
+    network = ip_interface(prefix).network
+    assert spans.network_of(prefix) == str(network)
+    assert spans.of_cidr(str(network)) == (int(network[0]), int(network[-1]))

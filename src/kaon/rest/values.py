@@ -6,7 +6,7 @@ They accept what Neutron does, such as "True" for true and "24" for 24.
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_interface
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_interface, ip_network
 from typing import Any, overload
 
 import msgspec
@@ -123,7 +123,10 @@ def interface(value: Any) -> str:
 
 
 def cidr(value: Any) -> str:
-    return str(ip_interface(interface(value)).network)
+    with suppress(ValueError):
+        if "%" not in short_text(value):
+            return str(ip_network(value, strict=False))
+    raise ValueError(f"{quote(value)} is not a valid IP subnet")
 
 
 def unicast_mac(value: Any) -> str:

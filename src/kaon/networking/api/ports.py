@@ -172,6 +172,7 @@ PORT_RESOURCE = Resource(
             "extra_dhcp_opts",
             "`opt_name`, `opt_value` and `ip_version`. An update merges; a null value removes.",
             values.list_of(_DHCP_OPTION, dhcp_options.MAX_OPTIONS, unique=False),
+            max_entries=dhcp_options.MAX_IN_BULK,
         ),
         Field(
             "extra_dhcp_opts_ignored",

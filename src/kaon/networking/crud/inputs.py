@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import msgspec
 
 from kaon.errors import BadRequest
-from kaon.networking.crud.resource import Field, Resource
+from kaon.networking.crud.resource import MAX_ENTRIES, Field, Resource
 from kaon.networking.model.base import Draft, Patch
 from kaon.rest import values
 
@@ -94,11 +94,13 @@ def _check_entries(resource: Resource, items: Sequence[Mapping[str, object]]) ->
         for name, value in item.items():
             if isinstance(value, list):
                 entries[name] += len(value)
-    for field in resource.fields:
-        if (count := entries[field.name]) > field.max_entries:
+    for what, count, limit in (
+        *((field.name, entries[field.name], field.max_entries) for field in resource.fields),
+        ("lists", entries.total(), MAX_ENTRIES),
+    ):
+        if count > limit:
             raise BadRequest(
-                f"A bulk request takes at most {field.max_entries} entries of {field.name} in all,"
-                f" not {count}."
+                f"A bulk request takes at most {limit} entries of {what}, not {count}."
             )
 
 

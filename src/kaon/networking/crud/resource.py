@@ -20,7 +20,7 @@ D = TypeVar("D", bound=Draft)
 P = TypeVar("P", bound=Patch)
 
 MAX_BULK = 10_000
-# In one list field, such as `tags`, over all the objects of a bulk create.
+# In the lists, such as `tags`, of all the objects of a bulk create. A field may allow fewer.
 MAX_ENTRIES = 50_000
 # For a field's `shown` alone.
 CLOUD_DNS_DOMAIN = bindparam("cloud_dns_domain", type_=String)

@@ -7,6 +7,7 @@ from typing import Annotated
 from msgspec import UNSET
 from sqlalchemy import UniqueConstraint, select
 
+from kaon.networking.model import spans
 from kaon.networking.model.base import (
     Draft,
     Identified,
@@ -20,7 +21,6 @@ from kaon.networking.model.base import (
 from kaon.networking.model.objects import ObjectTable, is_callers
 from kaon.networking.model.ports import PortKey
 from kaon.networking.model.rbac import is_owned_or_granted
-from kaon.rest import values
 from kaon.rest.policy import role
 from kaon.store.tables import Column, Record, Table, reference
 from kaon.store.transaction import Transaction
@@ -109,7 +109,7 @@ class Traffic(Identified):
     @property
     def remote_cidr(self) -> str | None:
         """Without the host bits that `remote_ip_prefix` may have."""
-        return self.remote_ip_prefix and values.cidr(self.remote_ip_prefix)
+        return self.remote_ip_prefix and spans.network_of(self.remote_ip_prefix)
 
 
 class TrafficDraft(Draft):

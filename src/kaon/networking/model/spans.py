@@ -3,9 +3,9 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from ipaddress import IPv4Address, IPv6Address, ip_address, summarize_address_range
+from ipaddress import IPv6Address
 from itertools import pairwise
-from socket import AF_INET, AF_INET6, inet_pton
+from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 from typing import Generic, TypeVar
 
 from kaon.settings import Span
@@ -18,7 +18,10 @@ def number(address: str) -> int:
 
 
 def address(value: int, version: int) -> str:
-    return str(IPv4Address(value) if version == 4 else IPv6Address(value))
+    if version == 4:
+        return inet_ntop(AF_INET, value.to_bytes(4))
+    # libc is much the quicker, but ends the lowest addresses in IPv4's dotted form.
+    return inet_ntop(AF_INET6, value.to_bytes(16)) if value >> 48 else str(IPv6Address(value))
 
 
 def version(address_or_cidr: str) -> int:
@@ -34,8 +37,22 @@ def of_cidr(cidr: str) -> Span:
 
 def as_cidrs(spans: Iterable[Span], ip_version: int) -> list[str]:
     """The fewest CIDRs that cover exactly these spans."""
-    edges = ([ip_address(address(edge, ip_version)) for edge in span] for span in merge(spans))
-    return [str(cidr) for first, last in edges for cidr in summarize_address_range(first, last)]
+    cidrs, bits = [], 32 if ip_version == 4 else 128
+    for first, last in merge(spans):
+        while first <= last:
+            aligned = (first & -first or 2**bits).bit_length()
+            host_bits = min(aligned, (last - first + 1).bit_length()) - 1
+            cidrs.append(f"{address(first, ip_version)}/{bits - host_bits}")
+            first += 2**host_bits
+    return cidrs
+
+
+def network_of(prefix: str) -> str:
+    """The CIDR without any host bits. A bare address is a network of one."""
+    base, _, given = prefix.partition("/")
+    bits = 32 if version(base) == 4 else 128
+    host_bits = bits - int(given or bits)
+    return f"{address(number(base) >> host_bits << host_bits, version(base))}/{bits - host_bits}"
 
 
 def size(spans: Iterable[Span]) -> int:

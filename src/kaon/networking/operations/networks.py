@@ -31,15 +31,17 @@ from kaon.store.transaction import Transaction
 def create(ctx: Context, drafts: list[NetworkDraft]) -> None:
     tx, project_ids = ctx.tx, sorted({draft.project_id for draft in drafts})
     quotas.claim(ctx, "network", drafts)
-    free = ids.FreeIds(tx, ctx.settings)
+    wishes = list(map(_wanted_segments, drafts))
+    are_alike = len(project_ids) == len(set(wishes)) == len(wishes[0]) == 1
+    free = ids.FreeIds(tx, ctx.settings, len(drafts) if are_alike else 1)
     qos.check_usable(ctx, (given(draft.qos_policy_id, None) for draft in drafts))
     default_policies = {project_id: qos.default_for(tx, project_id) for project_id in project_ids}
     networks, segments = [], []
-    for draft in drafts:
+    for draft, wish in zip(drafts, wishes, strict=True):
         network = drafted(Network, draft)
         if draft.qos_policy_id is UNSET:
             network = replace(network, qos_policy_id=default_policies[draft.project_id])
-        own = [free.take(wanted, network, n) for n, wanted in enumerate(_wanted_segments(draft))]
+        own = [free.take(wanted, network, n) for n, wanted in enumerate(wish)]
         networks.append(replace(network, mtu=_fit_mtu(ctx.settings, network.mtu, own)))
         segments += own
         if draft.shared:

@@ -23,7 +23,7 @@ from kaon.store.tables import replace
 from kaon.store.transaction import Transaction
 
 # In one request, with those that ports get unasked in autoconfigured subnets.
-MAX_ADDRESSES = 50_000
+MAX_ADDRESSES = 30_000
 
 _LAST_POSITIONS = (
     select(FIXED_IPS.c.port_id, func.max(FIXED_IPS.c.position))

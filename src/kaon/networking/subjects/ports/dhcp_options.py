@@ -20,6 +20,7 @@ from kaon.store.tables import Value
 from kaon.store.transaction import Transaction
 
 MAX_OPTIONS = 100
+MAX_IN_BULK = 20_000
 MAX_SERVED_BYTES = 800
 # An option's length is one byte.
 MAX_ROUTES = 255 // 9

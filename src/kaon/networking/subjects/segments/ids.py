@@ -32,11 +32,14 @@ def release(tx: Transaction, segments: Iterable[Segment]) -> None:
 
 
 class FreeIds:
-    """The ranges as they stand for one request, with the lock held."""
+    """The ranges as they stand for one request, with the lock held.
 
-    def __init__(self, tx: Transaction, settings: Settings) -> None:
+    If it will ask for several that are all `alike`, their IDs are taken together.
+    """
+
+    def __init__(self, tx: Transaction, settings: Settings, alike: int = 1) -> None:
         lock(tx)
-        self._tx, self._settings = tx, settings
+        self._tx, self._settings, self._alike = tx, settings, alike
         order = [*settings.project_network_types, *settings.network_types]
         ranges = [
             each
@@ -140,9 +143,10 @@ class FreeIds:
         return own + [each for each in shared if each.network_type in kinds]
 
     def _supply(self, ranges: list[SegmentRange]) -> Iterator[_Taken]:
-        """Takes an ID at each step, and never goes back to what it has found full."""
+        """It never goes back to what it has found full."""
         for source in ranges:
             reserved = self._reserved[source.space] if source.shared else ()
             for span in spans.subtract([source.span], reserved):
-                while taken := allocator.take_lowest(self._tx, source.space, span):
-                    yield source, taken[0]
+                while taken := allocator.take_lowest(self._tx, source.space, span, self._alike):
+                    self._alike = max(self._alike - len(taken), 1)
+                    yield from ((source, number) for number in taken)
