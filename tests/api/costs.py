@@ -92,7 +92,8 @@ class Cloud:
         self.store = CountingDatabase(self.database)
         migrations.upgrade(self.store)
         self.store.write(lambda tx: prepare(tx, Settings()))
-        app = build_app(apis(self.store, Settings()), lambda token, _: CALLERS[token])
+        served = apis(self.store, Settings())
+        app = build_app(served, lambda token, _: CALLERS[token], lambda *_: None, client_timeout=60)
         self.admin, self.member = LocalClient(app, "admin"), LocalClient(app, "member")
 
     def save(self):
