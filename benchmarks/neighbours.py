@@ -124,7 +124,8 @@ def _huge_logins(server, *_):
     login = request_bytes("POST", LOGIN, body=b"[" + b"{}," * (2**22 // 3 - 1) + b"0]")
 
     def load():
-        for _ in range(10 * SECONDS):
+        until = time.monotonic() + SECONDS
+        while time.monotonic() < until:
             with Crowd(server).add(16, login):
                 time.sleep(0.1)
 

@@ -13,7 +13,6 @@ import threading
 from collections import OrderedDict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 from kaon import interpreter
 from kaon.errors import TooManyRequests, Unavailable
@@ -25,14 +24,14 @@ BRIEF_SECONDS = 1
 MAX_WAITING = 64
 
 
-@dataclass(slots=True, eq=False)
 class _Waiter:
-    amount: int
-    # Such a one is never refused: its request is under way, and may have committed.
-    is_returning: bool
-    is_lingering: bool = False
-    is_served: bool = False
-    woken: threading.Event = field(default_factory=threading.Event)
+    """Its thread sleeps on a bare lock, which costs a fraction of what an Event does."""
+
+    def __init__(self, amount: int) -> None:
+        self.amount = amount
+        self.is_lingering = self.is_served = self.is_dismissed = False
+        self.alarm = threading.Lock()
+        self.alarm.acquire()
 
 
 class Lane:
@@ -48,18 +47,19 @@ class Lane:
         self._lingering = 0
 
     def take(self, party: str, amount: int = 1, *, is_returning: bool = False) -> None:
+        """One that `is_returning` is never refused, since its request may have committed."""
         with self._lock:
             if party not in self._queues and self._fits(party, amount):
                 self._add(party, amount)
                 return
             if self._is_full() and not is_returning and not self._greedier_than(party):
                 raise self._crowded()
-            waiter = _Waiter(amount, is_returning)
+            waiter = _Waiter(amount)
             self._queues.setdefault(party, deque()).append(waiter)
-        if not waiter.woken.wait(None if is_returning else BRIEF_SECONDS):
+        if not waiter.alarm.acquire(timeout=-1 if is_returning else BRIEF_SECONDS):
             self._linger(party, waiter)
             with interpreter.asleep():
-                if not waiter.woken.wait(WAIT_SECONDS - BRIEF_SECONDS):
+                if not waiter.alarm.acquire(timeout=WAIT_SECONDS - BRIEF_SECONDS):
                     self._give_up(party, waiter)
         if not waiter.is_served:
             raise self._crowded()
@@ -120,7 +120,7 @@ class Lane:
 
     def _linger(self, party: str, waiter: _Waiter) -> None:
         with self._lock:
-            if waiter.woken.is_set():
+            if waiter.is_dismissed:
                 return
             loser = (self._greedier_than(party) or (party, waiter)) if self._is_full() else None
             waiter.is_lingering = True
@@ -131,7 +131,7 @@ class Lane:
 
     def _give_up(self, party: str, waiter: _Waiter) -> None:
         with self._lock:
-            if waiter.woken.is_set():
+            if waiter.is_dismissed:
                 return
             self._dismiss(party, waiter)
             self._serve_waiting()  # a smaller one may have stood behind it
@@ -142,7 +142,8 @@ class Lane:
         if not self._queues[party]:
             del self._queues[party]
         self._lingering -= waiter.is_lingering
-        waiter.woken.set()
+        waiter.is_dismissed = True
+        waiter.alarm.release()
 
     def _crowded(self) -> TooManyRequests:
         return TooManyRequests(

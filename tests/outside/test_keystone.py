@@ -174,15 +174,15 @@ def test_a_slow_keystone_holds_one_request_at_a_time(kaon, cloud, member):
     networks(kaon, token).ok()
 
 
-def test_tokens_in_the_cache_pass_those_that_wait_for_keystone(kaon, cloud, member):
-    networks(kaon, member.token).ok()
-    unknown = [cloud.new_token(member) for _ in range(20)]
-    with ThreadPoolExecutor(20) as pool, cloud.proxy.being(proxy.late, VALIDATE) as fault:
-        crowd = [pool.submit(networks, kaon, token) for token in unknown]
-        eventually(lambda: fault.hits >= 16)
+def test_tokens_in_the_cache_pass_those_that_wait_for_keystone(cloud, member):
+    with Server(config=cloud.section("keystone_authtoken", timeout=60)) as kaon:
         networks(kaon, member.token).ok()
-        assert not any(call.done() for call in crowd)
-    networks(kaon, cloud.new_token(member)).ok()
+        with ThreadPoolExecutor(20) as pool, cloud.proxy.being(proxy.late, VALIDATE) as fault:
+            crowd = [pool.submit(networks, kaon, f"unknown{number}") for number in range(20)]
+            eventually(lambda: fault.hits == 16)
+            Client(kaon.origin, member.token).network()
+            networks(kaon, member.token).ok()
+            assert not any(call.done() for call in crowd)
 
 
 def test_one_dropped_connection_goes_unnoticed(kaon, cloud, member):

@@ -133,6 +133,23 @@ def test_what_needs_no_placement_does_not_call_it(site, host, cloud):
     assert Placement(site.admin).call("GET", "/resource_providers").status == 404
 
 
+def test_writes_that_wait_for_placement_hold_up_no_other_request(cloud):
+    sections = cloud.section("keystone_authtoken") + cloud.section("placement", timeout=60)
+    with (
+        Server(config=sections) as kaon,
+        closing(Database(kaon.database)) as database,
+        closing(Site(at(kaon, cloud.admin), database, cloud)) as site,
+    ):
+        host, policy = site.host(1000), site.policy(10)
+        site.settle()
+        with ThreadPoolExecutor(20) as pool, cloud.proxy.being(proxy.late, PLACEMENT) as fault:
+            crowd = [pool.submit(site.port, policy, host) for _ in range(20)]
+            eventually(lambda: fault.hits >= 6)
+            plain = site.port(host=host)
+            assert site.admin.show("port", plain) == plain
+            assert not any(call.done() for call in crowd)
+
+
 def test_a_ports_own_claim_follows_it(site, host):
     policy, other = site.policy(600), site.host(1000)
     port = site.port(policy, host)

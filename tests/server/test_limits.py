@@ -79,16 +79,17 @@ def test_a_header_from_anyone_but_a_trusted_proxy_is_not_believed(server):
     assert "from 127.0.0.1" in refusal.message
 
 
-def test_servers_and_their_workers_share_the_count(server):
-    name = uuid.uuid4().hex
+def test_servers_and_their_workers_share_the_count(new_database):
+    def guess(server):  # on a new connection, which any worker may get
+        return log_in(Client(server.origin), "nobody", "wrong", "")
 
-    def guess(origin):  # a new connection, which any worker may get
-        return log_in(Client(origin), name, "wrong", "").status
-
-    with Server("--workers", "2", database=server.database) as other:
-        until_refused(lambda _: log_in(Client(server.origin), name, "wrong", ""), BURST)
-        # With counts of their own they would allow every one of these. One grows back in 6 s.
-        statuses = Counter(guess(other.origin) for _ in range(BURST))
+    with (
+        Server(database=new_database()) as first,
+        Server("--workers", "2", database=first.database) as second,
+    ):
+        until_refused(lambda _: guess(first), BURST)
+        statuses = Counter(guess(second).status for _ in range(BURST))
+    # With counts of their own they would allow every one of these. One grows back in 6 s.
     assert statuses[429] > BURST / 2
 
 
