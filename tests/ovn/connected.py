@@ -38,8 +38,8 @@ class ConnectedChanges:
             routers.new_router(admin, *gateways, inside=self.inside, **routers.ECMP_AND_BFD),
             routers.new_router(admin, gateways[0]),
         ]
-        own = {"dns_name": "web", "extra_dhcp_opts": [{"opt_name": "mtu", "opt_value": "1300"}]}
-        bound = {"binding:host_id": hosts[0], "device_owner": "compute:nova"}
+        own = {"extra_dhcp_opts": [{"opt_name": "mtu", "opt_value": "1300"}]}
+        bound = {"binding:host_id": hosts[0], "device_owner": "compute:nova", "dns_name": "web"}
         self.ports = [admin.port(n, fields) for n in self.inside for fields in (own, bound, {})]
         self.node = admin.port(
             self.inside[0], {"binding:host_id": "node", "binding:vnic_type": "baremetal"}

@@ -67,7 +67,6 @@ class Leader:
         self._north, self._south = north, south
         self._term = term
         self._failure: Exception | None = None
-        self._south_fence: list[Operation] = []
         self.since = time.monotonic()
         self.is_in_step = False
 
@@ -88,10 +87,8 @@ class Leader:
     def fence_ovn(self) -> None:
         self.record(lambda _: None)  # only a leader may depose another
         self._north.steal_lock(state.LOCK)
-        if not self._south.is_relay:  # it would pass a write on, but not the lock
-            with suppress(Disconnected):  # who may only read gets no lock, and needs none
-                self._south.steal_lock(SOUTH_LOCK)
-                self._south_fence = [{"op": "assert", "lock": SOUTH_LOCK}]
+        with suppress(Disconnected):  # who may only read there gets no lock, and needs none
+            self._south.steal_lock(SOUTH_LOCK)
         self.record(lambda _: None)  # after a pause, the locks might be those of a later leader
 
     def announce_in_step(self) -> None:
@@ -107,8 +104,7 @@ class Leader:
         self._north.transact([{"op": "assert", "lock": state.LOCK}, *operations])
 
     def transact_south(self, operations: list[Operation]) -> None:
-        self.transact([])  # all that stops a write through a relay
-        self._south.transact([*self._south_fence, *operations])
+        self._south.transact([*operations, {"op": "assert", "lock": SOUTH_LOCK}])
 
     def record(self, work: Callable[[Transaction], object], *, durable: bool = False) -> None:
         def fenced(tx: Transaction) -> None:

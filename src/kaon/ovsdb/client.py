@@ -72,7 +72,6 @@ class Client:
         self.address = address
         self.database = database
         self.locks: set[str] = set()
-        self.is_relay = False
         self._stream = stream
         self._using_stream = threading.RLock()
         self._framer = Framer(_MESSAGE.decode)
@@ -191,9 +190,8 @@ class Client:
                 row = change.get("initial") or change.get("modify") or {}
                 if not row.get("leader", "initial" not in change):
                     raise Disconnected(f"{self.address}: not the cluster's leader")
-                self.is_relay |= row.get("model") == "relay"
 
-        watch = {"columns": ["leader", "model"], "where": [["name", "==", self.database]]}
+        watch = {"columns": ["leader"], "where": [["name", "==", self.database]]}
         self.monitor({"Database": [watch]}, check, "_Server")
 
     def _call(self, method: str, params: tuple[Any, ...]) -> Raw:
