@@ -57,7 +57,6 @@ class _Slot:
 
     subnet_id: str = ""
     ip_address: str = ""
-    segment_id: str | None = None
 
     @property
     def fixed_ip(self) -> FixedIp:
@@ -107,10 +106,13 @@ class Allocation:
     def assign(self, port: Port, wanted: Iterable[WantedIp], held: Sequence[FixedIp] = ()) -> Port:
         """Move from what is `held` to what is `wanted`, keeping each address that still fits."""
         subnets = self._subnets[port.network_id]
-        slots = self._slots[port.id] = [self._resolve(port, each) for each in wanted]
-        port = self._on_their_segment(port, slots)
+        asked = [(self._subnet_for(port, each), each.ip_address) for each in wanted]
+        named, kept_on = {subnet.id: subnet for subnet, _ in asked}, {ip.subnet_id for ip in held}
+        slots = self._slots[port.id] = [self._resolve(port, *each) for each in asked]
+        for subnet_id in sorted(named.keys() - kept_on):
+            _check_service_types(named[subnet_id], port)
+        port = self._on_their_segment(port, named.values())
         if slots and not port.is_router_interface:
-            named, kept_on = {slot.subnet_id for slot in slots}, {ip.subnet_id for ip in held}
             slots += [
                 _Slot(subnet.id, subnet.eui64_address(port.mac_address))
                 for subnet in subnets.autoconfigured
@@ -159,9 +161,8 @@ class Allocation:
         full = ", ".join(subnet.cidr for subnet in choice)
         raise _none_left(subnet.network_id, f"the allocation pools of {full} are full")
 
-    def _resolve(self, port: Port, wanted: WantedIp) -> _Slot:
+    def _resolve(self, port: Port, subnet: Subnet, address: str | None) -> _Slot:
         """With its subnet, and with its address unless that is Kaon's to choose."""
-        address, subnet = wanted.ip_address, self._subnet_for(port, wanted)
         if subnet.is_autoconfigured and not (address and port.is_network_device):
             derived = subnet.eui64_address(port.mac_address)
             if address not in (None, derived):
@@ -170,7 +171,7 @@ class Allocation:
                     " addresses from MACs."
                 )
             address = derived
-        return _Slot(subnet.id, address or "", subnet.segment_id)
+        return _Slot(subnet.id, address or "")
 
     def _subnet_for(self, port: Port, wanted: WantedIp) -> Subnet:
         subnet_id, address = wanted.subnet_id, wanted.ip_address
@@ -193,8 +194,8 @@ class Allocation:
             "InvalidIpForNetwork",
         )
 
-    def _on_their_segment(self, port: Port, slots: list[_Slot]) -> Port:
-        segment_ids = {slot.segment_id for slot in slots}
+    def _on_their_segment(self, port: Port, subnets: Iterable[Subnet]) -> Port:
+        segment_ids = {subnet.segment_id for subnet in subnets}
         if len(segment_ids) > 1:
             message = "A port's addresses must all be on one segment."
             raise BadRequest(message, "FixedIpsSubnetsNotOnSameSegment")
