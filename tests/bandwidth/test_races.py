@@ -94,3 +94,17 @@ def test_networks_leave_a_policy_while_its_rule_is_edited(site):
         )
         edit.ok()
         check_balance(site, host)
+
+
+def test_bulk_creates_name_the_same_hosts_in_opposite_orders(site):
+    hosts, policy = [site.host(), site.host()], site.policy(1)
+
+    def create(order):
+        fields = {"network_id": site.new_network()["id"], "qos_policy_id": policy.id}
+        ports = [{**fields, "binding:host_id": host.name} for host in order for _ in range(10)]
+        return partial(site.admin.request, "POST", "/v2.0/ports", {"ports": ports})
+
+    for _ in range(ROUNDS):
+        for reply in together(create(hosts), create(hosts[::-1])):
+            assert all(map(is_bound, reply.ok()["ports"]))
+    assert [host.used for host in hosts] == [ROUNDS * 20] * 2

@@ -2,7 +2,7 @@
 
     read      `provider`, `provider_named`, `tree`, `consumers`
     offer     `ensure_root`, `ensure_provider`, `delete_if_unused`
-    claim     `adjust`
+    claim     `hold`, `adjust`
 
 A function that refuses has changed no provider and no allocation, so its caller may catch the
 error and go on. Returned values are copies: later changes do not show in them.
@@ -10,7 +10,7 @@ error and go on. Returned values are copies: later changes do not show in them.
 On PostgreSQL, locks are taken in this order: the shape of the trees (`ensure_root`,
 `ensure_provider`, `delete_if_unused`), then consumers, then providers. Each call keeps to it. A
 transaction that makes several calls out of this order is still correct, but may deadlock and run
-again; so gather all deltas into one `adjust`.
+again; so gather all deltas into one `adjust`, or `hold` first what they will touch.
 
 A *placeholder* is the root of a host that no compute service has reported. When a client creates a
 root with its name, it gets that client's UUID and keeps all else. So remember a root by its name.
@@ -43,6 +43,7 @@ __all__ = [
     "delete_if_unused",
     "ensure_provider",
     "ensure_root",
+    "hold",
     "provider",
     "provider_named",
     "tree",
@@ -96,6 +97,12 @@ def delete_if_unused(tx: Transaction, provider_id: str) -> bool:
     except Conflict:
         return False
     return True
+
+
+def hold(tx: Transaction, consumer_ids: Collection[str], provider_ids: Collection[str]) -> None:
+    """Lock these in the right order, so that later calls may come in any."""
+    if tx.has_concurrent_writers:
+        Book(tx, consumer_ids, provider_ids)
 
 
 def adjust(

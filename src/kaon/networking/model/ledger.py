@@ -50,6 +50,9 @@ class Ledger(_Reader, Protocol):
 
     def consumers(self, consumer_ids: Collection[str]) -> Iterable[Consumer]: ...
 
+    def hold(self, consumer_ids: Collection[str], provider_ids: Collection[str], /) -> None:
+        """Before several exchanges, which would each take their own locks."""
+
     def exchange(self, old: Amounts, new: Amounts, owners: Mapping[str, Owner]) -> None:
         """Give up `old` and take `new`, or refuse as `placement.ledger.adjust` does."""
 
@@ -59,6 +62,7 @@ class BuiltIn:
         self._tx = tx
         self.provider = self.stock = partial(ledger.provider, tx)
         self.tree = partial(ledger.tree, tx)
+        self.hold = partial(ledger.hold, tx)
         self.ensure_root = partial(ledger.ensure_root, tx)
         self.ensure_provider = partial(ledger.ensure_provider, tx)
         self.delete_if_unused = partial(ledger.delete_if_unused, tx)

@@ -61,8 +61,11 @@ def on_create(ctx: Context, ports: list[Port], networks: Networks) -> list[Port]
         return ports
     hold_policies(ctx, bound, networks)
     asked = request_groups_of(ctx.tx, bound, networks)
-    if sum(map(bool, asked)) > MAX_GUARANTEED:
+    guaranteed = [port for port, groups in zip(bound, asked, strict=True) if groups]
+    if len(guaranteed) > MAX_GUARANTEED:
         raise BadRequest(f"A request binds at most {MAX_GUARANTEED} ports that have guarantees.")
+    if len(guaranteed) > 1:
+        _hold_offers(ctx, guaranteed)
     done: dict[str, Port] = {}
     by_consumer: dict[str, list[Port]] = defaultdict(list)
     for port, groups in zip(bound, asked, strict=True):
@@ -139,6 +142,14 @@ def hold_policies(ctx: Context, ports: Iterable[Port], networks: Networks) -> No
     """Keep the rules of ports that are about to be bound from changing."""
     policy_ids = (port.effective_policy_id(networks[port.network_id]) for port in ports)
     QOS_POLICIES.lock(ctx.tx, set(filter(None, policy_ids)), shared=True)
+
+
+def _hold_offers(ctx: Context, ports: Sequence[Port]) -> None:
+    """Port by port, two requests might lock the same providers in opposite orders."""
+    hosts = hosts_named(ctx.tx, {port.binding_host_id for port in ports})
+    agents = filter(None, (hosts[port.binding_host_id].offering(port) for port in ports))
+    provider_ids = {provider_id for agent in agents for provider_id in agent.providers.all}
+    ctx.placement.hold({consumer_of(port) for port in ports}, provider_ids)
 
 
 def _place(port: Port) -> tuple[str, str, str | None]:

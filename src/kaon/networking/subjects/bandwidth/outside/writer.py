@@ -232,6 +232,9 @@ class _KnownPlacement:
     def consumers(self, consumer_ids: Collection[str]) -> list[Consumer]:
         return [*filter(None, [self._answer(Client.consumer, key) for key in consumer_ids])]
 
+    def hold(self, _consumer_ids: Collection[str], _provider_ids: Collection[str], /) -> None:
+        """An outside Placement has no locks to take."""
+
     def exchange(self, old: Amounts, new: Amounts, owners: Mapping[str, Owner]) -> None:
         if new - old:
             amounts = frozenset(old.items()), frozenset(new.items())
