@@ -21,7 +21,7 @@ from kaon.ovn.live_migration import MigrationTargets
 from kaon.ovn.rows import Owner
 from kaon.ovn.southbound import Southbound, remove_chassis
 from kaon.ovn.tunnels import Tunnels
-from kaon.ovsdb.client import Client, Operation, Refused
+from kaon.ovsdb.client import Client, Forbidden, Operation, Refused
 from kaon.settings import Settings
 from kaon.store.database import Database
 from kaon.store.transaction import Transaction
@@ -68,7 +68,7 @@ class Observer:
         if names := {owner.id for owner in marked if owner.kind == "agent"}:
             for name in names - {agent.id for agent in self._database.read(stored_chassis)}:
                 if self._chassis.forget(name):
-                    self._leader.transact_south(remove_chassis(name))
+                    self._write_south(remove_chassis(name), "OVN refused to remove a chassis")
             self._reschedule(names)
         else:
             self._follow({owner.id for owner in marked if owner.kind == "router"}, port_ids)
@@ -101,11 +101,15 @@ class Observer:
             writes.north += [HEARTBEAT] if self._southbound.chassis else []
         if writes.north:
             self._leader.transact(writes.north)
+        if writes.south:
+            self._write_south(writes.south, "OVN refused a change to BFD sessions")
+
+    def _write_south(self, operations: list[Operation], complaint: str) -> None:
+        """An operator's own OVN may let Kaon only read there, and all else must go on."""
         try:
-            if writes.south:
-                self._leader.transact_south(writes.south)
-        except Refused as refusal:  # an operator's own OVN may let Kaon only read there
-            log.error("OVN refused a change to BFD sessions", cause=str(refusal))
+            self._leader.transact_south(operations)
+        except (Forbidden, Refused) as refusal:
+            log.error(complaint, cause=str(refusal))
 
     def _follow(self, router_ids: set[str], port_ids: set[str]) -> None:
         """After these changed. A router's hosts must also suit the external ports behind it."""

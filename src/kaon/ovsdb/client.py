@@ -44,11 +44,17 @@ _REFUSALS = {
     "duplicate uuid",
     "ovsdb error",
 }
+# From a read-only connection, and from a role that may not write the row.
+_PROHIBITIONS = {"not allowed", "permission error"}
 _PROBE = {"id": "probe", "method": "echo", "params": []}
 
 
 class Disconnected(KaonError):
     pass
+
+
+class Forbidden(Disconnected):
+    """This connection may not make the change. Most callers have no use for such a connection."""
 
 
 class Refused(KaonError):
@@ -140,8 +146,10 @@ class Client:
         results: list[Any] = self.call("transact", self.database, *operations)
         for result in results:
             if result and "error" in result:
-                kind = Refused if result["error"] in _REFUSALS else Disconnected
-                raise kind(f"{self.address}: {result['error']}: {result.get('details', '')}")
+                message = f"{self.address}: {result['error']}: {result.get('details', '')}"
+                if result["error"] in _PROHIBITIONS:
+                    raise Forbidden(message)
+                raise Refused(message) if result["error"] in _REFUSALS else Disconnected(message)
         return results
 
     def monitor(self, requests: Any, on_update: Callable[[Any], None], database: str = "") -> None:
