@@ -1,6 +1,7 @@
 """Config files, as operators keep and editors save them."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -45,8 +46,18 @@ SAVED = {
     "domain without a dot": TIDY.replace("example.", "example"),
     "type local": TIDY.replace("geneve,vlan", "local,geneve,vlan"),
     "section twice": f"[kaon]\nshared_range_fallback = true\n{TIDY}",
+    "colons": TIDY.replace(" = ", ": "),
+    "quotes and a comment": TIDY.replace("= false", '= "false"  ; "true" once'),
+    "quotes on the first line": TIDY.replace("geneve,vlan,flat", '"geneve,"\n\tvlan,flat'),
+    "references": TIDY.replace("cloud.example.", "${ml2.site}.example.\nlow = 100")
+    .replace("a:100", "a:$low")
+    .replace("[ml2]", "[ml2]\nsite = $name\nname = cloud"),
+    "overridden mistake": f"[ml2]\ntype_drivers = vlam\n{TIDY}",
+    "older name last": TIDY.replace("tenant_", "project_") + "[ml2]\ntenant_network_types = vlan",
+    "section in two cases": f"[ML2]\n[ml2]\ntype_drivers = gre\n{TIDY.replace('[ml2]', '[ML2]')}",
     "empty value": f"{TIDY}[quotas]\nquota_port =\n",
 }
+DOUBLING = "".join(f"a{n} = $a{n + 1}$a{n + 1} {'x' * 99}\n" for n in range(30))
 
 
 @pytest.fixture
@@ -62,7 +73,9 @@ def load(tmp_path):
 
 @pytest.mark.parametrize("way", SAVED)
 def test_a_file_means_the_same_however_it_is_saved(load, way):
-    assert load(SAVED[way]) == (MEANT, [])
+    settings, notes = load(SAVED[way])
+    assert settings == MEANT
+    assert notes == [] or way == "references"
 
 
 def test_later_files_win_option_by_option(load):
@@ -72,6 +85,46 @@ def test_later_files_win_option_by_option(load):
     assert load(first, second)[0] == replace(
         MEANT, project_network_types=("geneve",), quotas=quotas
     )
+
+
+def test_a_later_file_wins_by_an_older_name_or_an_empty_value(load):
+    first = "[ml2]\nproject_network_types = vlan\npath_mtu = 1400"
+    assert load(first, "[ml2]\ntenant_network_types = geneve\npath_mtu =")[0] == Settings()
+
+
+def test_a_directory_gives_its_conf_files_in_order_and_variables_win(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("OS_QUOTAS__QUOTA_ROUTER", "7")
+    (tmp_path / "d").mkdir()
+    (tmp_path / "d/20.conf").write_text("[quotas]\nquota_port = 2\nquota_router = 2")
+    (tmp_path / "d/10.conf").write_text("[quotas]\nquota_port = 1\nquota_network = 1")
+    for stray in ("30.conf.dpkg-old", ".30.conf", "README"):
+        (tmp_path / "d" / stray).write_text("not INI")
+    assert config.load([Path("~/d")])[0].quotas == {"port": 2, "network": 1, "router": 7}
+
+
+@pytest.mark.parametrize(
+    ("written", "meant", "is_doubtful"),
+    [
+        ("#a;b", "#a;b", False),
+        ('"a # b"', "a # b", False),
+        ("' a '  # why", " a ", False),
+        ("a #b", "a #b", True),
+        ("a  # why", "a", True),
+        ("a$$b\\$c$", "a$b$c$", False),
+        ("$$$$", "$$", False),
+        ("my$password$other", "my$password$other", False),
+        ("$username:${DEFAULT.state_path}", "neutron:/var/lib/neutron", False),
+    ],
+)
+def test_a_password_keeps_its_signs(load, written, meant, is_doubtful):
+    settings, notes = load(f"[nova]\nauth_type=password\nusername=neutron\npassword = {written}")
+    assert settings.nova["password"] == meant
+    assert len(notes) == is_doubtful
+
+
+def test_kaons_own_section_has_no_references(load):
+    assert load("[kaon]\nmetrics_token = a$$b$host")[0].metrics_token == "a$$b$host"
 
 
 def test_other_sections_do_not_inherit_from_default(load):
@@ -119,11 +172,21 @@ def test_a_bad_value_is_named_with_its_place(load, section, option, value, cause
         ("debug = true", "0.ini is not an INI file"),
         ("[ml2]\ntype_drivers vlan", "line +2"),
         ("#" * (2**20 + 1), "limit of 1 MiB"),
+        (f"[DEFAULT]\ndebug = $a0\n{DOUBLING}", "debug refers to more than 1 MiB"),
         ("[ml2]\ntype_drivers = vlan", "geneve, but .* type_drivers does not list it"),
         ("[ml2]\nproject_network_types = flat", "lists flat"),
         ("[ml2]\ntype_drivers = geneve\n  tenant_network_types = geneve", "tenant_network_types"),
     ],
-    ids=["UTF-16", "no section", "no equals", "large", "not loaded", "flat", "stray indent"],
+    ids=[
+        "UTF-16",
+        "no section",
+        "no equals",
+        "large",
+        "bomb",
+        "not loaded",
+        "flat",
+        "stray indent",
+    ],
 )
 def test_a_file_that_cannot_be_used_is_refused_with_the_cause(load, content, cause):
     with pytest.raises(KaonError, match=cause):

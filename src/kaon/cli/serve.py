@@ -42,7 +42,12 @@ def serve(
     ] = None,
     config_file: Annotated[
         list[Path] | None,
-        typer.Option(metavar="INI", help="A neutron.conf or ml2_conf.ini. Later files win."),
+        typer.Option(
+            "--config-file",
+            "--config-dir",
+            metavar="INI",
+            help="A neutron.conf, an ml2_conf.ini, or a directory of *.conf. Later files win.",
+        ),
     ] = None,
     workers: Annotated[
         int | None,

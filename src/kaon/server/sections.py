@@ -16,7 +16,7 @@ _ADDRESSING = {"auth_type", "auth_url", "endpoint_override", "www_authenticate_u
 _PLAIN = """auth_url system_scope domain_id domain_name project_id project_name trust_id
     project_domain_id project_domain_name default_domain_id default_domain_name user_id username
     user_domain_id user_domain_name application_credential_id application_credential_name endpoint
-    region_name endpoint_override cafile certfile keyfile"""
+    region_name endpoint_override password token application_credential_secret"""
 _OLDER_NAMES = {
     "auth_plugin": "auth_type",
     "tenant_id": "project_id",
@@ -26,11 +26,6 @@ _OLDER_NAMES = {
     "endpoint_type": "valid_interfaces",
     "http_connect_timeout": "timeout",
 }
-
-
-def _secret(text: str) -> str:
-    """In Neutron's files, a dollar sign is doubled or has a backslash before it."""
-    return re.sub(r"[$\\]\$", "$", text)
 
 
 def _interfaces(text: str) -> tuple[str, ...]:
@@ -46,7 +41,7 @@ def _seconds(text: str) -> float:
 
 _PARSERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(_PLAIN.split(), str),
-    **dict.fromkeys(("password", "token", "application_credential_secret"), _secret),
+    **dict.fromkeys(("cafile", "certfile", "keyfile"), ini.path),
     "auth_type": str.lower,
     "valid_interfaces": _interfaces,
     "insecure": ini.switch,
