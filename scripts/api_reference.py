@@ -14,7 +14,7 @@ from kaon.networking.api.networks import NETWORK_RESOURCE
 from kaon.networking.api.ports import MAX_FIXED_IPS, MAX_GROUPS
 from kaon.networking.api.rbac_policies import RBAC_POLICY_RESOURCE
 from kaon.networking.api.scheduler import MAX_PORTS
-from kaon.networking.crud import filters, inputs, tags
+from kaon.networking.crud import absent, filters, inputs, tags
 from kaon.networking.crud.resource import MAX_BULK, MAX_ENTRIES
 from kaon.networking.crud.routes import routes_for
 from kaon.networking.model.objects import is_callers
@@ -105,6 +105,9 @@ lists can be filtered and sorted on it.
 Policies have Neutron's names, such as `create_port` and `create_port:fixed_ips`. Those of Kaon's
 own routes start with `kaon_`. A 403 gives the name of the one that refused.
 
+**Accepted and dropped** lists the fields of extensions that Kaon lacks, each with the value that
+asks for nothing. That value, or null, may be sent at create and update. Any other is a 400.
+
 These fields mean the same wherever a resource lists them as common:
 """
 
@@ -127,6 +130,11 @@ OTHER_ROUTES = {
     f"{PREFIX}/quotas/{{id}}/default": "The quotas that it has by default",
     f"{PREFIX}/quotas/{{id}}/details": "Its quotas, with their use",
     f"{PREFIX}/availability_zones": "The zones that gateway hosts say they are in",
+    f"{PREFIX}/service-providers": "What provides each service. There is one: OVN, for routing",
+    f"{PREFIX}/routers/{{id}}/l3-agents": "The hosts that may carry its gateways, best first",
+    f"{PREFIX}/agents/{{id}}/l3-routers": "The routers whose gateways that host may carry",
+    f"{PREFIX}/networks/{{id}}/dhcp-agents": "Empty, since OVN answers DHCP on every host",
+    f"{PREFIX}/agents/{{id}}/dhcp-networks": "Empty, since no agent serves DHCP",
     f"{PREFIX}/ports/{{id}}/bindings": (
         "A port's [bindings](nova.md#bindings); a new one is inactive"
     ),
@@ -212,7 +220,7 @@ def page():
         "## Other routes",
         table(("Path", "Methods", "What"), other_routes()),
         "## Extensions",
-        table(("Alias", "What"), aliases()),
+        table(("Alias", "Name", "What"), aliases()),
     ]
     return "\n\n".join(block.strip() for block in blocks) + "\n"
 
@@ -231,6 +239,10 @@ def section(resource, common):
         "Seen by": seen_by(resource),
         "Actions": quoted(action.name for action in resource.actions),
         "More filters": quoted(n for n in resource.extra_filters if n not in resource.by_name),
+        "Accepted and dropped": quoted(
+            f"{name}: {json.dumps(field.anyway)}"
+            for name, field in absent.FIELDS.get(resource.name, {}).items()
+        ),
         "Common fields": ", ".join(row[0] for row in common if row in rows),
     }
     yield f"### {resource.name}"
@@ -295,10 +307,12 @@ def other_routes():
 
 def aliases():
     optional = {
-        alias: f"{what}, unless `[kaon] segment_range_api` is off"
-        for alias, what in extensions.RANGE_ALIASES.items()
+        alias: (name, f"{what}, unless `[kaon] segment_range_api` is off")
+        for alias, (name, what) in extensions.RANGE_ALIASES.items()
     }
-    return [(f"`{alias}`", what) for alias, what in sorted((extensions.ALIASES | optional).items())]
+    return [
+        (f"`{alias}`", *rest) for alias, rest in sorted((extensions.ALIASES | optional).items())
+    ]
 
 
 def table(columns, rows):

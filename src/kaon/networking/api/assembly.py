@@ -13,6 +13,7 @@ from kaon.errors import ApiError
 from kaon.networking.api import (
     address_groups,
     agent_reports,
+    agent_schedulers,
     agents,
     availability_zones,
     extensions,
@@ -31,6 +32,7 @@ from kaon.networking.api import (
     security_groups,
     segment_ranges,
     segments,
+    service_providers,
     subnet_pools,
     subnets,
     trunks,
@@ -75,7 +77,7 @@ RESOURCES = (
 )
 _WITH_OWN_ROUTES = (
     *(quotas, scheduler, port_bindings, ports, trunks, floating_ips),
-    *(host_tokens, agent_reports, virtual_functions, availability_zones),
+    *(host_tokens, agent_reports, virtual_functions, availability_zones, agent_schedulers),
 )
 
 
@@ -97,6 +99,7 @@ def apis(
         ),
         *extensions.routes(settings),
         *qos_rules.TYPE_ROUTES,
+        *service_providers.ROUTES,
         *(route for module in _WITH_OWN_ROUTES for route in module.routes(service)),
         *(route for resource in served for route in routes_for(service, resource)),
         *more_routes,

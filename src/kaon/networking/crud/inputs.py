@@ -8,6 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import msgspec
 
 from kaon.errors import BadRequest
+from kaon.networking.crud import absent
 from kaon.networking.crud.resource import MAX_ENTRIES, Field, Resource
 from kaon.networking.model.base import Draft, Patch
 from kaon.rest import values
@@ -127,5 +128,5 @@ def _draft(
 
 def _fields_of(resource: Resource, given: Mapping[str, object]) -> list[Field]:
     if unknown := given.keys() - resource.by_name.keys():
-        raise BadRequest(f"Unrecognized attribute(s) {values.quote(', '.join(sorted(unknown)))}.")
-    return [resource.by_name[name] for name in given]
+        absent.check(resource.name, {name: given[name] for name in unknown})
+    return [resource.by_name[name] for name in given if name not in unknown]

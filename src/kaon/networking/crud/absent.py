@@ -1,0 +1,71 @@
+"""The fields of extensions that Neutron with OVN has and Kaon lacks.
+
+Clients send them unasked. A value that asks for nothing is dropped, and any other is refused.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from kaon.errors import BadRequest
+from kaon.rest import values
+
+
+class Absent(NamedTuple):
+    # The extension's.
+    alias: str
+    # What holds without it. Null and the empty string ask for nothing too.
+    anyway: bool | tuple[()] | None = None
+
+    def holds(self, value: object) -> bool:
+        if value is None or value == "":
+            return True
+        if isinstance(self.anyway, bool):
+            with suppress(ValueError):
+                return values.boolean(value) is self.anyway
+        return self.anyway == () and value == []
+
+
+# By resource and field.
+FIELDS: Mapping[str, Mapping[str, Absent]] = {
+    "network": {
+        "availability_zone_hints": Absent("network_availability_zone", ()),
+        "ha": Absent("network_ha", False),
+        "pvlan": Absent("pvlan", False),
+        "qinq": Absent("qinq", False),
+        "vlan_transparent": Absent("vlan-transparent", False),
+    },
+    "subnet": {
+        "dns_publish_fixed_ip": Absent("subnet-dns-publish-fixed-ip", False),
+    },
+    "port": {
+        "device_profile": Absent("port-device-profile"),
+        "hardware_offload_type": Absent("port-hardware-offload-type"),
+        "numa_affinity_policy": Absent("port-numa-affinity-policy"),
+        "propagate_uplink_status": Absent("uplink-status-propagation", False),
+        "pvlan_community": Absent("pvlan"),
+        "pvlan_type": Absent("pvlan"),
+        "trusted": Absent("port-trusted-vif", False),
+    },
+    "router": {
+        "availability_zone_hints": Absent("router_availability_zone", ()),
+        "flavor_id": Absent("l3-flavors"),
+        # Every gateway fails over.
+        "ha": Absent("l3-ha", True),
+    },
+}
+
+
+def check(noun: str, unknown: Mapping[str, object]) -> None:
+    """Refuse what a body gives beyond a resource's fields, unless it asks for nothing."""
+    absent = FIELDS.get(noun, {})
+    if names := unknown.keys() - absent.keys():
+        raise BadRequest(f"Unrecognized attribute(s) {values.quote(', '.join(sorted(names)))}.")
+    for name, value in sorted(unknown.items()):
+        if not (field := absent[name]).holds(value):
+            raise BadRequest(
+                f"Unrecognized attribute(s) {name!r}. Kaon lacks the extension {field.alias}, and"
+                f" takes only {msgspec.json.encode(field.anyway).decode()} here."
+            )
