@@ -24,7 +24,8 @@ HALF_A_LOGIN = request_bytes("POST", LOGIN, body=b'{"auth": "', length=10_000)
 
 @contextmanager
 def serving(client_timeout, *arguments, **options):
-    server = Server(*arguments, config=f"[kaon]\nclient_timeout = {client_timeout}", **options)
+    config = f"[kaon]\nclient_timeout = {client_timeout}\ntrusted_proxies = 127.0.0.1"
+    server = Server(*arguments, config=config, **options)
     server.launcher = ["prlimit", "--nofile=1024:"]  # as in a usual shell
     with server:
         server.quiet = server.project("member")
@@ -95,6 +96,30 @@ def test_a_thousand_stalled_bodies_hold_up_nobody_and_few_are_waited_for(patient
         assert patient.worker.num_threads() < 1000
         assert is_served(patient)
         assert crowd.closed() == 1000 - kept
+
+
+def test_behind_a_balancer_each_address_has_its_own_places(patient):
+    def sent_by(address):
+        return HALF_A_LOGIN.replace(b"Host:", b"X-Forwarded-For: %s\r\nHost:" % address)
+
+    kept = transfers.PARTY_SLOW_BODIES
+    with Crowd(patient) as greedy, Crowd(patient) as other:
+        eventually(greedy.add(kept + 1, sent_by(b"192.0.2.1")).closed)
+        other.add(1, sent_by(b"192.0.2.2"))
+        greedy.add(1, sent_by(b"192.0.2.1"))
+        eventually(lambda: greedy.closed() == 2)  # so the other has been found slow too
+        other.sockets[0].sendall(b" " * 10_000)
+        assert eventually(other.statuses) == {400: 1}
+
+
+def test_a_refusal_that_leaves_a_large_body_unread_announces_the_close(patient):
+    head = request_bytes("POST", NETWORKS, "expired", length=300_000)
+    with Crowd(patient).add(1, head) as crowd:
+        reply = crowd.sockets[0].recv(4096).lower()
+    assert reply.startswith(b"http/1.1 401")
+    assert b"connection: close" in reply
+    read = patient.quiet.request("POST", NETWORKS, b"{}".rjust(300_000))
+    assert (read.status, read.headers.get("Connection")) == (400, None)
 
 
 def test_a_thousand_stalled_handshakes_hold_up_nobody_and_are_dropped(tmp_path):

@@ -1,6 +1,6 @@
 """The Identity API: version discovery, and every route of the package."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -54,8 +54,8 @@ _TRANSACTIONS: list[tuple[str, str, Callable[[Transaction, Request], Reply], Rul
 ]
 
 
-def api(database: Database, trusted_proxies: Sequence[str] = ()) -> Api:
-    throttle = Throttle(database, trusted_proxies)
+def api(database: Database) -> Api:
+    throttle = Throttle(database)
     change_password = partial(users.change_password, database, throttle)
     routes = [
         Route("GET", "", _list_versions, PUBLIC),

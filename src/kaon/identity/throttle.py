@@ -8,9 +8,8 @@ failures, which covers the time until one is stored, and a database that takes n
 import math
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from contextlib import suppress
-from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import Any
 
 import structlog
@@ -37,10 +36,8 @@ class _Recent(OrderedDict[Hashable, Any]):
 
 
 class Throttle:
-    """`proxies` are the networks whose X-Forwarded-For is believed."""
-
-    def __init__(self, database: Database, proxies: Sequence[str] = ()) -> None:
-        self._database, self._proxies = database, list(map(ip_network, proxies))
+    def __init__(self, database: Database) -> None:
+        self._database = database
         # When each bucket would be empty, by this worker's failures alone.
         self._empty_at = _Recent()
         # The last right password of each user from each address, as `passwords.receipt`.
@@ -49,8 +46,11 @@ class Throttle:
         self._waiting = threading.BoundedSemaphore(MAX_WAITING)
 
     def matches(self, request: Request, who: str, password: str, stored: str | None) -> bool:
-        """As `passwords.matches`. A right password is hashed once, so floods do not delay it."""
-        source, receipt = self._source(request), passwords.receipt(password, stored)
+        """As `passwords.matches`, for a public route, whose party is the caller's address.
+
+        A right password is hashed once, so floods do not delay it.
+        """
+        source, receipt = request.party, passwords.receipt(password, stored)
         if self._is_proven(source, who, receipt):
             return True
         if not self._waiting.acquire(blocking=False):
@@ -92,17 +92,3 @@ class Throttle:
             message = f"Too many failed logins came from {source}. Try again in {seconds} s."
             raise TooManyRequests(message, seconds)
         return proven == receipt
-
-    def _source(self, request: Request) -> str:
-        address = _address(request.raw.remote_addr)
-        hops = (request.header("X-Forwarded-For") or "").split(",")
-        with suppress(ValueError):  # then the proxy itself is the source
-            while hops and any(address in network for network in self._proxies):
-                address = _address(hops.pop())
-        # One IPv6 machine has a whole /64 to choose from.
-        return str(address if address.version == 4 else IPv6Network((int(address), 64), False))
-
-
-def _address(text: str) -> IPv4Address | IPv6Address:
-    address = ip_address(text.strip())
-    return getattr(address, "ipv4_mapped", None) or address

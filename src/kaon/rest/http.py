@@ -25,6 +25,7 @@ from kaon.errors import ApiError, BadRequest, NotFound, Unauthorized
 from kaon.rest.body import decode_json
 from kaon.rest.caller import Authenticator, Caller
 from kaon.rest.policy import PUBLIC, Rule, Target
+from kaon.rest.proxies import Proxies
 from kaon.rest.transfers import Stalled, Transfers
 from kaon.turns import Lane, Turn
 
@@ -49,6 +50,8 @@ class Request:
     path: Mapping[str, str]
     query: dict[str, list[str]]
     body: Any
+    # Whose turns it takes: the caller's project or host or, on a public route, its address.
+    party: str
 
     @property
     def origin(self) -> str:
@@ -120,24 +123,26 @@ class _Suffixes:
 
 
 def build_app(
-    apis: Sequence[Api], authenticate: Authenticator, observe: Observer, client_timeout: int
+    apis: Sequence[Api],
+    authenticate: Authenticator,
+    observe: Observer,
+    client_timeout: int,
+    trusted_proxies: Sequence[str] = (),
 ) -> falcon.App[Any, Any]:
-    transfers = Transfers(client_timeout)
+    shared = authenticate, observe, Transfers(client_timeout), Proxies(trusted_proxies)
     # Without a default, a reply with no body has no content type.
     app = falcon.App(middleware=[_Suffixes(apis)])
     app.resp_options.default_media_type = None  # type: ignore[assignment]
     app.req_options.strip_url_path_trailing_slash = True
     # Falcon tries the sink that was added last first, so the longest prefix must come last.
     for api in sorted(apis, key=lambda api: len(api.prefix)):
-        nowhere: Callable[..., None] = _Path(
-            api, f"{api.prefix}/*", {}, authenticate, observe, transfers
-        ).respond
+        nowhere: Callable[..., None] = _Path(api, f"{api.prefix}/*", {}, *shared).respond
         app.add_sink(nowhere, api.prefix or "/")
         by_path: dict[str, dict[str, Route]] = defaultdict(dict)
         for route in api.routes:
             by_path[api.prefix + route.path or "/"][route.method] = route
         for template, routes in by_path.items():
-            app.add_route(template, _Path(api, template, routes, authenticate, observe, transfers))
+            app.add_route(template, _Path(api, template, routes, *shared))
     return app
 
 
@@ -149,6 +154,7 @@ class _Path:
     authenticate: Authenticator
     observe: Observer
     transfers: Transfers
+    proxies: Proxies
 
     def respond(self, raw: falcon.Request, response: falcon.Response, /, **path: str) -> None:
         started = time.perf_counter()
@@ -167,6 +173,8 @@ class _Path:
                 response.content_type = falcon.MEDIA_JSON
                 data = msgspec.json.encode(data)
             party = raw.env.get(_PARTY, "")
+            if reply.status >= 400:
+                self.transfers.close_if_unread(raw, response)
             self.transfers.send(response, party, data, hang_up=reply.status == Stalled.status)
         seconds = time.perf_counter() - started
         self.observe(raw.method, self.template, reply.status, seconds)
@@ -219,7 +227,7 @@ class _Path:
         self, route: Route, raw: falcon.Request, caller: Caller, path: Mapping[str, str]
     ) -> Reply:
         transfers, has_token = self.transfers, caller is not NOBODY
-        party = raw.env[_PARTY] = caller.party if has_token else raw.remote_addr
+        party = raw.env[_PARTY] = caller.party if has_token else self.proxies.source(raw)
         has_body = raw.method in ("POST", "PUT", "PATCH")
         lane = route.lane or (turns.READS if raw.method in ("GET", "HEAD") else turns.WRITES)
         data = transfers.receive(raw, party, has_token=has_token) if has_body else b""
@@ -229,7 +237,7 @@ class _Path:
                     transfers.await_reading(party)
                 body = self.api.dialect.decode(raw, data) if has_body else None
                 query = _parse_query(raw.query_string)
-                return route.handler(Request(raw, caller, path, query, body))
+                return route.handler(Request(raw, caller, path, query, body, party))
         finally:
             transfers.release(party, data)
 

@@ -42,6 +42,7 @@ LEAST_UNREAD_BYTES = 2 * MIB
 PIECE_BYTES = 64 * KIB
 
 _IDLE_READER_SECONDS = 10
+_IS_READ = "kaon.is_read"  # in the WSGI environment, of a body that is not small
 
 
 class Stalled(BadRequest):
@@ -82,6 +83,7 @@ class Transfers:
             if len(body) > MAX_BYTES:
                 raise _too_large(has_token)
             room -= len(_whole(body, length))
+            raw.env[_IS_READ] = True
             return body
         finally:
             if room:
@@ -90,6 +92,12 @@ class Transfers:
     def release(self, party: str, body: bytes) -> None:
         if len(body) > SMALL_BYTES:
             self._bodies.give_back(party, len(body))
+
+    def close_if_unread(self, raw: falcon.Request, response: falcon.Response) -> None:
+        """The HTTP server will, and a client that is not told would send its next request there."""
+        length = raw.env.get("CONTENT_LENGTH", "")
+        if length.isdigit() and int(length) > SMALL_BYTES and _IS_READ not in raw.env:
+            response.set_header("Connection", "close")
 
     def await_reading(self, party: str) -> None:
         """Before a reply is made: a party that leaves too much unread gets no more until then."""

@@ -37,7 +37,7 @@ def apis(database: Database, settings: Settings) -> list[Api]:
             ],
             service.writer,
         ),
-        *([] if settings.uses_keystone else [identity.api(database, settings.trusted_proxies)]),
+        *([] if settings.uses_keystone else [identity.api(database)]),
         *([] if settings.placement else [placement.api(database)]),
         Health(database, settings).api,
         pages.api(settings),
@@ -61,4 +61,5 @@ def application(database: Database, settings: Settings) -> falcon.App[Any, Any]:
         authenticate,
         metrics.requests.observe,
         settings.client_timeout_seconds,
+        settings.trusted_proxies,
     )
