@@ -145,6 +145,42 @@ def test_extra_options_add_to_and_replace_the_subnets(set_options, lease):
     assert (expected | {MTU: struct.pack("!H", 1400)}).items() <= lease().items()
 
 
+def test_a_ports_routes_join_the_subnets_and_the_default_route(admin, subnet, set_options, lease):
+    own, subnets = bytes([16, 10, 60, 10, 0, 0, 253]), bytes([16, 10, 9, 10, 0, 0, 9])
+    default = bytes([0, 10, 0, 0, 1])
+    set_options({"classless-static-route": "10.60.0.0/16,10.0.0.253"})
+    assert lease()[ROUTES] == own + default
+    routes = [{"destination": "10.9.0.0/16", "nexthop": "10.0.0.9"}]
+    admin.update("subnet", subnet, host_routes=routes)
+    assert lease()[ROUTES] == subnets + own + default
+
+    set_options({"router": "10.0.0.2,10.0.0.3"})
+    assert lease()[ROUTES] == subnets + own + bytes([0, 10, 0, 0, 2])
+    set_options({"router": ""})
+    assert (lease()[ROUTES], lease().get(ROUTER)) == (subnets + own, None)
+    set_options({"router": None, "classless-static-route": ""})
+    assert (lease().get(ROUTES), lease()[ROUTER]) == (None, packed("10.0.0.1"))
+
+    set_options({"classless-static-route": "{0.0.0.0/0,10.0.0.7, 10.9.0.0/16,10.0.0.8}"})
+    assert lease()[ROUTES] == bytes([16, 10, 9, 10, 0, 0, 8, 0, 10, 0, 0, 7])
+
+
+def test_a_ports_routes_that_have_no_room_are_named(admin, subnet, set_options, lease):
+    routes = [{"destination": f"10.9.0.{n}/32", "nexthop": "10.0.0.9"} for n in range(20)]
+    admin.update("subnet", subnet, host_routes=routes)
+    port = set_options({"121": ",".join(f"10.8.0.{n}/32,10.0.0.8" for n in range(8))})
+    [ignored] = port["extra_dhcp_opts_ignored"]
+    assert ignored["reason"].endswith("no room for those to 10.8.0.6/32, 10.8.0.7/32")
+    served = lease()[ROUTES]
+    assert len(served) == 26 * 9 + 5
+    assert served.endswith(bytes([32, 10, 8, 0, 5, 10, 0, 0, 8, 0, 10, 0, 0, 1]))
+
+
+def test_a_boot_servers_address_is_text_and_the_servers_own_can_be_chosen(set_options, lease):
+    set_options({"tftp-server": "10.0.0.9", "server-id": "10.0.0.250"})
+    assert {TFTP: b"10.0.0.9", SERVER: packed("10.0.0.250")}.items() <= lease().items()
+
+
 def test_long_options_arrive_whole_and_those_that_cannot_fit_are_named(set_options, lease):
     port = set_options(dict.fromkeys(["67", "12", "15", "66", "210", "252"], "x" * 255))
     assert "252" in [option["opt_name"] for option in port["extra_dhcp_opts_ignored"]]
@@ -170,9 +206,10 @@ def test_dhcpv6_gives_the_address_and_resolvers(shared_lab, guest, set_options):
     assert packed(guest.addresses[6]) in options[3]
     assert options[23] == packed("fd00::53")
 
-    set_options({"dns-server": "[fd00::54]"}, version=6)
+    set_options({"dns-server": "[fd00::54]", "server-id": "02:00:00:00:00:09"}, version=6)
     probe.apply_changes(shared_lab)
-    assert solicit(guest)[23] == packed("fd00::54")
+    options = solicit(guest)
+    assert (options[23], options[2][-6:]) == (packed("fd00::54"), bytes([2, 0, 0, 0, 0, 9]))
 
 
 def test_dhcpv6_gives_a_boot_url_where_ovn_can_and_says_so_where_not(

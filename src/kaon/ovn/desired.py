@@ -67,7 +67,7 @@ def _subnets(tx: Transaction, subnets: list[Subnet], settings: Settings) -> Comp
     routes = all_host_routes(tx, subnets)
     networks = NETWORKS.by_id(tx, (subnet.network_id for subnet in subnets))
     for subnet in subnets:
-        options = dhcp.options(subnet, networks[subnet.network_id], routes[subnet.id], settings)
+        options = dhcp.options(subnet, networks[subnet.network_id], routes[subnet.id], settings, {})
         yield [dhcp.options_row(subnet.id, subnet, options)] if dhcp.is_served(subnet) else []
 
 

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from kaon.networking.model import spans
 from kaon.networking.model.networks import Network
 from kaon.networking.model.subnets import Route, Subnet
-from kaon.networking.subjects.ports.dhcp_options import MAX_ROUTES
+from kaon.networking.subjects.ports import dhcp_routes
+from kaon.networking.subjects.ports.dhcp_options import MAX_ROUTES, WITHHELD
 from kaon.ovn.rows import NbRow
 from kaon.settings import Settings
 
@@ -20,10 +21,15 @@ def options_row(key: str, subnet: Subnet, served: Mapping[str, str]) -> NbRow:
 
 
 def options(
-    subnet: Subnet, network: Network, host_routes: Sequence[Route], settings: Settings
+    subnet: Subnet,
+    network: Network,
+    host_routes: Sequence[Route],
+    settings: Settings,
+    extra: Mapping[str, str],
 ) -> dict[str, str]:
+    """The `extra` ones replace the subnet's, but routes are added to its routes."""
     version = subnet.ip_version
-    served = _ipv4(subnet, network, host_routes, settings) if version == 4 else _ipv6(subnet)
+    served = _ipv4(subnet, network, settings) if version == 4 else _ipv6(subnet)
     resolvers = subnet.dns_nameservers or [
         address for address in settings.dns_servers if spans.version(address) == version
     ]
@@ -31,32 +37,36 @@ def options(
         served["dns_server"] = "{" + ", ".join(resolvers) + "}"
     domain = network.dns_domain or settings.dns_domain
     served["domain_name" if version == 4 else "domain_search"] = json.dumps(domain.rstrip("."))
-    return served
+    served |= extra
+    if version == 4:
+        served[dhcp_routes.OPTION] = dhcp_routes.written(_routes(host_routes, served))
+    return {name: value for name, value in served.items() if value != WITHHELD}
 
 
 def _server_mac(subnet: Subnet) -> str:
     return "fa:" + bytes.fromhex(subnet.id[-10:]).hex(":")
 
 
-def _ipv4(
-    subnet: Subnet, network: Network, host_routes: Sequence[Route], settings: Settings
-) -> dict[str, str]:
-    served = {
+def _ipv4(subnet: Subnet, network: Network, settings: Settings) -> dict[str, str]:
+    return {
         # OVN needs some address to answer from; the network's own is sure to be nobody's.
         "server_id": subnet.gateway_ip or subnet.cidr.partition("/")[0],
         "server_mac": _server_mac(subnet),
         "lease_time": str(settings.dhcp_lease_seconds),
         "mtu": str(network.mtu),
+        "router": subnet.gateway_ip or WITHHELD,
     }
+
+
+def _routes(host_routes: Sequence[Route], served: Mapping[str, str]) -> dict[str, str]:
     routes = {route.destination: route.nexthop for route in host_routes[: MAX_ROUTES - 1]}
-    if subnet.gateway_ip:
-        served["router"] = subnet.gateway_ip
-        if routes:  # a client that gets classless routes ignores `router` (RFC 3442)
-            routes.setdefault("0.0.0.0/0", subnet.gateway_ip)
-    if routes:
-        listed = ", ".join(f"{destination},{nexthop}" for destination, nexthop in routes.items())
-        served["classless_static_route"] = "{" + listed + "}"
-    return served
+    if (own := served.get(dhcp_routes.OPTION)) is not None:
+        routes = {} if own == WITHHELD else routes | dhcp_routes.parsed(own)
+    router = served["router"].strip("{}").partition(",")[0]
+    # A client that gets classless routes ignores `router` (RFC 3442).
+    if routes and router not in (WITHHELD, "0.0.0.0"):
+        routes.setdefault(dhcp_routes.DEFAULT, router)
+    return routes
 
 
 def _ipv6(subnet: Subnet) -> dict[str, str]:

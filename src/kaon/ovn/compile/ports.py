@@ -137,8 +137,9 @@ def _dhcp(inputs: PortInputs, settings: Settings) -> tuple[dict[str, str], list[
         key = f"{located.id} IPv{version}" if own else subnet.id
         references[f"dhcpv{version}_options"] = uuid_of("DHCP_Options", key)
         if own:
-            usual = dhcp.options(subnet, located.network, inputs.host_routes[subnet.id], settings)
-            copies.append(dhcp.options_row(key, subnet, usual | own))
+            routes = inputs.host_routes[subnet.id]
+            options = dhcp.options(subnet, located.network, routes, settings, own)
+            copies.append(dhcp.options_row(key, subnet, options))
     return references, copies
 
 

@@ -12,8 +12,10 @@ from typing import NamedTuple
 
 from kaon.errors import BadRequest
 from kaon.networking.model import spans
+from kaon.networking.model.port_addresses import LocatedPort, locate
 from kaon.networking.model.ports import DhcpOption, Port
-from kaon.networking.subjects.ports import dhcp_catalog
+from kaon.networking.model.subnets import Route, all_host_routes
+from kaon.networking.subjects.ports import dhcp_catalog, dhcp_routes
 from kaon.networking.subjects.ports.dhcp_catalog import Catalog
 from kaon.rest import values
 from kaon.store.tables import Value
@@ -22,11 +24,13 @@ from kaon.store.transaction import Transaction
 MAX_OPTIONS = 100
 MAX_IN_BULK = 20_000
 MAX_SERVED_BYTES = 800
-# An option's length is one byte.
-MAX_ROUTES = 255 // 9
+MAX_ROUTES = dhcp_routes.MAX_BYTES // dhcp_routes.LONGEST
 
 # Neutron's name for turning DHCP off on one port.
 DISABLED = "dhcp_disabled"
+
+# In place of a value: the option is not to be sent.
+WITHHELD = ""
 
 # Checks a value, and gives it in OVN's syntax.
 Writer = Callable[[str], str]
@@ -78,16 +82,17 @@ def _domain(text: str) -> str:
     return _string(values.dns_name(text).rstrip("."))
 
 
-def _host(text: str) -> str:
-    return _address(4, text) if text.replace(".", "").isdigit() else _string(text)
-
-
 def _routes(text: str) -> str:
     items = _items(text)
     if len(items) % 2 or len(items) > 2 * MAX_ROUTES or ":" in text:
         raise ValueError(f"it is not up to {MAX_ROUTES} pairs of an IPv4 CIDR and a next hop")
     pairs = zip(items[::2], items[1::2], strict=True)
-    return "{" + ", ".join(f"{values.cidr(to)},{_address(4, via)}" for to, via in pairs) + "}"
+    return dhcp_routes.written({values.cidr(to): _address(4, via) for to, via in pairs})
+
+
+def _or_blank(write: Writer) -> Writer:
+    """Neutron's API takes a blank for two options, which dnsmasq then leaves out."""
+    return lambda text: write(text) if text.strip() else WITHHELD
 
 
 _IPV4 = partial(_addresses, 4)
@@ -97,7 +102,7 @@ _OPTIONS: Mapping[int, Mapping[str, tuple[Writer, str]]] = {
     4: {
         DISABLED: (_flag, ""),
         "netmask": (partial(_address, 4), "1"),
-        "router": (_IPV4, "3"),
+        "router": (_or_blank(_IPV4), "3"),
         "dns_server": (_IPV4, "6"),
         "log_server": (_IPV4, "7"),
         "lpr_server": (_IPV4, "9"),
@@ -120,13 +125,14 @@ _OPTIONS: Mapping[int, Mapping[str, tuple[Writer, str]]] = {
         "netbios_name_server": (_IPV4, "44 netbios-ns"),
         "netbios_node_type": (_number(8), "46 netbios-nodetype"),
         "lease_time": (_number(32), "51"),
+        "server_id": (partial(_address, 4), "54"),
         "T1": (_number(32), "58"),
         "T2": (_number(32), "59"),
-        "tftp_server": (_host, "66"),
+        "tftp_server": (_string, "66"),  # text, even if it is an address (RFC 2132)
         "bootfile_name": (_string, "67 tag:ipxe,67 tag:ipxe,bootfile-name"),
         "bootfile_name_alt": (_string, "tag:!ipxe,67 tag:!ipxe,bootfile-name"),
         "domain_search_list": (_domains, "119 domain-search"),
-        "classless_static_route": (_routes, "121"),
+        "classless_static_route": (_or_blank(_routes), "121"),
         "tftp_server_address": (_IPV4, "150"),
         "path_prefix": (_string, "210"),
         "ms_classless_static_route": (_routes, "249"),
@@ -135,6 +141,7 @@ _OPTIONS: Mapping[int, Mapping[str, tuple[Writer, str]]] = {
     },
     6: {
         DISABLED: (_flag, ""),
+        "server_id": (values.unicast_mac, "2"),
         "dns_server": (partial(_addresses, 6), "23"),
         "domain_search": (_domains, "24"),
         "fqdn": (_domain, "39"),
@@ -155,13 +162,13 @@ _BY_TYPE: Mapping[str, Writer] = {
     "ipv4": _IPV4,
     "ipv6": partial(_addresses, 6),
     "static_routes": _routes,
-    "host_id": _host,
+    "host_id": _string,
     "str": _string,
     "domain": _domain,
     "domains": _domains,
 }
-# They make up the lease itself.
-_RESERVED = ("offerip", "ia_addr", "server_id")
+# The address that is leased, which is the port's own.
+_RESERVED = ("offerip", "ia_addr")
 
 
 class IgnoredOption(Value):
@@ -179,10 +186,37 @@ class Translation(NamedTuple):
 
 def of_ports(tx: Transaction, ports: Sequence[Port]) -> list[Translation]:
     catalog = dhcp_catalog.read(tx) if any(port.extra_dhcp_opts for port in ports) else {}
-    return [_translate(port.extra_dhcp_opts, catalog) for port in ports]
+    translations = {port.id: translate(port.extra_dhcp_opts, catalog) for port in ports}
+    if routed := [p for p in ports if translations[p.id].served[4].get(dhcp_routes.OPTION)]:
+        located = locate(tx, routed)
+        host_routes = all_host_routes(tx, (subnet for each in located for subnet in each.subnets))
+        for each in located:
+            _fit_routes(translations[each.id], each, host_routes)
+    return [translations[port.id] for port in ports]
 
 
-def _translate(options: Sequence[DhcpOption], catalog: Catalog) -> Translation:
+def _fit_routes(
+    translation: Translation, located: LocatedPort, host_routes: Mapping[str, Sequence[Route]]
+) -> None:
+    """The subnet's come first, and the port is told which of its own have no room."""
+    leasing = [s for s in located.subnets if s.ip_version == 4 and s.enable_dhcp][:1]
+    others = [r.destination for s in leasing for r in host_routes[s.id][: MAX_ROUTES - 1]]
+    own = dhcp_routes.parsed(translation.served[4][dhcp_routes.OPTION])
+    if (kept := dhcp_routes.beside(own, others)) == own:
+        return
+    translation.served[4][dhcp_routes.OPTION] = dhcp_routes.written(kept)
+    if not kept:  # which is not to say that the subnet's are withheld
+        del translation.served[4][dhcp_routes.OPTION]
+    left_out = ", ".join(destination for destination in own if destination not in kept)
+    reason = f"beside the subnet's routes, there is no room for those to {left_out}"
+    translation.ignored.extend(
+        IgnoredOption(opt_name=option.opt_name, ip_version=4, reason=reason)
+        for option in located.port.extra_dhcp_opts
+        if _BY_ANY_NAME.get((option.ip_version, option.opt_name), [""])[0] == dhcp_routes.OPTION
+    )
+
+
+def translate(options: Sequence[DhcpOption], catalog: Catalog) -> Translation:
     served: dict[int, dict[str, str]] = {4: {}, 6: {}}
     ignored = []
     for option in options:
