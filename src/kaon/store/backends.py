@@ -128,7 +128,9 @@ class SQLite:
         lengthens it must flush the file system's journal too, and takes half as long again.
         """
         self.begin(session, Mode.WRITE)
-        session.cursor.execute(f"CREATE TABLE filler AS SELECT zeroblob({_FILLER_BYTES})")
+        session.cursor.execute("CREATE TABLE filler (zeros)")
+        # Unlike CREATE TABLE AS, an INSERT does not build the blob in memory first.
+        session.cursor.execute(f"INSERT INTO filler VALUES (zeroblob({_FILLER_BYTES}))")
 
     def _begin_writing(self, session: Session) -> None:
         deadline = time.monotonic() + WAIT_SECONDS
