@@ -20,7 +20,39 @@ PHYSICAL_TYPES = ("vlan", "flat")
 
 
 @dataclass(frozen=True)
+class Difference:
+    """An option that asks for what Kaon does not do."""
+
+    source: str
+    section: str
+    option: str
+    effect: str
+
+    def __str__(self) -> str:
+        return f"{self.source}: [{self.section}] {self.option} is not honoured: {self.effect}."
+
+
+@dataclass(frozen=True)
+class Cors:
+    """Which other sites' pages may call the API from a browser."""
+
+    allowed_origin: tuple[str, ...] = ()
+    allow_credentials: bool = True
+    allow_methods: tuple[str, ...] = ("GET", "PUT", "POST", "DELETE", "PATCH")
+    allow_headers: tuple[str, ...] = (
+        *("X-Auth-Token", "X-Identity-Status", "X-Roles", "X-Service-Catalog", "X-User-Id"),
+        *("X-Tenant-Id", "X-OpenStack-Request-ID"),
+    )
+    expose_headers: tuple[str, ...] = (
+        *("X-Auth-Token", "X-Subject-Token", "X-Service-Token", "X-OpenStack-Request-ID"),
+        "OpenStack-Volume-microversion",
+    )
+    max_age: int = 3600
+
+
+@dataclass(frozen=True)
 class Settings:
+    differences: tuple[Difference, ...] = ()
     debug: bool = False
     database: str | None = None
     standby_timeout: int = 10
@@ -32,6 +64,17 @@ class Settings:
     # Networks whose X-Forwarded-For is believed.
     trusted_proxies: tuple[str, ...] = ()
     client_timeout_seconds: int = 30
+
+    cors: Cors = Cors()
+    # Whether links name the host and the path of the Forwarded headers.
+    behind_proxy: bool = False
+    link_prefix: str = ""
+    # 0 leaves these two without a limit of the operator's.
+    page_limit: int = 0
+    max_body_bytes: int = 0
+    filter_validation: bool = True
+    # While it exists, /healthcheck tells a balancer to send no requests here.
+    disable_file: str | None = None
 
     use_tls: bool = False
     # Paths of PEM files.
@@ -53,6 +96,7 @@ class Settings:
 
     network_types: tuple[str, ...] = NETWORK_TYPES
     project_network_types: tuple[str, ...] = ("geneve",)
+    external_network_type: str | None = None
     geneve_ranges: tuple[Span, ...] = ((1, 65536),)
     vxlan_ranges: tuple[Span, ...] = ()
     gre_ranges: tuple[Span, ...] = ()
@@ -87,6 +131,7 @@ class Settings:
     bfd_min_rx: int | None = None
     bfd_multiplier: int | None = None
 
+    enforce_quotas: bool = True
     default_quota: int = UNLIMITED
     quotas: Mapping[str, int] = field(default_factory=dict)
 

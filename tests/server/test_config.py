@@ -24,7 +24,7 @@ MEANT = Settings(
     dns_domain="cloud.example.",
     network_types=("geneve", "vlan", "flat"),
     project_network_types=("vlan", "geneve"),
-    vlan_ranges={"a": ((100, 199), (300, 399)), "b": ()},
+    vlan_ranges={"a": ((100, 199), (300, 399)), "b": ((1, 4094),)},
     shared_range_fallback=False,
 )
 SAVED = {
@@ -44,6 +44,9 @@ SAVED = {
     "other case": TIDY.replace("false", "False").replace("[ml2]", "[ML2]"),
     "newer option name": TIDY.replace("tenant_", "project_"),
     "domain without a dot": TIDY.replace("example.", "example"),
+    "flat for projects": TIDY.replace("= vlan,geneve", "= flat,vlan,geneve,local"),
+    "blank of an unused type": f"{TIDY}[ml2_type_vxlan]\nvni_ranges = MIN:MAX\n",
+    "odd numbers": TIDY.replace("100:199", " +0100 : 1_99"),
     "type local": TIDY.replace("geneve,vlan", "local,geneve,vlan"),
     "section twice": f"[kaon]\nshared_range_fallback = true\n{TIDY}",
     "colons": TIDY.replace(" = ", ": "),
@@ -52,7 +55,7 @@ SAVED = {
     "references": TIDY.replace("cloud.example.", "${ml2.site}.example.\nlow = 100")
     .replace("a:100", "a:$low")
     .replace("[ml2]", "[ml2]\nsite = $name\nname = cloud"),
-    "overridden mistake": f"[ml2]\ntype_drivers = vlam\n{TIDY}",
+    "overridden mistake": f"[ml2_type_vlan]\nnetwork_vlan_ranges = a:9:1\n{TIDY}",
     "older name last": TIDY.replace("tenant_", "project_") + "[ml2]\ntenant_network_types = vlan",
     "section in two cases": f"[ML2]\n[ml2]\ntype_drivers = gre\n{TIDY.replace('[ml2]', '[ML2]')}",
     "empty value": f"{TIDY}[quotas]\nquota_port =\n",
@@ -132,13 +135,11 @@ def test_other_sections_do_not_inherit_from_default(load):
 
 
 def test_ignored_options_are_reported_without_their_values(load, tmp_path):
-    text = (
-        "[DEFAULT]\ncore_plugin = ml2\ntransport_url = s3cret%$x\n[database]\nconnection = s3cret"
-    )
+    text = "[DEFAULT]\nverbose = 1\nadmin_password = s3cret%$x\n[database]\nconnection = s3cret"
     assert load(text) == (
         Settings(),
         [
-            f"{tmp_path}/0.ini: [DEFAULT] ignored: core_plugin, transport_url",
+            f"{tmp_path}/0.ini: [DEFAULT] ignored: verbose, admin_password",
             f"{tmp_path}/0.ini: [database] ignored: connection",
         ],
     )
@@ -151,11 +152,10 @@ def test_ignored_options_are_reported_without_their_values(load, tmp_path):
         ("ml2_type_vlan", "network_vlan_ranges", "a:100", "MINIMUM:MAXIMUM"),
         ("ml2_type_vxlan", "vni_ranges", "1-1000", "MINIMUM:MAXIMUM"),
         ("ml2_type_geneve", "vni_ranges", "9:1", "ends before it starts"),
-        ("ml2", "type_drivers", "geneve,vlam", "'vlam' is not one of"),
         ("ml2", "physical_network_mtus", "a", "not an integer"),
         ("DEFAULT", "global_physnet_mtu", "1,500", "not an integer"),
         ("DEFAULT", "base_mac", "01:00:00:00:00:00", "unicast"),
-        ("quotas", "quota_port", "-2", "not between -1"),
+        ("quotas", "quota_port", "many", "not an integer"),
         ("kaon", "segment_range_api", "flase", "neither true nor false"),
     ],
 )
@@ -174,8 +174,11 @@ def test_a_bad_value_is_named_with_its_place(load, section, option, value, cause
         ("#" * (2**20 + 1), "limit of 1 MiB"),
         (f"[DEFAULT]\ndebug = $a0\n{DOUBLING}", "debug refers to more than 1 MiB"),
         ("[ml2]\ntype_drivers = vlan", "geneve, but .* type_drivers does not list it"),
-        ("[ml2]\nproject_network_types = flat", "lists flat"),
-        ("[ml2]\ntype_drivers = geneve\n  tenant_network_types = geneve", "tenant_network_types"),
+        ("[ml2]\nproject_network_types = vlam", "Project networks are to be vlam"),
+        (
+            "[ml2]\ntype_drivers = geneve\nexternal_network_type = vlan",
+            "External networks are to be vlan",
+        ),
     ],
     ids=[
         "UTF-16",
@@ -184,8 +187,8 @@ def test_a_bad_value_is_named_with_its_place(load, section, option, value, cause
         "large",
         "bomb",
         "not loaded",
-        "flat",
-        "stray indent",
+        "typo",
+        "external",
     ],
 )
 def test_a_file_that_cannot_be_used_is_refused_with_the_cause(load, content, cause):

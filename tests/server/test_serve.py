@@ -59,7 +59,7 @@ def refusal(state_dir, *arguments):
 
 @pytest.fixture(scope="module")
 def running():
-    with Server("--workers", "2", config="[DEFAULT]\ncore_plugin = ml2") as server:
+    with Server("--workers", "2", config="[DEFAULT]\nverbose = true") as server:
         yield server
 
 
@@ -68,7 +68,7 @@ def test_it_says_where_it_listens_what_to_type_next_and_what_it_ignores(running)
     assert f"listening on {running.origin}\n" in said
     assert re.search(rf"\. {running.state_dir}/openrc && \S*openstack network list", said)
     assert running.openrc["OS_PASSWORD"] not in said + running.log
-    assert f"{running.config_file}: [DEFAULT] ignored: core_plugin\n" in running.log
+    assert f"{running.config_file}: [DEFAULT] ignored: verbose\n" in running.log
 
 
 @pytest.mark.parametrize("name", ["openrc", "clouds.yaml", "kaon.db", "kaon.db-wal"])

@@ -18,6 +18,7 @@ from kaon.doctor import (
     offers,
     one_port,
     ovn,
+    settings,
     survey,
     unenforced,
 )
@@ -130,6 +131,7 @@ def examine(ctx: Context, port_id: str | None, api_url: str, outside: Outside | 
         *offers.check_reports(claims.agents),
         *best_effort.check(claims.ports, known),
         *([] if claims.port else fullness.check(ctx.tx)),
+        *settings.check(ctx.settings),
     ]
     if isinstance(placement, Survey):
         report.notes += [OUTSIDE_NOTE] if outside else []

@@ -5,7 +5,7 @@ import os
 import uuid
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import parse_qs, urlencode, urlsplit
 
 from kaon.errors import ApiError, Forbidden, KaonError, NotFound
 from kaon.remote.own_session import OWN_CLOUD, OwnSession, plain_login
@@ -55,6 +55,22 @@ class Cloud(Service):
     def __init__(self, session: Session, url: str) -> None:
         super().__init__(session.send, url)
         self._session = session
+
+    def get(self, path: str) -> Json:
+        """A list comes whole, also from a server that cuts lists into pages."""
+        reply = page = super().get(path)
+        collection, _, query = path.partition("?")
+        name = next((key.removesuffix("_links") for key in reply if key.endswith("_links")), "")
+        if name not in reply or "limit" in parse_qs(query):
+            return reply
+        while page[name]:
+            links = {link["rel"]: link["href"] for link in page.get(f"{name}_links", ())}
+            if "next" not in links:
+                break
+            # Not the link's host, which may be one that only others reach.
+            page = super().get(f"{collection}?{urlsplit(links['next']).query}")
+            reply[name] += page[name]
+        return {name: reply[name]}
 
     def service(
         self,

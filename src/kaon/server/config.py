@@ -1,8 +1,12 @@
 """Reads operators' `neutron.conf` and `ml2_conf.ini` into Settings."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from ipaddress import ip_address, ip_network
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from kaon import ini
 from kaon.errors import KaonError
@@ -11,49 +15,20 @@ from kaon.networking.subjects.ports.binding import VNIC_TYPES
 from kaon.networking.subjects.ports.dhcp_options import MAX_ROUTES
 from kaon.networking.subjects.routers.spreading import SCHEDULERS
 from kaon.rest import values
-from kaon.server import ovn_listener, sections
-from kaon.settings import NETWORK_TYPES, SEGMENT_ID_BOUNDS, UNLIMITED, Settings, Span
+from kaon.rest.transfers import MAX_BYTES
+from kaon.server import ovn_listener, paste, plumbing, sections, segment_options, unhonoured
+from kaon.settings import UNLIMITED, Cors, Settings
+
+RESOLVERS = Path("/etc/resolv.conf")
 
 
-def _types(text: str) -> tuple[str, ...]:
-    # Stock files list `local`, which never leaves a host and has no counterpart in OVN.
-    known = values.one_of(*NETWORK_TYPES, "local")
-    return tuple(name for name in map(known, ini.items(text.lower())) if name != "local")
+def _up_to(highest: int, minimum: int = 0) -> Callable[[str], int]:
+    """Neutron's integers have no ceiling, and a huge one is meant as "no limit"."""
+    return lambda text: min(ini.integer(minimum, 10**40)(text), highest)
 
 
 def _vnic_types(text: str) -> tuple[str, ...]:
     return tuple(map(values.one_of(*VNIC_TYPES), ini.items(text)))
-
-
-def _span(network_type: str, text: str) -> Span:
-    if text.count(":") != 1:
-        raise ValueError(f"{text!r} is not MINIMUM:MAXIMUM")
-    first, last = map(values.integer(*SEGMENT_ID_BOUNDS[network_type]), text.split(":"))
-    if first > last:
-        raise ValueError(f"{text!r} ends before it starts")
-    return first, last
-
-
-def _tunnel_ranges(network_type: str) -> Callable[[str], tuple[Span, ...]]:
-    return lambda text: tuple(_span(network_type, item) for item in ini.items(text))
-
-
-def _vlan_ranges(text: str) -> dict[str, tuple[Span, ...]]:
-    ranges: dict[str, tuple[Span, ...]] = {}
-    for item in ini.items(text):
-        name, colon, span = item.partition(":")
-        physnet = values.physnet(name.strip())
-        ranges[physnet] = ranges.get(physnet, ()) + ((_span("vlan", span),) if colon else ())
-    return ranges
-
-
-def _flat_physnets(text: str) -> tuple[str, ...] | None:
-    return None if "*" in ini.items(text) else tuple(map(values.physnet, ini.items(text)))
-
-
-def _physnet_mtus(text: str) -> dict[str, int]:
-    pairs = (item.partition(":") for item in ini.items(text))
-    return {values.physnet(name.strip()): _MTU(mtu) for name, _, mtu in pairs}
 
 
 def _ovn_listen(text: str) -> tuple[str, int]:
@@ -68,23 +43,55 @@ def _networks(text: str) -> tuple[str, ...]:
 
 
 def _mac_prefix(text: str) -> str:
-    mac = values.unicast_mac(text)
+    mac = text if text == "00:00:00:00:00:00" else values.unicast_mac(text)
     return mac[:8] if mac[9:11] == "00" else mac[:11]
 
 
+def _domain(text: str) -> str:
+    """Wider than the API's rule for names, as in Neutron."""
+    if not re.fullmatch(
+        r"([\w-]{1,63}\.)*", zone := f"{text.strip('.').lower()}.".lstrip("."), re.A
+    ):
+        raise ValueError("it is not a DNS name: each label is 1 to 63 letters, digits, - and _")
+    return values.text(254)(zone) or Settings.dns_domain
+
+
 def _auth(text: str) -> str:
-    return "none" if values.one_of("keystone", "noauth")(text) == "noauth" else "auto"
+    return "none" if text.lower() == "noauth" else "auto"
 
 
-_MTU = values.integer(576, 65535)
-_COUNT = values.integer(0)
-_QUOTA = values.integer(UNLIMITED)
+def _quota(text: str) -> int:
+    return max(_up_to(_LARGEST, -(10**40))(text), UNLIMITED)
+
+
+def _page_limit(text: str) -> int:
+    """To Neutron, whatever is not a number above 0 is no limit."""
+    with suppress(ValueError):
+        return _COUNT(text)
+    return 0
+
+
+def _link_prefix(text: str) -> str:
+    url = urlsplit(text)
+    if not (re.fullmatch(r"[!#-~]+", text) and url.scheme and url.netloc):
+        raise ValueError("it is not a URL such as https://cloud.example/networking")
+    return text
+
+
+def _ovsdb_addresses(text: str) -> str:
+    """OVN's own clients take an IPv6 address without brackets."""
+    bare = r"^(tcp|ssl):([0-9a-fA-F.]*:[0-9a-fA-F:.]*:[0-9a-fA-F.]*):(?=[0-9]+$)"
+    return ",".join(re.sub(bare, r"\1:[\2]:", address) for address in ini.items(text))
+
+
+_LARGEST = 2**31 - 1
+_COUNT = _up_to(_LARGEST)
 
 OPTIONS: ini.Options = {
     ("default", "debug"): ("debug", ini.switch),
     ("default", "bind_host"): ("bind_host", str),
-    ("default", "bind_port"): ("bind_port", values.integer(0, 65535)),
-    ("default", "api_workers"): ("workers", lambda text: max(1, _COUNT(text))),
+    ("default", "bind_port"): ("bind_port", ini.integer(0, 65535)),
+    ("default", "api_workers"): ("workers", lambda text: max(1, ini.integer()(text))),
     ("default", "auth_strategy"): ("auth", _auth),
     ("default", "notify_nova_on_port_status_changes"): ("notify_of_status", ini.switch),
     ("default", "notify_nova_on_port_data_changes"): ("notify_of_data", ini.switch),
@@ -92,46 +99,38 @@ OPTIONS: ini.Options = {
     ("ssl", "cert_file"): ("tls_certificate", str),
     ("ssl", "key_file"): ("tls_key", str),
     ("ssl", "ca_file"): ("tls_client_authority", str),
+    **{
+        ("cors", name): (f"cors.{name}", ini.items)
+        for name in ("allowed_origin", "allow_methods", "allow_headers", "expose_headers")
+    },
+    ("cors", "allow_credentials"): ("cors.allow_credentials", ini.switch),
+    ("cors", "max_age"): ("cors.max_age", ini.integer(maximum=2**63)),
     ("kaon", "metrics_token"): ("metrics_token", str),
     ("kaon", "trusted_proxies"): ("trusted_proxies", _networks),
     ("kaon", "client_timeout"): ("client_timeout_seconds", values.integer(1, 60)),
     ("kaon", "ovn_listen"): ("ovn_listen", _ovn_listen),
     ("kaon", "tls_ca"): ("tls_authority", str),
     ("default", "base_mac"): ("mac_prefix", _mac_prefix),
-    ("default", "dns_domain"): ("dns_domain", lambda text: values.dns_zone(f"{text.rstrip('.')}.")),
-    ("default", "global_physnet_mtu"): ("physnet_mtu", _MTU),
-    ("default", "agent_down_time"): ("agent_down_seconds", values.integer(1)),
+    ("default", "dns_domain"): ("dns_domain", _domain),
+    ("default", "agent_down_time"): ("agent_down_seconds", ini.integer(1)),
     ("default", "max_dns_nameservers"): ("max_dns_nameservers", _COUNT),
-    ("default", "max_subnet_host_routes"): (
-        "max_host_routes",
-        lambda text: min(_COUNT(text), MAX_ROUTES - 1),
-    ),
+    ("default", "max_subnet_host_routes"): ("max_host_routes", _up_to(MAX_ROUTES - 1)),
     ("default", "max_allowed_address_pair"): ("max_address_pairs", _COUNT),
+    ("quotas", "quota_router_route"): ("max_routes", _quota),
     ("default", "max_routes"): ("max_routes", _COUNT),
     ("default", "enable_snat_by_default"): ("snat_by_default", ini.switch),
     ("default", "enable_default_route_ecmp"): ("default_route_ecmp", ini.switch),
     ("default", "enable_default_route_bfd"): ("default_route_bfd", ini.switch),
-    ("ml2", "type_drivers"): ("network_types", _types),
-    ("ml2", "project_network_types"): ("project_network_types", _types),
-    ("ml2", "tenant_network_types"): ("project_network_types", _types),
-    ("ml2", "path_mtu"): ("path_mtu", lambda text: _COUNT(text) and _MTU(text)),
-    ("ml2", "physical_network_mtus"): ("physnet_mtus", _physnet_mtus),
-    ("ml2", "overlay_ip_version"): ("overlay_ip_version", values.ip_version),
-    ("ml2_type_flat", "flat_networks"): ("flat_physnets", _flat_physnets),
-    ("ml2_type_vlan", "network_vlan_ranges"): ("vlan_ranges", _vlan_ranges),
-    ("ml2_type_vxlan", "vni_ranges"): ("vxlan_ranges", _tunnel_ranges("vxlan")),
-    ("ml2_type_gre", "tunnel_id_ranges"): ("gre_ranges", _tunnel_ranges("gre")),
-    ("ml2_type_geneve", "vni_ranges"): ("geneve_ranges", _tunnel_ranges("geneve")),
-    ("ml2_type_geneve", "max_header_size"): ("geneve_header_size", values.integer(0, 256)),
+    **segment_options.OPTIONS,
     ("ovs_driver", "vnic_type_prohibit_list"): ("ovs_prohibited", _vnic_types),
     ("sriov_driver", "vnic_type_prohibit_list"): ("sriov_prohibited", _vnic_types),
     ("ovs_driver", "ovs_create_tap"): ("ovs_create_tap", ini.switch),
     ("ovn", "ovs_create_tap"): ("ovs_create_tap", ini.switch),
-    ("ovn", "vhost_sock_dir"): ("vhost_socket_dir", ini.directory),
-    ("ovn", "ovn_nb_connection"): ("ovn_northbound", str),
-    ("ovn", "ovn_sb_connection"): ("ovn_southbound", str),
+    ("ovn", "vhost_sock_dir"): ("vhost_socket_dir", str),
+    ("ovn", "ovn_nb_connection"): ("ovn_northbound", _ovsdb_addresses),
+    ("ovn", "ovn_sb_connection"): ("ovn_southbound", _ovsdb_addresses),
     **{
-        ("ovn", f"ovn_{database}_{part}"): (f"ovn_tls.{database}_{part}", str)
+        ("ovn", f"ovn_{database}_{part}"): (f"ovn_tls.{database}_{part}", ini.path)
         for database in ("nb", "sb")
         for part in ("private_key", "certificate", "ca_cert")
     },
@@ -139,13 +138,14 @@ OPTIONS: ini.Options = {
         "dns_servers",
         lambda t: tuple(map(str, map(ip_address, ini.items(t)))),
     ),
-    ("ovn", "dhcp_default_lease_time"): ("dhcp_lease_seconds", values.integer(1)),
+    ("ovn", "dhcp_default_lease_time"): ("dhcp_lease_seconds", _up_to(2**32 - 1, 1)),
     ("ovn", "ovn_l3_scheduler"): ("gateway_scheduler", values.one_of(*SCHEDULERS)),
-    ("ovn", "bfd_min_tx"): ("bfd_min_tx", values.integer(1, 3_600_000)),
-    ("ovn", "bfd_min_rx"): ("bfd_min_rx", values.integer(1, 3_600_000)),
-    ("ovn", "bfd_mult"): ("bfd_multiplier", values.integer(1, 255)),
-    ("quotas", "default_quota"): ("default_quota", _QUOTA),
-    **{("quotas", f"quota_{name}"): (f"quotas.{name}", _QUOTA) for name in quotas.COUNTED},
+    ("ovn", "bfd_min_tx"): ("bfd_min_tx", _up_to(3_600_000, 1)),
+    ("ovn", "bfd_min_rx"): ("bfd_min_rx", _up_to(3_600_000, 1)),
+    ("ovn", "bfd_mult"): ("bfd_multiplier", ini.integer(1, 255)),
+    ("quotas", "default_quota"): ("default_quota", _quota),
+    ("quotas", "quota_driver"): ("enforce_quotas", lambda text: not text.endswith("DriverNull")),
+    **{("quotas", f"quota_{name}"): (f"quotas.{name}", _quota) for name in quotas.COUNTED},
     ("kaon", "gateway_down_time"): ("gateway_down_seconds", values.integer(1)),
     **sections.OPTIONS,
     ("kaon", "allow_remote_noauth"): ("allow_remote_noauth", ini.switch),
@@ -156,24 +156,66 @@ OPTIONS: ini.Options = {
     ("kaon", "shared_range_fallback"): ("shared_range_fallback", ini.switch),
 }
 
-# For these, an empty value is an empty list. For the others it leaves the default.
-_LISTS = {"geneve_ranges", "vxlan_ranges", "gre_ranges", "flat_physnets"}
+_LISTS = {*segment_options.LISTS, "cors.allow_methods", "cors.allow_headers", "cors.expose_headers"}
+# Neutron limits these unless it is told otherwise.
+_LIMITED = "network subnet port router floatingip security_group security_group_rule rbac_policy"
 
 
 def load(paths: Sequence[Path]) -> tuple[Settings, list[str]]:
-    """The settings, later files winning, and a line for each section with ignored options."""
-    chosen, notes = ini.read(paths, OPTIONS, _LISTS)
+    """The settings, later files winning, and a line for each thing that Kaon does otherwise."""
+    files = ini.Files(paths)
+    segment_options.check(files)
+    unread = segment_options.unread(files)
+    options = {name: how for name, how in OPTIONS.items() if name not in unread}
+    chosen = files.settings(options, _LISTS)
+    known = {*OPTIONS, *sections.borrow_logins(files, chosen), *unhonoured.NAMES, paste.OPTION}
+    notes = files.notes(known, quiet={e.name for e in files.entries if plumbing.includes(e.name)})
     notes += sections.drop_unused(chosen)
-    return _consistent(Settings(**chosen)), notes
+    chosen["cors"] = Cors(**chosen.get("cors", {}))
+    pipeline = paste.Paste(files)
+    settings = _with_pipeline(_with_implied(Settings(**chosen), files), files, pipeline)
+    differences = unhonoured.differences(files, pipeline, settings, OPTIONS)
+    notes += [*map(str, differences), *_unlimited(settings, files)]
+    return replace(settings, differences=differences), notes
 
 
-def _consistent(settings: Settings) -> Settings:
-    for name in settings.project_network_types:
-        if name == "flat":
-            raise KaonError("[ml2] project_network_types lists flat, which has no IDs to hand out.")
-        if name not in settings.network_types:
-            raise KaonError(
-                f"Project networks are to be {name}, but [ml2] type_drivers does not list it."
-                " Add it there, or set [ml2] project_network_types."
-            )
+def _with_implied(settings: Settings, files: ini.Files) -> Settings:
+    """What follows from one option for another that the files leave out."""
+    if settings.project_network_types == ("geneve",) and "geneve" not in settings.network_types:
+        settings = replace(settings, project_network_types=())
+    if bool(settings.ovn_northbound) != bool(settings.ovn_southbound):
+        settings = replace(
+            settings,
+            ovn_northbound=settings.ovn_northbound or "tcp:127.0.0.1:6641",
+            ovn_southbound=settings.ovn_southbound or "tcp:127.0.0.1:6642",
+        )
+    if "ovn" in files.words(unhonoured.MECHANISM_DRIVERS):
+        versions = {ip_address(server).version for server in settings.dns_servers}
+        own = [server for server in _resolvers() if ip_address(server).version not in versions]
+        return replace(settings, dns_servers=(*settings.dns_servers, *own))
+    lease = files.settings({unhonoured.LEASE_OF_AGENTS: ("lease", _up_to(2**32 - 1, -1))})
+    if lease.get("lease") and not files.words(("ovn", "dhcp_default_lease_time")):
+        return replace(settings, dhcp_lease_seconds=lease["lease"] % 2**32)  # -1 is for ever
     return settings
+
+
+def _resolvers() -> Iterator[str]:
+    """Neutron with OVN offers guests the server's own, though none can reach its loopback."""
+    with suppress(OSError):
+        for text in re.findall(r"^nameserver\s+([^\s%]+)", RESOLVERS.read_text("latin-1"), re.M):
+            with suppress(ValueError):
+                if not (address := ip_address(text)).is_loopback:
+                    yield str(address)
+
+
+def _with_pipeline(settings: Settings, files: ini.Files, pipeline: paste.Paste) -> Settings:
+    if pipeline.limits_bodies:
+        given = files.settings({unhonoured.BODY_LIMIT: ("limit", _up_to(MAX_BYTES, 1))})
+        settings = replace(settings, max_body_bytes=given.get("limit", pipeline.BODY_BYTES))
+    return replace(settings, disable_file=pipeline.disable_file or settings.disable_file)
+
+
+def _unlimited(settings: Settings, files: ini.Files) -> Iterator[str]:
+    unset = [f"quota_{name}" for name in _LIMITED.split() if name not in settings.quotas]
+    if unset and paste.is_neutrons(files) and settings.default_quota == UNLIMITED:
+        yield f"Unlike in Neutron, these [quotas] are unlimited until set: {', '.join(unset)}"

@@ -28,6 +28,7 @@ from kaon.server import (
     access,
     backup,
     chores,
+    front,
     listener,
     logs,
     managed_ovn,
@@ -101,7 +102,7 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
             end_with_parent()
             listener.allow_descriptors(2 * CONNECTIONS)
             address.drop_clients_that_stop_reading(settings.client_timeout_seconds)
-            return interpreter.paced(app)
+            return interpreter.paced(front.wrapped(app, settings))
 
         threading.Thread(target=once_serving, daemon=True).start()
         # Granian's manual loads a target only by name, which would put the working directory on

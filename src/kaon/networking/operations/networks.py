@@ -31,7 +31,7 @@ from kaon.store.transaction import Transaction
 def create(ctx: Context, drafts: list[NetworkDraft]) -> None:
     tx, project_ids = ctx.tx, sorted({draft.project_id for draft in drafts})
     quotas.claim(ctx, "network", drafts)
-    wishes = list(map(_wanted_segments, drafts))
+    wishes = [_wanted_segments(draft, ctx.settings) for draft in drafts]
     are_alike = len(project_ids) == len(set(wishes)) == len(wishes[0]) == 1
     free = ids.FreeIds(tx, ctx.settings, len(drafts) if are_alike else 1)
     qos.check_usable(ctx, (given(draft.qos_policy_id, None) for draft in drafts))
@@ -100,7 +100,7 @@ def delete(ctx: Context, network: Network) -> None:
     NETWORKS.remove(ctx, network)
 
 
-def _wanted_segments(draft: NetworkDraft) -> tuple[WantedSegment, ...]:
+def _wanted_segments(draft: NetworkDraft, settings: Settings) -> tuple[WantedSegment, ...]:
     listed = given(draft.segments, ())
     only = WantedSegment(
         network_type=given(draft.provider_network_type, None),
@@ -109,6 +109,8 @@ def _wanted_segments(draft: NetworkDraft) -> tuple[WantedSegment, ...]:
     )
     if listed and (only.network_type or only.physical_network or only.segmentation_id):
         raise InvalidInput("Give either segments or provider attributes, not both.")
+    if draft.router_external and only == WantedSegment():
+        only = WantedSegment(network_type=settings.external_network_type)
     return listed or (only,)
 
 

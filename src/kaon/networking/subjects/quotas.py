@@ -50,7 +50,7 @@ def claim(ctx: Context, resource: str, new: Iterable[InProject]) -> None:
             continue
         own = QUOTAS.get(ctx.tx, project_id=project_id, resource=resource)
         limit = own.limit if own else _default(ctx.settings, resource)
-        if limit == UNLIMITED:
+        if limit == UNLIMITED or not ctx.settings.enforce_quotas:
             continue
         # One for each resource: only its creates take it, so they alone need agree on when.
         ctx.tx.lock_name(f"quota {project_id} {resource}")

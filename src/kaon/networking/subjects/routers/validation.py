@@ -12,6 +12,7 @@ from kaon.networking.model.port_addresses import FIXED_IPS
 from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS, FloatingIp, Router
 from kaon.networking.model.subnets import SUBNETS, Route
 from kaon.networking.model.topology import Topology, outside_of
+from kaon.settings import UNLIMITED
 from kaon.store.schema import among
 from kaon.store.transaction import Transaction
 
@@ -87,7 +88,7 @@ def check_can_carry(topology: Topology, floating: FloatingIp) -> None:
 
 
 def check_routes(ctx: Context, router: Router, routes: Sequence[Route]) -> None:
-    if len(routes) > (limit := ctx.settings.max_routes):
+    if UNLIMITED < (limit := ctx.settings.max_routes) < len(routes):
         raise BadRequest(f"A router takes at most {limit} routes.", "RoutesExhausted")
     own = connected(ctx.tx, [router.id])[router.id]
     neighbours = own.neighbours()
