@@ -1,7 +1,9 @@
 from functools import partial
 
+import pytest
+
 from tests.api.helpers import race
-from tests.placement.helpers import GENERATION, custom, detail_of, error_of, new_id
+from tests.placement.helpers import GENERATION, claim_body, custom, detail_of, error_of, new_id
 
 
 def test_names_and_ids_are_unique(placement):
@@ -106,3 +108,38 @@ def test_a_renamed_class_keeps_its_inventories_and_allocations(placement):
     placement.call("PUT", f"/resource_classes/{old}", {"name": new}, "1.6").ok()
     assert (placement.held(consumer), placement.usage(provider)) == ({provider: {new: 2}}, {new: 2})
     assert placement.call("GET", f"/resource_classes/{old}").status == 404
+
+
+SPELLINGS = {
+    "no hyphens": lambda key: key.replace("-", ""),
+    "capitals": str.upper,
+    "braces": lambda key: f"{{{key.replace('-', '')}}}",
+    "urn": lambda key: f"urn:uuid:{key}",
+}
+
+
+@pytest.mark.parametrize("spell", SPELLINGS.values(), ids=SPELLINGS)
+def test_an_aggregate_keeps_its_spelling_and_a_provider_does_not(placement, spell):
+    key, aggregate, other = new_id(), new_id(), new_id()
+    made = placement.call("POST", "/resource_providers", {"name": key, "uuid": spell(key)})
+    assert made.ok()["uuid"] == key
+    sent = [spell(aggregate), other]
+    assert placement.replace(key, "aggregates", sent).ok()["aggregates"] == sent
+    assert placement.show(key, "aggregates")["aggregates"] == sent
+    placement.replace(key, "inventories", {"VCPU": {"total": 1}}).ok()
+    for asked in aggregate, spell(aggregate):
+        assert placement.listed(member_of=asked) == [key]
+        assert placement.listed(in_tree=spell(key), member_of=f"!{asked}") == []
+        assert len(placement.candidates(resources="VCPU:1", member_of=asked)) == 1
+    both = [aggregate, spell(aggregate)]
+    assert placement.replace(key, "aggregates", both).ok()["aggregates"] == both
+
+
+def test_a_consumer_keeps_its_capitals_only_if_a_body_named_it(placement):
+    provider, in_path, in_body = placement.provider(VCPU=8), new_id(), new_id().upper()
+    held = {provider: {"VCPU": 1}}
+    placement.claim(in_path.upper().replace("-", ""), held).ok()
+    placement.call("POST", "/allocations", {in_body: claim_body(held)}).ok()
+    placement.claim(in_body, held, generation=1).ok()
+    assert placement.show(provider, "allocations")["allocations"].keys() == {in_path, in_body}
+    assert placement.held(in_body) == placement.held(in_body.lower()) == held

@@ -158,6 +158,7 @@ class Book:
             "consumer_type": source.consumer_type or kept_type,
             "generation": before.generation + 1 if before else 1,
             "updated_at": time.time_ns(),
+            "id_as_sent": (before or source).id_as_sent,
         }
 
     def _growth(self, wanted: Mapping[str, Allocations]) -> Counter[tuple[str, str]]:

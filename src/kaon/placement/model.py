@@ -67,6 +67,8 @@ class Owner(Struct, frozen=True):
     project_id: str
     user_id: str
     consumer_type: str | None = None
+    # How a new consumer's ID is to be shown, if not in canonical form.
+    id_as_sent: str | None = None
 
 
 class Consumer(Struct):
@@ -79,3 +81,4 @@ class Consumer(Struct):
     generation: int
     updated_at: int
     allocations: dict[str, dict[str, int]] = field(default_factory=dict)
+    id_as_sent: str | None = None

@@ -4,13 +4,14 @@ A function that changes a provider takes one that `hold` returned, and keeps tha
 """
 
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from msgspec.structs import asdict
 from sqlalchemy import ColumnElement, Table, bindparam, select, true, update
 
 from kaon.errors import Conflict
+from kaon.placement import uuids
 from kaon.placement.model import Inventory, Provider
 from kaon.placement.names import CLASSES, TRAITS
 from kaon.placement.tables import inventories, provider_aggregates, provider_traits, providers
@@ -32,7 +33,7 @@ class _Lookup:
         found = {}
         for *columns, traits, aggregates in tx.tuples(self._providers, values=values):
             provider = Provider(*columns)
-            provider.traits, provider.aggregates = _split(traits), _split(aggregates)
+            provider.traits, provider.aggregates = _split(traits), _canonical(aggregates)
             found[provider.id] = provider
         rows = tx.tuples(self._inventories, values=values) if found else ()
         for provider_id, name, *limits, used in rows:
@@ -48,6 +49,11 @@ def _split(joined: str) -> frozenset[str]:
     return frozenset(joined.split(",") if joined else ())
 
 
+@lru_cache(maxsize=1024)
+def _canonical(joined: str) -> frozenset[str]:
+    return frozenset(map(uuids.canonical, _split(joined)))
+
+
 def _labelled(labels: Table) -> ColumnElement[bool]:
     return providers.c.id.in_(select(labels.c.provider_id).where(among(labels.c.label, "values")))
 
@@ -59,6 +65,7 @@ _with_ids = _Lookup(among(providers.c.id, "values"))
 _with_names = _Lookup(among(providers.c.name, "values"))
 _with_roots = _Lookup(among(providers.c.root_id, "values"))
 
+_AGGREGATES = select(providers.c.aggregates).where(providers.c.id == bindparam("id"))
 _ADVANCE = (
     update(providers)
     .where(among(providers.c.id, "ids"))
@@ -120,19 +127,26 @@ def set_traits(tx: Transaction, provider: Provider, traits: Iterable[str]) -> No
     if wanted != provider.traits:
         context = f"Unable to set the traits of resource provider {provider.id}"
         TRAITS.require(tx, wanted, context, hold=True)
-        _relabel(tx, provider, "traits", wanted)
+        _relabel(tx, provider, "traits", wanted, sorted(wanted))
         provider.traits = wanted
         advance(tx, [provider])
 
 
-def set_aggregates(tx: Transaction, provider: Provider, aggregates: Iterable[str]) -> None:
+def set_aggregates(tx: Transaction, provider: Provider, as_sent: Sequence[str]) -> None:
     """The generation stays: whether it rises depends on the microversion."""
-    provider.aggregates = frozenset(aggregates)
-    _relabel(tx, provider, "aggregates", provider.aggregates)
+    provider.aggregates = frozenset(map(uuids.canonical, as_sent))
+    _relabel(tx, provider, "aggregates", provider.aggregates, as_sent)
 
 
-def _relabel(tx: Transaction, provider: Provider, kind: str, labels: Collection[str]) -> None:
-    tx.update(providers, {kind: ",".join(sorted(labels))}, id=provider.id)
+def aggregates_as_sent(tx: Transaction, provider: Provider) -> list[str]:
+    joined = tx.scalar(_AGGREGATES, id=provider.id)
+    return joined.split(",") if joined else []
+
+
+def _relabel(
+    tx: Transaction, provider: Provider, kind: str, labels: Collection[str], shown: Sequence[str]
+) -> None:
+    tx.update(providers, {kind: ",".join(shown)}, id=provider.id)
     tx.delete(_LABELS[kind], provider_id=provider.id)
     tx.insert(_LABELS[kind], ({"provider_id": provider.id, "label": label} for label in labels))
 

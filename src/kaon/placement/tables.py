@@ -66,7 +66,7 @@ providers = Table(
     Column("aggregates", Text, nullable=False),
 )
 
-# The same again, to find providers by.
+# The same again, to find providers by. Aggregates are canonical here, and as they were sent above.
 provider_traits = _labels("provider_traits")
 provider_aggregates = _labels("provider_aggregates")
 
@@ -94,6 +94,7 @@ consumers = Table(
     Column("consumer_type", string(), nullable=False),
     Column("generation", BigInteger, nullable=False),
     Column("updated_at", BigInteger, nullable=False),
+    Column("id_as_sent", string(36)),
 )
 
 allocations = Table(

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import bindparam, select
 
 from kaon.errors import BadRequest, Conflict, NotFound
-from kaon.placement import allocations, providers, tables
+from kaon.placement import allocations, providers, tables, uuids
 from kaon.placement.allocations import Book, entries
 from kaon.placement.api import inventories, shapes
 from kaon.placement.api.call import (
@@ -21,7 +21,6 @@ from kaon.placement.api.call import (
 from kaon.placement.api.shapes import GENERATION, NAME_PATTERN, array, by_uuid, record, text
 from kaon.placement.model import Allocations, Owner
 from kaon.placement.names import CLASSES
-from kaon.rest import values
 from kaon.rest.http import Reply
 from kaon.rest.policy import SERVICE
 from kaon.rest.values import Parser
@@ -40,7 +39,7 @@ _LISTED_SHARES = array(
 _MAPPINGS = record({}, patterns={"^.*$": array(shapes.uuid, empty=False)}, empty=False)
 
 _ON_PROVIDER = (
-    select(tables.allocations, tables.consumers.c.generation)
+    select(tables.allocations, *tables.consumers.c["generation", "id_as_sent"])
     .join_from(tables.allocations, tables.consumers)
     .where(tables.allocations.c.provider_id == bindparam("provider_id"))
 )
@@ -67,7 +66,9 @@ def _open(call: Call, claims: Claims, more_providers: Iterable[str] = ()) -> Boo
     return Book(call.tx, claims, [*named, *more_providers])
 
 
-def _replace(call: Call, book: Book, claims: Claims) -> None:
+def _replace(call: Call, book: Book, claims: Claims, as_sent: Iterable[str] = ()) -> None:
+    """`as_sent` has the consumers that the body names. Placement keeps their capitals."""
+    spellings = {key.lower(): key for key in as_sent if key != key.lower()}
     wanted: dict[str, Allocations] = {}
     owners = {}
     for consumer_id, claim in claims.items():
@@ -79,7 +80,7 @@ def _replace(call: Call, book: Book, claims: Claims) -> None:
         )
         wanted[consumer_id] = held
         names = claim.get("project_id", _NOBODY), claim.get("user_id", _NOBODY)
-        owners[consumer_id] = Owner(*names, claim.get("consumer_type"))
+        owners[consumer_id] = Owner(*names, claim.get("consumer_type"), spellings.get(consumer_id))
     book.check_room(wanted)
     for shares in wanted.values():
         for entry in entries(shares):
@@ -105,7 +106,7 @@ def _check_consumer_generation(book: Book, consumer_id: str, claim: Mapping[str,
 
 def _put(call: Call) -> Reply:
     try:
-        consumer_id = values.uuid(call.uuid)
+        consumer_id = uuids.canonical(call.uuid)
     except ValueError:
         raise BadRequest(f"Malformed consumer_uuid: {call.uuid}") from None
     claims = {consumer_id: call.body(_claim(call, may_be_empty=call.version >= 28))}
@@ -115,7 +116,7 @@ def _put(call: Call) -> Reply:
 
 def _post(call: Call) -> Reply:
     claims = call.body(by_uuid(_claim(call), empty=False))
-    _replace(call, _open(call, claims), claims)
+    _replace(call, _open(call, claims), claims, call.request.body)
     return NO_CONTENT
 
 
@@ -134,7 +135,7 @@ def _reshape(call: Call) -> Reply:
     for provider, final in reshaped:
         if final:
             providers.set_inventories(call.tx, provider, provider.inventories | final)
-    _replace(call, book, body["allocations"])
+    _replace(call, book, body["allocations"], call.request.body["allocations"])
     for provider, final in reshaped:
         providers.set_inventories(call.tx, provider, final)
     return NO_CONTENT
@@ -170,7 +171,8 @@ def _on_provider(call: Call) -> Reply:
     shares: dict[str, dict[str, Any]] = {}
     for row in call.tx.all(_ON_PROVIDER, provider_id=provider.id):
         generation = call.since(28, {"consumer_generation": row["generation"]})
-        share = shares.setdefault(row["consumer_id"], {"resources": {}, **generation})
+        consumer_id = row["id_as_sent"] or row["consumer_id"]
+        share = shares.setdefault(consumer_id, {"resources": {}, **generation})
         share["resources"][row["resource_class"]] = row["amount"]
     return call.reply(with_generation(provider, allocations=shares))
 

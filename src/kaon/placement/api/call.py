@@ -7,7 +7,7 @@ from email.utils import formatdate
 from typing import Any, TypeVar
 
 from kaon.errors import BadRequest, Conflict, NotFound
-from kaon.placement import providers
+from kaon.placement import providers, uuids
 from kaon.placement.api import shapes
 from kaon.placement.api.protocol import JSON, PREFIX, media_type, microversion
 from kaon.placement.model import Provider
@@ -52,7 +52,7 @@ class Call:
     def uuid(self) -> str:
         """The ID in the path: canonical if it is a UUID, else as it came."""
         with suppress(ValueError):
-            return values.uuid(self.request.path["uuid"])
+            return uuids.canonical(self.request.path["uuid"])
         return self.request.path["uuid"]
 
     def provider(self, *, hold: bool = False) -> Provider:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Sequence
 
 from kaon.errors import BadRequest
+from kaon.placement import uuids
 from kaon.placement.api.call import BAD_QUERY, Call
 from kaon.placement.names import CLASSES, TRAITS
 from kaon.placement.query import Group, Labels
-from kaon.rest import values
 
 
 def group(call: Call, suffix: str = "") -> Group:
@@ -112,6 +112,6 @@ def _aggregates(given: Sequence[str], version: int, key: str) -> Labels:
 
 def _uuid(text: str, expected: str) -> str:
     try:
-        return values.uuid(text)
+        return uuids.canonical(text)
     except ValueError:
         raise BadRequest(f"{BAD_QUERY}: Expected {expected}. Got: {text}") from None

@@ -1,7 +1,7 @@
 """/resource_providers, and the traits and aggregates of each."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from kaon.errors import BadRequest, NotFound
@@ -25,7 +25,7 @@ from kaon.rest.http import Reply
 _NAME = {"name": text(maximum=200)}
 _PARENT = {"parent_provider_uuid": nullable(shapes.uuid)}
 _TRAITS = record({"traits": array(text(1, 255)), "resource_provider_generation": GENERATION})
-_AGGREGATE_LIST = array(shapes.uuid, unique=True)
+_AGGREGATE_LIST = array(shapes.uuid_as_sent, unique=True)
 _AGGREGATES = record({"aggregates": _AGGREGATE_LIST, "resource_provider_generation": GENERATION})
 # Each with the microversion that added it.
 _LINKS = {"inventories": 0, "usages": 0, "aggregates": 1, "traits": 6, "allocations": 11}
@@ -137,9 +137,9 @@ def _clear_traits(call: Call) -> Reply:
     return NO_CONTENT
 
 
-def _aggregates(call: Call, provider: Provider, as_sent: Sequence[str] = ()) -> Reply:
+def _aggregates(call: Call, provider: Provider) -> Reply:
     generation = call.since(19, with_generation(provider))
-    return call.reply({"aggregates": as_sent or sorted(provider.aggregates), **generation})
+    return call.reply({"aggregates": providers.aggregates_as_sent(call.tx, provider), **generation})
 
 
 def _set_aggregates(call: Call) -> Reply:
@@ -152,7 +152,7 @@ def _set_aggregates(call: Call) -> Reply:
         providers.advance(call.tx, [provider])
         aggregates = body["aggregates"]
     providers.set_aggregates(call.tx, provider, aggregates)
-    return _aggregates(call, provider, aggregates)
+    return _aggregates(call, provider)
 
 
 ENDPOINTS = [

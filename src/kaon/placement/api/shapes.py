@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from kaon.errors import BadRequest
-from kaon.rest import values
+from kaon.placement import uuids
 from kaon.rest.values import Parser, quote
 
 
@@ -58,9 +58,14 @@ TEXT = text()
 
 def uuid(value: Any) -> str:
     try:
-        return values.uuid(TEXT(value))
+        return uuids.canonical(TEXT(value))
     except ValueError:
         raise _Mismatch("format", f"{quote(value)} is not a 'uuid'") from None
+
+
+def uuid_as_sent(value: object) -> str:
+    uuid(value)
+    return str(value)
 
 
 def one_of(*choices: str) -> Parser:
