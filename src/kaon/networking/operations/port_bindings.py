@@ -8,12 +8,12 @@ from kaon.errors import ApiError, BadRequest, Conflict, NotFound
 from kaon.networking.model.base import given, patched
 from kaon.networking.model.context import Context
 from kaon.networking.model.networks import NETWORKS
-from kaon.networking.model.port_addresses import addressed_segments
+from kaon.networking.model.port_addresses import addressed_segments, fixed_ips_of
 from kaon.networking.model.ports import INACTIVE_BINDINGS, PORTS, InactiveBinding, Port, PortPatch
 from kaon.networking.operations import ports
 from kaon.networking.subjects import trunks
 from kaon.networking.subjects.bandwidth import claims
-from kaon.networking.subjects.ports import binding
+from kaon.networking.subjects.ports import binding, virtual_ips
 
 MAX_INACTIVE = 16
 
@@ -42,6 +42,9 @@ def create(ctx: Context, port: Port, asked: PortPatch) -> Binding:
         raise Conflict(message, "PortBindingAlreadyExists")
     if len(others) >= MAX_INACTIVE:
         raise Conflict(f"Port {port.id} has {MAX_INACTIVE} inactive bindings. Delete some.")
+    held = fixed_ips_of(ctx.tx, [port.id])[port.id]
+    if parent_id := virtual_ips.a_parent(ctx.tx, port, [ip.ip_address for ip in held]):
+        raise virtual_ips.refusal(port, parent_id)
     return _prepare(ctx, port, asked) if port.binding_host_id else _make_active(ctx, port, asked)
 
 

@@ -1,6 +1,6 @@
 """Creating, changing and deleting ports. Each runs with the port's network locked."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec import UNSET
 
@@ -9,7 +9,7 @@ from kaon.networking.model.base import drafted, given, patched
 from kaon.networking.model.context import Context
 from kaon.networking.model.hosts import hosts_named
 from kaon.networking.model.networks import NETWORKS, Network
-from kaon.networking.model.port_addresses import FIXED_IPS, fixed_ips_of
+from kaon.networking.model.port_addresses import FIXED_IPS, FixedIp, fixed_ips_of
 from kaon.networking.model.ports import (
     ACTIVE,
     DOWN,
@@ -52,7 +52,8 @@ def create(ctx: Context, drafts: list[PortDraft], networks: Mapping[str, Network
         dns.check_name(port.dns_name, ctx.settings.dns_domain)
         wanted = draft.fixed_ips
         addressed = allocation.choose(port) if wanted is UNSET else allocation.assign(port, wanted)
-        bound.append(binder.bind(addressed, addressed.segment_id))
+        virtual = _created_virtual(ctx, addressed, draft) if port.binding_host_id else None
+        bound.append(virtual or binder.bind(addressed, addressed.segment_id))
     fixed_ips = allocation.finish()
     ports = [
         replace(port, status=status.at_binding(port, binder[port.binding_host_id]))
@@ -116,7 +117,9 @@ def delete(ctx: Context, port: Port) -> None:
     nova_events.queue(ctx.tx, nova_events.DELETED, [port])
     claims.on_delete(ctx, port)
     virtual_ips.disown(ctx.tx, port)
-    addresses.release(ctx.tx, fixed_ips_of(ctx.tx, [port.id])[port.id])
+    held = fixed_ips_of(ctx.tx, [port.id])[port.id]
+    _tell_parents(ctx, port, held)
+    addresses.release(ctx.tx, held)
     PORTS.remove(ctx, port)
 
 
@@ -130,6 +133,18 @@ def _new(draft: PortDraft, network: Network) -> Port:
         extra_dhcp_opts=dhcp_options.merge(*draft.extra_dhcp_opts),
         ip_allocation="none" if draft.fixed_ips == () else "immediate",
     )
+
+
+def _created_virtual(ctx: Context, port: Port, draft: PortDraft) -> Port | None:
+    """Only a named address counts: one that Kaon chooses must not make a request fail."""
+    named = [ip.ip_address for ip in given(draft.fixed_ips, ()) if ip.ip_address]
+    bare = replace(port, binding_host_id="", device_id="")
+    return virtual_ips.instead_of_binding(ctx.tx, bare, port, named)
+
+
+def _tell_parents(ctx: Context, port: Port, given_up: Iterable[FixedIp]) -> None:
+    if not port.is_bound:
+        virtual_ips.release(ctx.tx, port.network_id, [ip.ip_address for ip in given_up])
 
 
 def _check_free_to_change(before: Port, after: Port) -> None:
@@ -167,12 +182,15 @@ def _address_and_bind(
     settled = allocation.finish()[before.id]
     if settled != held:
         routers.check_address_change(ctx.tx, before, held, settled, by_router=by_router)
+        _tell_parents(ctx, before, held)
         FIXED_IPS.delete(ctx.tx, port_id=before.id)
         addresses.save(ctx.tx, {before.id: settled})
         if before.ip_allocation == "none":
             after = replace(after, ip_allocation="immediate")
     if binds_anew:
-        return binder.bind(after, segment_id), settled != held
+        own, placed = [ip.ip_address for ip in settled], replace(after, segment_id=segment_id)
+        virtual = virtual_ips.instead_of_binding(ctx.tx, before, placed, own)
+        return virtual or binder.bind(after, segment_id), settled != held
     return replace(after, segment_id=segment_id or before.segment_id), settled != held
 
 

@@ -17,6 +17,7 @@ from kaon.networking.model.ports import PORTS, Port, WantedIp
 from kaon.networking.model.segments import Segment
 from kaon.networking.model.subnets import SUBNETS, Subnet
 from kaon.networking.subjects import allocator
+from kaon.networking.subjects.ports import virtual_ips
 from kaon.networking.subjects.ports.subnet_choice import Choice, NetworkSubnets, serves
 from kaon.store.schema import among
 from kaon.store.tables import replace
@@ -297,7 +298,9 @@ def autoconfigure(tx: Transaction, new: Iterable[Subnet]) -> None:
 
 def withdraw(tx: Transaction, subnet: Subnet) -> None:
     """Take those addresses away again, before the subnet is deleted."""
-    holders = PORTS.by_id(tx, (ip.port_id for ip in FIXED_IPS.find(tx, subnet_id=subnet.id)))
+    held = FIXED_IPS.find(tx, subnet_id=subnet.id)
+    virtual_ips.release(tx, subnet.network_id, [ip.ip_address for ip in held])
+    holders = PORTS.by_id(tx, (ip.port_id for ip in held))
     guests = {port.id for port in holders.values() if not port.is_router_interface}
     tx.run(_WITHDRAW, subnet_id=subnet.id, ids=guests)
     _changed(tx, guests)

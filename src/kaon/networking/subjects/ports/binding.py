@@ -31,6 +31,7 @@ def is_due(before: Port, after: Port) -> bool:
     old, new = before.binding_profile, after.binding_profile
     return (
         before.binding_vif_type == vif.FAILED
+        or bool(before.binding_failure_reason)
         or before.binding_host_id != after.binding_host_id
         or any(old.get(key) != new.get(key) for key in ("physical_network", "capabilities"))
     )
