@@ -119,6 +119,21 @@ def test_changed_pools_apply_at_once_and_ports_keep_their_addresses(member, netw
     assert addresses(member.show("port", first)) == ["10.0.0.10"]
 
 
+def test_the_gateway_moves_onto_a_ports_address_only_if_that_port_can_route(member, network):
+    subnet = member.subnet(network, "10.0.0.0/24", **pools((10, 20)))
+    member.port(network, fixed("10.0.0.5", "10.0.0.10"))
+    for change in {"gateway_ip": "10.0.0.5"}, {"gateway_ip": "10.0.0.10", **pools((11, 20))}:
+        assert member.put("subnet", subnet, change).refusal == (409, "GatewayIpInUse")
+    assert member.show("subnet", subnet) == subnet
+
+    member.port(network, fixed("10.0.0.6"), port_security_enabled=False)
+    pairs = [{"ip_address": "0.0.0.0/0"}, {"ip_address": "10.0.0.8"}]
+    member.port(network, fixed("10.0.0.7"), allowed_address_pairs=pairs)
+    member.port(network, fixed("10.0.0.8"))
+    for address in "10.0.0.6", "10.0.0.7", "10.0.0.8":
+        assert member.update("subnet", subnet, gateway_ip=address)["gateway_ip"] == address
+
+
 def test_a_subnet_stays_while_a_port_has_an_address_in_it(member, network):
     subnet = member.subnet(network, "10.0.0.0/24")
     port = member.port(network, fixed("10.0.0.7"))

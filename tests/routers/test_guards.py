@@ -30,6 +30,19 @@ def test_service_ports_change_only_through_their_owner(admin, site):
         assert admin.update("port", port, name="renamed")["name"] == "renamed"
 
 
+def test_an_external_subnets_gateway_is_no_routers_or_floating_address(admin, site):
+    subnet, [own] = {"id": site.outside["subnets"][0]}, routers.public_addresses(site.router)
+    pools = [{"start": "172.24.1.100", "end": "172.24.1.200"}]
+    for address in own, site.floating["floating_ip_address"]:
+        reply = admin.put("subnet", subnet, gateway_ip=address, allocation_pools=pools)
+        assert reply.refusal == (409, "GatewayIpInUse")
+    next_hop = routers.gateway(site.outside, "172.24.1.1")
+    assert admin.post("router", external_gateway_info=next_hop).refusal == (400, "BadRequest")
+    for verb in "add", "update":
+        reply = routers.change_gateways(admin, site.router, verb, next_hop)
+        assert reply.refusal == (400, "BadRequest")
+
+
 def test_subnets_and_networks_stay_until_the_router_goes(admin, site):
     admin.delete("port", site.port)
     attempts = [

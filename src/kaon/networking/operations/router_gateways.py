@@ -20,7 +20,7 @@ from kaon.networking.model.ports import GATEWAY, PortDraft, PortPatch, WantedIp
 from kaon.networking.model.routers import ROUTER_LINKS, Router, RouterLink, WantedGateway
 from kaon.networking.model.topology import Gateway, Topology, outside_of
 from kaon.networking.operations import router_ports
-from kaon.networking.subjects.routers import scheduling, validation
+from kaon.networking.subjects.routers import dependencies, scheduling, validation
 from kaon.store.tables import replace
 
 MAX_GATEWAYS = 16
@@ -115,6 +115,7 @@ def _create(ctx: Context, by_router: Mapping[str, WantedGateway], position: int)
         for router_id, wanted in by_router.items()
     ]
     router_ports.create_external(ctx, drafts)
+    dependencies.check_not_next_hop(ctx.tx, by_router.values())
     links = (
         RouterLink(port_id=draft.id, router_id=draft.device_id, is_gateway=True, position=position)
         for draft in drafts
@@ -126,6 +127,7 @@ def _continue(ctx: Context, gateway: Gateway, wanted: WantedGateway, position: i
     ROUTER_LINKS.save(ctx.tx, gateway.link, replace(gateway.link, position=position))
     keeps_addresses = wanted.fixed_ips in ((), tuple(ip.wanted for ip in gateway.fixed_ips))
     fixed_ips = UNSET if keeps_addresses else wanted.fixed_ips
+    dependencies.check_not_next_hop(ctx.tx, [] if keeps_addresses else [wanted])
     if (patch := PortPatch(fixed_ips=fixed_ips, qos_policy_id=wanted.qos_policy_id)) != PortPatch():
         router_ports.update(ctx, gateway.id, patch)
 

@@ -69,6 +69,7 @@ def update(ctx: Context, before: Subnet, patch: SubnetPatch) -> None:
     subnets.check(subnet, ctx.settings)
     if subnet.gateway_ip != before.gateway_ip:
         dependencies.check_gateway_ip_unused(tx, before)
+        dependencies.check_gateway_ip_can_route(tx, subnet)
     if subnet.segment_id != before.segment_id:
         only_one = len(siblings) == len(SEGMENTS.find(tx, network_id=subnet.network_id)) == 1
         if before.segment_id or not only_one:

@@ -4,15 +4,17 @@ from collections.abc import Iterable, Sequence
 
 from sqlalchemy import bindparam, select
 
-from kaon.errors import Conflict
+from kaon.errors import BadRequest, Conflict
 from kaon.networking.model.context import Context
 from kaon.networking.model.networks import Network
 from kaon.networking.model.port_addresses import FIXED_IPS, FixedIp
-from kaon.networking.model.ports import PORTS, Port
-from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS, ROUTERS
+from kaon.networking.model.ports import GATEWAY, PORTS, Port
+from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS, ROUTERS, WantedGateway
 from kaon.networking.model.segments import Segment
-from kaon.networking.model.subnets import Subnet
+from kaon.networking.model.subnets import SUBNETS, Subnet
+from kaon.networking.subjects.ports import virtual_ips
 from kaon.rest.policy import ADMIN
+from kaon.store.schema import among
 from kaon.store.transaction import Transaction
 
 _ROUTERS_ON_SUBNET = (
@@ -25,6 +27,9 @@ _ROUTER_PORTS_ON_FIRST_SEGMENT = (
     select(PORTS.c.id)
     .join_from(PORTS.sql, ROUTER_LINKS.sql)
     .where(PORTS.c.network_id == bindparam("network_id"), PORTS.c.segment_id.is_(None))
+)
+_NEXT_HOPS = select(SUBNETS.c.network_id, SUBNETS.c.gateway_ip).where(
+    among(SUBNETS.c.network_id, "network_ids"), among(SUBNETS.c.gateway_ip, "addresses")
 )
 
 
@@ -97,6 +102,35 @@ def check_gateway_ip_unused(tx: Transaction, subnet: Subnet) -> None:
     if holder and ROUTER_LINKS.get(tx, port_id=holder.port_id):
         message = f"The gateway {subnet.gateway_ip} is in use by router port {holder.port_id}."
         raise Conflict(message, "GatewayIpInUse")
+
+
+def check_gateway_ip_can_route(tx: Transaction, subnet: Subnet) -> None:
+    """A router's interface or an appliance may have it. Any other would swallow the traffic."""
+    if not (held := FIXED_IPS.get(tx, subnet_id=subnet.id, ip_address=subnet.gateway_ip)):
+        return
+    port = PORTS.by_id(tx, [held.port_id])[held.port_id]
+    if port.is_floating_ip or port.device_owner == GATEWAY:
+        advice = "Choose another address."
+    elif (
+        not port.port_security_enabled
+        or port.allowed_address_pairs
+        or virtual_ips.a_parent(tx, port, [held.ip_address])
+    ):
+        return
+    else:
+        advice = "If that port is to route, first give it address pairs or turn its security off."
+    message = f"The gateway cannot be {held.ip_address}, which port {port.id} has. {advice}"
+    raise Conflict(message, "GatewayIpInUse")
+
+
+def check_not_next_hop(tx: Transaction, wanted: Iterable[WantedGateway]) -> None:
+    """A router's gateway cannot have the address that it routes to."""
+    if named := {(each.network_id, ip) for each in wanted for ip in each.named_addresses}:
+        network_ids, addresses = map(set, zip(*named, strict=True))
+        for network_id, ip in tx.tuples(_NEXT_HOPS, network_ids=network_ids, addresses=addresses):
+            if (network_id, ip) in named:
+                message = f"External IP {ip} is the same as the gateway IP of its subnet."
+                raise BadRequest(message, "BadRequest")
 
 
 def delete_unused_floating_ips(tx: Transaction, network: Network) -> None:
