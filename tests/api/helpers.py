@@ -11,6 +11,7 @@ from kaon.networking.operations.agents import record_chassis
 from kaon.settings import Settings
 from kaon.store.database import Database
 from kaon.store.schema import metadata
+from tests.support.segments import wait_until_published
 
 BAD_VALUE = 400, "HTTPBadRequest"
 INVALID = 400, "InvalidInput"
@@ -83,6 +84,7 @@ def dump(server):
     """Every row of the server's database, but the marks, which change with no request."""
     tables = {name: table for name, table in metadata.tables.items() if name != "marks"}
     with closing(Database(server.database)) as database:
+        wait_until_published(database)
         return database.read(lambda tx: {n: tx.find(t) for n, t in tables.items()})
 
 

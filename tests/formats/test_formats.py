@@ -13,6 +13,8 @@ from kaon.store import migrations
 from kaon.store.database import Database
 from kaon.store.schema import metadata
 from tests.formats import stored
+from tests.placement.helpers import GENERATION, Placement
+from tests.support.segments import wait_until_published
 
 # The formats before it came in one release with it.
 FIRST_RELEASED = "0004"
@@ -26,6 +28,20 @@ def as_far_as(now, then):
     if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
         return list(map(as_far_as, now, then))
     return now
+
+
+def add_published_segment(server, answers):
+    """The routed network's segment gets its provider now, and the hosts join its aggregate."""
+    placement, root = Placement(server.admin), "/placement/resource_providers"
+    [segment_id] = {subnet["segment_id"] for subnet in answers["/v2.0/subnets"]["subnets"]} - {None}
+    [aggregate] = placement.show(segment_id, "aggregates")["aggregates"]
+    listed = answers[root]["resource_providers"]
+    for host in (provider for provider in listed if provider["name"] in ("host1", "host2")):
+        host["generation"] += 1
+        answers[f"{root}/{host['uuid']}/aggregates"]["aggregates"].append(aggregate)
+        for path in (path for path in answers if path.startswith(f"{root}/{host['uuid']}/")):
+            answers[path][GENERATION] += 1
+    listed.append({"uuid": segment_id, "name": f"Neutron segment id {segment_id}"})
 
 
 def test_the_newest_stored_database_has_rows_in_every_table():
@@ -43,8 +59,11 @@ def test_a_stored_database_keeps_its_rows_and_its_answers(name, new_database):
         migrations.upgrade(database)
         counts = database.read(lambda tx: {n: len(tx.find(t)) for n, t in metadata.tables.items()})
     assert stored.rows_by_table(stored.backup_of(name)).items() <= counts.items()
-    with server:
+    with server, closing(Database(server.database)) as database:
         answers = json.loads(stored.answers_of(name).read_text())
+        wait_until_published(database)
+        if name < "0006":
+            add_published_segment(server, answers)
         for path, then in answers.items():
             assert as_far_as(stored.ask(server, path), then) == then, path
         check_that_nothing_is_given_twice(server.admin, answers)

@@ -1,7 +1,7 @@
 """Placement for the rest of Kaon: plain calls inside the caller's own transaction.
 
     read      `provider`, `provider_named`, `tree`, `consumers`
-    offer     `ensure_root`, `ensure_provider`, `delete_if_unused`
+    offer     `ensure_root`, `ensure_provider`, `regroup`, `delete_if_unused`
     claim     `hold`, `adjust`
 
 A function that refuses has changed no provider and no allocation, so its caller may catch the
@@ -20,7 +20,7 @@ import uuid
 from collections.abc import Collection, Mapping
 
 from kaon.errors import Conflict
-from kaon.placement import providers, trees
+from kaon.placement import providers, trees, uuids
 from kaon.placement.allocations import Book, OverCapacity, Shortfall, entries
 from kaon.placement.allocations import read as consumers
 from kaon.placement.model import Allocations, Consumer, Inventory, Owner, Provider
@@ -46,6 +46,7 @@ __all__ = [
     "hold",
     "provider",
     "provider_named",
+    "regroup",
     "tree",
 ]
 
@@ -88,6 +89,19 @@ def ensure_provider(
     if wanted != current.inventories:
         providers.set_inventories(tx, current, wanted)
     return current
+
+
+def regroup(
+    tx: Transaction, provider_id: str, join: Collection[str], leave: Collection[str]
+) -> None:
+    """Change the aggregates of a provider, if it exists."""
+    if not (found := providers.hold(tx, [provider_id]).get(provider_id)):
+        return
+    before = providers.aggregates_as_sent(tx, found)
+    kept = [each for each in before if uuids.canonical(each) not in leave]
+    if (after := kept + sorted(set(join) - found.aggregates)) != before:
+        providers.set_aggregates(tx, found, after)
+        providers.advance(tx, [found])
 
 
 def delete_if_unused(tx: Transaction, provider_id: str) -> bool:

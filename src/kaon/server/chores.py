@@ -13,9 +13,12 @@ import structlog
 
 from kaon.errors import KaonError
 from kaon.networking.operations import heartbeats
+from kaon.networking.operations.segment_publishing import Publisher
 from kaon.networking.subjects.bandwidth import provider_sync
+from kaon.networking.subjects.segments import providers
 from kaon.ovn import controller
 from kaon.server.notifier import Notifier
+from kaon.server.nova_login import NovaLogin
 from kaon.settings import Settings
 from kaon.store.database import Database
 
@@ -49,14 +52,22 @@ def run(database: Database, settings: Settings, notifier: Notifier) -> None:
 
 
 def _for_placement(database: Database, settings: Settings) -> list[Chore]:
+    def publishing(placement: providers.Directory) -> Chore:
+        publisher = Publisher(database, placement, NovaLogin(database, settings), settings)
+        return Chore("publish segments", publisher.step)
+
     if not settings.placement:
-        return [Chore("sync providers", partial(provider_sync.sync_some, database, settings))]
+        return [
+            Chore("sync providers", partial(provider_sync.sync_some, database, settings)),
+            publishing(providers.BuiltIn(database)),
+        ]
     from kaon.networking.subjects.bandwidth.outside import client, debts, syncer
 
     placement = client.Client(settings.placement)
     return [
         Chore("sync providers", syncer.Syncer(database, placement, settings).step),
         Chore("give allocations back", debts.Settler(database, placement).step),
+        publishing(placement),
     ]
 
 

@@ -1,23 +1,17 @@
 """The chore that tells Nova of its servers' ports."""
 
-import time
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Any, NamedTuple
 
 import structlog
 
 from kaon.errors import KaonError
-from kaon.identity import own_account
-from kaon.identity.tokens import LIFETIME_SECONDS, Signer
 from kaon.networking.model.port_events import NovaEvent
 from kaon.networking.subjects.ports import nova_events
 from kaon.remote import nova
+from kaon.server.nova_login import NovaLogin
 from kaon.settings import Settings
 from kaon.store.database import Database
 from kaon.store.transaction import Transaction
-
-if TYPE_CHECKING:
-    from kaon.remote.peer import Peer
 
 log = structlog.get_logger()
 
@@ -30,19 +24,11 @@ _OF_STATUS = {nova_events.PLUGGED, nova_events.UNPLUGGED}
 _OF_DATA = {nova_events.CHANGED, nova_events.DELETED}
 
 
-class _Login(NamedTuple):
-    url: str
-    renew_at: float
-    peer: "Peer"
-
-
 class Notifier:
     """Raises KaonError if `[nova]` cannot be used."""
 
     def __init__(self, database: Database, settings: Settings) -> None:
-        self._database, self._settings = database, settings
-        self._configured = _peer(**settings.nova) if settings.nova else None
-        self._login: _Login | None = None
+        self._database, self._login = database, NovaLogin(database, settings)
         self._has_missed_nova = False
         self._claim_seconds = CLAIM_SECONDS + int(settings.nova.get("timeout", 0))
         self._unwanted = set() if settings.notify_of_status else set(_OF_STATUS)
@@ -52,8 +38,7 @@ class Notifier:
         database = self._database
         if not database.read(nova_events.due):
             return False
-        url = None if self._configured else self._own_endpoint()
-        if not (self._configured or url):
+        if not self._login.exists():
             self._discard_all()
             return False
 
@@ -67,7 +52,7 @@ class Notifier:
             log.error("gave up on events for Nova", events=expired)
         if not batch:
             return False
-        again = self._send(batch, url)
+        again = self._send(batch)
         database.write(lambda tx: nova_events.settle(tx, batch, again), durable=False)
         return len(batch) == nova_events.BATCH and not again
 
@@ -80,14 +65,14 @@ class Notifier:
             hint = "If the cloud has one, put it in Kaon's catalog or configure [nova]."
             log.warning("dropping events, since there is no Nova", hint=hint)
 
-    def _send(self, batch: list[NovaEvent], url: str | None) -> list[NovaEvent]:
+    def _send(self, batch: list[NovaEvent]) -> list[NovaEvent]:
         """Returns what is to be sent again."""
         # Of equal events, the last says all that they do.
         distinct = list(dict.fromkeys(map(_event, reversed(batch))))[::-1]
         try:
-            codes = nova.send_events(self._configured or self._as_self(str(url)), distinct)
+            codes = nova.send_events(self._login.peer(), distinct)
         except KaonError as error:
-            self._login = None  # its token may be what failed
+            self._login.forget_token()
             detail = {"detail": str(error.__cause__)} if error.__cause__ else {}
             log.warning("cannot send events to Nova", events=len(batch), cause=str(error), **detail)
             return batch
@@ -98,19 +83,6 @@ class Notifier:
             if codes[_event(queued)] == HTTPStatus.UNPROCESSABLE_ENTITY
             and queued.attempts < ATTEMPTS_WITHOUT_HOST
         ]
-
-    def _own_endpoint(self) -> str | None:
-        if self._settings.uses_keystone:
-            return None
-        return self._database.read(lambda tx: own_account.endpoint(tx, "compute"))
-
-    def _as_self(self, url: str) -> "Peer":
-        """The token is kept, so that Nova need not validate a new one for each batch."""
-        if not self._login or self._login.url != url or time.time() > self._login.renew_at:
-            token = Signer(self._database).sign(self._database.write(own_account.log_in))
-            peer = _peer(auth_type="admin_token", token=token, endpoint=url)
-            self._login = _Login(url, time.time() + LIFETIME_SECONDS / 2, peer)
-        return self._login.peer
 
 
 def _log_refusals(codes: dict[nova.Event, int]) -> None:
@@ -125,9 +97,3 @@ def _log_refusals(codes: dict[nova.Event, int]) -> None:
 
 def _event(queued: NovaEvent) -> nova.Event:
     return nova.Event(queued.name, queued.server_id, queued.port_id)
-
-
-def _peer(**options: Any) -> "Peer":
-    from kaon.remote.peer import Peer  # a cloud without Nova is spared keystoneauth
-
-    return Peer("nova", options)

@@ -6,11 +6,11 @@ from typing import Annotated
 from msgspec import UNSET
 from sqlalchemy import BigInteger, UniqueConstraint, false
 
-from kaon.networking.model.base import Maybe, Patch, Revised, UnownedDraft
+from kaon.networking.model.base import Identified, Maybe, Patch, Revised, UnownedDraft
 from kaon.networking.model.networks import NETWORKS
 from kaon.networking.model.objects import ObjectTable
 from kaon.settings import PHYSICAL_TYPES, Settings, Span
-from kaon.store.tables import Column, reference
+from kaon.store.tables import Column, Table, reference
 from kaon.store.transaction import Transaction
 
 _BIG = Column(sql_type=BigInteger())
@@ -48,6 +48,16 @@ class SegmentDraft(UnownedDraft):
 
 class SegmentPatch(Patch):
     name: Maybe[str | None] = UNSET  # type: ignore[assignment]
+
+
+class PublishedSegment(Identified):
+    """A segment that may have something in Placement or Nova. It outlives the segment."""
+
+    # Those that Kaon may have put into its aggregate.
+    hosts: tuple[str, ...] = ()
+
+
+PUBLISHED_SEGMENTS = Table("published_segments", PublishedSegment)
 
 
 class SegmentRange(Revised):

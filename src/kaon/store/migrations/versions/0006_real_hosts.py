@@ -31,3 +31,13 @@ def upgrade() -> None:
         Column("id", string(64), primary_key=True),
         Column("empty_at", Double, nullable=False, index=True),
     )
+    _extend_placement()
+
+
+def _extend_placement() -> None:
+    op.add_column("consumers", Column("id_as_sent", string(36)))
+    op.create_table(
+        "published_segments",
+        Column("id", string(36), primary_key=True),
+        Column("hosts", JSON, nullable=False),
+    )

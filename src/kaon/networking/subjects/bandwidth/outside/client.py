@@ -138,11 +138,40 @@ class Client:
             if provider.traits != set(traits):
                 self._ensure_traits(set(traits) - provider.traits)
                 self._replace(provider, "traits", sorted(set(traits)))
-            if self._inventories(provider) != inventories:
-                wanted = {key: asdict(inventory) for key, inventory in inventories.items()}
-                self._replace(provider, "inventories", wanted)
+            self._set_inventories(provider, inventories)
 
         until_current(attempt)
+
+    def ensure_stock(
+        self, provider_id: str, name: str, inventories: Mapping[str, Inventory]
+    ) -> None:
+        """A root, whose traits stay."""
+
+        def attempt() -> None:
+            [provider] = self._list(uuid=provider_id) or [self._create(provider_id, {"name": name})]
+            self._set_inventories(provider, inventories)
+
+        until_current(attempt)
+
+    def members(self, aggregate: str) -> list[Provider]:
+        return self._list(member_of=aggregate)
+
+    def aggregates(self, provider_id: str) -> set[str]:
+        with suppress(NotFound):
+            return set(self._call("GET", _aggregates_path(provider_id))["aggregates"])
+        return set()
+
+    def regroup(
+        self, provider_id: str, *, join: Collection[str] = (), leave: Collection[str] = ()
+    ) -> None:
+        def attempt() -> None:
+            found = self._call("GET", path := _aggregates_path(provider_id))
+            before = set(found["aggregates"])
+            if (after := before.difference(leave).union(join)) != before:
+                self._call("PUT", path, found | {"aggregates": sorted(after)})
+
+        with suppress(NotFound):
+            until_current(attempt)
 
     def delete_if_unused(self, provider_id: str) -> bool:
         try:
@@ -178,6 +207,10 @@ class Client:
     def _inventories(self, provider: Provider) -> dict[str, Inventory]:
         return {k: Inventory(**fields) for k, fields in self._part(provider, "inventories").items()}
 
+    def _set_inventories(self, provider: Provider, wanted: Mapping[str, Inventory]) -> None:
+        if self._inventories(provider) != wanted:
+            self._replace(provider, "inventories", {k: asdict(v) for k, v in wanted.items()})
+
     def _replace(self, provider: Provider, part: str, wanted: object) -> None:
         body = {part: wanted, "resource_provider_generation": provider.generation}
         answer = self._call("PUT", f"/resource_providers/{provider.id}/{part}", body)
@@ -212,6 +245,10 @@ class Client:
         raise Unavailable(
             f"The endpoint of [placement] does not answer as Placement {VERSION} does."
         )
+
+
+def _aggregates_path(provider_id: str) -> str:
+    return f"/resource_providers/{provider_id}/aggregates"
 
 
 def _provider(entry: Mapping[str, Any]) -> Provider:
