@@ -266,11 +266,13 @@ def field_row(resource, field):
         return "yes" if text == ANYONE.who else text
 
     hidden = "" if field.read is ANYONE else f" Shown to: {field.read.who}."
+    parts = (f" `{part}`: {rule.who}." for part, rule in field.parts.items() if rule is not ANYONE)
+    guard = f" At create: {field.guard.who}." if field.guard else ""
     query = ["filter"] if field.name in filters.available(resource) else []
     query += ["sort"] if filters.expression(resource, field) is not None else []
     return (
         f"`{field.name}`",
-        field.about + hidden,
+        field.about + "".join(parts) + guard + hidden,
         default_of(resource, field),
         who("create"),
         who("update"),

@@ -19,10 +19,9 @@ from kaon.rest import values
 PAGE = 50
 GROUPS = ("network_id", "project_id", "device_owner", "binding:host_id", "binding:vif_type")
 
-_FIELDS = (
-    *("id", "name", "status", "admin_state_up", "network_id", "fixed_ips", "device_owner"),
-    *("binding:host_id", "binding:vif_type"),
-)
+_NEEDED = ("id", "name", "status", "admin_state_up", "network_id", "fixed_ips", "device_owner")
+_FIELDS = (*_NEEDED, "binding:host_id", "binding:vif_type")
+_SEARCHED = ("mac_address", "device_id")
 COUNTS = (
     func.count().label("ports"),
     func.count(case((PORTS.c.status == ACTIVE, 1))).label("active"),
@@ -38,10 +37,10 @@ def summarise(ctx: Context) -> Body:
         given |= more
     if group_by := queries.last(ctx, "group_by"):
         group_by = parse_value("group_by", values.one_of(*GROUPS), group_by)
-        PORT_RESOURCE.rule("get", group_by).enforce(ctx.caller)
+        conditions.append((PORT_RESOURCE.check_readable(ctx.caller, group_by), {}))
     clauses = tuple(clause for clause, _ in conditions)
-    restricted = PORTS.is_restricted(ctx.caller)
-    rows, total = _query(clauses, restricted, bool(given["search"]), group_by).read(ctx, given)
+    sight = queries.seen(ctx, PORT_RESOURCE, (*_NEEDED, *(_SEARCHED if given["search"] else ())))
+    rows, total = _query((sight, *clauses), bool(given["search"]), group_by).read(ctx, given)
     if group_by:
         found: Body = {"groups": [{"value": v, "ports": n, "active": up} for v, n, up in rows]}
         network_ids = {value for value, _, _ in rows if group_by == "network_id"}
@@ -54,10 +53,8 @@ def summarise(ctx: Context) -> Body:
 
 
 @lru_cache(maxsize=64)
-def _query(
-    clauses: tuple[ColumnElement[bool], ...], restricted: bool, searching: bool, group_by: str
-) -> Paged:
-    query = select(*PORTS.c["id", "network_id"]).where(queries.seen(PORTS, restricted), *clauses)
+def _query(clauses: tuple[ColumnElement[bool], ...], searching: bool, group_by: str) -> Paged:
+    query = select(*PORTS.c["id", "network_id"]).where(*clauses)
     if searching:
         addressed = select(FIXED_IPS.c.port_id).where(contains(FIXED_IPS.c.ip_address))
         texts = PORTS.c["name", "id", "mac_address", "device_id"]

@@ -1,15 +1,16 @@
 """Searching, paging and showing, within what the caller may see."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Integer, Select, String, bindparam, func, select, true
+from sqlalchemy import ColumnElement, Integer, Select, String, and_, bindparam, func, select
 
 from kaon.networking.crud import views
 from kaon.networking.crud.inputs import parse_value
 from kaon.networking.crud.resource import Resource
 from kaon.networking.model.context import Context
-from kaon.networking.model.objects import ObjectTable, T, reader_project
+from kaon.networking.model.objects import Clause, reader_project
 from kaon.rest import values
 
 CONTROLS = frozenset({"search", "page"})
@@ -31,8 +32,16 @@ def contains(column: ColumnElement[str]) -> ColumnElement[bool]:
     return func.replace(text, part, "") != text
 
 
-def seen(table: ObjectTable[T], restricted: bool) -> ColumnElement[bool]:
-    return table.visible if restricted else true()
+def seen(ctx: Context, resource: Resource, fields: Collection[str]) -> Clause:
+    """The objects that the caller sees, with all the `fields` that a summary searches or counts."""
+    sight, policy = resource.table.sight(ctx.caller), ctx.caller.policy
+    ruled = policy.fields(resource.name) if policy else ()
+    return _all_of(sight, *(objects for name, objects in ruled if name in fields))
+
+
+@lru_cache(maxsize=256)
+def _all_of(*clauses: Clause) -> Clause:
+    return and_(*clauses)
 
 
 class Paged:

@@ -16,7 +16,13 @@ def routes(service: Service) -> list[Route]:
         Route(
             "GET", "/kaon/topology", partial(_topology, service), ANYONE.named("kaon_get_topology")
         ),
-        Route("GET", "/kaon/port-search", partial(_port_search, service), ANYONE.named("get_port")),
+        Route(
+            "GET",
+            "/kaon/port-search",
+            partial(_port_search, service),
+            ANYONE.named("get_port"),
+            screens=True,
+        ),
         Route(
             "GET",
             "/kaon/host-usage",

@@ -1,7 +1,7 @@
 """As much of the cloud as fits one drawing: some routers with their networks, and lone networks."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, or_, select, true
@@ -10,10 +10,13 @@ from kaon.dashboard import queries
 from kaon.dashboard.port_search import COUNTS
 from kaon.dashboard.queries import Paged, contains, seen
 from kaon.networking.api.networks import NETWORK_RESOURCE
+from kaon.networking.api.ports import PORT_RESOURCE
 from kaon.networking.api.routers import ROUTER_RESOURCE
+from kaon.networking.api.subnets import SUBNET_RESOURCE
 from kaon.networking.crud.resource import Body
 from kaon.networking.model.context import Context
 from kaon.networking.model.networks import NETWORKS
+from kaon.networking.model.objects import Clause
 from kaon.networking.model.ports import ACTIVE, PORTS
 from kaon.networking.model.routers import ROUTER_LINKS, ROUTERS
 from kaon.networking.model.subnets import SUBNETS
@@ -42,9 +45,13 @@ class _Queries(NamedTuple):
 
 def summarise(ctx: Context) -> Body:
     given = queries.parameters(ctx)
-    kinds = ROUTERS, NETWORKS, SUBNETS, PORTS
-    restricted = (kind.is_restricted(ctx.caller) for kind in kinds)
-    query = _queries(bool(given["search"]), *restricted)
+    query = _queries(
+        bool(given["search"]),
+        seen(ctx, ROUTER_RESOURCE, _ROUTER_FIELDS),
+        seen(ctx, NETWORK_RESOURCE, ("id", "name")),
+        seen(ctx, SUBNET_RESOURCE, ("network_id", "cidr")),
+        seen(ctx, PORT_RESOURCE, ("network_id", "status")),
+    )
     router_rows, router_total = query.routers.read(ctx, given)
     lone_rows, lone_total = query.lone_networks.read(ctx, given)
     router_ids, lone_ids = ([key for (key,) in rows] for rows in (router_rows, lone_rows))
@@ -84,12 +91,14 @@ def _contents(ctx: Context, query: _Queries, ids: set[str], given: Mapping[str, 
     return contents
 
 
-@cache
+@lru_cache(maxsize=64)
 def _queries(
-    searching: bool, of_routers: bool, of_networks: bool, of_subnets: bool, of_ports: bool
+    searching: bool,
+    sees_router: Clause,
+    sees_network: Clause,
+    sees_subnet: Clause,
+    sees_port: Clause,
 ) -> _Queries:
-    """Each `of_` says whether the caller's sight of that kind is restricted."""
-    sees_router, sees_network = seen(ROUTERS, of_routers), seen(NETWORKS, of_networks)
     network_fits = or_(*map(contains, NETWORKS.c["name", "id"])) if searching else true()
     attached = select(ROUTER_LINKS.c.router_id).join_from(ROUTER_LINKS.sql, PORTS.sql)
     on_networks = attached.join(NETWORKS.sql, PORTS.c.network_id == NETWORKS.c.id).where(
@@ -112,10 +121,10 @@ def _queries(
         .where(among(ROUTER_LINKS.c.router_id, "ids"))
         .order_by(*([network_fits.desc()] if searching else []), *by_name),
         select(*SUBNETS.c["network_id", "cidr"])
-        .where(among(SUBNETS.c.network_id, "ids"), seen(SUBNETS, of_subnets))
+        .where(among(SUBNETS.c.network_id, "ids"), sees_subnet)
         .order_by(*SUBNETS.c["ip_version", "cidr"]),
         select(PORTS.c.network_id, *COUNTS)
-        .where(among(PORTS.c.network_id, "ids"), seen(PORTS, of_ports))
+        .where(among(PORTS.c.network_id, "ids"), sees_port)
         .group_by(PORTS.c.network_id),
     )
 

@@ -9,19 +9,20 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 from hashlib import sha256
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from kaon import turns
 from kaon.errors import Unauthorized, Unavailable
 from kaon.identity.roles import with_implied
 from kaon.remote.peer import Peer
-from kaon.rest.caller import Caller
+from kaon.rest.caller import Account, Caller
 
 CACHED_TOKENS = 10_000
 
@@ -35,10 +36,16 @@ class _Reference(Struct):
     name: str = ""
 
 
+class _InDomain(_Reference):
+    domain: _Reference = field(default_factory=lambda: _Reference(""))
+
+
 class _Token(Struct):
-    user: _Reference
+    user: _InDomain
     expires_at: datetime
-    project: _Reference | None = None
+    project: _InDomain | None = None
+    # Keystone leaves it out unless it has an admin project.
+    is_admin_project: bool = True
     roles: tuple[_Reference, ...] = ()
 
 
@@ -65,8 +72,7 @@ class Keystone:
             raise self._refusal("The request you have made requires authentication.")
         if not (service_token and self._check(service_token).is_service):
             return self._check(token).caller
-        caller = self._check(token, allow_expired=True).caller
-        return Caller(caller.user_id, caller.project_id, caller.roles, via_service=True)
+        return replace(self._check(token, allow_expired=True).caller, via_service=True)
 
     def _check(self, token: str, *, allow_expired: bool = False) -> _Validated:
         key = sha256(token.encode()).digest()
@@ -115,8 +121,12 @@ class Keystone:
         roles = {role.name.lower() for role in token.roles}
         # As in Neutron, a role on a domain or on the system allows nothing.
         project_id, held = (token.project.id, roles) if token.project else (None, set())
+        user, project = token.user, token.project or _InDomain("")
+        account = Account(
+            user.name, user.domain.id, project.name, project.domain.id, token.is_admin_project
+        )
         return _Validated(
-            Caller(token.user.id, project_id, with_implied(held)),
+            Caller(user.id, project_id, with_implied(held), account=account),
             is_service=not roles.isdisjoint(self._service_roles),
             expires_at=token.expires_at.timestamp(),
             stale_at=time.monotonic() + self._cache_seconds,

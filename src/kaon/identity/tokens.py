@@ -22,9 +22,18 @@ from msgspec import Struct, field
 from sqlalchemy import bindparam, delete, exists, select
 
 from kaon.errors import Unauthorized, Unavailable
+from kaon.identity.domains import ID as DOMAIN_ID
 from kaon.identity.roles import with_implied
-from kaon.identity.tables import ASSIGNMENTS, REVOKED_TOKENS, ROLES, USERS, RevokedToken, User
-from kaon.rest.caller import Authenticator, Caller
+from kaon.identity.tables import (
+    ASSIGNMENTS,
+    PROJECTS,
+    REVOKED_TOKENS,
+    ROLES,
+    USERS,
+    RevokedToken,
+    User,
+)
+from kaon.rest.caller import Account, Authenticator, Caller
 from kaon.store import facts
 from kaon.store.database import Database
 from kaon.store.transaction import Transaction
@@ -127,6 +136,11 @@ def caller_of(tx: Transaction, claims: Claims) -> Caller:
     if not any(stamp == claims.assignment_stamp for stamp, _ in held):
         raise Unauthorized("The token has been revoked. Log in again.")
     return Caller(claims.user_id, claims.project_id, with_implied(name for _, name in held if name))
+
+
+def account_of(tx: Transaction, caller: Caller) -> Account:
+    user, project = USERS.get(tx, id=caller.user_id), PROJECTS.get(tx, id=caller.project_id or "")
+    return Account(user.name if user else "", DOMAIN_ID, project.name if project else "", DOMAIN_ID)
 
 
 def revoke(tx: Transaction, claims: Claims) -> None:

@@ -1,7 +1,21 @@
 """Who is asking."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from kaon.rest.policy import Ruling
+
+
+class Account(NamedTuple):
+    """What else a policy file may ask of a token, under the names that it uses."""
+
+    user_name: str
+    user_domain_id: str
+    project_name: str
+    project_domain_id: str
+    is_admin_project: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +29,10 @@ class Caller:
     via_service: bool = False
     # Set for a host's token, which has no user and no roles.
     host: str | None = None
+    # None if it would cost a query, which is then made only for a policy file that asks.
+    account: Account | None = None
+    # Set for a request to the Networking API, if the cloud has a policy file.
+    policy: "Ruling | None" = field(default=None, compare=False)
 
     @property
     def party(self) -> str:

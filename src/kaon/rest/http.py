@@ -81,6 +81,9 @@ class Route:
     policy: Rule
     # Where it takes its turn, if not among the reads or the writes, as its method suggests.
     lane: Lane | None = None
+    # Whether the handler applies the rule of that name itself, to an object. If not, a policy
+    # file's rule of that name decides here.
+    screens: bool = False
 
 
 class Dialect:
@@ -88,6 +91,11 @@ class Dialect:
 
     def screen(self, raw: falcon.Request) -> None:
         """Refuse a request before its route and its caller are known."""
+
+    def admit(self, route: Route, caller: Caller, action: str) -> Caller:
+        """Refuse a caller by the route's policy, or give the caller whom its handler gets."""
+        route.policy.enforce(caller, Target(caller.project_id), action)
+        return caller
 
     def decode(self, raw: falcon.Request, body: bytes) -> Any:
         return decode_json(body)
@@ -220,7 +228,7 @@ class _Path:
         token = raw.env.get("HTTP_X_AUTH_TOKEN", "")
         with Turn(turns.TOKENS, token):
             caller = self.authenticate(token, raw.env.get("HTTP_X_SERVICE_TOKEN", ""))
-        route.policy.enforce(caller, Target(caller.project_id), f"{raw.method} {raw.path}")
+        caller = self.api.dialect.admit(route, caller, f"{raw.method} {raw.path}")
         return self._call(route, raw, caller, path)
 
     def _call(

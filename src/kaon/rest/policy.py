@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol, TypeVar, cast
 
+from sqlalchemy import ColumnElement
+
 from kaon.errors import Forbidden
 from kaon.rest.caller import Caller
 
@@ -27,6 +29,8 @@ class Target(NamedTuple):
     # The object or, for the rule of one field, what it is to be set to.
     value: object = None
     parent: Parent | None = None
+    # Gives any of the object's fields by name. Only a policy file's rules use it.
+    attribute: Callable[[str], object] | None = None
 
 
 NO_TARGET = Target()
@@ -48,6 +52,12 @@ class Rule:
     def named(self, name: str) -> "Rule":
         return replace(self, name=name)
 
+    def in_force(self, caller: Caller) -> "Rule":
+        """What a policy file puts in its place, if any. A rule that is used without this holds
+        whatever the file says.
+        """
+        return caller.policy.rule(self) if caller.policy else self
+
     def allows(self, caller: Caller, target: Target = NO_TARGET) -> bool:
         return self.test(caller, target)
 
@@ -56,6 +66,28 @@ class Rule:
         if not self.test(caller, target):
             refused = self.name or action
             raise Forbidden(f"{refused} is disallowed by policy. It is open to: {self.who}.")
+
+
+class Ruling(Protocol):
+    """What the cloud's policy files say of one caller. A `noun` is that of a table of objects."""
+
+    @property
+    def may_name_projects(self) -> bool:
+        """Whether a create may give another project than the caller's."""
+
+    def rule(self, built_in: Rule) -> Rule: ...
+
+    def field_rule(self, built_in: Rule) -> Rule:
+        """Like `rule`, for setting a field."""
+
+    def sight(self, noun: str) -> ColumnElement[bool] | None:
+        """The objects that the caller may read. None for a table that no route lists."""
+
+    def reach(self, noun: str) -> ColumnElement[bool] | None:
+        """The objects that a write may name, which a rule then judges."""
+
+    def fields(self, noun: str) -> tuple[tuple[str, ColumnElement[bool]], ...]:
+        """Each field whose reading the files decide, with the objects on which it is shown."""
 
 
 def role(name: str) -> Rule:
@@ -95,5 +127,7 @@ OPERATOR = ADMIN | SERVICE
 MANAGER = owner("manager")
 MEMBER = owner("member")
 READER = owner("reader")
+# For what a request uses besides its own object. The request's rule has dealt with the roles.
+OWNER = Rule("its project", lambda caller, target: caller.project_id == target.project_id)
 # Whoever has neither role writes nothing.
 WRITER = role("member") | SERVICE

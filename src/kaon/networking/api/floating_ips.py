@@ -1,8 +1,10 @@
 """Floating IPs."""
 
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
 
-from sqlalchemy import ColumnElement, case, exists, select
+from sqlalchemy import ColumnElement, Select, case, exists, select
 
 from kaon.networking.api import qos_fields
 from kaon.networking.crud import fields
@@ -35,12 +37,11 @@ _DETAILS = PORTS.c[
     "name", "network_id", "mac_address", "admin_state_up", "status", "device_id", "device_owner"
 ]
 _PORT_DETAILS = select(json_object(dict(_DETAILS))).where(PORTS.c.id == FLOATING_IPS.c.port_id)
-_POOLS = {
-    restricted: SUBNETS.seen(restricted).where(
-        SUBNETS.c.ip_version == 4, is_external(SUBNETS.c.network_id)
-    )
-    for restricted in (True, False)
-}
+
+
+@lru_cache(maxsize=64)
+def _pools(sight: Clause) -> Select[Any]:
+    return SUBNETS.seen(sight).where(SUBNETS.c.ip_version == 4, is_external(SUBNETS.c.network_id))
 
 
 def _is_on_its_subnet(port_id: ColumnElement[str]) -> Clause:
@@ -129,7 +130,7 @@ def routes(service: Service) -> list[Route]:
     """`/floatingip-pools`: the subnets that the caller can take a floating IP from."""
 
     def pools(ctx: Context) -> list[Body]:
-        query = _POOLS[SUBNETS.is_restricted(ctx.caller)]
+        query = _pools(SUBNETS.sight(ctx.caller))
         return [
             {
                 "subnet_id": subnet.id,

@@ -5,8 +5,9 @@ from functools import partial
 
 from msgspec import UNSET
 
-from kaon.networking.api.ports import host_name, parse_profile
-from kaon.networking.crud import inputs
+from kaon.networking.api import port_policies as policies
+from kaon.networking.api.ports import PORT_RESOURCE, host_name, parse_profile
+from kaon.networking.crud import inputs, writing
 from kaon.networking.crud.resource import Body
 from kaon.networking.crud.routes import NO_CONTENT
 from kaon.networking.crud.service import Service
@@ -17,7 +18,7 @@ from kaon.networking.operations import port_bindings as bindings
 from kaon.networking.subjects.ports.binding import VNIC_TYPES
 from kaon.rest import values
 from kaon.rest.http import Reply, Request, Route
-from kaon.rest.policy import OPERATOR, SERVICE
+from kaon.rest.policy import Rule
 from kaon.store.tables import Value
 
 _SETTABLE: dict[str, values.Parser[object]] = {
@@ -39,20 +40,25 @@ class _Asked(Value):
 
 
 def routes(service: Service) -> list[Route]:
-    def read(work: Work, request: Request) -> Reply:
-        return service.read(request, lambda c: work(c, PORTS.fetch(c, request.path["id"]), request))
+    def route(method: str, path: str, work: Work, rule: Rule) -> Route:
+        def on_port(request: Request, ctx: Context) -> Reply:
+            port = (PORTS.hold if ctx.is_write else PORTS.fetch)(ctx, request.path["id"])
+            writing.authorise(ctx, PORT_RESOURCE, rule, port)
+            return work(ctx, port, request)
 
-    def write(work: Work, request: Request) -> Reply:
-        return service.write(request, lambda c: work(c, PORTS.hold(c, request.path["id"]), request))
+        def handle(request: Request) -> Reply:
+            transact = service.read if method == "GET" else service.write
+            return transact(request, partial(on_port, request))
 
-    every, one = "/ports/{id}/bindings", "/ports/{id}/bindings/{host}"
+        return Route(method, f"/ports/{{id}}/bindings{path}", handle, rule, screens=True)
+
     return [
-        Route("GET", every, partial(read, _index), OPERATOR.named("get_port_binding")),
-        Route("POST", every, partial(write, _create), SERVICE.named("create_port_binding")),
-        Route("GET", one, partial(read, _show), OPERATOR.named("get_port_binding")),
-        Route("PUT", one, partial(write, _update), SERVICE.named("update_port_binding")),
-        Route("DELETE", one, partial(write, _delete), SERVICE.named("delete_port_binding")),
-        Route("PUT", f"{one}/activate", partial(write, _activate), SERVICE.named("activate")),
+        route("GET", "", _index, policies.GET_BINDING),
+        route("POST", "", _create, policies.CREATE_BINDING),
+        route("GET", "/{host}", _show, policies.GET_BINDING),
+        route("PUT", "/{host}", _update, policies.UPDATE_BINDING),
+        route("DELETE", "/{host}", _delete, policies.DELETE_BINDING),
+        route("PUT", "/{host}/activate", _activate, policies.ACTIVATE),
     ]
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from kaon.networking.model.ports import Port, WantedIp
-from kaon.rest.policy import MANAGER, MEMBER, OPERATOR, Rule, by_value, of_parent
+from kaon.rest.policy import MANAGER, MEMBER, OPERATOR, OWNER, SERVICE, Rule, by_value, of_parent
 
 # Or one port could drain a shared subnet, whatever the quota.
 MAX_FOR_GUESTS = 8
 
 
-def _names_only_subnets(wanted: Sequence[WantedIp]) -> bool:
-    return len(wanted) <= MAX_FOR_GUESTS and not any(each.ip_address for each in wanted)
+def _are_few(wanted: Sequence[WantedIp]) -> bool:
+    return len(wanted) <= MAX_FOR_GUESTS
 
 
 def _is_no_network_device(device_owner: str) -> bool:
@@ -30,8 +30,10 @@ ON_SHARED_NETWORK = Rule(
         MEMBER.allows(caller, port) and bool(port.parent and port.parent.is_shared)
     ),
 )
-SUBNETS_ONLY = by_value(
-    f"anyone who names only subnets, {MAX_FOR_GUESTS} at most", _names_only_subnets
+FEW_UNLESS_OWNER = (
+    OPERATOR
+    | of_parent("network owner", OWNER)
+    | by_value(f"anyone who names {MAX_FOR_GUESTS} at most", _are_few)
 )
 NO_NETWORK_DEVICE = by_value("anyone, except for `network:*`", _is_no_network_device)
 _OWNERS, _UNMANAGED = MEMBER | NETWORK_OWNER, by_value("", _is_unmanaged)
@@ -42,3 +44,10 @@ MAY_DELETE = Rule(
         _OWNERS.allows(caller, port) and (caller.via_service or _UNMANAGED.allows(caller, port))
     ),
 )
+
+GET_BINDING = OPERATOR.named("get_port_binding")
+CREATE_BINDING = SERVICE.named("create_port_binding")
+UPDATE_BINDING = SERVICE.named("update_port_binding")
+DELETE_BINDING = SERVICE.named("delete_port_binding")
+ACTIVATE = SERVICE.named("activate")
+OF_BINDINGS = (GET_BINDING, CREATE_BINDING, UPDATE_BINDING, DELETE_BINDING, ACTIVATE)

@@ -31,7 +31,7 @@ from kaon.networking.subjects.bandwidth.requests import request_groups_of
 from kaon.networking.subjects.ports import bare_metal, binding, dhcp_catalog, dhcp_options
 from kaon.rest import values
 from kaon.rest.http import Reply, Request, Route
-from kaon.rest.policy import ADMIN, MEMBER, OPERATOR, SERVICE
+from kaon.rest.policy import ADMIN, ANYONE, MEMBER, OPERATOR, SERVICE
 from kaon.store.documents import EMPTY_LIST, NULL, json_list, json_object
 
 MAX_FIXED_IPS = 256
@@ -137,8 +137,9 @@ PORT_RESOURCE = Resource(
             "fixed_ips",
             "`subnet_id` and `ip_address`; by default the lowest free address of each family.",
             parse_fixed_ips,
-            create=policies.NETWORK_OWNER | policies.SUBNETS_ONLY,
             update=policies.NETWORK_OWNER,
+            parts={"subnet_id": ANYONE, "ip_address": policies.NETWORK_OWNER},
+            guard=policies.FEW_UNLESS_OWNER,
             shown=_of_addresses(subnet_id=FIXED_IPS.c.subnet_id, ip_address=FIXED_IPS.c.ip_address),
             filter=port_filters.by_fixed_ips,
         ),
@@ -167,6 +168,7 @@ PORT_RESOURCE = Resource(
             "Further `ip_address` (or CIDR) and `mac_address` that the port may use.",
             values.list_of(_PAIR, unique=False),
             write=policies.NETWORK_OWNER,
+            parts=dict.fromkeys(("ip_address", "mac_address"), policies.NETWORK_OWNER),
         ),
         Field(
             "extra_dhcp_opts",
@@ -219,7 +221,12 @@ PORT_RESOURCE = Resource(
             load=_vif_details,
             load_if=PORTS.c.binding_vif_type == BARE_METAL,
         ),
-        Field("binding:failure_reason", "Why binding failed, and the remedy.", read=OPERATOR),
+        Field(
+            "binding:failure_reason",
+            "Why binding failed, and the remedy.",
+            read=OPERATOR,
+            follows="binding:host_id",
+        ),
         qos_fields.policy_field("Its limits and guarantees."),
         _NETWORK_POLICY,
         Field(
@@ -244,6 +251,7 @@ PORT_RESOURCE = Resource(
         PortPatch, operations.update, OPERATOR | MEMBER, lock_first=operations.lock_new_policy
     ),
     delete=Delete(operations.delete, OPERATOR | policies.MAY_DELETE),
+    other_rules=policies.OF_BINDINGS,
 )
 
 

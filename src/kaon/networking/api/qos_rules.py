@@ -102,6 +102,7 @@ def _list_types(_: Request) -> Reply:
 
 
 def _show_type(request: Request) -> Reply:
+    ADMIN.enforce(request.caller, action="get_rule_type")  # as in Neutron, whatever its policy
     if (rule_type := request.path["type"]) not in _TYPES:
         raise NotFound(f"QoS rule type {rule_type[:255]} could not be found.")
     _, parameters = _TYPES[rule_type]

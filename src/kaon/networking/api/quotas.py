@@ -12,10 +12,11 @@ from kaon.networking.model.quotas import QUOTAS
 from kaon.networking.subjects import quotas
 from kaon.rest import values
 from kaon.rest.http import Reply, Request, Route
-from kaon.rest.policy import ADMIN, ANYONE, OPERATOR, READER, Target
+from kaon.rest.policy import ADMIN, ANYONE, OPERATOR, READER, Rule, Target
 from kaon.settings import UNLIMITED
 
-GET_QUOTA = (OPERATOR | READER).named("get_quota")
+_GET, _LIST = (OPERATOR | READER).named("get_quota"), ADMIN.named("get_quota")
+_UPDATE, _DELETE = ADMIN.named("update_quota"), ADMIN.named("delete_quota")
 
 _SWITCHES = {"force": values.boolean, "check_limit": values.boolean}
 _QUOTA = values.record({}, dict.fromkeys(quotas.COUNTED, values.integer(UNLIMITED)) | _SWITCHES)
@@ -23,15 +24,17 @@ _QUOTA = values.record({}, dict.fromkeys(quotas.COUNTED, values.integer(UNLIMITE
 
 def routes(service: Service) -> list[Route]:
     def show(read: Callable[[Context, str], Body], request: Request) -> Reply:
-        return Reply({"quota": service.read(request, lambda ctx: read(ctx, _project_id(request)))})
+        project_id = _project_id(request, _GET)
+        return Reply({"quota": service.read(request, lambda ctx: read(ctx, project_id))})
 
     def index(request: Request) -> Reply:
+        _LIST.in_force(request.caller).enforce(request.caller)
         return Reply({"quotas": service.read(request, _customised)})
 
     def update(request: Request) -> Reply:
         given = inputs.parse_value("quota", _QUOTA, inputs.unwrap(request.body, "quota"))
         wanted = {name: limit for name, limit in given.items() if name in quotas.COUNTED}
-        project_id = _project_id(request)
+        project_id = _project_id(request, _UPDATE)
 
         def work(ctx: Context) -> Body:
             quotas.set_limits(ctx.tx, project_id, wanted, force=given.get("force", False))
@@ -40,27 +43,32 @@ def routes(service: Service) -> list[Route]:
         return Reply({"quota": service.write(request, work)})
 
     def reset(request: Request) -> Reply:
-        service.write(request, lambda ctx: QUOTAS.delete(ctx.tx, project_id=_project_id(request)))
+        project_id = _project_id(request, _DELETE)
+        service.write(request, lambda ctx: QUOTAS.delete(ctx.tx, project_id=project_id))
         return Reply(status=204)
 
     def own_project(request: Request) -> Reply:
         return Reply({"tenant": {"tenant_id": request.caller.project_id}})
 
-    may_ask = ANYONE.named(GET_QUOTA.name)
+    may_ask = ANYONE.named(_GET.name)
+    route = partial(Route, screens=True)
     return [
-        Route("GET", "/quotas", index, ADMIN.named(GET_QUOTA.name)),
-        Route("GET", "/quotas/tenant", own_project, may_ask),
-        Route("GET", "/quotas/{id}", partial(show, _limits), may_ask),
-        Route("PUT", "/quotas/{id}", update, ADMIN.named("update_quota")),
-        Route("DELETE", "/quotas/{id}", reset, ADMIN.named("delete_quota")),
-        Route("GET", "/quotas/{id}/default", partial(show, _defaults), may_ask),
-        Route("GET", "/quotas/{id}/details", partial(show, _details), may_ask),
+        route("GET", "/quotas", index, _LIST),
+        route("GET", "/quotas/tenant", own_project, may_ask),
+        route("GET", "/quotas/{id}", partial(show, _limits), may_ask),
+        route("PUT", "/quotas/{id}", update, _UPDATE),
+        route("DELETE", "/quotas/{id}", reset, _DELETE),
+        route("GET", "/quotas/{id}/default", partial(show, _defaults), may_ask),
+        route("GET", "/quotas/{id}/details", partial(show, _details), may_ask),
     ]
 
 
-def _project_id(request: Request) -> str:
+def _project_id(request: Request, rule: Rule) -> str:
     project_id = inputs.parse_value("project_id", values.short_text, request.path["id"])
-    GET_QUOTA.enforce(request.caller, Target(project_id))
+    caller = request.caller
+    # As in Neutron, no policy file keeps a project from reading its own.
+    if not (caller.policy and rule is _GET and project_id == caller.project_id):
+        rule.in_force(caller).enforce(caller, Target(project_id))
     return project_id
 
 

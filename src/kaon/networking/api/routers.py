@@ -1,10 +1,10 @@
 """Routers."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from msgspec import UNSET
 from sqlalchemy import literal
 
 from kaon.errors import BadRequest
@@ -21,41 +21,32 @@ from kaon.networking.operations import router_gateways, router_interfaces, route
 from kaon.networking.operations.router_interfaces import Interface
 from kaon.networking.subjects.routers import health
 from kaon.rest import values
-from kaon.rest.policy import ADMIN
+from kaon.rest.policy import ADMIN, ANYONE
 
 T = TypeVar("T")
 
 _SEES_HOSTS = ADMIN.named("kaon_get_router:gateway_paths:hosts")
-_FOR_ADMINS: dict[str, values.Parser[object]] = {
-    "enable_snat": values.boolean,
-    "external_fixed_ips": parse_fixed_ips,
-}
 _GATEWAY = values.record(
-    {"network_id": values.uuid}, _FOR_ADMINS | {"qos_policy_id": parse_policy_id}
+    {"network_id": values.uuid},
+    {
+        "enable_snat": values.boolean,
+        "external_fixed_ips": parse_fixed_ips,
+        "qos_policy_id": parse_policy_id,
+    },
 )
+_GATEWAY_PARTS = {
+    "network_id": ANYONE,
+    "enable_snat": ADMIN,
+    "external_fixed_ips": ADMIN,
+    "qos_policy_id": ANYONE,
+}
+_LISTED_GATEWAYS = Field("external_gateways", "Those to add, change or remove.")
+_SET_GATEWAYS = replace(_LISTED_GATEWAYS, parts=_GATEWAY_PARTS)
 _GATEWAYS = values.list_of(_GATEWAY, router_gateways.MAX_GATEWAYS, unique=False)
 _INTERFACE = values.record(
     {}, dict.fromkeys(("subnet_id", "port_id"), values.optional(values.uuid))
 )
 _ROUTES = values.list_of(ROUTE)
-
-
-def _authorise(ctx: Context, rule_name: str, gateways: Iterable[WantedGateway | None]) -> None:
-    for gateway in filter(None, gateways):
-        for name in _FOR_ADMINS:
-            if getattr(gateway, name) is not UNSET:
-                ADMIN.named(f"{rule_name}:{name}").enforce(ctx.caller)
-
-
-def _create(ctx: Context, drafts: list[RouterDraft]) -> None:
-    gateways = (draft.external_gateway_info for draft in drafts)
-    _authorise(ctx, "create_router:external_gateway_info", gateways)
-    routers.create(ctx, drafts)
-
-
-def _update(ctx: Context, router: Router, patch: RouterPatch) -> None:
-    _authorise(ctx, "update_router:external_gateway_info", [patch.external_gateway_info or None])
-    routers.update(ctx, router, patch)
 
 
 def _on_interface(
@@ -94,18 +85,11 @@ def _gateways_in(body: object) -> list[WantedGateway]:
     return inputs.parse_as(list[WantedGateway], "external_gateways", _GATEWAYS, listed)
 
 
-def _add_gateways(ctx: Context, router: Router, wanted: Sequence[WantedGateway]) -> Router:
-    _authorise(ctx, "add_external_gateways:external_gateways", wanted)
-    return router_gateways.add(ctx, router, wanted)
-
-
-def _update_gateways(ctx: Context, router: Router, wanted: Sequence[WantedGateway]) -> Router:
-    _authorise(ctx, "update_external_gateways:external_gateways", wanted)
-    return router_gateways.update(ctx, router, wanted)
-
-
 def _editing(
-    name: str, parse: Callable[[object], T], edit: Callable[[Context, Router, T], Router]
+    name: str,
+    parse: Callable[[object], T],
+    edit: Callable[[Context, Router, T], Router],
+    *ruled: Field,
 ) -> Action:
     """It starts a new revision whatever it changed, and answers with the whole router."""
 
@@ -113,7 +97,7 @@ def _editing(
         ROUTERS.change(ctx.tx, router, edit(ctx, router, parse(body)), parts_changed=True)
         return views.wrapped(ctx, ROUTER_RESOURCE, router.id)
 
-    return Action(name, run)
+    return Action(name, run, ruled)
 
 
 def _load_gateways(ctx: Context, found: list[Router]) -> Iterator[Body]:
@@ -157,13 +141,18 @@ ROUTER_RESOURCE = Resource(
         Field("admin_state_up", "A disabled router drops everything.", values.boolean),
         Field(
             "external_gateway_info",
-            "The first gateway: `network_id` and `qos_policy_id`, and for admins `enable_snat`"
-            " and `external_fixed_ips`.",
+            "The first gateway: `network_id`, `qos_policy_id` and more.",
             lambda value: None if value in (None, {}) else _GATEWAY(value),
+            parts=_GATEWAY_PARTS,
             load=_load_gateways,
         ),
         Field("external_gateways", "All gateways; changed by the actions.", load=_load_gateways),
-        Field("gateway_paths", "The state of each way out, with the reason.", load=_load_gateways),
+        Field(
+            "gateway_paths",
+            "The state of each way out, with the reason.",
+            follows="external_gateway_info",
+            load=_load_gateways,
+        ),
         Field("enable_snat", "As set with the first gateway; it holds for all."),
         Field(
             "enable_default_route_ecmp",
@@ -183,17 +172,19 @@ ROUTER_RESOURCE = Resource(
             _ROUTES,
         ),
     ],
-    create=Create(RouterDraft, _create),
-    update=Update(RouterPatch, _update),
+    create=Create(RouterDraft, routers.create),
+    update=Update(RouterPatch, routers.update),
     delete=Delete(routers.delete),
     actions=[
         Action("add_router_interface", partial(_on_interface, router_interfaces.add)),
         Action("remove_router_interface", partial(_on_interface, router_interfaces.remove)),
         _editing("add_extraroutes", _routes_in, routers.with_routes),
         _editing("remove_extraroutes", _routes_in, routers.without_routes),
-        _editing("add_external_gateways", _gateways_in, _add_gateways),
-        _editing("update_external_gateways", _gateways_in, _update_gateways),
-        _editing("remove_external_gateways", _gateways_in, router_gateways.remove),
+        _editing("add_external_gateways", _gateways_in, router_gateways.add, _SET_GATEWAYS),
+        _editing("update_external_gateways", _gateways_in, router_gateways.update, _SET_GATEWAYS),
+        _editing(
+            "remove_external_gateways", _gateways_in, router_gateways.remove, _LISTED_GATEWAYS
+        ),
     ],
     max_bulk=router_ports.MAX_BULK,
 )

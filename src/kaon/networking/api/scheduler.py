@@ -2,16 +2,19 @@
 
 from kaon.errors import BadRequest
 from kaon.networking.api.ports import PORT_RESOURCE
-from kaon.networking.crud import inputs, views
+from kaon.networking.crud import inputs, views, writing
 from kaon.networking.crud.resource import Body
 from kaon.networking.crud.service import Service
 from kaon.networking.model.context import Context
+from kaon.networking.model.ports import PORTS
 from kaon.networking.operations import scheduler
 from kaon.rest import values
 from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import OPERATOR
 
 MAX_PORTS = 64
+
+_OF_BINDING = PORT_RESOURCE.rule("update"), PORT_RESOURCE.rule("update", "binding:host_id")
 
 
 def routes(service: Service) -> list[Route]:
@@ -22,6 +25,10 @@ def routes(service: Service) -> list[Route]:
             raise BadRequest("Name at least one port.")
 
         def work(ctx: Context) -> Body:
+            if ctx.caller.policy:
+                for port in PORTS.fetch_all(ctx, port_ids).values():
+                    for rule in _OF_BINDING:
+                        writing.authorise(ctx, PORT_RESOURCE, rule, port)
             host = scheduler.schedule(ctx, port_ids)
             return {"host": host, "ports": views.written(ctx, PORT_RESOURCE, port_ids)}
 

@@ -31,6 +31,7 @@ from kaon.store.schema import among
 
 _group, _rule = SECURITY_GROUPS.c, SECURITY_GROUP_RULES.c
 _GROUP_OWNER = ADMIN | of_parent("group owner", MEMBER)
+_MAKES_DEFAULT_BY_LISTING = (ADMIN | MEMBER).named(groups.MAKES_DEFAULT.name)
 
 
 def _protocol(value: object) -> str | None:
@@ -133,7 +134,8 @@ def _make_default_before_listing(service: Service, request: Request) -> None:
     """Clients expect to find the default group in a project that has never been used."""
     caller, query = request.caller, request.query
     project_id = (query.get("project_id") or query.get("tenant_id") or [caller.project_id or ""])[0]
-    if not 0 < len(project_id) <= 255 or not (ADMIN | MEMBER).allows(caller, Target(project_id)):
+    may_make = _MAKES_DEFAULT_BY_LISTING.in_force(caller)
+    if not 0 < len(project_id) <= 255 or not may_make.allows(caller, Target(project_id)):
         return
     if not service.read(request, lambda ctx: SECURITY_GROUPS.get(ctx.tx, default_for=project_id)):
         service.write(request, lambda ctx: groups.ensure_default(ctx, project_id))
@@ -157,5 +159,6 @@ SECURITY_GROUP_RESOURCE = Resource(
     create=Create(SecurityGroupDraft, groups.create),
     update=Update(SecurityGroupPatch, groups.update),
     delete=Delete(groups.delete, lock_first=groups.lock_with_referrers),
+    other_rules=[groups.MAKES_DEFAULT],
     before_list=_make_default_before_listing,
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sqlalchemy import case, exists
 
 from kaon.networking.api.ports import subport_view
-from kaon.networking.crud import fields, inputs, views
+from kaon.networking.crud import fields, inputs, views, writing
 from kaon.networking.crud.resource import Action, Body, Create, Delete, Field, Resource, Update
 from kaon.networking.crud.service import Service
 from kaon.networking.model.context import Context
@@ -24,6 +24,7 @@ from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import ANYONE
 from kaon.settings import SEGMENT_ID_BOUNDS
 
+_GET_SUBPORTS = ANYONE.named("get_subports")
 _VLAN_IDS = SEGMENT_ID_BOUNDS["vlan"]
 _SUBPORT = values.record(
     {"port_id": values.uuid},
@@ -91,15 +92,17 @@ TRUNK_RESOURCE = Resource(
     update=Update(TrunkPatch, TRUNKS.apply),
     delete=Delete(operations.delete),
     actions=[Action("add_subports", _add_subports), Action("remove_subports", _remove_subports)],
+    other_rules=[_GET_SUBPORTS],
 )
 
 
 def routes(service: Service) -> list[Route]:
     def get_subports(request: Request) -> Reply:
         def work(ctx: Context) -> views.View:
-            plan = views.plan(ctx, TRUNK_RESOURCE, ["sub_ports"])
-            return views.show(ctx, plan, request.path["id"])
+            trunk = TRUNKS.fetch(ctx, request.path["id"])
+            writing.authorise(ctx, TRUNK_RESOURCE, _GET_SUBPORTS, trunk)
+            return views.show(ctx, views.plan(ctx, TRUNK_RESOURCE, ["sub_ports"]), trunk.id)
 
         return Reply(service.read(request, work))
 
-    return [Route("GET", "/trunks/{id}/get_subports", get_subports, ANYONE.named("get_subports"))]
+    return [Route("GET", "/trunks/{id}/get_subports", get_subports, _GET_SUBPORTS, screens=True)]

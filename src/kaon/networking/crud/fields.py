@@ -27,7 +27,9 @@ def owner(table: ObjectTable[Any]) -> list[Field]:
     about = "The owner. Only `admin` and `service` may name another project than their own."
     return [
         Field("project_id", about),
-        Field("tenant_id", "The same as `project_id`.", sql=table.c.project_id),
+        Field(
+            "tenant_id", "The same as `project_id`.", sql=table.c.project_id, follows="project_id"
+        ),
     ]
 
 

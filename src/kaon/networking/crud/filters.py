@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
-from sqlalchemy import JSON, Boolean, ColumnElement, Integer, bindparam, select
+from sqlalchemy import JSON, Boolean, ColumnElement, Integer, bindparam, select, true
 
 from kaon.errors import BadRequest, InvalidInput
 from kaon.networking.crud import tags
@@ -13,6 +13,11 @@ from kaon.networking.crud.resource import Condition, Field, Filter, Resource
 from kaon.rest import values
 from kaon.rest.caller import Caller
 from kaon.store.schema import among
+
+_FIELD_OF = {
+    **dict.fromkeys(("tags-any", "not-tags", "not-tags-any"), "tags"),
+    "changed_since": "updated_at",
+}
 
 
 def expression(resource: Resource, field: Field) -> ColumnElement[Any] | None:
@@ -67,11 +72,13 @@ def conditions(
     filters = available(resource)
     if unknown := query.keys() - filters.keys():
         raise BadRequest(f"{values.quote(sorted(unknown))} is invalid attribute for filtering.")
-    found = []
+    found: list[Condition] = []
     for name in sorted(query):
         # Which objects match would give a hidden value away.
-        if name not in resource.extra_filters and name in resource.by_name:
-            resource.rule("get", name).enforce(caller)
+        read = _FIELD_OF.get(name, name)
+        if name not in resource.extra_filters and read in resource.by_name:
+            readable = resource.check_readable(caller, read)
+            found += [] if readable is true() else [(readable, {})]
         try:
             found += filters[name](query[name])
         except ValueError as error:

@@ -12,6 +12,7 @@ from kaon.networking.crud import absent
 from kaon.networking.crud.resource import MAX_ENTRIES, Field, Resource
 from kaon.networking.model.base import Draft, Patch
 from kaon.rest import values
+from kaon.store.tables import Value
 
 T = TypeVar("T")
 
@@ -75,7 +76,7 @@ def patch(resource: Resource, body: object) -> Asked[Patch]:
 
 
 @cache
-def defaults(draft: type[Draft]) -> Mapping[str, object]:
+def defaults(draft: type[Value]) -> Mapping[str, object]:
     """By attribute. One that is required has none."""
     return {
         each.name: each.default_factory() if callable(each.default_factory) else each.default

@@ -13,7 +13,7 @@ from kaon.networking.crud import filters, views
 from kaon.networking.crud.inputs import parse_value
 from kaon.networking.crud.resource import Body, Resource
 from kaon.networking.model.context import Context
-from kaon.networking.model.objects import reader_project
+from kaon.networking.model.objects import Clause, reader_project
 from kaon.rest import values
 from kaon.rest.http import Request
 
@@ -45,11 +45,11 @@ def list_page(ctx: Context, resource: Resource, request: Request, parent_id: str
     given = {name: texts for name, texts in request.query.items() if name not in CONTROLS}
     given |= {resource.table.parent_field: [parent_id]} if parent_id else {}
     conditions = filters.conditions(resource, ctx.caller, given)
-    restricted = resource.table.is_restricted(ctx.caller)
+    sight = resource.table.sight(ctx.caller)
     parameters: dict[str, object] = {"caller_project": reader_project(ctx.caller)}
     order = tuple((name, ascends != page.reverse) for name, ascends in page.order)
     if page.marker:
-        query = _marker_query(resource, restricted, order)
+        query = _marker_query(resource, sight, order)
         position = ctx.tx.first(query, id=page.marker, **parameters)
         if position is None and resource.forgives_marker:
             return {
@@ -80,7 +80,7 @@ def _page(ctx: Context, resource: Resource, query: Mapping[str, list[str]]) -> P
         field = resource.by_name.get(key)
         if field is None or filters.expression(resource, field) is None:
             raise BadRequest(f"{values.quote(key)} is invalid attribute for sort_keys.")
-        resource.rule("get", key).enforce(ctx.caller)
+        resource.check_readable(ctx.caller, key, on_all=True)
         ascends = parse_value("sort_dir", values.one_of("asc", "desc"), direction) == "asc"
         order.setdefault(key, ascends)
     order.setdefault("id", True)
@@ -104,9 +104,9 @@ def _sort_key(resource: Resource, name: str) -> ColumnElement[Any]:
 
 
 @lru_cache(maxsize=256)
-def _marker_query(resource: Resource, restricted: bool, order: Order) -> Select[Any]:
+def _marker_query(resource: Resource, sight: Clause, order: Order) -> Select[Any]:
     keys = (_sort_key(resource, name).label(f"after_{n}") for n, (name, _) in enumerate(order))
-    query = resource.table.seen(restricted).with_only_columns(*keys)
+    query = resource.table.seen(sight).with_only_columns(*keys)
     return query.where(resource.table.c.id == bindparam("id"))
 
 

@@ -5,13 +5,15 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
-from sqlalchemy import ColumnElement, String, bindparam
+from sqlalchemy import ColumnElement, String, bindparam, false, true
 
+from kaon.errors import Forbidden
 from kaon.networking.crud.service import Service
 from kaon.networking.model.base import Draft, Identified, Patch
 from kaon.networking.model.context import Context
-from kaon.networking.model.objects import ObjectTable
+from kaon.networking.model.objects import Clause, ObjectTable
 from kaon.rest import values
+from kaon.rest.caller import Caller
 from kaon.rest.http import Request
 from kaon.rest.policy import ADMIN, ANYONE, MEMBER, WRITER, Rule
 
@@ -19,6 +21,7 @@ T = TypeVar("T", bound=Identified)
 D = TypeVar("D", bound=Draft)
 P = TypeVar("P", bound=Patch)
 
+VERBS = ("get", "create", "update", "delete")
 MAX_BULK = 10_000
 # In the lists, such as `tags`, of all the objects of a bulk create. A field may allow fewer.
 MAX_ENTRIES = 50_000
@@ -40,7 +43,10 @@ class Field:
     """One name on the wire.
 
     A create can set it if the draft has its `attribute`, and an update if the patch has. `create`
-    and `update` say who, among the object's writers, may; `write` says it for both.
+    and `update` say who, among the object's writers, may; `write` says it for both. `parts`
+    says who may give each key of a value that is an object, or a list of them. A policy file can
+    replace all of those, but not the `guard`, which holds at create. If the file hides the field
+    that this one `follows`, it hides this one too.
 
     Its value comes from the column of that attribute, from `sql`, or from `shown`, which is SQL for
     replies alone. `load` gives it in Python; `load_if` says for which objects that is needed. With
@@ -55,7 +61,10 @@ class Field:
     write: Rule | None = ANYONE
     create: Rule | None = None
     update: Rule | None = None
+    parts: Mapping[str, Rule] = field(default_factory=dict)
+    guard: Rule | None = None
     read: Rule = ANYONE
+    follows: str | None = None
     sql: ColumnElement[Any] | None = None
     shown: ColumnElement[Any] | None = None
     load: Loader | None = None
@@ -103,11 +112,12 @@ class Delete(Generic[T]):
 @dataclass(frozen=True)
 class Action:
     """`PUT /collection/{id}/name`, for those who may update. `run` gets the held object and the
-    request's body, and gives the reply's.
+    request's body, and gives the reply's. `fields` are those in the body that have rules.
     """
 
     name: str
     run: Callable[[Context, Any, object], object]
+    fields: Sequence[Field] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +130,8 @@ class Resource:
     update: Update[Any, Any] | None = None
     delete: Delete[Any] | None = None
     actions: Sequence[Action] = ()
+    # Named rules that code outside this package judges these objects by, through `Rule.in_force`.
+    other_rules: Sequence[Rule] = ()
     max_bulk: int = MAX_BULK
     before_list: Callable[[Service, Request], None] | None = None
     # Unlike those of fields, these are open to all who can list.
@@ -157,9 +169,9 @@ class Resource:
         return {field.name: field for field in self.fields}
 
     def rule_name(self, verb: str, field_name: str = "") -> str:
-        """Neutron's, such as `update_port` or `update_port:fixed_ips`."""
-        noun = self.policy_noun or self.name
-        return f"{self.policy_prefix}{verb}_{noun}:{field_name}".removesuffix(":")
+        """Neutron's, such as `update_port`, `update_port:fixed_ips` or `add_subports`."""
+        action = f"{verb}_{self.policy_noun or self.name}" if verb in VERBS else verb
+        return f"{self.policy_prefix}{action}:{field_name}".removesuffix(":")
 
     def rule(self, verb: str, field_name: str = "") -> Rule:
         return self.rules[verb, field_name]
@@ -168,24 +180,59 @@ class Resource:
         """Whether anyone can `create` or `update` that field."""
         return (verb, field.name) in self.rules
 
+    def readable(self, caller: Caller, name: str) -> Clause:
+        """The objects on which the caller may read that field."""
+        if caller.policy and name in (ruled := dict(caller.policy.fields(self.name))):
+            return ruled[name]
+        return true() if self.by_name[name].read.allows(caller) else false()
+
+    def check_readable(self, caller: Caller, name: str, *, on_all: bool = False) -> Clause:
+        """Like `readable`, but Forbidden if that is no object or, with `on_all`, not every one."""
+        objects = self.readable(caller, name)
+        if objects is false() or (on_all and objects is not true()):
+            rule = self.rule("get", name)
+            rule.in_force(caller).enforce(caller)
+            raise Forbidden(f"{rule.name} is disallowed by policy.")
+        return objects
+
     @cached_property
     def rules(self) -> Mapping[tuple[str, str], Rule]:
-        """By verb and field. Who gets which object is the table's to say, since SQL does it."""
-        found = {("get", field.name): field.read for field in self.fields}
+        """By verb or action, and by field or `field:part`.
+
+        Who gets which object is the table's to say, since SQL does it.
+        """
+        found = {("get", ""): ANYONE} | {("get", field.name): field.read for field in self.fields}
         if create := self.create:
             found |= self._write_rules("create", create.policy, create.draft.__struct_fields__)
         if update := self.update:
             found |= self._write_rules("update", update.policy, update.patch.__struct_fields__)
+            for action in self.actions:
+                found |= {(action.name, ""): update.policy} | _of_fields(action.name, action.fields)
         if self.delete:
             found["delete", ""] = self.delete.policy
         return {key: rule.named(self.rule_name(*key)) for key, rule in found.items()}
+
+    @cached_property
+    def tag_rules(self) -> Mapping[str, Rule]:
+        """By verb, for the routes at `/tags`."""
+        if self.table.tags is None or self.update is None:
+            return {}
+        rules = dict.fromkeys(VERBS, self.update.policy) | {"get": ANYONE}
+        return {verb: rule.named(self.rule_name(verb, "tags")) for verb, rule in rules.items()}
 
     def _write_rules(
         self, verb: str, policy: Rule, attributes: Sequence[str]
     ) -> dict[tuple[str, str], Rule]:
         settable = {*attributes, *(["tenant_id"] if "project_id" in attributes else [])}
-        return {(verb, ""): policy} | {
-            (verb, field.name): getattr(field, verb) or field.write
-            for field in self.fields
-            if field.write and field.attribute in settable
-        }
+        fields = [field for field in self.fields if field.attribute in settable]
+        return {(verb, ""): policy} | _of_fields(verb, fields)
+
+
+def _of_fields(verb: str, fields: Iterable[Field]) -> dict[tuple[str, str], Rule]:
+    found = {}
+    for each in fields:
+        if each.write:
+            own = {"create": each.create, "update": each.update}
+            found[verb, each.name] = own.get(verb) or each.write
+            found |= {(verb, f"{each.name}:{part}"): rule for part, rule in each.parts.items()}
+    return found

@@ -21,7 +21,13 @@ _VERBS = {"GET": "get", "POST": "create", "PUT": "update", "DELETE": "delete"}
 def routes_for(service: Service, resource: Resource) -> list[Route]:
     open_to = {"GET": ANYONE, "POST": resource.create.open_to if resource.create else WRITER}
     return [
-        Route(method, prefix + path, handler, open_to.get(method, WRITER).named(rule_name))
+        Route(
+            method,
+            prefix + path,
+            handler,
+            open_to.get(method, WRITER).named(rule_name),
+            screens=True,
+        )
         for prefix in resource.paths
         for method, path, handler, rule_name in _handlers(service, resource, "{id}" in prefix)
     ]
@@ -42,7 +48,12 @@ def _handlers(
         if is_served:
             yield method, path, handler, resource.rule_name(_VERBS[method])
     for action in resource.actions:
-        yield "PUT", f"/{{id}}/{action.name}", partial(objects.act, action), action.name
+        yield (
+            "PUT",
+            f"/{{id}}/{action.name}",
+            partial(objects.act, action),
+            resource.rule_name(action.name),
+        )
     if resource.table.tags is not None:
         tagging = _Tags(service, resource, resource.table.tags)
         for method, path, handler in (
@@ -114,8 +125,7 @@ class _Objects:
     def act(self, action: Action, request: Request) -> Reply:
         def work(ctx: Context) -> object:
             object_id, if_match = self._id(ctx, request), request.header("If-Match")
-            held, _ = writing.hold_for_update(ctx, self.resource, object_id, action.name, if_match)
-            return action.run(ctx, held, request.body)
+            return writing.act(ctx, self.resource, action, object_id, request.body, if_match)
 
         return Reply(self.service.write(request, work))
 
@@ -184,6 +194,7 @@ class _Tags:
     def _read(self, request: Request) -> list[str]:
         def work(ctx: Context) -> list[str]:
             found = self.resource.table.fetch(ctx, request.path["id"])
+            writing.authorise(ctx, self.resource, self.resource.tag_rules["get"], found)
             return tags.read(ctx.tx, self.table, found.id)
 
         return self.service.read(request, work)
@@ -191,8 +202,8 @@ class _Tags:
     def _edit(self, request: Request, edit: Callable[[list[str]], list[str]]) -> None:
         def work(ctx: Context) -> None:
             object_id, if_match = request.path["id"], request.header("If-Match")
-            rule_name = self.resource.rule_name(_VERBS[request.raw.method], "tags")
-            held, _ = writing.hold_for_update(ctx, self.resource, object_id, rule_name, if_match)
+            rule = self.resource.tag_rules[_VERBS[request.raw.method]]
+            held, _ = writing.hold_for_update(ctx, self.resource, object_id, rule, if_match)
             present = tags.read(ctx.tx, self.table, held.id)
             wanted = set(edit(present))
             if len(wanted) > tags.MAX_TAGS:

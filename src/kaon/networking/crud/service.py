@@ -27,13 +27,15 @@ class Service:
     writer: Writer | None = None
 
     def read(self, request: Request, work: Callable[[Context], T]) -> T:
-        return self.database.read(lambda tx: work(self._context(request, tx, BuiltIn(tx))))
+        return self.database.read(lambda tx: work(self._context(request, tx, BuiltIn(tx), False)))
 
     def write(self, request: Request, work: Callable[[Context], T]) -> T:
         if self.writer:
-            return self.writer(lambda tx, placement: work(self._context(request, tx, placement)))
-        return self.database.write(lambda tx: work(self._context(request, tx, BuiltIn(tx))))
+            return self.writer(lambda tx, ledger: work(self._context(request, tx, ledger, True)))
+        return self.database.write(lambda tx: work(self._context(request, tx, BuiltIn(tx), True)))
 
-    def _context(self, request: Request, tx: Transaction, placement: Ledger) -> Context:
+    def _context(
+        self, request: Request, tx: Transaction, placement: Ledger, is_write: bool
+    ) -> Context:
         tx.project_id = request.caller.project_id or ""
-        return Context(tx, request.caller, self.settings, placement, request.query)
+        return Context(tx, request.caller, self.settings, placement, request.query, is_write)

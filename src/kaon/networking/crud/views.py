@@ -11,17 +11,19 @@ from typing import Any
 
 import msgspec
 from msgspec import UNSET, Raw
-from sqlalchemy import ColumnElement, Select, case, or_
+from sqlalchemy import ColumnElement, Select, case, false, func, or_, true
 
 from kaon.networking.crud.resource import Body, Field, Loader, Resource
 from kaon.networking.model.context import Context
-from kaon.networking.model.objects import reader_project
+from kaon.networking.model.objects import Clause, reader_project
 from kaon.rest.caller import Caller
 from kaon.store.documents import NULL, as_text, json_object
 from kaon.store.schema import among
 
 # Ready to be encoded.
 View = Raw | Body
+# Fields that a policy file shows on some objects alone, or none, each with those objects.
+Ruled = tuple[tuple[str, Clause], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,9 @@ class Plan:
     resource: Resource
     names: frozenset[str]
     loaders: tuple[Loader, ...]
-    # Each object's JSON, followed by its columns.
+    # Those of the names that only some objects show.
+    conditional: tuple[str, ...]
+    # Each object's JSON, its columns, and whether it shows each conditional field.
     records: Select[Any]
     # Each ID with its JSON, or with NULL if it needs a loader. None if every object would.
     documents: Select[Any] | None
@@ -46,8 +50,10 @@ def plan(
 ) -> Plan:
     """For what the caller may read and has asked for. `as_admin` finds any object."""
     known = frozenset(resource.by_name.keys() & only) if only else None
-    restricted = not as_admin and resource.table.is_restricted(ctx.caller)
-    return _plan(resource, ctx.caller.roles, known, restricted)
+    caller = ctx.caller
+    sight = true() if as_admin else resource.table.sight(caller)
+    ruled = caller.policy.fields(resource.name) if caller.policy else ()
+    return _plan(resource, caller.roles, known, sight, ruled)
 
 
 def select_all(ctx: Context, plan: Plan, query: Select[Any], **values: object) -> dict[str, View]:
@@ -85,8 +91,15 @@ def wrapped(ctx: Context, resource: Resource, object_id: str) -> Body:
     return {resource.member: written(ctx, resource, [object_id])[0]}
 
 
+def stored_value(ctx: Context, resource: Resource, object_id: str, name: str) -> object:
+    """Of one field, whoever may read it."""
+    alone = _plan(resource, frozenset(), frozenset([name]), true(), ((name, true()),))
+    return msgspec.json.decode(msgspec.json.encode(show(ctx, alone, object_id))).get(name)
+
+
 def _loaded(ctx: Context, plan: Plan, rows: Sequence[Sequence[Any]]) -> dict[str, View]:
-    objects = plan.resource.table.of_tuples([row[1:] for row in rows])
+    end = 1 + len(plan.resource.table.c)
+    objects = plan.resource.table.of_tuples([row[1:end] for row in rows])
     documents = [msgspec.json.decode(row[0]) for row in rows]
     for load in plan.loaders if rows else ():
         for document, more in zip(documents, load(ctx, objects), strict=True):
@@ -95,26 +108,40 @@ def _loaded(ctx: Context, plan: Plan, rows: Sequence[Sequence[Any]]) -> dict[str
                     document.pop(name, None)
                 else:
                     document[name] = value
+    for column, name in enumerate(plan.conditional, end):
+        for document, row in zip(documents, rows, strict=True):
+            if not row[column]:
+                document.pop(name, None)
     return {each.id: document for each, document in zip(objects, documents, strict=True)}
 
 
 @lru_cache(maxsize=1024)
 def _plan(
-    resource: Resource, roles: frozenset[str], only: frozenset[str] | None, restricted: bool
+    resource: Resource,
+    roles: frozenset[str],
+    only: frozenset[str] | None,
+    sight: Clause,
+    ruled: Ruled,
 ) -> Plan:
+    anyone = Caller("", None, roles)
+    shown_on = {name: resource.readable(anyone, name) for name in resource.by_name} | dict(ruled)
     asked = (field for field in resource.fields if only is None or field.name in only)
-    fields = [field for field in asked if field.read.allows(Caller("", None, roles))]
+    fields = [field for field in asked if shown_on[field.name] is not false()]
+    conditional = tuple(field.name for field in fields if shown_on[field.name] is not true())
+    shows = [func.coalesce(shown_on[name], false()) for name in conditional]
     loaded = [field for field in fields if field.load]
     table, values = resource.table, ((field.name, _value(resource, field)) for field in fields)
     text = as_text(json_object({name: value for name, value in values if value is not None}))
-    records = table.seen(restricted).with_only_columns(text, *table.c)
+    records = table.seen(sight).with_only_columns(text, *table.c, *shows)
     conditions = [field.load_if for field in loaded if field.load_if is not None]
     documents: Any = None
     if len(conditions) == len(loaded):
-        unless_loaded = case((or_(*conditions), NULL), else_=text) if loaded else text
+        conditions += [~each for each in shows]
+        unless_loaded = case((or_(*conditions), NULL), else_=text) if conditions else text
         documents = records.with_only_columns(table.c.id, unless_loaded)
     loaders = tuple(dict.fromkeys(field.load for field in loaded if field.load))
-    return Plan(resource, frozenset(field.name for field in fields), loaders, records, documents)
+    names = frozenset(field.name for field in fields)
+    return Plan(resource, names, loaders, conditional, records, documents)
 
 
 def _value(resource: Resource, field: Field) -> ColumnElement[Any] | None:

@@ -4,21 +4,20 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-from sqlalchemy import bindparam, select
+from msgspec import structs
 
-from kaon.errors import BadRequest, Conflict
+from kaon.errors import BadRequest, Conflict, Forbidden
 from kaon.networking.crud import inputs, tags
+from kaon.networking.crud.attributes import Attributes
 from kaon.networking.crud.inputs import Asked
-from kaon.networking.crud.resource import Resource
+from kaon.networking.crud.resource import Action, Field, Resource
 from kaon.networking.model import rbac
 from kaon.networking.model.base import Draft, Identified, Owned, Patch
 from kaon.networking.model.context import Context
-from kaon.networking.model.objects import ObjectTable, reader_project
-from kaon.rest.policy import OPERATOR, Target
-
-_IS_SHARED = select(rbac.is_shared(bindparam("id")))
+from kaon.networking.model.objects import ObjectTable
+from kaon.rest.policy import OPERATOR, Rule, Target
+from kaon.store.tables import Value
 
 
 @dataclass
@@ -36,8 +35,7 @@ class _Parent:
 
     @cached_property
     def is_shared(self) -> bool:
-        project_id = reader_project(self.ctx.caller)
-        return bool(self.ctx.tx.scalar(_IS_SHARED, id=self.id, caller_project=project_id))
+        return rbac.is_shared_with_caller(self.ctx, self.id)
 
 
 def create(ctx: Context, resource: Resource, items: Sequence[Asked[Draft]]) -> None:
@@ -68,22 +66,49 @@ def update(
     assert resource.update is not None
     if resource.update.lock_first and ctx.tx.has_concurrent_writers:
         resource.update.lock_first(ctx, resource.table.fetch(ctx, object_id), asked.value)
-    held, target = hold_for_update(ctx, resource, object_id, resource.rule_name("update"), if_match)
+    held, target = hold_for_update(
+        ctx, resource, object_id, resource.rule("update"), if_match, asked
+    )
     for field in asked.fields:
         value = getattr(asked.value, field.attribute)
-        resource.rule("update", field.name).enforce(ctx.caller, target._replace(value=value))
+        _authorise_field(ctx, resource, "update", field, target._replace(value=value))
     resource.update.run(ctx, held, asked.value)
 
 
+def act(
+    ctx: Context,
+    resource: Resource,
+    action: Action,
+    object_id: str,
+    body: object,
+    if_match: str | None,
+) -> object:
+    held, target = hold_for_update(ctx, resource, object_id, resource.rule(action.name), if_match)
+    _conceal(ctx, resource, object_id)  # as in Neutron, an action needs the right to read too
+    given = body.get(resource.member) if isinstance(body, dict) else None
+    for field in action.fields:
+        if isinstance(given, dict) and field.name in given:
+            value = given[field.name]
+            _authorise_field(ctx, resource, action.name, field, target._replace(value=value))
+    return action.run(ctx, held, body)
+
+
 def hold_for_update(
-    ctx: Context, resource: Resource, object_id: str, rule_name: str, if_match: str | None
+    ctx: Context,
+    resource: Resource,
+    object_id: str,
+    rule: Rule,
+    if_match: str | None,
+    asked: Asked[Patch] | None = None,
 ) -> tuple[Identified, Target]:
     assert resource.update is not None
-    held, rule = resource.table.hold(ctx, object_id), resource.update.policy
-    target = _target(ctx, resource.table, held)
-    if resource.update.conceals and not rule.allows(ctx.caller, target):
-        raise resource.table.not_found(object_id)
-    rule.enforce(ctx.caller, target, rule_name)
+    held = resource.table.hold(ctx, object_id)
+    try:
+        target = authorise(ctx, resource, rule, held, asked)
+    except Forbidden:
+        if resource.update.conceals:
+            raise resource.table.not_found(object_id) from None
+        raise
     _check_revision(held, if_match)
     return held, target
 
@@ -93,9 +118,35 @@ def delete(ctx: Context, resource: Resource, object_id: str, if_match: str | Non
     if resource.delete.lock_first and ctx.tx.has_concurrent_writers:
         resource.delete.lock_first(ctx, resource.table.fetch(ctx, object_id))
     held = resource.table.hold(ctx, object_id)
-    resource.rule("delete").enforce(ctx.caller, _target(ctx, resource.table, held))
+    authorise(ctx, resource, resource.rule("delete"), held)
     _check_revision(held, if_match)
     resource.delete.run(ctx, held)
+
+
+def authorise(
+    ctx: Context,
+    resource: Resource,
+    rule: Rule,
+    held: Identified,
+    asked: Asked[Patch] | None = None,
+) -> Target:
+    """Judge a request for a stored object by one of its resource's rules."""
+    table, caller = resource.table, ctx.caller
+    parent = _Parent(ctx, table.parent, getattr(held, table.parent_field)) if table.parent else None
+    attributes = Attributes(ctx, resource, parent, held, asked) if caller.policy else None
+    target = Target(getattr(held, "project_id", None), held, parent, attributes)
+    try:
+        rule.in_force(caller).enforce(caller, target)
+    except Forbidden:
+        _conceal(ctx, resource, held.id)
+        raise
+    return target
+
+
+def _conceal(ctx: Context, resource: Resource, object_id: str) -> None:
+    """Under a policy file, a write can reach an object that its caller may not see."""
+    if ctx.caller.policy and not resource.table.is_seen(ctx, object_id):
+        raise resource.table.not_found(object_id) from None
 
 
 def _authorise_draft(
@@ -103,21 +154,45 @@ def _authorise_draft(
 ) -> None:
     draft, caller = item.value, ctx.caller
     project_id = getattr(draft, "project_id", None)
-    if project_id not in (None, caller.project_id) and not OPERATOR.allows(caller):
+    if project_id not in (None, caller.project_id) and not (
+        caller.policy.may_name_projects if caller.policy else OPERATOR.allows(caller)
+    ):
         raise BadRequest("Only admin and service may create objects in another project.")
-    resource.rule("create").enforce(caller, Target(project_id, draft, parent))
+    attributes = Attributes(ctx, resource, parent, None, item) if caller.policy else None
+    whole = Target(project_id, draft, parent, attributes)
+    resource.rule("create").in_force(caller).enforce(caller, whole)
     defaults = inputs.defaults(type(draft))
     for field in item.fields:
         value = getattr(draft, field.attribute, project_id)  # `tenant_id` has no attribute
         if field.attribute not in defaults or value != defaults[field.attribute]:
-            resource.rule("create", field.name).enforce(caller, Target(project_id, value, parent))
+            target = Target(project_id, value, parent, attributes)
+            _authorise_field(ctx, resource, "create", field, target)
+            if field.guard:
+                field.guard.enforce(caller, target, resource.rule_name("create", field.name))
 
 
-def _target(ctx: Context, table: ObjectTable[Any], held: Identified) -> Target:
-    parent = None
-    if table.parent:
-        parent = _Parent(ctx, table.parent, getattr(held, table.parent_field))
-    return Target(getattr(held, "project_id", None), held, parent)
+def _authorise_field(
+    ctx: Context, resource: Resource, verb: str, field: Field, target: Target
+) -> None:
+    caller, names = ctx.caller, [field.name]
+    if field.parts:
+        given = _keys_in(target.value)
+        names += [f"{field.name}:{part}" for part in field.parts if part in given]
+    for name in names:
+        rule = resource.rule(verb, name)
+        (caller.policy.field_rule(rule) if caller.policy else rule).enforce(caller, target)
+
+
+def _keys_in(value: object) -> set[str]:
+    """Those that the request gave, in an object or in any of a list of them."""
+    keys: set[str] = set()
+    for each in value if isinstance(value, list | tuple) else [value]:
+        if isinstance(each, dict):
+            keys.update(each)
+        elif isinstance(each, Value):
+            defaults, parts = inputs.defaults(type(each)), structs.asdict(each)
+            keys.update(k for k in parts if k not in defaults or parts[k] != defaults[k])
+    return keys
 
 
 def _check_revision(held: Identified, if_match: str | None) -> None:

@@ -23,3 +23,4 @@ class Context:
     # Placement as this transaction sees it, whether built in or outside.
     placement: Ledger
     query: Mapping[str, list[str]] = field(default_factory=dict)
+    is_write: bool = False

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable
 from copy import copy
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Self, TypeVar
 
 import sqlalchemy
@@ -17,6 +17,7 @@ from sqlalchemy import (
     bindparam,
     false,
     select,
+    true,
     update,
 )
 from sqlalchemy.schema import SchemaItem
@@ -38,7 +39,7 @@ CALLER_PROJECT = bindparam("caller_project", type_=String)
 
 
 def reader_project(caller: Caller) -> str | None:
-    return caller.project_id if "reader" in caller.roles else None
+    return caller.project_id if "reader" in caller.roles or caller.policy else None
 
 
 def is_callers(table: sqlalchemy.Table) -> Clause:
@@ -87,12 +88,19 @@ class ObjectTable(Table[T]):
         words = self.noun.replace("_", " ").capitalize()
         return NotFound(f"{words} {object_id[:255]} could not be found.", self._not_found_kind)
 
-    def is_restricted(self, caller: Caller) -> bool:
-        return not self.sees_all.allows(caller)
+    def sight(self, caller: Caller) -> Clause:
+        """The objects that the caller may read. Equal sights are one object, to cache by."""
+        if caller.policy and (ruled := caller.policy.sight(self.noun)) is not None:
+            return ruled
+        return true() if self.sees_all.allows(caller) else self.visible
 
-    def seen(self, restricted: bool) -> Select[Any]:
+    def seen(self, sight: Clause) -> Select[Any]:
         """It takes `caller_project`."""
-        return select(self.sql).where(*self._only, *([self.visible] if restricted else []))
+        return select(self.sql).where(*self._only, *([] if sight is true() else [sight]))
+
+    def is_seen(self, ctx: Context, object_id: str) -> bool:
+        query, project_id = _seen_among(self, self.sight(ctx.caller)), reader_project(ctx.caller)
+        return bool(ctx.tx.tuples(query, ids=[object_id], caller_project=project_id))
 
     def fetch(self, ctx: Context, object_id: str, *, as_admin: bool = False) -> T:
         """Or the same 404 whether it does not exist or is not the caller's to see."""
@@ -104,7 +112,7 @@ class ObjectTable(Table[T]):
         """Like `fetch`, in one query. The result has the order of `ids`."""
         if not ids:
             return {}
-        query = _seen_among(self, not as_admin and self.is_restricted(ctx.caller))
+        query = _seen_among(self, true() if as_admin else self._reach(ctx))
         seen = self.all(ctx.tx, query, ids=ids, caller_project=reader_project(ctx.caller))
         found = {each.id: each for each in seen}
         try:
@@ -189,6 +197,13 @@ class ObjectTable(Table[T]):
         if self.in_ovn:
             tx.mark(self.noun, ids)
 
+    def _reach(self, ctx: Context) -> Clause:
+        """As in Neutron, a policy file may let a caller change or use what it hides."""
+        policy = ctx.caller.policy
+        if policy and ctx.is_write and (reach := policy.reach(self.noun)) is not None:
+            return reach
+        return self.sight(ctx.caller)
+
     def _mark_one(self, tx: Transaction, record: T, fields: tuple[str, ...] = ()) -> None:
         if self.in_ovn:
             project_id = record.project_id if isinstance(record, Owned) else ""
@@ -205,9 +220,9 @@ def _tag_table(owner: sqlalchemy.Table) -> sqlalchemy.Table:
     )
 
 
-@cache
-def _seen_among(table: ObjectTable[Any], restricted: bool) -> ClauseElement:
-    return table.seen(restricted).where(among(table.c.id, "ids"))
+@lru_cache(maxsize=1024)
+def _seen_among(table: ObjectTable[Any], sight: Clause) -> ClauseElement:
+    return table.seen(sight).where(among(table.c.id, "ids"))
 
 
 @cache

@@ -8,10 +8,17 @@ from typing import Annotated
 
 import sqlalchemy
 from msgspec import UNSET
-from sqlalchemy import ColumnElement, UniqueConstraint, exists, or_, select
+from sqlalchemy import ColumnElement, UniqueConstraint, bindparam, exists, or_, select
 
 from kaon.networking.model.base import Identified, Indexed, Maybe, OwnedDraft, Patch
-from kaon.networking.model.objects import CALLER_PROJECT, Clause, ObjectTable, is_callers
+from kaon.networking.model.context import Context
+from kaon.networking.model.objects import (
+    CALLER_PROJECT,
+    Clause,
+    ObjectTable,
+    is_callers,
+    reader_project,
+)
 from kaon.store.tables import Column
 
 SHARED = "access_as_shared"
@@ -53,6 +60,13 @@ _FOR_CALLER = or_(_policy.target_tenant == EVERYONE, _policy.target_tenant == CA
 def is_shared(object_id: ColumnElement[str]) -> Clause:
     """With the caller's project, that is."""
     return exists().where(_policy.object_id == object_id, _policy.action == SHARED, _FOR_CALLER)
+
+
+_IS_SHARED = select(is_shared(bindparam("id")))
+
+
+def is_shared_with_caller(ctx: Context, object_id: str) -> bool:
+    return bool(ctx.tx.scalar(_IS_SHARED, id=object_id, caller_project=reader_project(ctx.caller)))
 
 
 def is_external(network_id: ColumnElement[str]) -> Clause:

@@ -22,11 +22,11 @@ from kaon.networking.model.topology import subnets_under
 from kaon.networking.operations import ports, router_ports
 from kaon.networking.subjects import rbac
 from kaon.networking.subjects.routers import external_ports, validation
-from kaon.rest.policy import ADMIN, MEMBER, Target
+from kaon.rest.policy import ADMIN, OWNER, Target
 
 MAX_INTERFACES = 1000
 
-_OWNERS = (ADMIN | MEMBER).named("add_router_interface")
+_OWNERS = (ADMIN | OWNER).named("add_router_interface")
 
 
 _link = ROUTER_LINKS.c

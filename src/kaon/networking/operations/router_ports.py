@@ -17,7 +17,7 @@ from kaon.networking.model.subnets import SUBNETS, Subnet
 from kaon.networking.operations import ports
 from kaon.networking.subjects import rbac
 from kaon.networking.subjects.routers import validation
-from kaon.rest.policy import ADMIN, MEMBER, Target
+from kaon.rest.policy import ADMIN, OWNER, Target
 
 MAX_BULK = 500
 
@@ -42,7 +42,7 @@ def check_external(ctx: Context, networks: Mapping[str, Network]) -> None:
     external = rbac.external_among(ctx.tx, networks)
     for key, network in networks.items():
         if key not in external or not (
-            (ADMIN | MEMBER).allows(ctx.caller, Target(network.project_id))
+            (ADMIN | OWNER).allows(ctx.caller, Target(network.project_id))
             or rbac.granted(ctx.tx, key, [EVERYONE, ctx.caller.project_id], EXTERNAL)
         ):
             raise BadRequest(f"Network {key} is not an external network.", "BadRequest")

@@ -14,13 +14,13 @@ from kaon.networking.model.segments import Segment, segments_of
 from kaon.networking.model.trunks import TRUNKS, Trunk, TrunkDraft, WantedSubport, subports_of
 from kaon.networking.subjects import quotas, trunks
 from kaon.networking.subjects.ports import binding, nova_events
-from kaon.rest.policy import MEMBER, OPERATOR, Target
+from kaon.rest.policy import OPERATOR, OWNER, Target
 from kaon.store.tables import replace
 
 T = TypeVar("T")
 
 MAX_SUBPORTS_IN_BULK = 5000
-MAY_USE_PORT = (OPERATOR | MEMBER).named("kaon_use_port_in_trunk")
+MAY_USE_PORT = (OPERATOR | OWNER).named("kaon_use_port_in_trunk")
 
 
 def create(ctx: Context, drafts: list[TrunkDraft]) -> None:

@@ -23,7 +23,8 @@ def first_groups(ctx: Context, ports: list[Port], drafts: list[PortDraft]) -> di
     _check_groups(ctx, named.values())
     unsaid = [port for port in ports if port.port_security_enabled and port.id not in named]
     defaults = {key: ensure_default(ctx, key) for key in sorted({p.project_id for p in unsaid})}
-    return {**named, **{port.id: [defaults[port.project_id]] for port in unsaid}}
+    listed = {key: [group_id] if group_id else [] for key, group_id in defaults.items()}
+    return {**named, **{port.id: listed[port.project_id] for port in unsaid}}
 
 
 def checked(ctx: Context, port: Port, groups: Groups) -> Port:

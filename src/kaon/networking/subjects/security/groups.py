@@ -23,11 +23,12 @@ from kaon.networking.model.security import (
 )
 from kaon.networking.subjects import quotas, rbac
 from kaon.networking.subjects.security import default_rules, traffic
-from kaon.rest.policy import ADMIN
+from kaon.rest.policy import ADMIN, ANYONE, Target
 from kaon.store.schema import among
 from kaon.store.transaction import Transaction
 
 DEFAULT = "default"
+MAKES_DEFAULT = ANYONE.named("create_default_security_group")
 
 _TWINS = select(SECURITY_GROUP_RULES.sql).where(
     SECURITY_GROUP_RULES.c.security_group_id == bindparam("group_id"),
@@ -35,10 +36,15 @@ _TWINS = select(SECURITY_GROUP_RULES.sql).where(
 )
 
 
-def ensure_default(ctx: Context, project_id: str) -> str:
-    """The ID of the project's default group, which is made when first needed, within no quota."""
+def ensure_default(ctx: Context, project_id: str) -> str | None:
+    """The ID of the project's default group, which is made when first needed, within no quota.
+
+    None if there is none, and a policy file does not let the caller make it.
+    """
     if group := SECURITY_GROUPS.get(ctx.tx, default_for=project_id):
         return group.id
+    if not MAKES_DEFAULT.in_force(ctx.caller).allows(ctx.caller, Target(project_id)):
+        return None
     about = "Default security group"
     group = SecurityGroup(
         project_id=project_id, name=DEFAULT, description=about, default_for=project_id

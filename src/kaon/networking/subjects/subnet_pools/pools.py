@@ -18,7 +18,7 @@ from kaon.networking.model.subnet_pools import (
 )
 from kaon.networking.model.subnets import SUBNETS
 from kaon.networking.subjects import quotas, rbac
-from kaon.rest.policy import ADMIN, MEMBER, Target
+from kaon.rest.policy import ADMIN, OWNER, Target
 from kaon.store.tables import replace
 from kaon.store.transaction import Transaction
 
@@ -173,7 +173,7 @@ def _join_scopes(ctx: Context, pools: list[SubnetPool]) -> None:
 def _check_may_grow(ctx: Context, pool: SubnetPool) -> None:
     if pool.address_scope_id:
         scope = ADDRESS_SCOPES.hold(ctx, pool.address_scope_id, as_admin=True)
-        if not (ADMIN | MEMBER).allows(ctx.caller, Target(scope.project_id)):
+        if not (ADMIN | OWNER).allows(ctx.caller, Target(scope.project_id)):
             message = f"Only the owner of address scope {scope.id} may grow the pools in it."
             raise BadRequest(message, "IllegalSubnetPoolUpdate")
 
