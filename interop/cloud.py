@@ -17,9 +17,9 @@ SECONDS = 180
 EGRESS, INGRESS = "NET_BW_EGR_KILOBIT_PER_SEC", "NET_BW_IGR_KILOBIT_PER_SEC"
 
 
-def until(probe, what):
+def until(probe, what, seconds=SECONDS):
     """Slower than the tests' own wait: each question takes Nova a tenth of a second."""
-    deadline = time.monotonic() + SECONDS
+    deadline = time.monotonic() + seconds
     while not (result := probe()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(1)

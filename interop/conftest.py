@@ -14,11 +14,8 @@ import pytest
 from benchmarks import upstream
 from interop import deployments
 from interop.cloud import FLAVOR, HOSTS, Cloud, placement, providers, until
-from interop.nova_stack import PACKAGES, Nova
-from kaon.lab import nodes
-from kaon.state import StateDir
+from interop.nova_stack import Nova
 from tests.outside.cloud import exported_by
-from tests.support import venvs
 from tests.support.lab import succeeded
 
 STATE = Path(os.environ.get("INTEROP_STATE") or Path(__file__).parents[1] / ".interop").resolve()
@@ -47,8 +44,8 @@ def outside_login(pytestconfig):
 
 @pytest.fixture(scope="session")
 def shared_cloud(lab_tools, outside_login, pytestconfig):
-    venvs.install(STATE / "venv", PACKAGES)
     nova, placeholders = Nova(STATE / "venv", STATE / "logs"), dict.fromkeys(HOSTS)
+    nova.install()
     with ExitStack() as stack:
         if outside_login:
             kaon = deployments.inside(stack, nova, outside_login)
@@ -57,12 +54,13 @@ def shared_cloud(lab_tools, outside_login, pytestconfig):
         server, admin = kaon.lab.server, kaon.admin
         stack.callback(lambda: (STATE / "kaon.log").write_text(server.log))
         how = ["--agent"] if pytestconfig.getoption("agent") else []
+        how += nova.lab_options(server.state_dir)
         succeeded(server.kaon("lab", "up", "--hosts", str(len(HOSTS)), *how))
         for host in () if outside_login else HOSTS:
             [root] = until(partial(providers, admin, name=host), f"{host}'s placeholder")
             placeholders[host] = root["uuid"]
-        hosts = nodes.Lab(StateDir.locate(server.state_dir)).hosts()
-        stack.enter_context(nova.running(kaon.service_login, hosts, kaon.endpoints.get("network")))
+        network_endpoint = kaon.endpoints.get("network")
+        stack.enter_context(nova.running(kaon.service_login, kaon.lab, network_endpoint))
         until(lambda: all(is_ready(admin, host) for host in HOSTS), "the hosts' providers")
         admin.compute.create_flavor(id=FLAVOR, name=FLAVOR, ram=256, vcpus=1, disk=1)
         yield Cloud(kaon, nova, placeholders)

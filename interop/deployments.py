@@ -21,8 +21,8 @@ class Deployment(NamedTuple):
 
 
 def alone(stack, nova):
-    """Kaon has no configuration: Nova in its catalog is all that it needs."""
-    lab = stack.enter_context(lab_beside_server())
+    """Kaon is told nothing of Nova: the catalog is all that it needs."""
+    lab = stack.enter_context(lab_beside_server(config=nova.kaon_config))
     login = exported_by(lab.server.state_dir / "openrc")
     identity = connect(login, {}).identity
     for kind, url in nova.endpoints.items():

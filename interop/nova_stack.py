@@ -3,12 +3,17 @@
 It needs MariaDB, since on SQLite its builds fail with lock errors, and RabbitMQ.
 """
 
+import json
 import os
 import shutil
+import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.services import Services, free_ports, ini
+from kaon.lab import nodes
+from kaon.state import StateDir
+from tests.support import venvs
 
 PACKAGES = ["nova==34.0.0", "pymysql", "waitress"]
 IMAGE = "cirros-0.5.1-x86_64-disk"
@@ -17,8 +22,14 @@ RABBITMQ = "/usr/lib/rabbitmq/bin/rabbitmq-server"  # Debian's wrapper would cha
 PLUG_SECONDS = 90
 
 
+def lab_hosts(lab):
+    return nodes.Lab(StateDir.locate(lab.server.state_dir)).hosts()
+
+
 class Nova:
     """Its address is known at once, so that Kaon can be told of it before it runs."""
+
+    kaon_config = ""
 
     def __init__(self, venv, logs):
         self._venv, self._services, self.logs = venv, Services(logs), logs
@@ -26,15 +37,22 @@ class Nova:
         self.origin = f"http://127.0.0.1:{self._http}"
         self.endpoints = {"compute": f"{self.origin}/v2.1", "image": f"{self.origin}/image"}
 
-    @contextmanager
-    def running(self, login, hosts, network_endpoint=None):
-        """`login` has keystoneauth's options for Nova's account; `hosts` are the lab's nodes."""
+    def install(self):
+        venvs.install(self._venv, PACKAGES)
         [drivers] = self._venv.glob("lib/python*/site-packages/nova/virt")
         shutil.copy(IN_NOVA / "lab_driver.py", drivers)
+
+    def lab_options(self, folder):
+        """What `kaon lab up` needs besides. Files that they name are written to `folder`."""
+        return []
+
+    @contextmanager
+    def running(self, login, lab, network_endpoint=None):
+        """`login` has keystoneauth's options for Nova's account."""
         with self._services:
             self._folder = self._services.folder
             self._configure(login, network_endpoint)
-            self._start(hosts)
+            self._start(lab_hosts(lab))
             yield
 
     def node_uuid(self, host):
@@ -53,9 +71,8 @@ class Nova:
         self._manage("db", "sync")
         self._wait_for_line("rabbitmq", "Server startup complete")
         api = [self._venv / "bin/python", IN_NOVA / "api.py"]
-        self._spawn(
-            "api", api, OS_NOVA_CONFIG_DIR=self._folder, ORIGIN=self.origin, IMAGE_NAME=IMAGE
-        )
+        images = json.dumps(self._images())
+        self._spawn("api", api, OS_NOVA_CONFIG_DIR=self._folder, ORIGIN=self.origin, IMAGES=images)
         for name in "conductor", "scheduler":
             self._spawn(name, self._command(f"nova-{name}", "nova.conf"))
         for host in hosts:
@@ -64,6 +81,9 @@ class Nova:
             self._wait_for_line(host.name, "Compute node record created")
         self._manage("cell_v2", "discover_hosts")
         self._wait_for_line("api", "Serving on")
+
+    def _images(self):
+        return [{"id": str(uuid.uuid4()), "name": IMAGE}]
 
     def _wait_for_line(self, name, line):
         self._services.wait_for(name, lambda: line in (self.logs / f"{name}.log").read_text())
@@ -85,7 +105,7 @@ class Nova:
             },
             "oslo_concurrency": {"lock_path": self._folder},
             "conductor": {"workers": 1},
-            "scheduler": {"workers": 1},
+            "scheduler": {"workers": 1, "query_placement_for_routed_network_aggregates": True},
             "vnc": {"enabled": False},
             "notifications": {"notification_format": "unversioned"},
             "glance": {"endpoint_override": self.endpoints["image"]},
