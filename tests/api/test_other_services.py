@@ -8,7 +8,7 @@ import pytest
 
 from kaon.networking.crud import absent
 from kaon.networking.model.agents import GATEWAY_AGENT
-from tests.api.helpers import BAD_VALUE, FORBIDDEN, add_host, ids, unique
+from tests.api.helpers import BAD_VALUE, FORBIDDEN, add_host, ids, pool, unique
 from tests.api.samples import BY_NAME, World
 from tests.support import routers
 from tests.support.server import clean_environment
@@ -107,6 +107,20 @@ def test_values_that_ask_for_nothing_are_accepted(server, member, noun):
     for nothing in NOTHING[noun], dict.fromkeys(absent.FIELDS.get(noun, ())):
         [made] = member.create_many(noun, [world.fields(noun) | nothing])
         assert member.update(noun, made, nothing, name="renamed")["name"] == "renamed"
+
+
+@pytest.mark.parametrize("blank", [None, "", [], {}], ids=repr)
+def test_a_blank_of_any_type_is_taken_where_neutron_takes_it(admin, blank):
+    network = admin.network(segments=blank)
+    assert admin.update("network", network, segments=blank) == network
+    lists = "dns_nameservers", "service_types", "allocation_pools"
+    subnet = admin.subnet(network, "10.0.0.0/24", **dict.fromkeys(lists, blank))
+    assert [subnet[name] for name in lists] == [[], [], [pool("10.0.0.2", "10.0.0.254")]]
+    assert admin.update("subnet", subnet, allocation_pools=blank)["allocation_pools"] == []
+    blanks = dict.fromkeys(["external_gateway_info", "enable_default_route_bfd"], blank)
+    router = admin.create("router", blanks, enable_default_route_ecmp=True)
+    router = admin.update("router", router, blanks, enable_default_route_ecmp=blank)
+    assert [router[name] for name in routers.ECMP_AND_BFD] == [True, False]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from sqlalchemy import literal, select
 
@@ -103,10 +104,13 @@ NETWORK_RESOURCE = Resource(
         _provider(
             "provider:segmentation_id", "By default the lowest free one. Only a VLAN's can change."
         ),
-        _provider(
-            "segments",
-            "Stands in for the three above on a network with several segments.",
-            values.list_of(_segment, MAX_SEGMENTS, unique=False),
+        replace(
+            _provider(
+                "segments",
+                "Stands in for the three above on a network with several segments.",
+                values.list_of(_segment, MAX_SEGMENTS, unique=False),
+            ),
+            drops_blank=True,
         ),
         Field("subnets", "The IDs of its subnets.", load=_load_subnets),
         Field("l2_adjacency", "False if it is routed.", load=_load_subnets),

@@ -142,7 +142,7 @@ ROUTER_RESOURCE = Resource(
         Field(
             "external_gateway_info",
             "The first gateway: `network_id`, `qos_policy_id` and more.",
-            lambda value: None if value in (None, {}) else _GATEWAY(value),
+            inputs.blank_as_null(values.optional(_GATEWAY)),
             parts=_GATEWAY_PARTS,
             load=_load_gateways,
         ),
@@ -159,12 +159,14 @@ ROUTER_RESOURCE = Resource(
             "Whether every gateway gives a default route, or only the first.",
             values.boolean,
             write=ADMIN,
+            drops_blank=True,
         ),
         Field(
             "enable_default_route_bfd",
             "Whether a default route is used only while its next hop answers BFD.",
             values.boolean,
             write=ADMIN,
+            drops_blank=True,
         ),
         Field(
             "routes",

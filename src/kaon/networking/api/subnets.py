@@ -3,6 +3,7 @@
 from msgspec import to_builtins
 
 from kaon.networking.crud import fields, filters
+from kaon.networking.crud.inputs import blank_as_null
 from kaon.networking.crud.resource import Body, Create, Delete, Field, Resource, Update
 from kaon.networking.model.context import Context
 from kaon.networking.model.rbac import is_external, is_shared
@@ -54,10 +55,14 @@ SUBNET_RESOURCE = Resource(
         Field(
             "allocation_pools",
             "`start` and `end` of what is handed out; by default all but the gateway.",
-            values.list_of(_POOL, unique=False),
+            blank_as_null(values.list_of(_POOL, unique=False)),
         ),
         Field("enable_dhcp", "Whether OVN answers DHCP.", values.boolean),
-        Field("dns_nameservers", "Sent by DHCP, in order.", values.list_of(values.address)),
+        Field(
+            "dns_nameservers",
+            "Sent by DHCP, in order.",
+            blank_as_null(values.list_of(values.address)),
+        ),
         Field(
             "host_routes",
             "`destination` and `nexthop`, sent by DHCP. A routed network adds its other subnets.",
@@ -68,7 +73,7 @@ SUBNET_RESOURCE = Resource(
         Field(
             "service_types",
             "If any, only ports with such a `device_owner` get an address.",
-            values.list_of(_service_type),
+            blank_as_null(values.list_of(_service_type)),
         ),
         Field("ipv6_address_mode", "How guests get addresses.", _MODE),
         Field("ipv6_ra_mode", "What a router advertises.", _MODE),

@@ -16,6 +16,8 @@ from kaon.store.tables import Value
 
 T = TypeVar("T")
 
+_BLANK: tuple[object, ...] = None, "", [], {}
+
 
 class Asked(NamedTuple, Generic[T]):
     """A draft or a patch, and the fields that the request named."""
@@ -34,6 +36,11 @@ def parse_value(name: str, parse: values.Parser[T], value: object) -> T:
 def parse_as(shape: type[T], name: str, parse: values.Parser[object], value: object) -> T:
     """With objects as the `Value`s and lists as the tuples that `shape` has."""
     return msgspec.convert(parse_value(name, parse, value), shape)
+
+
+def blank_as_null(parse: values.Parser[T]) -> values.Parser[T]:
+    """For where Neutron takes any empty value, whatever its type."""
+    return lambda value: parse(None if value in _BLANK else value)
 
 
 def unwrap(body: object, key: str, expected: type = dict) -> Any:
@@ -130,4 +137,5 @@ def _draft(
 def _fields_of(resource: Resource, given: Mapping[str, object]) -> list[Field]:
     if unknown := given.keys() - resource.by_name.keys():
         absent.check(resource.name, {name: given[name] for name in unknown})
-    return [resource.by_name[name] for name in given if name not in unknown]
+    fields = [resource.by_name[name] for name in given if name not in unknown]
+    return [field for field in fields if not (field.drops_blank and given[field.name] in _BLANK)]

@@ -51,7 +51,7 @@ class Field:
     Its value comes from the column of that attribute, from `sql`, or from `shown`, which is SQL for
     replies alone. `load` gives it in Python; `load_if` says for which objects that is needed. With
     none of these it is only an input. Columns and `sql` can be filtered and sorted on, unless they
-    are JSON.
+    are JSON. One that `drops_blank` takes a blank value as if the field had not been given.
     """
 
     name: str
@@ -71,6 +71,7 @@ class Field:
     load_if: ColumnElement[bool] | None = None
     filter: Filter | None = None
     max_entries: int = MAX_ENTRIES
+    drops_blank: bool = False
 
     @cached_property
     def attribute(self) -> str:
