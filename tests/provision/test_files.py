@@ -7,7 +7,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kaon.provision import document
+from kaon.provision import document, network_file
+from kaon.provision.mistakes import Mistakes
 from tests.provision.helpers import INVENTORY, load
 
 CLEAN = """\
@@ -50,6 +51,32 @@ def test_a_file_as_people_save_it_gives_the_same_plan(operator):
         assert operator.changes("nodes", content, "--plan") == PLAN, content
 
 
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        (CLEAN.replace(": 2", ": 5") + "  count: 2\n", ":11: warning: 'count' is also on line 2"),
+        (
+            CLEAN.replace("networks:", "networks:\n      - {network: internal_api, subnet: gone}"),
+            ":8: warning: internal_api is also on line 7",
+        ),
+    ],
+)
+def test_of_two_the_last_counts_as_in_tripleo(operator, content, warning):
+    assert operator.changes("nodes", content, "--plan") == PLAN
+    assert warning in "".join(operator.do("nodes", content, "--plan")["warnings"])
+
+
+@pytest.mark.parametrize("text", ["0100", "007", "0x1F", "1_500", "+12", "0b11", "1:30", "4096"])
+def test_a_number_is_what_yaml_makes_of_it(tmp_path, text):
+    (path := tmp_path / "networks.yaml").write_text(
+        f"- name: A\n  subnets:\n    a:\n      ip_subnet: 10.0.0.0/24\n      vlan: {text}\n"
+    )
+    [network] = network_file.read(mistakes := Mistakes(path))
+    mistakes.check()
+    assert network.subnets[0].tags == {"tripleo_vlan_id": str(yaml.safe_load(text))}
+    assert bool(mistakes.warnings) == (text in ("0100", "1:30", "4096"))
+
+
 BOMB = "- &a0 [x, x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
 
 
@@ -65,7 +92,7 @@ BOMB = "- &a0 [x, x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range
         (CLEAN.replace("    managed", "\tmanaged"), "not tabs"),
         (CLEAN.replace("c-%index%", "%stackname%-%index%"), "starts with % in quotes"),
         (CLEAN.replace("-%index%", ""), ":3: This gives all 2 nodes one name"),
-        (CLEAN + "  count: 3\n", ":11: 'count' is also on line 2"),
+        (CLEAN.replace(": 2", ": 09"), ":2: count '09' may be meant as octal"),
         (f"{CLEAN}---\n{CLEAN}", ":12: A second document"),
         (f"{CLEAN}# Größe".encode("latin-1"), ":11: This is not text"),
         (CLEAN.replace("count: ", "count:\xa0"), ":2: YAML takes this no-break space"),

@@ -154,7 +154,7 @@ def test_a_projects_network_is_not_taken_over(bare):
             "  ip_subnet: 10.5.0.0/24",
             "17: 'ip_subnet' is no key of a network. That is version 1",
         ),
-        ("vlan: 21", "vlan: 4095", "14: "),
+        ("vlan: 21", "vlan: 4097", "14: "),
         ("mtu: 1400", "mtu: 1200", "17: IPv6 needs an mtu of 1280"),
         ("name: Tenant", "name: external", "16: The network on line 4 has this name"),
     ],
@@ -177,7 +177,7 @@ def test_all_mistakes_come_together(operator):
     b:
       ip_subnet: 10.2.0.0/24
       gateway_ip: 10.2.0.1
-      vlan: 010
+      vlan: 090
       allocation_pools:
         - {start: 10.2.0.1, end: 10.2.0.9}
         - {start: 10.2.0.9, end: 10.2.0.20}
@@ -268,12 +268,15 @@ def test_heats_vip_is_adopted(operator):
 def test_a_vip_file_that_is_empty_or_wrong_deletes_nothing(operator):
     operator.do("vips", [{"network": "external"}])
     assert "must be a list" in operator.refused("vips", "# nothing yet\n")
-    message = operator.refused(
-        "vips", "- network: internal_api\n- network: tenant\n- network: tenant\n"
-    )
+    message = operator.refused("vips", "- network: internal_api\n")
     assert "vips.yaml:1: The network internal_api has several subnets" in message
-    assert "vips.yaml:3: tenant has its VIP on line 2" in message
     assert "Cannot read" in operator.refused("vips", Path("absent.yaml"))
+
+
+def test_of_two_vips_on_a_network_the_last_counts(operator):
+    twice = [{"network": "external", "ip_address": f"10.0.0.{n}"} for n in (5, 6)]
+    assert "also has a VIP on line 1" in operator.do("vips", twice)["warnings"][0]
+    assert operator.addresses() == {"external_virtual_ip": "10.0.0.6"}
 
 
 def test_a_gateway_cannot_take_the_address_of_a_port(bare):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from kaon.provision.templating import BUILT_IN
+from kaon.provision.templating import BUILT_IN, STOCK_ROLE
 from tests.provision.helpers import INVENTORY, host, load, os_net_config, role
 
 TEMPLATES = sorted(f"templates/{path.relative_to(BUILT_IN)}" for path in BUILT_IN.rglob("*.j2"))
@@ -121,7 +121,7 @@ def test_os_net_config_accepts_every_built_in_template(operator):
         [os_net_config() / "python", "-c", VALIDATE, *paths], text=True
     )
     *verdicts, of_the_bad_one = map(json.loads, output.splitlines())
-    assert verdicts == [[]] * 14
+    assert verdicts == [[]] * 2 * len(TEMPLATES)
     assert of_the_bad_one
 
 
@@ -156,6 +156,18 @@ NICS = f"nic3={API} br-tenant={TENANT}[nic4]"
             "bonds_vlans/bonds_vlans_dpdk",
             f"nic1={CTL} bond_api[nic2 nic3] {VLANS} br-dpdk0[dpdkbond0[dpdk0[nic4] dpdk1[nic5]]]",
         ),
+        ("net_config_static", f"nic1={CTL}"),
+        ("net_config_bond", f"br-x={CTL}[bond1[nic1 nic2]]"),
+        ("single_nic_vlans/single_nic_vlans_storage", f"br-storage={CTL}[nic1 {VLANS}]"),
+        (
+            "multiple_nics_vlans/multiple_nics_vlans_dvr",
+            f"nic1={CTL} br-x[nic2] nic3 vlan21={API} br-tenant[nic4 vlan30={TENANT}]",
+        ),
+        (
+            "2_linux_bonds_vlans/2_linux_bonds_vlans",
+            f"nic1={CTL} bond_api[nic2 nic3] vlan21={API} br-x[bond-data[nic4 nic5]"
+            f" vlan30={TENANT}]",
+        ),
     ],
 )
 def test_the_built_in_layouts(operator, template, expected):
@@ -177,7 +189,7 @@ network_config:
 - type: interface
   name: {{ lookup('vars', 'absent', default=inventory_hostname) }}
   mtu: {{ mtus | min }}
-  use_dhcp: {{ 'no' | bool }}
+  use_dhcp: {{ 'no' | bool }}{{ bond_interface_ovs_options }}
   routes: {{ [ctlplane_host_routes, ctlplane_host_routes] | flatten | unique }}
 """.replace("\n", "\r\n").encode("utf-8-sig")
     )
@@ -186,6 +198,47 @@ network_config:
     assert devices("c-0") == [
         {"type": "interface", "name": "c-0", "mtu": 1400, "use_dhcp": False, "routes": routes}
     ]
+
+
+def test_a_template_is_found_and_rendered_as_by_ansible(operator, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    Path("nics/templates").mkdir(parents=True)
+    Path("nics/templates/vlan.j2").write_text("- {type: vlan, vlan_id: {{ tenant_vlan_id }}}\n")
+    Path("nics/mtu").write_text("9000\n")
+    Path("nics/own.j2").write_text(
+        """\
+#jinja2: lstrip_blocks: True
+{% include 'templates/net_config_static.j2' %}
+    {% include 'vlan.j2' %}
+{{ lookup('template', 'vlan.j2', template_vars={'tenant_vlan_id': 7}) }}
+- name: {{ inventory_hostname_short | regex_replace('-', '_') }}
+  mtu: {{ lookup('file', 'mtu') }}
+  use_dhcp: {{ (tripleo_role_name is match('Comp')) | ternary(false, true) }}
+  mask: {{ (ctlplane_ip ~ '/' ~ vars['ctlplane_cidr']) | ansible.utils.ipaddr('netmask') }}
+  peers: {{ groups['Compute'] | map('extract', hostvars, 'ctlplane_ip') }}
+  spare: {{ absent.deeper | default('none') }}
+  domain: {{ dns_search_domains }}
+  ovs_options: {{ bond_interface_ovs_options }}
+  ovs_extra: [bond_mode=balance-tcp]
+  more:
+    {{ {'a': [1]} | combine({'b': 2}) | to_nice_yaml(indent=2) | indent(4) }}
+"""
+    )
+    config = {"dns_search_domains": "a.test, _b.test", "bond_interface_ovs_options": "'a=\"b\"'"}
+    for path in "~/nics/own.j2", "{{ lookup('env', 'HOME') }}/nics/own.j2", "./nics//own.j2":
+        fleet = [role(networks=["tenant"], config=config | {"template": path})]
+        assert "balance-tcp" in "".join(operator.do("nodes", fleet, "--render")["warnings"])
+        *included, own = devices("c-0")
+        assert outline(included) == f"nic1={CTL} vlan30 vlan7"
+        assert own == {
+            **{"name": "c_0", "mtu": 9000, "use_dhcp": False, "mask": "255.255.255.0"},
+            **{"peers": ["192.168.24.2"], "spare": "none", "domain": ["a.test", "_b.test"]},
+            **{"ovs_options": 'a="b"', "ovs_extra": ["bond_mode=balance-tcp"]},
+            "more": {"a": [1], "b": 2},
+        }
+    for path in "net_config_bond.j2", f"{STOCK_ROLE}/templates/net_config_bond.j2":
+        operator.do("nodes", [role(config={"template": path})], "--render")
+        assert outline(devices("c-0")) == f"br-ex={CTL}[bond1[nic1 nic2]]"
 
 
 @pytest.mark.parametrize(
@@ -199,7 +252,8 @@ network_config:
         ("{% for n in range(99999) %}{{ 'x' * 99 }}{% endfor %}", "limit of 1 MiB"),
         ("- a: b: c", "yields the line `- a: b: c`"),
         ("", "no `network_config:` list"),
-        ("- members: [{ovs_options: bond_mode=balance-tcp}]", "asks for balance-tcp"),
+        ("{{ 1 | no_such }}", "own.j2:2: No filter named 'no_such'"),
+        ("{% include '../elsewhere.j2' %}", "elsewhere.j2"),
     ],
 )
 def test_a_faulty_template_stops_the_run_before_any_write(operator, line, message):

@@ -136,10 +136,10 @@ class _Composer:
                     if not isinstance(source, dict):
                         raise Malformed(line, "`<<` merges mappings only.")
                     merged = source | merged
-            elif key in own:
-                message = f"{quote(key)} is also on line {own[key].line}. Keep one of them."
-                self._mistakes.error(line, message)
             else:
+                if key in own:
+                    message = f"{quote(key)} is also on line {own[key].line}. This one counts."
+                    self._mistakes.warn(line, message)
                 own[key] = Node(value, line)
         return merged | own
 

@@ -155,8 +155,9 @@ def _networks(source: Record, proper: ProperName, mistakes: Mistakes) -> dict[st
     for entry in source.get("networks") or nics:
         name = proper(entry["network"], entry.line_of("network"))
         if name in networks:
-            mistakes.error(entry.line, f"{name} is also on line {networks[name].line}. Keep one.")
-        networks.setdefault(name, entry)
+            first = networks[name].line
+            mistakes.warn(entry.line, f"{name} is also on line {first}. This one counts.")
+        networks[name] = entry
     return networks
 
 
@@ -165,6 +166,8 @@ def _config(source: Record, proper: ProperName) -> Record:
     if names := config.get("default_route_network"):
         line = config.line_of("default_route_network")
         config["default_route_network"] = [proper(name, line) for name in names]
+    if groups := config.get("dns_search_domains"):
+        config["dns_search_domains"] = [domain for group in groups for domain in group]
     return config
 
 
@@ -188,11 +191,18 @@ def _check_hosts(hosts: list[Host], mistakes: Mistakes) -> None:
         if "name" in entry and (other := nodes.setdefault(entry["name"], host)) is not host:
             message = f"The node {entry['name']} is also on line {other.entry.line}. Name another."
             mistakes.error(entry.line_of("name"), message)
-        reachable = {"fixed_ip", "port"} & host.networks[CTLPLANE].lines.keys()
-        if not (host.managed or reachable or "management_ip" in entry.lines):
-            mistakes.error(
-                entry.line,
-                f"{host.hostname} is not managed, so its address must be known. List it in"
-                " `instances` with a `management_ip`, or with a `fixed_ip` on ctlplane.",
-                "unreachable",
-            )
+        if not host.managed and "management_ip" not in entry.lines:
+            _check_address(host, mistakes)
+
+
+def _check_address(host: Host, mistakes: Mistakes) -> None:
+    """Of a node that is not managed, and so already has one."""
+    if {"fixed_ip", "port"} & host.networks[CTLPLANE].lines.keys():
+        return
+    remedy = "List it in `instances` with a `management_ip`, or with a `fixed_ip` on ctlplane."
+    if any("fixed_ip" in network.lines for network in host.networks.values()):
+        message = f"{host.hostname} is not managed, and may lack the ctlplane address that it gets."
+        mistakes.warn(host.entry.line, f"{message} {remedy}", "unreachable")
+    else:
+        message = f"{host.hostname} is not managed, so its address must be known."
+        mistakes.error(host.entry.line, f"{message} {remedy}", "unreachable")

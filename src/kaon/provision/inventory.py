@@ -1,5 +1,8 @@
 """The variables that Ansible and the NIC templates know of each host."""
 
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+
 from kaon.provision.fleet import Host
 from kaon.provision.mistakes import Mistakes
 from kaon.provision.node_ports import Member
@@ -22,6 +25,23 @@ _SETTINGS: dict[str, tuple[str, object]] = {
     "num_dpdk_interface_rx_queues": ("num_dpdk_interface_rx_queues", 1),
     "nmstate": ("nmstate", None),
 }
+
+
+class _HostVariables(Mapping[str, Json]):
+    """Those of a host are worked out when a template asks for them."""
+
+    def __init__(self, members: list[Member], variables: Callable[[Member], Json]) -> None:
+        self._members = {member.host.hostname: member for member in members}
+        self._variables = variables
+
+    def __getitem__(self, hostname: str) -> Json:
+        return self._variables(self._members[hostname])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
 
 
 class Inventory:
@@ -55,8 +75,27 @@ class Inventory:
             **roles,
         }
 
-    def variables(self, member: Member) -> Json:
-        return self._common | self._shared(member) | self._own(member)
+    def for_templates(self, member: Member) -> Json:
+        """A host's variables, with those that Ansible adds."""
+        host = member.host
+        return {
+            **self._common,
+            **self._shared(member),
+            **self._own(member),
+            **self._fleet,
+            "inventory_hostname": host.hostname,
+            "inventory_hostname_short": host.hostname.partition(".")[0],
+            "group_names": sorted(["allovercloud", self._stack, host.role]),
+            "ansible_managed": "Ansible managed",
+        }
+
+    @cached_property
+    def _fleet(self) -> Json:
+        groups: dict[str, list[str]] = {}
+        for host in (member.host for member in self.members):
+            for group in "all", "allovercloud", self._stack, host.role:
+                groups.setdefault(group, []).append(host.hostname)
+        return {"groups": groups, "hostvars": _HostVariables(self.members, self.for_templates)}
 
     def check_routes(self, mistakes: Mistakes) -> None:
         for member in self.members:

@@ -30,6 +30,12 @@ def _family_shapes(version: int) -> dict[str, shapes.Shape]:
     return {keys[version]: s for keys, s in zip(_FAMILY_KEYS.values(), by_field, strict=True)}
 
 
+def _vlan(text: str) -> int:
+    if (number := int(shapes.integer(1, 4096)(text))) > 4094:
+        raise shapes.Doubtful(number, "is above 4094, so no NIC can be given it")
+    return number
+
+
 _SUBNET = Keys(
     "a subnet",
     {
@@ -38,10 +44,10 @@ _SUBNET = Keys(
         **dict.fromkeys(MODE_KEYS, shapes.one_of("slaac", "dhcpv6-stateful", "dhcpv6-stateless")),
         "enable_dhcp": shapes.boolean,
         "dns_nameservers": ListOf(shapes.address(), 5),
-        "vlan": shapes.integer(1, 4094),
-        "physical_network": shapes.identifier,
+        "vlan": _vlan,
+        "physical_network": shapes.physnet,
         "network_type": shapes.one_of("flat", "vlan"),
-        "segmentation_id": shapes.integer(1, 4094),
+        "segmentation_id": shapes.integer(1, 4096),
     },
 )
 _VERSION_1 = "That is version 1 of the format. Move it into an entry of `subnets`."

@@ -28,6 +28,7 @@ class NodeConfig:
     mapping: Json | None  # where the file alone tells which entry of the lookup is this node's
     candidates: list[Json]  # all entries, for the node to find itself in
     gateways: list[str]
+    doubt: str | None
 
 
 class Renderer:
@@ -46,7 +47,9 @@ class Renderer:
         for member in kinds.values():
             config = member.host.config
             try:
-                if self._render(member).mapping is None and config.get(_LOOKUP):
+                if (rendered := self._render(member)).doubt:
+                    mistakes.warn(config.line_of("template"), rendered.doubt)
+                if rendered.mapping is None and config.get(_LOOKUP):
                     message = "A host that is no label here gets its mapping only on the node."
                     mistakes.warn(config.line_of(_LOOKUP), message)
             except TemplateFault as fault:
@@ -69,16 +72,16 @@ class Renderer:
 
     def _render(self, member: Member) -> NodeConfig:
         host = member.host
-        variables = self._inventory.variables(member) | {"inventory_hostname": host.hostname}
-        template = self._templates.find(variables["tripleo_network_config_template"])
+        variables = self._inventory.for_templates(member)
+        template = self._templates.find(variables["tripleo_network_config_template"], variables)
         text = self._templates.render(template, variables)
-        _check_output(template, text)
+        doubt = _check_output(template, text)
         # A template need not configure every network that the node has a port on.
         used = [n for n in member.claims if n == CTLPLANE or f"{variables[f'{n}_ip']}/" in text]
         gateways = [gateway for name in used if (gateway := variables[f"{name}_gateway_ip"])]
         entries = {label: _entry(each) for label, each in host.config.get(_LOOKUP, {}).items()}
         mapping = _own_mapping(host, entries)
-        return NodeConfig(host.hostname, text, mapping, list(entries.values()), gateways)
+        return NodeConfig(host.hostname, text, mapping, list(entries.values()), gateways, doubt)
 
 
 def _entry(fields: Json) -> Json:
@@ -99,18 +102,19 @@ def _own_mapping(host: Host, entries: dict[str, Json]) -> Json | None:
     return own[0]["nics"] if own else None
 
 
-def _check_output(template: Path, text: str) -> None:
+def _check_output(template: Path, text: str) -> str | None:
+    """Gives a warning, if one is due."""
     try:
-        # Keys that repeat pass, as they do in os-net-config.
         root = document.parse(text.encode(), Mistakes(template))
     except Malformed as error:
         line = "".join(text.splitlines()[error.line - 1 : error.line]).strip()
         raise TemplateFault(f"{template} yields the line `{line[:100]}`. {error}") from None
     devices = root.value.get("network_config") if isinstance(root.value, dict) else None
-    if not (devices and isinstance(devices.value, list) and devices.value):
+    if not (devices and isinstance(devices.value, list)):
         raise TemplateFault(f"{template} yields no `network_config:` list. Is it a Heat template?")
     if any(BALANCE_TCP.search(value) for value in _options(devices)):
-        raise TemplateFault(f"{template} {NO_BALANCE_TCP}.")
+        return f"{template} {NO_BALANCE_TCP}."
+    return None
 
 
 def _options(node: Node, *, inside: bool = False) -> Iterator[str]:

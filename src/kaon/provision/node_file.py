@@ -14,16 +14,22 @@ NO_BALANCE_TCP = "asks for balance-tcp, which loses packets. Use balance-slb or 
 
 # Operators' templates put these into YAML without quotes, so they must stay one value there.
 _device = shapes.matching(r"\w[\w.:-]{0,62}(?<!:)", "the name of an interface, or a MAC")
-_options = shapes.matching(r"\w[\w:.,=/+ -]{0,1000}", "words of the form option=value")
+_domain = shapes.matching(r"[\w.~-]{1,255}", "a domain name")
 
 
 def _bond_options(text: str) -> str:
-    options = " ".join(text.split())
+    """It may have quotes of its own, meant for the YAML that a template yields."""
+    options = re.sub(r"""^(["'])(.*)\1$""", r"\2", " ".join(text.split()))
     if BALANCE_TCP.search(options):
         raise ValueError(NO_BALANCE_TCP)
-    if ": " in f"{options} ":
-        raise ValueError("must be words of the form option=value")
-    return str(_options(options))
+    if re.fullmatch(r"(\w[ -~]{0,1000})?", options) and not re.search(r": |:$| #", options):
+        return options
+    raise ValueError("must be words of the form option=value")
+
+
+def _search_domains(text: str) -> list[str]:
+    """TripleO takes no list here, so operators put several into one string."""
+    return [_domain(word) for word in re.findall(r"""[^\s,'"\[\]]+""", text)]
 
 
 def _management_address(text: str) -> str:
@@ -44,9 +50,9 @@ _NETWORK_CONFIG = Keys(
         "default_route_network": _NAMES,
         "networks_skip_config": _NAMES,
         "role_tags": _NAMES,
-        "dns_search_domains": ListOf(shapes.dns_name, 32),
+        "dns_search_domains": ListOf(_search_domains, 32),
         "bond_interface_ovs_options": _bond_options,
-        "num_dpdk_interface_rx_queues": shapes.integer(1, 1024),
+        "num_dpdk_interface_rx_queues": shapes.integer(0, 1024),
         "nmstate": shapes.boolean,
     },
 )

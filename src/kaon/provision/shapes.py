@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_interface
 from typing import Any
 
+import yaml
+
 from kaon.provision.document import Node
 from kaon.provision.mistakes import Mistakes, choices
 from kaon.rest import values
@@ -14,6 +16,14 @@ from kaon.rest.values import Parser, quote
 
 # Turns text into a value, or raises a ValueError that says what it must be.
 Scalar = Callable[[str], Any]
+
+
+class Doubtful(Exception):
+    """From a scalar's parser: TripleO takes the text as this value, which may not be meant."""
+
+    def __init__(self, value: object, reading: str) -> None:
+        super().__init__(reading)
+        self.value = value
 
 
 class Record(dict[str, Any]):
@@ -80,6 +90,9 @@ def read(shape: Shape, node: Node, name: str, mistakes: Mistakes) -> Any:
         case parse, str(text) if callable(parse):
             try:
                 return parse(text.strip())
+            except Doubtful as doubt:
+                mistakes.warn(node.line, f"{name} {quote(text)} {doubt}.")
+                return doubt.value
             except ValueError as error:
                 mistakes.error(node.line, f"{name} {quote(text)} {error}.")
                 return None
@@ -153,11 +166,21 @@ def _must_be(rule: str, parse: Parser) -> Scalar:
 boolean = _must_be("true or false", values.boolean)
 
 
+_YAML_INTEGER = re.compile(
+    r"(?=.{1,40}$)\+?(0[0-7_]*|[1-9][0-9_]*(:[0-5]?[0-9])*|0x[0-9a-fA-F][0-9a-fA-F_]*|0b[01][01_]*)"
+)
+
+
 def integer(lowest: int, highest: int) -> Scalar:
     whole = _must_be(f"a whole number from {lowest} to {highest}", values.integer(lowest, highest))
 
     def parse(text: str) -> Any:
-        if re.fullmatch(r"0[0-9]+", text) and int(text[:20]) > 7:
+        if _YAML_INTEGER.fullmatch(text):
+            number = whole(yaml.safe_load(text))
+            if re.fullmatch(r"0[0-9]+|.*:.*", text) and text.lstrip("0") != str(number):
+                raise Doubtful(number, f"is {number} to YAML. Write it in plain decimal")
+            return number
+        if re.fullmatch(r"0[0-9]+", text):
             raise ValueError("may be meant as octal. Write it with no leading zero")
         return whole(text)
 
@@ -180,6 +203,7 @@ def matching(pattern: str, rule: str) -> Scalar:
 text = matching(r"[^\x00-\x1f\x7f-\x9f]{1,255}", "one line of at most 255 characters")
 # These become tags, file names, and Ansible's groups and variables.
 identifier = matching(r"\w[\w.-]{0,59}", "at most 60 ASCII letters, digits, `_`, `-` and `.`")
+physnet = _must_be("at most 64 characters, without a colon or a comma", values.physnet)
 _LABEL = r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
 dns_name = matching(
     rf"(?=.{{1,190}}$)(?!.*\.[0-9]+\.?$){_LABEL}(\.{_LABEL})*\.?",

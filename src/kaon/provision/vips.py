@@ -65,8 +65,8 @@ def _claims(site: Site, stack: str, entries: list[Record], mistakes: Mistakes) -
         name = site.proper_name(entry["network"], line, mistakes)
         if name in claims:
             first = claims[name].entry.line
-            mistakes.error(line, f"{name} has its VIP on line {first}. Keep one of them.")
-        elif network := site.find(name, line, mistakes):
+            mistakes.warn(line, f"{name} also has a VIP on line {first}. This one counts.")
+        if network := site.find(name, line, mistakes):
             default_name = f"{'control' if name == CTLPLANE else name}_virtual_ip"
             dns_name = entry.get("dns_name", "overcloud").lower().rstrip(".")
             tags = {STACK_TAG: stack, VIP_TAG: name}
