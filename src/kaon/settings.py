@@ -120,6 +120,10 @@ class Settings:
     max_host_routes: int = 20
     max_address_pairs: int = 10
 
+    metadata: bool = False
+    metadata_address: str = "169.254.169.254"
+    metadata_address_v6: str = "fe80::a9fe:a9fe"
+
     max_routes: int = 30
     snat_by_default: bool = True
     default_route_ecmp: bool = False

@@ -1,7 +1,7 @@
 """Watches which fields the compiler reads, to hold `ovn.dependencies` to that."""
 
 from contextlib import closing
-from functools import cache
+from functools import cache, partial
 
 import pytest
 from sqlalchemy import Column
@@ -23,18 +23,20 @@ FIXED = {
 def unfollowed_reads(server):
     """Each (reader, kind, field) for which a change of the field would leave stale rows."""
     with closing(Database(server.database)) as database:
-        return database.read(_unfollowed)
+        off, on = (partial(_unfollowed, settings=Settings(metadata=m)) for m in (False, True))
+        return database.read(off) | database.read(on)
 
 
-def _unfollowed(tx):
+def _unfollowed(tx, settings):
     @cache
     def affected(kind, object_id, field):
-        return dependencies.affected(tx, [Mark(kind=kind, object_id=object_id, fields=(field,))])
+        mark = Mark(kind=kind, object_id=object_id, fields=(field,))
+        return dependencies.affected(tx, [mark], settings)
 
     return {
         (owner.kind, kind, field)
         for owner in desired.everything(tx)
-        for kind, object_id, field in _reads(tx, owner)
+        for kind, object_id, field in _reads(tx, owner, settings)
         if _may_change(owner, kind, field) and owner not in affected(kind, object_id, field)
     }
 
@@ -46,7 +48,7 @@ def _may_change(reader, kind, field):
     return field not in FIXED and (kind, field) != ("subnet", "segment_id")
 
 
-def _reads(tx, owner):
+def _reads(tx, owner, settings):
     """Each (kind, ID, field). What SQL reads by itself has no ID, so nothing can follow it."""
     found, tuples = set(), tx.tuples
 
@@ -72,5 +74,5 @@ def _reads(tx, owner):
         for kind, table in TABLES.items():
             for field in set(table.record.__struct_fields__) - {"id"}:
                 patch.setattr(table.record, field, watched(kind, table.record, field))
-        desired.rows_of(tx, [owner], Settings())
+        desired.rows_of(tx, [owner], settings)
     return found

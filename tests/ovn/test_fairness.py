@@ -6,6 +6,7 @@ import pytest
 
 from kaon.ovn import dependencies
 from kaon.ovn.backlog import INTAKE, TURN
+from kaon.settings import Settings
 from kaon.store import marks
 from kaon.store.database import Database
 from tests.support import routers
@@ -27,7 +28,7 @@ def recompiled_by(ovn, noun, item, **fields):
     ovn.wait_until(pending=0)
     with ovn.controller_paused(), closing(Database(ovn.server.database)) as database:
         ovn.admin.update(noun, item, fields)
-        owners = database.read(lambda tx: dependencies.affected(tx, marks.pending(tx)))
+        owners = database.read(lambda tx: dependencies.affected(tx, marks.pending(tx), Settings()))
     return {owner.id for owner in owners}
 
 

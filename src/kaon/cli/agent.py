@@ -51,6 +51,29 @@ def sriov(config_file: ConfigFiles) -> None:
     sriov.run(options, _say)
 
 
+@app.command()
+def metadata(
+    config_file: Annotated[
+        list[Path],
+        typer.Option(
+            "--config-file",
+            "--config-dir",
+            metavar="INI",
+            help="Neutron's agent file, or a directory of *.conf. Later files win.",
+        ),
+    ],
+) -> None:
+    """Serve metadata to this host's guests. Reads a neutron_ovn_metadata_agent.ini."""
+    from kaon.host.agents.metadata import config
+
+    options = config.load(config_file)
+    _begin(options.ignored)
+
+    from kaon.host.agents.metadata import agent
+
+    agent.run(options, _say)
+
+
 @token.command()
 def issue(
     host: Annotated[str, typer.Argument(metavar="HOST", help="Its name, as Nova has it.")],

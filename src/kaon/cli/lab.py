@@ -24,6 +24,9 @@ DatapathOption = Annotated[
         show_default="userspace",
     ),
 ]
+MetadataOption = Annotated[
+    bool, typer.Option("--metadata", help="Run `kaon agent metadata` on the hosts, from now on.")
+]
 
 app = typer.Typer(
     help="Simulated hosts and guests that carry real packets. Needs root.", no_args_is_help=True
@@ -36,6 +39,10 @@ def up(
     agent: Annotated[
         bool, typer.Option("--agent", help="Run `kaon agent ovs` on them, from now on.")
     ] = False,
+    metadata: MetadataOption = False,
+    metadata_config: Annotated[
+        Path | None, typer.Option(metavar="INI", help="As --metadata, with this file for them.")
+    ] = None,
     datapath: DatapathOption = None,
     state_dir: StateDirOption = None,
     os_cloud: OsCloudOption = None,
@@ -44,13 +51,19 @@ def up(
     from kaon.lab import lifecycle
 
     lab = _lab(state_dir)
-    started = lifecycle.up(lab, _connect(lab, os_cloud), hosts, agent, datapath)
+    cloud = _connect(lab, os_cloud)
+    started = lifecycle.up(lab, cloud, hosts, agent, datapath)
+    if metadata or metadata_config:
+        lifecycle.serve_metadata(lab, cloud, started, metadata_config)
     print(f"The lab is up: {', '.join(host.name for host in started)}. Logs: {lab.directory}")
     print("Next: kaon lab vm PORT --host host1")
 
 
 @app.command()
 def demo(
+    metadata: Annotated[
+        bool, typer.Option("--metadata", help="Fail unless the server has the metadata service on.")
+    ] = False,
     datapath: DatapathOption = None,
     state_dir: StateDirOption = None,
     os_cloud: OsCloudOption = None,
@@ -60,7 +73,7 @@ def demo(
 
     lab = _lab(state_dir)
     cloud = _connect(lab, os_cloud)
-    for made in building.build(lab, cloud, datapath):
+    for made in building.build(lab, cloud, datapath, needs_metadata=metadata):
         print(f"# {made}", flush=True)
     print(f"\n{tour.text(lab, cloud)}\n# `kaon lab down` removes the hosts and their guests.")
 

@@ -15,6 +15,7 @@ from kaon.doctor import (
     gateways,
     guaranteed,
     hosts,
+    metadata,
     offers,
     one_port,
     ovn,
@@ -26,7 +27,7 @@ from kaon.doctor.findings import ERROR, Finding, Subject
 from kaon.doctor.guaranteed import GuaranteedPort
 from kaon.doctor.survey import Survey
 from kaon.errors import ApiError
-from kaon.networking.model.agents import AGENTS, Agent
+from kaon.networking.model.agents import AGENTS, METADATA, Agent
 from kaon.networking.model.context import Context
 from kaon.networking.model.hosts import Host, hosts_named
 from kaon.networking.model.ledger import Amounts, amounts_of
@@ -126,7 +127,8 @@ def examine(ctx: Context, port_id: str | None, api_url: str, outside: Outside | 
     found = [
         *_of_ovn(ctx, claims, known, report.notes),
         *unenforced.check_functions(claims.agents, claims.ports),
-        *hosts.check(ctx, claims.agents, known),
+        *hosts.check(ctx, [a for a in claims.agents if a.kind is not METADATA], known),
+        *metadata.check(ctx, claims.agents, known),
         *bindings.check(ctx.tx, known, api_url),
         *offers.check_reports(claims.agents),
         *best_effort.check(claims.ports, known),

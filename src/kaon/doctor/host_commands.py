@@ -1,11 +1,16 @@
 """The commands that mend a host, to be run there."""
 
 from kaon.doctor.findings import quoted
-from kaon.networking.model.agents import CHASSIS, OVS, SRIOV, Agent, AgentKind
+from kaon.networking.model.agents import CHASSIS, METADATA, OVS, SRIOV, Agent, AgentKind
 
 CMS_OPTIONS = "ovn-cms-options"
 
-_UNITS = {CHASSIS: "ovn-controller", OVS: "kaon-agent-ovs", SRIOV: "kaon-agent-sriov"}
+_UNITS = {
+    CHASSIS: "ovn-controller",
+    OVS: "kaon-agent-ovs",
+    SRIOV: "kaon-agent-sriov",
+    METADATA: "kaon-agent-metadata",
+}
 
 
 def restart(kind: AgentKind) -> str:

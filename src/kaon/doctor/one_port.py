@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kaon.doctor.guaranteed import GuaranteedPort
 from kaon.doctor.ovn import OVN
-from kaon.networking.model.agents import AGENTS
+from kaon.networking.model.agents import AGENTS, METADATA
 from kaon.networking.model.port_addresses import locate
 from kaon.networking.model.ports import BARE_METAL, DOWN, FAILED, Port
 from kaon.networking.model.qos import QOS_POLICIES
@@ -35,7 +35,7 @@ def checklist(
     [located] = locate(tx, [port := guaranteed.port])
     yield f"Addresses: {', '.join(ip.ip_address for ip in located.addresses) or 'none'}."
     yield f"Binding: {_binding(port)}."
-    yield f"Status: {_status(port)}."
+    yield f"Status: {_status(tx, port)}."
     if port.binding_vif_type == BARE_METAL and located.segment:
         yield f"Switch: {bare_metal.switch_setup(port, located.segment)}"
     if not (policy := QOS_POLICIES.get(tx, id=guaranteed.policy_id or "")):
@@ -66,7 +66,7 @@ def _binding(port: Port) -> str:
     return f"{port.binding_vif_type} on {port.binding_host_id}{moving}"
 
 
-def _status(port: Port) -> str:
+def _status(tx: Transaction, port: Port) -> str:
     if port.status != DOWN:
         return port.status
     if not port.admin_state_up:
@@ -74,4 +74,6 @@ def _status(port: Port) -> str:
     if not port.is_bound:
         return "DOWN"
     host = port.binding_host_id
+    if AGENTS.get(tx, host=host, binary=METADATA.binary):
+        return f"DOWN, since {host} has no NIC for it, or its metadata agent does not serve it yet"
     return f"DOWN, since {host} has no NIC for it. Its server is stopped, or has not plugged it"

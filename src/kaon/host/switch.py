@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kaon.errors import KaonError
 from kaon.host import programs
-from kaon.host.daemons import Daemon
+from kaon.host.daemons import GRACE, Daemon, wait_until
 
 SYSTEM_RUN_DIR = Path("/var/run/openvswitch")
 
@@ -46,6 +46,9 @@ class Switch:
     def appctl(self, *arguments: str) -> str:
         return self._run("ovs-appctl", *arguments)
 
+    def ofctl(self, *arguments: str) -> str:
+        return self._run("ovs-ofctl", *arguments)
+
     def get(self, table: str, record: str, column: str) -> str:
         """A string column or `column:key`; empty if the record or the value is missing."""
         value = self.vsctl("--if-exists", "get", table, record, column)
@@ -61,6 +64,18 @@ class Switch:
         """Where the switch's devices live. A lab host's are not where the API can be reached."""
         pid = Daemon(self.run_dir, "ovs-vswitchd").pid() if self.run_dir else None
         return Path(f"/proc/{pid}/ns/net") if pid else None
+
+    def foreign_namespace(self) -> Path | None:
+        """Where the switch's devices are, if not here. That is so for a lab host."""
+        if self.run_dir and not wait_until(self.namespace, GRACE):
+            raise KaonError(f"ovs-vswitchd does not run in {self.run_dir}.")
+        namespace = self.namespace()
+        try:
+            return namespace if namespace and not namespace.samefile("/proc/self/ns/net") else None
+        except PermissionError:
+            raise KaonError(
+                f"With OVS_RUNDIR, the agent must be able to read {namespace}."
+            ) from None
 
     def _run(self, tool: str, *arguments: str) -> str:
         env = {"OVS_RUNDIR": str(self.run_dir)} if self.run_dir else {}

@@ -1,6 +1,6 @@
 """A guest's addresses, routes and resolver: from DHCP where there is DHCP, else from the API."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_interface, ip_network
 from pathlib import Path
@@ -32,13 +32,23 @@ class Addressing:
 
 
 def configure(
-    guest: Node, device: str, mtu: int, port: Json, subnets: Mapping[str, Json]
+    guest: Node,
+    device: str,
+    mtu: int,
+    port: Json,
+    subnets: Mapping[str, Json],
+    services: Sequence[str] = (),
 ) -> Addressing:
+    """`services` are addresses on the link that lie in no subnet."""
     addressing = Addressing(mtu)
     if any(subnet["ip_version"] == 4 and subnet["enable_dhcp"] for subnet in subnets.values()):
         addressing = _from_lease(_request_lease(guest, device), mtu)
     for fixed_ip in port["fixed_ips"]:
         _add_static(addressing, fixed_ip["ip_address"], subnets[fixed_ip["subnet_id"]])
+    for service in map(ip_address, services):
+        is_told = service.is_link_local if service.version == 6 else addressing.leased
+        if not is_told and any(s["ip_version"] == service.version for s in subnets.values()):
+            addressing.routes[str(ip_network(service))] = str(type(service)(0))
     _apply(guest, device, addressing)
     return addressing
 

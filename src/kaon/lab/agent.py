@@ -4,6 +4,7 @@ import fcntl
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from kaon.errors import KaonError
@@ -41,16 +42,20 @@ def enrol(lab: Lab, cloud: Cloud, host: Node, cafile: str | None) -> None:
 
 
 def start_agent(host: Node) -> None:
-    """Start it unless it runs. It starts where it can reach the API, and then enters the host."""
-    with (host.directory / LOG).open("ab") as log:
+    start_in_host(host, LOG, "ovs", [host.agent_file, _token_file(host)])
+
+
+def start_in_host(host: Node, log_name: str, kind: str, paths: Sequence[Path]) -> None:
+    """Start an agent unless it runs. It begins where it reaches the API, and enters the host."""
+    with (host.directory / log_name).open("ab") as log:
         try:
             fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)  # the agent keeps it, with the file
         except BlockingIOError:
             return
-        files = [f"--config-file={path}" for path in (host.agent_file, _token_file(host))]
+        files = [f"--config-file={path}" for path in paths]
         process = subprocess.Popen(
             # -P: as root, import nothing from whatever directory the user is in.
-            [sys.executable, "-P", "-m", "kaon", "agent", "ovs", *files],
+            [sys.executable, "-P", "-m", "kaon", "agent", kind, *files],
             cwd=host.directory,
             env={**os.environ, **daemons.environment(host.directory)},
             stdin=subprocess.DEVNULL,
@@ -62,7 +67,7 @@ def start_agent(host: Node) -> None:
     wait_until(lambda: process.poll() is not None or process.pid in host.processes(), TIMEOUT, 0.1)
     if process.pid not in host.processes():
         process.kill()
-        said = (host.directory / LOG).read_text().splitlines()[-1:]
+        said = (host.directory / log_name).read_text().splitlines()[-1:]
         raise KaonError(f"The agent of {host.name} did not start. {''.join(said)}")
 
 

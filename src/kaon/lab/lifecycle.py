@@ -10,7 +10,7 @@ from kaon.errors import Forbidden, KaonError
 from kaon.host import daemons, network, programs
 from kaon.host.agents import tokens
 from kaon.host.daemons import Daemon, lock_holder, wait_until
-from kaon.lab import chassis, fabric, vm
+from kaon.lab import chassis, fabric, metadata, vm
 from kaon.lab.agent import enrol, start_agent
 from kaon.lab.datapath import Datapath
 from kaon.lab.guest import guests
@@ -30,6 +30,7 @@ DEBIAN_PACKAGES = {
 }
 TIMEOUT = 30
 CHASSIS, OVS_AGENT = "ovn-controller", "neutron-openvswitch-agent"
+METADATA_AGENT = "neutron-ovn-metadata-agent"
 
 
 def up(
@@ -77,7 +78,42 @@ def up(
             f"its southbound database? The logs are in {lab.directory} until `kaon lab down`."
         )
     chassis.introduce(_running(lab))
+    _start_metadata_agents(cloud, hosts)
     return hosts
+
+
+def has_metadata(lab: Lab) -> bool:
+    """For a lab that is up. Its hosts have been heard, so OVN has the server's first rows."""
+    return metadata.addresses(lab) is not None
+
+
+def serve_metadata(lab: Lab, cloud: Cloud, hosts: list[Node], file: Path | None = None) -> None:
+    """Give these hosts a metadata agent, which they then keep."""
+    if not has_metadata(lab):
+        raise KaonError(
+            "The server has the metadata service off. Give `kaon serve` a --config-file with"
+            " `metadata = true` under [kaon]."
+        )
+    for host in hosts:
+        metadata.enrol(host, file)
+    _start_metadata_agents(cloud, hosts)
+
+
+def _start_metadata_agents(cloud: Cloud, hosts: list[Node]) -> None:
+    if not (serving := [host for host in hosts if host.metadata_file.exists()]):
+        return
+    for host in serving:
+        metadata.start_agent(host)
+
+    def silent() -> set[str]:
+        alive = {agent["host"] for agent in _listed(cloud, METADATA_AGENT) if agent["alive"]}
+        return {host.name for host in serving} - alive
+
+    if not wait_until(lambda: not silent(), TIMEOUT, interval=0.05):
+        raise KaonError(
+            f"The metadata agent of {', '.join(sorted(silent()))} was not heard within {TIMEOUT} s."
+            f" See {metadata.LOG} in that host's folder of {serving[0].directory.parent}."
+        )
 
 
 def bare(lab: Lab, name: str, datapath: Datapath | None = None) -> Node:
@@ -237,6 +273,7 @@ def _delete_agents(lab: Lab, cloud: Cloud, enrolled: set[str]) -> None:
     reporting = [agent for agent in _listed(cloud, OVS_AGENT) if agent["host"] in names]
     for name in enrolled | {agent["host"] for agent in reporting}:
         tokens.revoke(cloud, name)
+    serving = [agent for agent in _listed(cloud, METADATA_AGENT) if agent["host"] in names]
     # The chassis last: after an interruption, they tell which hosts were the lab's.
-    for agent in *reporting, *own:
+    for agent in *reporting, *serving, *own:
         cloud.delete(f"agents/{agent['id']}")

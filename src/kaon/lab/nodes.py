@@ -46,6 +46,11 @@ class Node:
         return self.directory / "openvswitch_agent.ini"
 
     @property
+    def metadata_file(self) -> Path:
+        """A host that has it runs `kaon agent metadata`."""
+        return self.directory / "neutron_ovn_metadata_agent.ini"
+
+    @property
     def bare_mark(self) -> Path:
         """A host that has it is for its user to join."""
         return self.directory / "bare"

@@ -4,7 +4,7 @@ from kaon.errors import ApiError, KaonError
 from kaon.host import binding, nic
 from kaon.host.daemons import Daemon, wait_until
 from kaon.host.switch import Switch
-from kaon.lab import addressing
+from kaon.lab import addressing, metadata
 from kaon.lab.addressing import Addressing
 from kaon.lab.guest import Guest, matching
 from kaon.lab.nodes import Lab, Node
@@ -40,7 +40,8 @@ def boot(lab: Lab, cloud: Cloud, port: Json, host: Node) -> Addressing:
     port = cloud.get(path)["port"]  # on a routed network, binding has given it its addresses
     subnet_ids = {fixed_ip["subnet_id"] for fixed_ip in port["fixed_ips"]}
     subnets = {id_: cloud.get(f"subnets/{id_}")["subnet"] for id_ in subnet_ids}
-    result = addressing.configure(node, device, wanted.mtu, port, subnets)
+    services = metadata.addresses(lab) if host.metadata_file.exists() else None
+    result = addressing.configure(node, device, wanted.mtu, port, subnets, services or ())
     if not wait_until(lambda: cloud.get(path)["port"]["status"] == "ACTIVE", TIMEOUT):
         raise KaonError(f"{host.name} has claimed port {port['id']}, but it is not ACTIVE.")
     return result

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from kaon.ovn import dependencies, desired
 from kaon.ovn.rows import Owner
+from kaon.settings import Settings
 from kaon.store import marks
 from kaon.store.marks import Mark
 from kaon.store.transaction import Transaction
@@ -29,7 +30,8 @@ class _Queue:
 
 
 class Backlog:
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._queues: dict[str | None, _Queue] = {}
 
     def __bool__(self) -> bool:
@@ -48,7 +50,7 @@ class Backlog:
         waiting = marks.projects(tx)
         for project_id in waiting - self._queues.keys():
             taken = marks.oldest(tx, project_id, INTAKE)
-            owners = desired.in_order(dependencies.affected(tx, taken))
+            owners = desired.in_order(dependencies.affected(tx, taken, self._settings))
             # A port takes along the DHCP options that it needs. Those that go must go after it, or
             # OVN would take them from all of the subnet's ports in one long step.
             owners.sort(key=lambda owner: owner.kind == "subnet")

@@ -110,7 +110,7 @@ class _Term:
         self._reported_refusals: dict[Owner, str] | None = None
         self._next_poll = self._next_retry = self._next_full_pass = time.monotonic()
         self._periodic_pass: Iterator[bool] | None = None
-        self._backlog = Backlog()
+        self._backlog = Backlog(settings)
         # The rows that others changed, among those of the repairs that are queued.
         self._touched: set[str] = set()
         # Whether stored marks may be waiting that no bell will announce.
@@ -168,7 +168,7 @@ class _Term:
     def _whole_pass(self) -> None:
         """With no change in between, since the rows that one refers to may not be there yet."""
         started, pending = time.monotonic(), self._database.read(marks.pending)
-        self._backlog = Backlog()
+        self._backlog = Backlog(self._settings)
         owners = self._reconciler.everything()
         self._reconciler.write(owners, self._leader.transact)
         self._note_full_pass(started)

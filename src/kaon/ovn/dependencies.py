@@ -21,6 +21,7 @@ from kaon.networking.subjects.ports.dhcp_catalog import HAS_OPTIONS
 from kaon.networking.subjects.routers.external_ports import IS_EXTERNAL
 from kaon.networking.subjects.routers.scheduling import SERVED
 from kaon.ovn.rows import Owner
+from kaon.settings import Settings
 from kaon.store.marks import MARKS, Mark
 from kaon.store.schema import among
 from kaon.store.transaction import Transaction
@@ -91,6 +92,13 @@ _READERS = {
     ],
 }
 
+# With the metadata service, each port's labels describe its guest.
+_METADATA_READERS = {
+    "network": [Reader("port", {"mtu"}, [_NETWORKS_PORTS])],
+    "subnet": [Reader("port", _DHCP, [_SUBNETS_PORTS])],
+    "port": [Reader("port", {"device_id"}, [])],
+}
+
 # An object's own rows, and its status, are taken to depend on all but its description and these.
 _UNREAD = {
     "address_group": {"name"},
@@ -141,10 +149,11 @@ def altered(marks: Iterable[Mark]) -> set[Owner]:
     }
 
 
-def affected(tx: Transaction, marks: Collection[Mark]) -> set[Owner]:
+def affected(tx: Transaction, marks: Collection[Mark], settings: Settings) -> set[Owner]:
     """Every object whose rows these changes can alter."""
     owners = altered(marks)
-    for kind, readers in _READERS.items():
+    optional = _METADATA_READERS if settings.metadata else {}
+    for kind, readers in (*_READERS.items(), *optional.items()):
         own = [mark for mark in marks if mark.kind == kind]
         for reader in readers:
             ids = {mark.object_id for mark in own if mark.concerns(reader.fields)}

@@ -10,7 +10,7 @@ from sqlalchemy import Select, select
 
 from kaon.networking.model.agents import AGENTS
 from kaon.networking.model.base import Identified
-from kaon.networking.model.networks import NETWORKS
+from kaon.networking.model.networks import NETWORKS, Network
 from kaon.networking.model.objects import ObjectTable
 from kaon.networking.model.port_addresses import locate
 from kaon.networking.model.ports import PORTS, Port
@@ -25,13 +25,13 @@ from kaon.networking.model.security import (
     addresses_in,
     groups_of,
 )
-from kaon.networking.model.segments import SEGMENTS
+from kaon.networking.model.segments import SEGMENTS, Segment
 from kaon.networking.model.subnets import SUBNETS, Subnet, all_host_routes
 from kaon.networking.model.topology import topologies, topologies_by_id
 from kaon.networking.model.trunks import trunk_parents
 from kaon.networking.subjects.ports import dhcp_options, virtual_ips
 from kaon.networking.subjects.routers import external_ports
-from kaon.ovn.compile import dhcp, qos, security, switches, tunnels
+from kaon.ovn.compile import dhcp, metadata, qos, security, switches, tunnels
 from kaon.ovn.compile.floating_ips import floating_ip_rows
 from kaon.ovn.compile.ports import PortInputs, port_rows
 from kaon.ovn.compile.routers import router_rows
@@ -63,6 +63,14 @@ def _security_groups(tx: Transaction, groups: list[SecurityGroup], _: Settings) 
     return (security.group_rows(group, rules[group.id]) for group in groups)
 
 
+def _networks(_: Transaction, networks: list[Network], settings: Settings) -> Compiled:
+    return (switches.network_rows(n) + metadata.network_rows(n, settings) for n in networks)
+
+
+def _segments(_: Transaction, segments: list[Segment], settings: Settings) -> Compiled:
+    return (switches.segment_rows(s) + metadata.segment_rows(s, settings) for s in segments)
+
+
 def _subnets(tx: Transaction, subnets: list[Subnet], settings: Settings) -> Compiled:
     routes = all_host_routes(tx, subnets)
     networks = NETWORKS.by_id(tx, (subnet.network_id for subnet in subnets))
@@ -80,8 +88,8 @@ def _ports(tx: Transaction, ports: list[Port], settings: Settings) -> Compiled:
     policy_ids = [each.port.effective_policy_id(each.network) for each in located]
     rules = QOS_RULES.group_by(tx, "qos_policy_id", policy_ids)
     translations = dhcp_options.of_ports(tx, ports)
-    with_own_options = (each for each in located if each.port.extra_dhcp_opts)
-    routes = all_host_routes(tx, (subnet for each in with_own_options for subnet in each.subnets))
+    with_routes = (each for each in located if each.port.extra_dhcp_opts or settings.metadata)
+    routes = all_host_routes(tx, (subnet for each in with_routes for subnet in each.subnets))
     virtual_parents = virtual_ips.parents_of(tx, located)
     serving_hosts = external_ports.serving_hosts(tx, located)
     for each, policy_id, translation in zip(located, policy_ids, translations, strict=True):
@@ -128,8 +136,8 @@ _KINDS: list[Kind[Any]] = [
     Kind(AGENTS, _each(tunnels.agent_rows)),
     Kind(ADDRESS_GROUPS, _address_groups),
     Kind(SECURITY_GROUPS, _security_groups),
-    Kind(NETWORKS, _each(switches.network_rows)),
-    Kind(SEGMENTS, _each(switches.segment_rows)),
+    Kind(NETWORKS, _networks),
+    Kind(SEGMENTS, _segments),
     Kind(SUBNETS, _subnets),
     Kind(PORTS, _ports),
     Kind(ROUTERS, _routers),
@@ -155,7 +163,7 @@ def rows_of(
     """An object that does not exist has no rows."""
     compiled: dict[Owner, list[NbRow]] = {owner: [] for owner in owners}
     if CLOUD in compiled:
-        compiled[CLOUD] = security.drop_group_rows()
+        compiled[CLOUD] = security.drop_group_rows() + metadata.group_rows(settings)
     for name, ids in _ids_by_kind(owners).items():
         records = KINDS[name].table.find_among(tx, "id", ids)
         rows = KINDS[name].compile(tx, records, settings)

@@ -1,15 +1,17 @@
 """Tells when the host that a server is migrating to is ready for the server's ports.
 
 That host claims a port as an additional chassis before it has the port's flows. It answers a
-heartbeat only once its flows are in place, so the next answer after the claim is the sign.
+heartbeat only once its flows are in place, so the next answer after the claim is the sign. If it
+has a metadata agent, that must serve the port too.
 """
 
+from kaon.ovn.metadata_agents import MetadataAgents
 from kaon.ovn.southbound import Southbound
 
 
 class MigrationTargets:
-    def __init__(self, southbound: Southbound) -> None:
-        self._southbound = southbound
+    def __init__(self, southbound: Southbound, metadata: MetadataAgents) -> None:
+        self._southbound, self._metadata = southbound, metadata
         # For each port, the chassis and the heartbeat that it must answer.
         self._awaited: dict[str, tuple[str, int]] = {}
 
@@ -29,6 +31,8 @@ class MigrationTargets:
         for port_id, (uuid, heartbeat) in list(self._awaited.items()):
             chassis = self._southbound.second_host(port_id, uuid)
             if chassis and answers.get(chassis.name, 0) < heartbeat:
+                continue
+            if chassis and self._metadata.unserved({port_id: chassis.name}):
                 continue
             del self._awaited[port_id]
             if chassis:

@@ -7,10 +7,10 @@ from typing import Protocol
 
 import structlog
 
-from kaon.networking.model.ports import PORTS
+from kaon.networking.model.ports import ACTIVE, PORTS
 from kaon.networking.model.routers import ROUTERS
 from kaon.networking.model.topology import routers_on
-from kaon.networking.operations.agents import record_chassis, stored_chassis
+from kaon.networking.operations.agents import record_chassis, record_reports, stored_chassis
 from kaon.networking.subjects.ports import status
 from kaon.networking.subjects.routers import external_ports, health, scheduling, standing
 from kaon.networking.subjects.routers.standing import Member
@@ -18,6 +18,7 @@ from kaon.ovn.bfd import BfdSessions
 from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.chassis import HEARTBEAT, ChassisMonitor
 from kaon.ovn.live_migration import MigrationTargets
+from kaon.ovn.metadata_agents import MetadataAgents
 from kaon.ovn.rows import Owner
 from kaon.ovn.southbound import Southbound, remove_chassis
 from kaon.ovn.tunnels import Tunnels
@@ -55,7 +56,8 @@ class Observer:
         self._chassis = ChassisMonitor(self._southbound, database.read(stored_chassis), settings)
         self._bfd = BfdSessions(self._southbound)
         self._tunnels = Tunnels(self._southbound, database.read(standing.load), settings)
-        self._migrations = MigrationTargets(self._southbound)
+        self._metadata = MetadataAgents(self._southbound, database, settings)
+        self._migrations = MigrationTargets(self._southbound, self._metadata)
         self._last_heartbeat = time.monotonic()
         self._southbound.changed_ports.update(database.read(status.active_ids))
         self._reschedule(set())
@@ -70,6 +72,7 @@ class Observer:
                 if self._chassis.forget(name):
                     self._write_south(remove_chassis(name), "OVN refused to remove a chassis")
             self._reschedule(names)
+            self._metadata.look_again()
         else:
             self._follow({owner.id for owner in marked if owner.kind == "router"}, port_ids)
 
@@ -84,6 +87,8 @@ class Observer:
             self._tunnels.settle_doubts()
         if members := self._tunnels.changes():
             self._reschedule(set(members), members)
+        if beats := self._metadata.beats():
+            self._leader.record(partial(record_reports, reports=beats))
         if port_ids := self._southbound.changed_ports.copy():
             self._southbound.changed_ports.clear()
             self._record_ports(port_ids)
@@ -149,5 +154,9 @@ class Observer:
             lambda tx: health.outdated(tx, port_ids, claims, sessions)
         ):
             self._leader.record(partial(health.record, gateways=gateways))
-        if due := self._database.read(lambda tx: status.outdated(tx, port_ids, claims)):
+        due = self._database.read(lambda tx: status.outdated(tx, port_ids, claims))
+        # Only the step up waits: a guest that runs does not lose its port with the agent.
+        for port_id in self._metadata.unserved_by_holders([p for p in due if due[p] == ACTIVE]):
+            del due[port_id]
+        if due:
             self._leader.record(lambda tx: status.record(tx, due.keys(), claims), durable=True)

@@ -50,7 +50,7 @@ COLUMNS: Mapping[str, tuple[str, ...]] = {
 }
 # Columns that list members. Others may add their own rows to them.
 MEMBER_COLUMNS: Mapping[str, tuple[str, ...]] = {
-    "Logical_Switch": ("ports", "dns_records", "qos_rules"),
+    "Logical_Switch": ("ports", "dns_records", "qos_rules", "acls"),
     "Port_Group": ("ports", "acls"),
     "HA_Chassis_Group": ("ha_chassis",),
     "Logical_Router": ("ports", "static_routes", "policies", "nat"),

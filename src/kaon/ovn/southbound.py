@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
 from kaon.networking.model.enforcement import CHASSIS_KEY
+from kaon.networking.model.metadata import HEARTBEAT_KEY, PROBLEM_KEY, SERVED_PREFIX, STARTED_KEY
 from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.compile import tunnels
 from kaon.ovn.compile.routers import port_name
@@ -46,6 +47,9 @@ class Southbound:
         self.sessions: dict[str, dict[str, str]] = {}
         # The chassis that may write each session, by port and next hop, where OVN restricts that.
         self.session_writers: dict[tuple[str, str], str] = {}
+        # The chassis whose metadata agent has been heard.
+        self.metadata_beats: set[str] = set()
+        self._labels: dict[str, Mapping[str, str]] = {}
         self._bindings: dict[str, Columns] = {}
         self._gateways: set[str] = set()
         watched = dict(_WATCHED)
@@ -72,6 +76,14 @@ class Southbound:
         """What each chassis's shaper has written, as JSON."""
         rows = self._tables["Chassis_Private"].values()
         return {row["name"]: row["external_ids"].get(CHASSIS_KEY, "") for row in rows}
+
+    def labels(self, name: str) -> Mapping[str, str]:
+        """What the programs on a chassis have written of themselves."""
+        return self._labels.get(name, {})
+
+    def has_guest(self, port_id: str) -> bool:
+        """Whether a NIC on a host's switch is behind it."""
+        return bool(self._bindings.get(port_id, {}).get("type") == "")
 
     def claims(self, port_ids: Iterable[str], dead: Container[str] = ()) -> dict[str, str]:
         """The host of each of these ports that is in place. A router's interface is on all: ""."""
@@ -114,12 +126,28 @@ class Southbound:
             self._on_binding(change)
         elif change.table == "BFD":
             self._on_session(change)
+        elif change.table == "Chassis_Private":
+            self._on_private(change)
         else:
             self.hosts_changed = True
             if change.table == "Chassis" and "hostname" in change.diff:
                 self.tunnels_changed = True
                 held = (b for b in self._bindings.values() if b["chassis"] == change.uuid)
                 self.changed_ports.update(map(_port_id, held))
+
+    def _on_private(self, change: Change) -> None:
+        name, keys = change.row["name"], change.diff.get("external_ids", {}).keys()
+        served = {key for key in keys if key.startswith(SERVED_PREFIX)}
+        self.changed_ports.update(key.removeprefix(SERVED_PREFIX) for key in served)
+        beat = keys & {STARTED_KEY, HEARTBEAT_KEY, PROBLEM_KEY}
+        if not change.deleted:
+            self._labels[name] = change.row["external_ids"]
+            self.metadata_beats.update([name] if beat else ())
+        elif self._labels.get(name) is change.row["external_ids"]:
+            del self._labels[name]
+        # What a metadata agent writes is no news of its chassis.
+        if change.diff.keys() != {"external_ids"} or keys - served - beat:
+            self.hosts_changed = True
 
     def _on_binding(self, change: Change) -> None:
         name = change.row["logical_port"]

@@ -42,6 +42,17 @@ def _networks(text: str) -> tuple[str, ...]:
     return tuple(str(ip_network(item)) for item in ini.items(text))
 
 
+def _unicast(version: int) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        address = ip_address(values.address(text))
+        is_special = address.is_multicast or address.is_unspecified or address.is_loopback
+        if address.version != version or is_special or text == "255.255.255.255":
+            raise ValueError(f"it is not the IPv{version} address of one machine")
+        return str(address)
+
+    return parse
+
+
 def _mac_prefix(text: str) -> str:
     mac = text if text == "00:00:00:00:00:00" else values.unicast_mac(text)
     return mac[:8] if mac[9:11] == "00" else mac[:11]
@@ -146,6 +157,10 @@ OPTIONS: ini.Options = {
     ("quotas", "default_quota"): ("default_quota", _quota),
     ("quotas", "quota_driver"): ("enforce_quotas", lambda text: not text.endswith("DriverNull")),
     **{("quotas", f"quota_{name}"): (f"quotas.{name}", _quota) for name in quotas.COUNTED},
+    ("kaon", "metadata"): ("metadata", ini.switch),
+    ("ovn", "ovn_metadata_enabled"): ("metadata", ini.switch),
+    ("kaon", "metadata_address"): ("metadata_address", _unicast(4)),
+    ("kaon", "metadata_address_v6"): ("metadata_address_v6", _unicast(6)),
     ("kaon", "gateway_down_time"): ("gateway_down_seconds", values.integer(1)),
     **sections.OPTIONS,
     ("kaon", "allow_remote_noauth"): ("allow_remote_noauth", ini.switch),

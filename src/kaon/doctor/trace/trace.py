@@ -10,7 +10,7 @@ import re
 from typing import NoReturn
 
 from kaon.doctor.findings import Subject, shell
-from kaon.doctor.trace import acls, outside_ovn, ovn_trace, routing
+from kaon.doctor.trace import acls, metadata, outside_ovn, ovn_trace, routing
 from kaon.doctor.trace.endpoints import Endpoint
 from kaon.doctor.trace.lookups import Lookups
 from kaon.doctor.trace.ovn_trace import Packet, Stage
@@ -67,6 +67,8 @@ class Trace:
         host = f", on {port.binding_host_id}" if port.binding_host_id else ""
         self.report.tell("port", f"Sent by {subject} into {network}{host}", subject, network)
         outside_ovn.check_plugged(self._lookups, self.report, port)
+        if metadata.is_for_service(self._lookups.settings, self._packet):
+            raise metadata.ending(self._lookups, port, self._packet)
         if not (next_hop := outside_ovn.guests_next_hop(located, self._packet)):
             text = (
                 f"the guest of {subject} has no route to {self._packet.destination}, since its"

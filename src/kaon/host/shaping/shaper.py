@@ -16,6 +16,7 @@ from kaon.host.problems import Problems
 from kaon.host.shaping import devices, guarantees, htb, qos_rows, uplinks
 from kaon.host.shaping.plan import Guarantee, Link, Plan, plan
 from kaon.host.shaping.uplinks import Wiring
+from kaon.host.southbound import connect, identity
 from kaon.networking.model.enforcement import CHASSIS_KEY, NO_UPLINK, Enforcement, Lapse
 from kaon.ovsdb.client import PROBE_SECONDS, Client
 from kaon.ovsdb.replica import Change, Replica
@@ -69,11 +70,8 @@ class Shaper:
     def _follow(self, local: Client, kernel: devices.Watch) -> None:
         """Until the host becomes another chassis, whose ports take another subscription."""
         switch = Replica(local, uplinks.WIRING_COLUMNS, self._on_change)
-        remote, name = _identity(switch)
-        tls = self._tls or uplinks.tls(switch.tables)
-        if "ssl:" in remote and not tls:
-            raise KaonError(f"Open vSwitch has no certificate for {remote}. See ovs-vsctl set-ssl.")
-        with closing(Client.connect(remote, "OVN_Southbound", tls)) as central:
+        remote, name = identity(switch.tables)
+        with closing(connect(switch.tables, remote, self._tls)) as central:
             own = {"Chassis": [["name", "==", name]]}
             rows = Replica(central, {"Chassis": ["name"]}, self._on_change, own).tables["Chassis"]
             if not (chassis := next(iter(rows), None)):
@@ -82,7 +80,7 @@ class Shaper:
             southbound = Replica(central, guarantees.COLUMNS, self._on_change, where)
             named = {"Chassis_Private": own["Chassis"]}
             told = Replica(central, {"Chassis_Private": ["external_ids"]}, lambda _: None, named)
-            while chassis in rows and _identity(switch) == (remote, name):
+            while chassis in rows and identity(switch.tables) == (remote, name):
                 self._shape(local, switch, southbound)
                 _tell(central, told, self._enforcement)
                 sources = [local.fileno(), central.fileno(), kernel.fileno()]
@@ -145,12 +143,3 @@ def _tell(central: Client, told: Replica, enforcement: Enforcement) -> None:
             ]
             own = {"table": "Chassis_Private", "where": [["_uuid", "==", ["uuid", uuid]]]}
             central.transact([{"op": "mutate", **own, "mutations": mutations}])
-
-
-def _identity(switch: Replica) -> tuple[str, str]:
-    """The host's southbound database, and its name there."""
-    settings = uplinks.settings(switch.tables)
-    try:
-        return settings["ovn-remote"], settings["system-id"]
-    except KeyError as error:
-        raise KaonError(f"Open vSwitch has no external_ids:{error.args[0]}.") from None

@@ -20,10 +20,15 @@ NODE_FILE = Path(__file__).with_name("baremetal_deployment.yaml")
 TIMEOUT = 60
 
 
-def build(lab: Lab, cloud: Cloud, datapath: Datapath | None = None) -> Iterator[str]:
+def build(
+    lab: Lab, cloud: Cloud, datapath: Datapath | None = None, *, needs_metadata: bool = False
+) -> Iterator[str]:
     """Says what each step has made, as it ends."""
     _refuse_real_fleet(cloud)
-    first, second, *_ = lifecycle.up(lab, cloud, HOSTS, datapath=datapath)
+    first, second, *_ = hosts = lifecycle.up(lab, cloud, HOSTS, datapath=datapath)
+    if needs_metadata or lifecycle.has_metadata(lab):
+        lifecycle.serve_metadata(lab, cloud, hosts)
+        yield "Metadata         each host answers its own guests"
     make = Builder.of(cloud)
     objects.segment_ranges(make)
     yield f"Segment ranges   project {objects.PROJECT} has Geneve IDs 5000-5009 and VLANs 500-509"

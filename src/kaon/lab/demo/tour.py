@@ -1,7 +1,9 @@
 """What the demo suggests. The text can be pasted into a shell as it is."""
 
 import shlex
+from ipaddress import ip_address
 
+from kaon.lab import metadata
 from kaon.lab.demo.building import NODE_FILE, STACK
 from kaon.lab.demo.cloud import FLOATING_IP
 from kaon.lab.nodes import Lab
@@ -38,6 +40,14 @@ kaon lab repair isp1
 # Bare metal: the nodes' ports match their file. Copy it, add a node, and plan again.
 kaon provision nodes --stack {stack} --plan {node_file}
 """
+_METADATA = """
+# Metadata: what a guest is told of itself.
+kaon lab exec demo-db -- busybox wget -qO- http://{address}/openstack/latest/meta_data.json
+"""
+# The machine may itself be a cloud's guest, and a mistyped command would ask that cloud.
+_NO_METADATA = """
+# Metadata: to try it here, give the server [kaon] metadata_address = 192.0.2.254.
+"""
 
 
 def text(lab: Lab, cloud: Cloud) -> str:
@@ -47,4 +57,11 @@ def text(lab: Lab, cloud: Cloud) -> str:
         floating_ip=FLOATING_IP,
         stack=STACK,
         node_file=shlex.quote(str(NODE_FILE)),
-    )
+    ) + _on_metadata(lab)
+
+
+def _on_metadata(lab: Lab) -> str:
+    if not (addresses := metadata.addresses(lab)):
+        return ""
+    is_well_known = ip_address(addresses[0]).is_link_local
+    return _NO_METADATA if is_well_known else _METADATA.format(address=addresses[0])

@@ -28,8 +28,8 @@ AGENT_RESOURCE = Resource(
         Field("id", "The name of the chassis, or a UUID."),
         Field(
             "agent_type",
-            "OVN Controller agent, OVN Controller Gateway agent, Open vSwitch agent or NIC Switch"
-            " agent.",
+            "OVN Controller agent, OVN Controller Gateway agent, Open vSwitch agent, NIC Switch"
+            " agent or OVN Metadata agent.",
         ),
         Field("binary", "ovn-controller, or the name of Neutron's agent that it stands for."),
         Field("topic", "n/a.", sql=literal("n/a")),

@@ -1,4 +1,4 @@
-"""Agents: OVN's chassis, and Kaon's own two, which go by the names of Neutron's."""
+"""Agents: OVN's chassis, and Kaon's own three, which go by the names of Neutron's."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -81,7 +81,16 @@ SRIOV = AgentKind(
     ("direct", "direct-physical", "macvtap"),
     "physical_device_mappings",
 )
-KINDS = {kind.binary: kind for kind in (CHASSIS, OVS, SRIOV)}
+# It binds nothing and offers nothing.
+METADATA = AgentKind(
+    "OVN Metadata agent",
+    "neutron-ovn-metadata-agent",
+    "ovn",
+    UUID("d34bf9f6-da32-4871-9af8-15a4626b41ab"),
+    (),
+    "",
+)
+KINDS = {kind.binary: kind for kind in (CHASSIS, OVS, SRIOV, METADATA)}
 
 
 def kind_for(port: Port) -> AgentKind | None:

@@ -39,7 +39,7 @@ def options(
     served["domain_name" if version == 4 else "domain_search"] = json.dumps(domain.rstrip("."))
     served |= extra
     if version == 4:
-        served[dhcp_routes.OPTION] = dhcp_routes.written(_routes(host_routes, served))
+        served[dhcp_routes.OPTION] = dhcp_routes.written(_routes(host_routes, served, settings))
     return {name: value for name, value in served.items() if value != WITHHELD}
 
 
@@ -58,10 +58,15 @@ def _ipv4(subnet: Subnet, network: Network, settings: Settings) -> dict[str, str
     }
 
 
-def _routes(host_routes: Sequence[Route], served: Mapping[str, str]) -> dict[str, str]:
+def _routes(
+    host_routes: Sequence[Route], served: Mapping[str, str], settings: Settings
+) -> dict[str, str]:
     routes = {route.destination: route.nexthop for route in host_routes[: MAX_ROUTES - 1]}
     if (own := served.get(dhcp_routes.OPTION)) is not None:
         routes = {} if own == WITHHELD else routes | dhcp_routes.parsed(own)
+    if settings.metadata:  # on the link, so it takes no router and no address in the subnet
+        routes.pop(service := f"{settings.metadata_address}/32", None)
+        routes = {service: "0.0.0.0"} | dhcp_routes.beside(routes, ())
     router = served["router"].strip("{}").partition(",")[0]
     # A client that gets classless routes ignores `router` (RFC 3442).
     if routes and router not in (WITHHELD, "0.0.0.0"):

@@ -11,7 +11,7 @@ from kaon.networking.model.qos import QosRule
 from kaon.networking.model.routers import RouterLink
 from kaon.networking.model.subnets import Route, Subnet
 from kaon.networking.subjects.ports import dhcp_options, dns
-from kaon.ovn.compile import dhcp, qos, routers, security, switches, tunnels
+from kaon.ovn.compile import dhcp, metadata, qos, routers, security, switches, tunnels
 from kaon.ovn.rows import NbRow, Place, named, place, uuid_of
 from kaon.rest import values
 from kaon.settings import Settings
@@ -46,6 +46,7 @@ def port_rows(inputs: PortInputs, settings: Settings) -> list[NbRow]:
     addresses = [address.ip_address for address in located.addresses]
     own = " ".join([port.mac_address, *addresses])
     allowed = _allowed_sources(port, addresses, own)
+    described = metadata.labels(located, inputs.host_routes, settings)
     columns = {
         "name": port.id,
         # With more than its own MAC behind it, the port must also get frames for unknown ones.
@@ -53,7 +54,7 @@ def port_rows(inputs: PortInputs, settings: Settings) -> list[NbRow]:
         "port_security": allowed,
         "enabled": port.admin_state_up,
         "options": _placement(port, inputs.trunk_parent) | qos.port_options(port, inputs.qos_rules),
-        "external_ids": {"neutron:port_name": port.name},
+        "external_ids": {"neutron:port_name": port.name, **described},
     }
     if inputs.virtual_parents:
         address, parents = min(inputs.virtual_parents.items())  # OVN takes one for a port
@@ -69,6 +70,7 @@ def port_rows(inputs: PortInputs, settings: Settings) -> list[NbRow]:
     places = _places(switch, port.port_security_enabled, *inputs.security_group_ids)
     switch_port = NbRow("Logical_Switch_Port", port.id, columns, places)
     rows = [switch_port, *copies, *_dns(located, addresses, settings)]
+    rows += metadata.port_rows(located, settings)
     return group + rows if port.is_external else rows + qos.port_rows(located, inputs.qos_rules)
 
 

@@ -5,6 +5,7 @@ import random
 from sqlalchemy import select
 
 from kaon.errors import BadRequest, Conflict, Unavailable
+from kaon.networking.model import metadata
 from kaon.networking.model.context import Context
 from kaon.networking.model.ports import PORTS, Port
 from kaon.rest import values
@@ -66,7 +67,8 @@ def _claim(ctx: Context, claimants: list[Port], taken: set[tuple[str, str]]) -> 
         taken.update(ctx.tx.tuples(_HOLDERS, macs=[port.mac_address for port in claimants]))
     clashes = []
     for port in claimants:
-        if (key := (port.network_id, port.mac_address)) in taken:
+        is_reserved = port.mac_address == metadata.MAC and ctx.settings.metadata
+        if (key := (port.network_id, port.mac_address)) in taken or is_reserved:
             clashes.append(port)
         taken.add(key)
     return clashes

@@ -1,0 +1,84 @@
+"""Hosts whose guests get no metadata."""
+
+from collections.abc import Iterator
+
+from sqlalchemy import func, select
+
+from kaon.doctor import host_commands, hosts
+from kaon.doctor.findings import ERROR, WARNING, Finding, shell
+from kaon.networking.model.agents import CHASSIS, METADATA, Agent
+from kaon.networking.model.context import Context
+from kaon.networking.model.hosts import Host
+from kaon.networking.model.ports import ON_THE_SWITCH, PORTS
+from kaon.wording import counted
+
+_GUESTS = (
+    select(PORTS.c.binding_host_id, func.count())
+    .where(
+        PORTS.c.binding_host_id > "",
+        PORTS.c.binding_vif_type.in_(ON_THE_SWITCH),
+        ~PORTS.c.device_owner.startswith("network:"),
+    )
+    .group_by(PORTS.c.binding_host_id)
+)
+
+
+def check(ctx: Context, agents: list[Agent], known: dict[str, Host]) -> Iterator[Finding]:
+    own = [agent for agent in agents if agent.kind is METADATA]
+    if not ctx.settings.metadata:
+        yield from map(_unused, own)
+        return
+    guests: dict[str, int] = dict(ctx.tx.tuples(_GUESTS))
+    for name, count in guests.items():
+        chassis, agent = known[name].agents.get(CHASSIS), known[name].agents.get(METADATA)
+        if chassis and chassis.alive and not (agent and agent.alive):  # else the host is named
+            yield _dead(agent, count) if agent else _missing(chassis, count)
+    for agent in own:
+        if agent.alive and (problem := agent.configurations.get("problem")):
+            yield _troubled(agent, str(problem))
+
+
+def _missing(chassis: Agent, count: int) -> Finding:
+    return Finding(
+        "metadata-unserved",
+        ERROR,
+        hosts.subject(chassis),
+        f"The host has no metadata agent, so the guests on its {counted(count, 'port')} get no key"
+        " and no user data.",
+        f"Install the agent's unit on {chassis.host}, and start it.",
+        "systemctl enable --now kaon-agent-metadata",
+    )
+
+
+def _dead(agent: Agent, count: int) -> Finding:
+    return Finding(
+        "metadata-unserved",
+        ERROR,
+        hosts.subject(agent),
+        f"The metadata agent was last heard at {agent.heartbeat_timestamp} UTC. The guests on the"
+        f" host's {counted(count, 'port')} get no metadata, and no port there turns ACTIVE.",
+        f"Start it on {agent.host}. If that host is to do without, delete the agent.",
+        host_commands.restart(METADATA),
+    )
+
+
+def _troubled(agent: Agent, problem: str) -> Finding:
+    return Finding(
+        "metadata-failing",
+        ERROR,
+        hosts.subject(agent),
+        f"The metadata agent says: {problem}",
+        f"Mend that. If it takes a change to the agent's file, restart it on {agent.host}.",
+        host_commands.restart(METADATA),
+    )
+
+
+def _unused(agent: Agent) -> Finding:
+    return Finding(
+        "metadata-off",
+        WARNING,
+        hosts.subject(agent),
+        "The host has a metadata agent, but the server has the service off.",
+        "Set [kaon] metadata = true and restart the server. Or stop the agent, and delete it.",
+        shell("openstack network agent delete --", agent.id),
+    )

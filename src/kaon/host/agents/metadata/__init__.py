@@ -1,0 +1,1 @@
+"""`kaon agent metadata`: one process that answers the metadata requests of a host's guests."""

@@ -1,0 +1,164 @@
+"""Answers guests, on every door from one event loop.
+
+A connection belongs to the caller whose address it came from, at that door. Nothing in a request
+says who asks. No guest can keep the loop waiting, and none has more than its share of it.
+"""
+
+import asyncio
+import socket
+import struct
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from http import HTTPStatus
+from http.client import responses
+from urllib.parse import urlsplit
+
+import h11
+
+from kaon.host.agents.metadata import documents
+from kaon.host.agents.metadata.config import Rate
+from kaon.host.agents.metadata.doors import Door
+from kaon.host.agents.metadata.guests import Caller, Guest
+from kaon.host.agents.metadata.nova import Nova
+from kaon.host.agents.metadata.shares import MAX_CONNECTIONS, Share
+from kaon.host.agents.metadata.wire import Answer, Question, Stream
+
+# For a whole request to arrive, and for a whole answer to be taken.
+PATIENCE_SECONDS = 10
+# Nova takes only a password, of at most 1 KiB.
+MAX_BODY_BYTES = 16 * 1024
+# A guest past its rate waits this long for its 429, so that it costs little however fast it asks.
+PENALTY_SECONDS = 0.25
+ACCEPTS_A_TURN = 64
+TIDY_SECONDS = 60
+_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+
+
+class Server:
+    """`run` is for a thread of its own. Any other may call `open` and `close`."""
+
+    def __init__(self, nova: Nova | None, rates: Sequence[Rate]) -> None:
+        self._nova = nova
+        self._loop = asyncio.new_event_loop()
+        self._shares: dict[Guest, Share] = defaultdict(lambda: Share(rates))
+        self._conversations: set[asyncio.Task[None]] = set()
+
+    def run(self) -> None:
+        self._tidy()
+        self._loop.run_forever()
+
+    def open(self, door: Door) -> None:
+        for listener in door.listeners:
+            self._loop.call_soon_threadsafe(self._listen, door, listener)
+
+    def close(self, door: Door) -> None:
+        for listener in door.listeners:
+            self._loop.call_soon_threadsafe(self._loop.remove_reader, listener)
+            self._loop.call_soon_threadsafe(listener.close)
+
+    def _listen(self, door: Door, listener: socket.socket) -> None:
+        self._loop.add_reader(listener, self._accept, door, listener)
+
+    def _tidy(self) -> None:
+        for guest in [guest for guest, share in self._shares.items() if share.is_unused]:
+            del self._shares[guest]
+        self._loop.call_later(TIDY_SECONDS, self._tidy)
+
+    def _accept(self, door: Door, listener: socket.socket) -> None:
+        for _ in range(ACCEPTS_A_TURN):
+            try:
+                connection, (address, *_) = listener.accept()
+            except OSError:
+                return
+            caller = door.callers.get(address := address.partition("%")[0])
+            if caller is None or self._shares[caller.guest].connections >= MAX_CONNECTIONS:
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+                connection.close()
+                continue
+            share = self._shares[caller.guest]
+            share.connections += 1
+            task = self._loop.create_task(self._converse(connection, door, address, caller, share))
+            self._conversations.add(task)
+            task.add_done_callback(self._conversations.discard)
+
+    async def _converse(
+        self, connection: socket.socket, door: Door, address: str, first: Caller, share: Share
+    ) -> None:
+        try:
+            with connection, suppress(OSError, h11.ProtocolError):
+                # Or the kernel would keep, for minutes, what a guest that stalls does not take.
+                limit = PATIENCE_SECONDS * 1000
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, limit)
+                reader, writer = await asyncio.open_connection(sock=connection)
+                writer.transport.set_write_buffer_limits(0)
+                try:
+                    stream = Stream(h11.SERVER, reader, writer)
+                    while await self._exchange(stream, door, address, first, share):
+                        stream.http.start_next_cycle()
+                finally:
+                    writer.transport.abort()
+                    await writer.wait_closed()
+        finally:
+            share.connections -= 1
+
+    async def _exchange(
+        self, stream: Stream, door: Door, address: str, first: Caller, share: Share
+    ) -> bool:
+        """One request and its answer. Says whether another may follow."""
+        is_in_rate = True
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                head, body = await stream.receive(h11.Request, MAX_BODY_BYTES)
+            method = b"GET" if head.method == b"HEAD" else head.method
+            question = Question(method, _path(head.target), body)
+        except h11.RemoteProtocolError as error:
+            await _reply(stream, Answer.refusal(HTTPStatus(error.error_status_hint)), is_last=True)
+            return False
+        finally:  # also a connection that brings no request counts as one
+            if not (is_in_rate := share.take_request()):
+                await asyncio.sleep(PENALTY_SECONDS)
+        # The address may have gone to another port since the connection began.
+        caller = door.callers.get(address)
+        if caller is None or caller.nic.port_id != first.nic.port_id:
+            return False
+        if is_in_rate:
+            answer = await self._answer(caller, address, question)
+        else:
+            answer = Answer.refusal(HTTPStatus.TOO_MANY_REQUESTS)
+        await _reply(stream, answer, is_last=not is_in_rate, is_bare=head.method == b"HEAD")
+        await asyncio.sleep(0)  # the next request may have arrived already, and others come first
+        return stream.http.our_state is h11.DONE and stream.http.their_state is h11.DONE
+
+    async def _answer(self, caller: Caller, address: str, question: Question) -> Answer:
+        if self._nova and caller.guest.has_device:
+            answer = await self._nova.ask(caller.guest, address, question)
+            is_novas = any(nic.description.is_novas for nic in caller.guest.nics)
+            if is_novas or answer.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.BAD_REQUEST):
+                return answer
+        return documents.answer(caller, question)
+
+
+def _path(target: bytes) -> bytes:
+    """A client that takes the service for a proxy sends a whole URL."""
+    if target.startswith(b"/"):
+        return target
+    with suppress(ValueError):
+        if (parts := urlsplit(target)).scheme == b"http" and parts.netloc:
+            return (parts.path or b"/") + (b"?" + parts.query if parts.query else b"")
+    raise h11.RemoteProtocolError("the target is not a path")
+
+
+async def _reply(stream: Stream, answer: Answer, *, is_last: bool, is_bare: bool = False) -> None:
+    headers = [
+        (b"Content-Type", answer.content_type),
+        (b"Content-Length", b"%d" % len(answer.body)),
+    ]
+    if answer.status == HTTPStatus.TOO_MANY_REQUESTS:
+        headers.append((b"Retry-After", b"1"))
+    if is_last:
+        headers.append((b"Connection", b"close"))
+    reason = responses.get(answer.status, "")
+    head = h11.Response(status_code=answer.status, headers=headers, reason=reason)
+    async with asyncio.timeout(PATIENCE_SECONDS):
+        await stream.send([head, h11.Data(b"" if is_bare else answer.body), h11.EndOfMessage()])
