@@ -80,6 +80,9 @@ def test_a_networks_only_subnet_moves_onto_its_only_segment_for_good(admin):
     assert admin.update("subnet", subnet, segment_id=segment["id"])["segment_id"] == segment["id"]
     assert admin.put("subnet", subnet, segment_id=None).status == 400
     assert addresses(admin.show("port", port)) == ["10.0.0.2"]
+    # Every host reaches a tunnel, so other tests' providers would keep joining its aggregate.
+    admin.delete("port", port)
+    admin.delete("network", network)
 
 
 def test_each_subnet_has_routes_to_its_peers_while_they_exist(admin, routed):

@@ -16,7 +16,7 @@ def rack(admin, placement):
 
 def test_the_inventory_follows_subnets_pools_and_ports(admin, placement, rack):
     first = rack.subnet("10.0.0.0/24", allocation_pools=[pool("10.0.0.10", "10.0.0.11")])
-    rack.wait_for(addresses=(3, 2))
+    rack.wait_for(addresses=(3, 2), members=set())
     assert placement.show(rack.id)["name"] == rack.name
     assert rack.part("inventories")["IPV4_ADDRESS"]["max_unit"] == 1
     placement.replace(rack.id, "traits", ["MISC_SHARES_VIA_AGGREGATE"]).ok()

@@ -61,7 +61,7 @@ class BuiltIn:
     def regroup(
         self, provider_id: str, *, join: Collection[str] = (), leave: Collection[str] = ()
     ) -> None:
-        self._write(lambda tx: ledger.regroup(tx, provider_id, join, leave))
+        self._write(lambda tx: ledger.regroup(tx, provider_id, join, leave), durable=False)
 
     def delete_if_unused(self, provider_id: str) -> bool:
         return self._write(lambda tx: ledger.delete_if_unused(tx, provider_id))
