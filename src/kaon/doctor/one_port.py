@@ -13,6 +13,7 @@ from kaon.networking.model.topology import routers_on
 from kaon.networking.subjects.bandwidth.allocations import consumer_of, is_of_server
 from kaon.networking.subjects.bandwidth.requests import in_words
 from kaon.networking.subjects.ports import bare_metal
+from kaon.networking.subjects.ports.virtual_ips import PARENT_HOST
 from kaon.placement.ledger import Provider
 from kaon.store.transaction import Transaction
 
@@ -60,6 +61,8 @@ def checklist(
 def _binding(port: Port) -> str:
     if port.binding_vif_type == FAILED:
         return f"failed on {port.binding_host_id}"
+    if host := port.binding_vif_details.get(PARENT_HOST):
+        return f"none, since it is a virtual IP, which a port on {host} has announced"
     if not port.is_bound:
         return "none is needed" if port.is_network_device else "none, so it has no host"
     moving = f", and migrating to {host}" if (host := port.migrating_to) else ""

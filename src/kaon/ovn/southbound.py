@@ -27,6 +27,7 @@ _BOUND = [
     ["additional_chassis", "!=", ["set", []]],
     ["type", "==", "patch"],
     ["type", "==", "chassisredirect"],
+    ["type", "==", "virtual"],
 ]
 
 
@@ -93,11 +94,22 @@ class Southbound:
             if not (binding := gateway or self._bindings.get(port_id)):
                 continue
             chassis = self._chassis(binding["chassis"])
+            if binding["type"] == "virtual":
+                continue  # as in Neutron it stays DOWN, and shows its parent's host instead
             if binding["type"] == "patch":
                 claims[port_id] = ""
             elif chassis and (chassis.name not in dead if gateway else binding["up"]):
                 claims[port_id] = chassis.hostname
         return claims
+
+    def virtual_hosts(self, port_ids: Iterable[str]) -> dict[str, str]:
+        """For the virtual IPs among them, the host of the parent that has announced it, or ""."""
+        hosts = {}
+        for port_id in port_ids:
+            if (binding := self._bindings.get(port_id)) and binding["type"] == "virtual":
+                chassis = self._chassis(binding["chassis"])
+                hosts[port_id] = chassis.hostname if chassis else ""
+        return hosts
 
     def holder(self, logical_port: str) -> str | None:
         """The name of the chassis that has claimed it, dead or alive."""

@@ -10,6 +10,7 @@ from kaon.doctor.trace.report import Report, dropped
 from kaon.networking.model import spans
 from kaon.networking.model.port_addresses import LocatedPort
 from kaon.networking.model.ports import ACTIVE, Port
+from kaon.networking.subjects.ports.virtual_ips import PARENT_HOST
 
 # Beside which port a packet enters from the physical network, and whom it asks for.
 Entrance = tuple[LocatedPort, str]
@@ -64,7 +65,7 @@ def check_plugged(lookups: Lookups, report: Report, port: Port) -> None:
     """One that nobody has tried to bind is taken as it would be with a guest."""
     check_enabled(lookups, port)
     subject = Subject.of("port", port)
-    if port.status == ACTIVE:
+    if port.status == ACTIVE or port.binding_vif_details.get(PARENT_HOST):
         return
     if not port.binding_host_id:
         report.notes.append(f"The {subject} has no host yet, so no real packet passes it.")
