@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 Span = tuple[int, int]
@@ -51,6 +52,18 @@ class Cors:
 
 
 @dataclass(frozen=True)
+class PolicySources:
+    """`[oslo_policy]`. None stands for Neutron's default name, which need not exist."""
+
+    # Where a relative name is looked for, in order. It follows from where the config files lie.
+    folders: tuple[Path, ...] = field(default=(), compare=False)
+    file: str | None = None
+    dirs: tuple[str, ...] | None = None
+    default_rule: str = "default"
+    new_defaults: bool = True
+
+
+@dataclass(frozen=True)
 class Settings:
     differences: tuple[Difference, ...] = ()
     debug: bool = False
@@ -86,6 +99,7 @@ class Settings:
     # "auto", "builtin" or "none".
     auth: str = "auto"
     allow_remote_noauth: bool = False
+    policy: PolicySources = PolicySources()
     # The options of these sections, passwords among them. Empty where a section is not in use.
     keystone_authtoken: Mapping[str, Any] = field(default_factory=dict, repr=False)
     placement: Mapping[str, Any] = field(default_factory=dict, repr=False)

@@ -18,11 +18,13 @@ from kaon.rest.http import Api, build_app
 from kaon.server import access, joining
 from kaon.server.health import Health
 from kaon.server.metrics import Metrics
+from kaon.server.policy import Policy
 from kaon.settings import Settings
 from kaon.store.database import Database
 
 
-def apis(database: Database, settings: Settings) -> list[Api]:
+def apis(database: Database, settings: Settings, policy: Policy | None = None) -> list[Api]:
+    policy = policy or Policy(settings.policy, database)
     service = Service(database, settings, _writer(database, settings))
     return [
         *networking.apis(
@@ -39,7 +41,7 @@ def apis(database: Database, settings: Settings) -> list[Api]:
         ),
         *([] if settings.uses_keystone else [identity.api(database)]),
         *([] if settings.placement else [placement.api(database)]),
-        Health(database, settings).api,
+        Health(database, settings, policy).api,
         pages.api(settings),
     ]
 
@@ -52,10 +54,17 @@ def _writer(database: Database, settings: Settings) -> Writer | None:
     return writer.Writer(database, client.Client(settings.placement))
 
 
-def application(database: Database, settings: Settings) -> falcon.App[Any, Any]:
+def application(
+    database: Database, settings: Settings, policy: Policy | None = None
+) -> falcon.App[Any, Any]:
+    policy = policy or Policy(settings.policy, database)
     users = access.authenticator(database, settings)
-    authenticate, served = host_tokens.also_accepted_by(users, database), apis(database, settings)
-    metrics = Metrics(database, settings, authenticate, served)
+    authenticate = host_tokens.also_accepted_by(users, database)
+    served = [
+        policy.govern(api) if api.prefix == networking.PREFIX else api
+        for api in apis(database, settings, policy)
+    ]
+    metrics = Metrics(database, settings, policy, authenticate, served)
     return build_app(
         [*served, metrics.api],
         authenticate,

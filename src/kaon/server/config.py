@@ -16,7 +16,7 @@ from kaon.networking.subjects.ports.dhcp_options import MAX_ROUTES
 from kaon.networking.subjects.routers.spreading import SCHEDULERS
 from kaon.rest import values
 from kaon.rest.transfers import MAX_BYTES
-from kaon.server import ovn_listener, paste, plumbing, sections, segment_options, unhonoured
+from kaon.server import ovn_listener, paste, plumbing, policy, sections, segment_options, unhonoured
 from kaon.settings import UNLIMITED, Cors, Settings
 
 RESOLVERS = Path("/etc/resolv.conf")
@@ -184,8 +184,11 @@ def load(paths: Sequence[Path]) -> tuple[Settings, list[str]]:
     options = {name: how for name, how in OPTIONS.items() if name not in unread}
     chosen = files.settings(options, _LISTS)
     known = {*OPTIONS, *sections.borrow_logins(files, chosen), *unhonoured.NAMES, paste.OPTION}
+    known.update(policy.NAMES)
     notes = files.notes(known, quiet={e.name for e in files.entries if plumbing.includes(e.name)})
     notes += sections.drop_unused(chosen)
+    chosen["policy"], without_effect = policy.sources(files, paths)
+    notes += without_effect
     chosen["cors"] = Cors(**chosen.get("cors", {}))
     pipeline = paste.Paste(files)
     settings = _with_pipeline(_with_implied(Settings(**chosen), files), files, pipeline)

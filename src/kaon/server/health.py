@@ -18,6 +18,7 @@ from kaon.ovn import state
 from kaon.ovn.state import LAG_SECONDS
 from kaon.rest.http import Api, Reply, Request, Route, keystone_error
 from kaon.rest.policy import PUBLIC
+from kaon.server.policy import Policy
 from kaon.settings import Settings
 from kaon.store.backends import Standing
 from kaon.store.database import Database
@@ -44,8 +45,8 @@ class Condition:
 
 
 class Health:
-    def __init__(self, database: Database, settings: Settings) -> None:
-        self._database, self._settings = database, settings
+    def __init__(self, database: Database, settings: Settings, policy: Policy) -> None:
+        self._database, self._settings, self._policy = database, settings, policy
         self._started = time.monotonic()
         routes = [Route(method, "", self._answer, PUBLIC, HEALTH) for method in ("GET", "HEAD")]
         self.api = Api("/healthz", routes, keystone_error)
@@ -81,6 +82,8 @@ class Health:
             yield "OVN refuses some objects. `kaon ovn status` names them."
         if now.nova_lag_seconds > NOVA_SECONDS:
             yield f"Events for Nova have waited more than {NOVA_SECONDS} s."
+        if self._policy.is_stale:
+            yield "The last reload refused the policy files, so older rules apply. See the log."
         if now.free_bytes is not None and now.free_bytes < FREE_BYTES:
             yield f"The database's disk has less than {FREE_BYTES // 2**20} MiB free."
 

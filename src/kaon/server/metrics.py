@@ -16,6 +16,7 @@ from kaon.rest.caller import Authenticator
 from kaon.rest.http import Api, Reply, Request, Route, keystone_error
 from kaon.rest.policy import OPERATOR, PUBLIC
 from kaon.server.health import Health
+from kaon.server.policy import Policy
 from kaon.server.request_times import RequestTimes
 from kaon.settings import Settings
 from kaon.store.database import Database
@@ -29,12 +30,13 @@ class Metrics:
         self,
         database: Database,
         settings: Settings,
+        policy: Policy,
         authenticate: Authenticator,
         others: Sequence[Api],
     ) -> None:
-        self._database, self._authenticate = database, authenticate
+        self._database, self._policy, self._authenticate = database, policy, authenticate
         self._token = settings.metrics_token
-        self._health = Health(database, settings)
+        self._health = Health(database, settings, policy)
         self._usage: list[usage.Kind] = []
         self._usage_until = 0.0
         self._measuring = threading.Lock()
@@ -57,7 +59,8 @@ class Metrics:
 
     def _may_see_objects(self, request: Request) -> bool:
         if token := request.header("X-Auth-Token"):
-            OPERATOR.named("kaon_get_metrics").enforce(self._authenticate(token, ""))
+            caller = self._policy.applied_to(self._authenticate(token, ""))
+            OPERATOR.named("kaon_get_metrics").enforce(caller)
             return True
         scheme, _, given = (request.header("Authorization") or "").partition(" ")
         if not self._token and scheme.lower() != "bearer":

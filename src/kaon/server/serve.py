@@ -38,6 +38,7 @@ from kaon.server import (
 from kaon.server.app import application
 from kaon.server.notifier import Notifier
 from kaon.server.ovn_listener import OvnListener
+from kaon.server.policy import Policy
 from kaon.server.processes import Supervisor, end_with_parent
 from kaon.settings import Settings
 from kaon.state import StateDir
@@ -70,9 +71,10 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
         doorbell = Doorbell() if settings.ovn_northbound or settings.database else None
         database = _open_database(state, settings, doorbell)
         login = access.prepare(database, state, settings)
-        app = application(database, settings)
+        policy = Policy(settings.policy, database)
+        app = application(database, settings, policy)
         notifier = Notifier(database, settings)  # here, so that a bad [nova] stops the start
-        serve_http = _http_server(address, settings)
+        serve_http = _http_server(address, settings, on_reload=policy.reload)
         database.close()
         gc.freeze()  # the collector would otherwise write to, and so copy, the shared pages
         gc.set_threshold(20_000)  # a long list or a batch makes many objects, and no cycles
@@ -171,7 +173,9 @@ def _ovn_environment(settings: Settings) -> dict[str, str]:
     return {name: address for name, address in addresses.items() if address}
 
 
-def _http_server(address: listener.Listener, settings: Settings) -> Callable[..., None]:
+def _http_server(
+    address: listener.Listener, settings: Settings, on_reload: Callable[[], None]
+) -> Callable[..., None]:
     secure = address.tls
     server = Granian(
         "kaon",
@@ -197,4 +201,5 @@ def _http_server(address: listener.Listener, settings: Settings) -> Callable[...
         ssl_client_verify=bool(secure and secure.client_authority),
         ssl_protocol_min=SSLProtocols.tls12,
     )
+    server.on_reload(on_reload)  # at SIGHUP, before the new workers are forked
     return server.serve
