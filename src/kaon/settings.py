@@ -154,6 +154,8 @@ class Settings:
     quotas: Mapping[str, int] = field(default_factory=dict)
 
     agent_down_seconds: int = 75
+    # What stands for the tunnels in a host's offer of bandwidth.
+    tunnels_device: str = "rp_tunnelled"
     # VNIC types that each driver may not bind.
     ovs_prohibited: tuple[str, ...] = ()
     sriov_prohibited: tuple[str, ...] = ()

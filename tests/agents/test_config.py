@@ -67,9 +67,9 @@ def test_an_openvswitch_file(files, saved):
         "ovn-encap-df_default": "false",
         "ovn-bridge-mappings": "physnet0:br-physnet0,public:br-ex",
     }
-    debug, tunnels, firewall = config.ignored
+    tunnels, firewall, debug = config.ignored
     assert debug.endswith("[DEFAULT] ignored: debug")
-    assert tunnels.endswith("[agent] ignored: tunnel_types")
+    assert "ignored: tunnel_types = vxlan. Tunnels are Geneve" in tunnels
     assert "ignored: firewall_driver = iptables_hybrid" in firewall
 
 
@@ -117,6 +117,66 @@ physical_device_maping = typo:ens9
     assert "did you mean physical_device_mappings?" in config.ignored[0]
 
 
+def test_what_neutrons_switch_agent_starts_with(files):
+    text = """
+[ml2]
+tunnelled_network_rp_name = overlay
+[ovs]
+bridge_mappings = data centre:br0,
+resource_provider_bandwidths = br0:10_000_000_000:,overlay
+resource_provider_hypervisors = br0:,gone:other
+vhostuser_socket_dir = sockets
+"""
+    config = load_ovs(files(text, OWN))
+    assert config.switch == {"ovn-bridge-mappings": "data centre:br0"}
+    assert config.resource_options() == {
+        "resource_provider_bandwidths": "br0:10000000000:,overlay:",
+        "resource_provider_hypervisors": "br0:compute1,overlay:compute1",
+    }
+    assert (config.vhostuser_socket_dir, config.ignored) == ("sockets", [])
+
+
+def test_what_neutrons_sriov_agent_starts_with(files):
+    text = """
+[sriov_nic]
+physical_device_mappings = a:ens5,b:ens5,a : ens5
+exclude_devices = ens5:7:00.2 ;0000:07:00.3;
+[agent]
+polling_interval = 86400
+"""
+    config = load_sriov(files(text, OWN))
+    assert config.mappings == {"a": ["ens5"], "b": ["ens5"]}
+    assert config.excluded == {"ens5": ["7:00.2", "0000:07:00.3"]}
+    [note] = config.ignored
+    assert "'7:00.2' is not a PCI address" in note
+    [note] = load_sriov(files("[sriov_nic]\nphysical_device_mappings =", OWN)).ignored
+    assert "no port binds here" in note
+
+
+@pytest.mark.parametrize(
+    ("section", "option", "harmless", "other", "effect"),
+    [
+        ("agent", "tunnel_types", "geneve", "gre,vxlan", "UDP port 6081"),
+        ("agent", "extensions", "qos,dhcp", "qos,fdb", "virtual functions may not reach"),
+        ("agent", "extensions", "", "sfc", "nothing stands in for sfc; QoS rules are enforced"),
+        ("agent", "baremetal_smartnic", "False", "True", "No smart-nic port"),
+        ("ovs", "igmp_snooping_enable", "off", "on", "in the server's file"),
+        ("ovs", "ovsdb_connection", "tcp:127.0.0.1:6640", "tcp:192.0.2.1:6640", "this machine's"),
+        ("securitygroup", "firewall_driver", "a.OVSFirewallDriver", "noop", "OVN enforces"),
+        ("securitygroup", "permitted_ethertypes", "", "0x4008", "every other ethertype"),
+    ],
+)
+def test_an_option_that_changed_packets_is_named_with_its_effect(
+    files, section, option, harmless, other, effect
+):
+    line = f"[{section}]\n{option} = "
+    [note] = load_ovs(files(line + harmless, OWN)).ignored
+    assert note.endswith(f"[{section}] ignored: {option}")
+    [note] = load_ovs(files(line + other, OWN)).ignored
+    assert note.startswith(f"[{section}] ignored: {option} = {other}. ")
+    assert effect in note
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -125,7 +185,6 @@ physical_device_maping = typo:ens9
         ("[ovs]\nbridge_mappings = a:br0,a:br1", "a has more than one bridge"),
         ("[ovs]\nbridge_mappings = a:br0,b:br0", "br0 is mapped twice"),
         ("[ovs]\nlocal_ip = OVERLAY_INTERFACE_IP_ADDRESS", "local_ip"),
-        ("[ovs]\nvhostuser_socket_dir = sockets", "not an absolute path"),
         ("[ovs]\ndatapath_type = dpdk", "not one of system, netdev"),
         (MAPPED + "resource_provider_bandwidths = br1:1:1", "names br1, but bridge_mappings"),
         (MAPPED + "resource_provider_bandwidths = br0:10G:1", "'10G' is not an integer"),
@@ -136,8 +195,6 @@ physical_device_maping = typo:ens9
         ("[kaon]\nurl = http://controller:port", "url"),
         ("[kaon]\novn_remote = controller:6642", "is not an OVSDB address"),
         ("[kaon]\ntoken = sec\n  ret", "one word of ASCII"),
-        ("[sriov_nic]", "sets .sriov_nic. physical_device_mappings"),
-        (CARDS + "exclude_devices = ens5:7:00.2", "is not a PCI address"),
         (CARDS + "exclude_devices = ens6:0000:07:00.2", "names ens6, but"),
     ],
 )

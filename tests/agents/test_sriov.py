@@ -17,7 +17,7 @@ from tests.support.waiting import eventually
 ENABLED, DISABLED = [1], [2]
 FILE = """
 [sriov_nic]
-physical_device_mappings = physnet0:ens5,physnet0:ens6,physnet1:ens7,physnet1:ens8
+physical_device_mappings = physnet0:ens5,physnet0:ens6,physnet1:ens7,physnet1:ens8,second:ens5
 resource_provider_bandwidths = ens5:40000000:40000000,ens6:40000000:40000000
 exclude_devices = ens5:0000:05:10.3
 [agent]
@@ -118,13 +118,24 @@ def policy(admin):
 def test_the_file_becomes_an_agent_and_its_providers(admin, host):
     eventually(lambda: host.agent["resources_synced"])
     shown = host.agent["configurations"]
-    assert shown["device_mappings"] == {"physnet0": ["ens5", "ens6"], "physnet1": ["ens7", "ens8"]}
+    assert shown["device_mappings"] == {
+        "physnet0": ["ens5", "ens6"],
+        "physnet1": ["ens7", "ens8"],
+        "second": ["ens5"],
+    }
     assert shown["ignored_options"] == [
         f"{host.folder}/sriov_agent.ini: [agent] ignored: extensions"
     ]
     tails = {name.removeprefix(host.name) for name in providers(admin, host.name)}
     assert tails == {"", ":NIC Switch agent", ":NIC Switch agent:ens5", ":NIC Switch agent:ens6"}
     assert host.process.log().count("Card ens8 is not on this host") == 1
+
+
+def test_a_card_serves_each_physnet_that_maps_it(admin, host):
+    port = host.bind("0000:05:10.1", "second")
+    host.wait_for(5, 1, mac=port["mac"], vlan=[port["vlan"], 0])
+    admin.delete("port", port)
+    host.wait_for(5, 1, state=DISABLED)
 
 
 def test_a_function_follows_its_port(admin, host, policy):

@@ -1,5 +1,8 @@
 """From what a host reports to its providers. test_ovn.py follows the same from a chassis."""
 
+from kaon.networking.model.agents import ChassisReport, as_reported
+from kaon.networking.subjects.bandwidth import providers
+from kaon.settings import Settings
 from tests.bandwidth.helpers import EGRESS, INGRESS, PACKETS, failure, is_bound, provider_id, unique
 
 AGENT = "OVN Controller agent"
@@ -84,6 +87,7 @@ def test_a_bad_option_is_named_and_the_last_good_offer_stays(site):
         ({"inventory_defaults": "allocation_ratio:nan"}, "not a positive ratio"),
         ({"inventory_defaults": "total:5"}, "total"),
         ({"bandwidths": "br0:5:5", "inventory_defaults": "reserved:6"}, "reserve 6"),
+        ({"bandwidths": "br0:10000000000:"}, "total of 10000000000 is not between"),
         ({"hypervisors": "br0"}, "is not BRIDGE:NAME"),
         (
             {
@@ -99,6 +103,19 @@ def test_a_bad_option_is_named_and_the_last_good_offer_stays(site):
         assert totals(site, host.nic) == {EGRESS: 1000, INGRESS: 1000}
     agent = host.report(bandwidths="br0:5:5").agent
     assert (agent["resources_synced"], agent["resources_problems"]) == (True, [])
+
+
+def test_the_rest_of_an_offer_counts_without_what_neutron_passes_over(site):
+    defaults = "reserved:9;weight:2;reserved:1"
+    host = site.host().report(bandwidths="br9:1:1;br0:2_000:", inventory_defaults=defaults, own="x")
+    assert totals(site, host.nic) == {EGRESS: 2000}
+    agent = host.agent
+    assert agent["configurations"]["resource_provider_inventory_defaults"] == {"reserved": 1}
+    assert agent["resources_problems"] == [
+        "resource_provider_own: Kaon knows no such option.",
+        "resource_provider_inventory_defaults has no key weight.",
+        "resource_provider_bandwidths names br9, but no bridge mapping does.",
+    ]
 
 
 def test_a_problem_goes_with_the_option_that_caused_it(site):
@@ -175,3 +192,14 @@ def test_a_reinstalled_host_keeps_its_providers_when_its_old_agent_goes(site):
     site.admin.delete("agent", old.agent)
     assert site.tree(new.name) == before
     assert is_bound(site.port(site.policy(10), new))
+
+
+def test_the_tunnels_go_by_the_name_that_the_server_gives_them():
+    report = ChassisReport(
+        **{"id": "c", "agent_type": "t", "binary": "ovn-controller", "host": "h"},
+        heartbeat_timestamp="",
+        resource_options={"resource_provider_bandwidths": "overlay:5:5;rp_tunnelled:9:9"},
+    )
+    _, nic = providers.wanted_by(as_reported(None, report), Settings(tunnels_device="overlay"))
+    assert nic.name == "h:OVN Controller agent:overlay"
+    assert "CUSTOM_NETWORK_TUNNEL_PROVIDER" in nic.traits

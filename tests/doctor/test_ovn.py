@@ -53,6 +53,24 @@ def test_lag_and_then_a_controller_that_is_gone(ovn, doctor, admin):
     eventually(lambda: not found(doctor, "ovn-lag") + found(doctor, "ovn-out-of-step"))
 
 
+def test_what_a_hosts_options_ask_for_in_vain(ovn, doctor, admin):
+    options = "enable-chassis-as-gw,availability-zones=a:b,card-serial-number=MT21"
+    host = Chassis(ovn, mappings="one:br-1, two:br-2", cms_options=options).register()
+    zones, card = (finding["cause"] for finding in found(doctor, "host-option-unhonoured"))
+    assert "availability-zones, but it is chosen" in zones
+    assert "no remote-managed port will bind" in card
+    [misread] = found(doctor, "physnet-misread")
+    assert misread["cause"].startswith("Ports bind on two, but")
+    mended = words(misread)[-1].replace("external_ids", "other_config")
+    ovn.sbctl("set", "Chassis", host.id, mended, "other_config:ovn-cms-options=a")
+    eventually(lambda: not found(doctor, "physnet-misread"))
+    assert found(doctor, "host-option-unhonoured") == []
+    agent = host.agent
+    host.unregister()
+    host.wait_until(alive=False)
+    admin.delete("agent", agent)
+
+
 def test_a_guarantee_that_no_shaper_answers_for(ovn, doctor, admin, tmp_path):
     host = Chassis(ovn, cms_options="resource_provider_bandwidths=br-physnet0:900:900").register()
     policy, network = (

@@ -18,7 +18,7 @@ SETTINGS = {
 
 
 def test_the_kernel_understands_each_setting_and_a_veth_has_no_functions(devices):
-    card = Card("eth0", "physnet0", *devices.link_lookup(ifname="eth0"))
+    card = Card("eth0", ["physnet0"], *devices.link_lookup(ifname="eth0"))
     assert netlink.read(card) == {}
     for setting, value in SETTINGS.items():
         with pytest.raises(KaonError, match=f"refuses {setting} .*not supported"):

@@ -118,6 +118,12 @@ def test_a_physnet_and_the_tunnels_meet_on_each_member_of_a_bond(ports, devices)
     assert wiring.obstacles["red"] == wiring.obstacles[None] == []
 
 
+@pytest.mark.parametrize("offer", ["br-red:1_000:,rp_tunnelled:2:", "br-red:1000:;overlay:2:"])
+def test_the_shaper_reads_an_offer_as_the_server_does(offer):
+    wiring = Wiring(switch(PLAIN, offer), {"eth0": Device(addresses=ADDRESS)})
+    assert {way.physnet: way.rate for way in wiring.uplinks} == {"red": 10**6, None: 2000}
+
+
 def obstacle(wiring, physnet):
     assert [uplink for uplink in wiring.uplinks if uplink.physnet == physnet] == []
     [lapse] = wiring.obstacles[physnet]

@@ -208,3 +208,19 @@ def test_an_external_port_has_its_gateways_hosts_and_draws_it_to_one_that_serves
     port = admin.port(network, {"binding:host_id": "node", "binding:vnic_type": "baremetal"})
     eventually(lambda: ranked("Gateway_Chassis", router, "router") == [*able, blind.id])
     assert ranked("HA_Chassis", port, "port") == able
+
+
+def test_hosts_set_aside_for_external_ports_come_before_gateway_hosts(ovn, admin, outside):
+    def serving():
+        return {name for (name,) in rows(ovn, "HA_Chassis", port, "chassis_name", kind="port")}
+
+    def set_aside(network):
+        return new_host(ovn, network, cms_options="enable-chassis-as-extport-host")
+
+    of_gateways, _ = new_host(ovn, outside[0]), set_aside(outside[1])
+    port = admin.port(outside[0], {"binding:host_id": "node", "binding:vnic_type": "baremetal"})
+    eventually(lambda: serving() == {of_gateways.id})
+    one, other = set_aside(outside[0]), set_aside(outside[0])
+    eventually(lambda: serving() == {one.id, other.id})
+    admin.update("port", port, {"binding:host_id": one.host})
+    eventually(lambda: serving() == {other.id})

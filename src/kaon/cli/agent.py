@@ -17,6 +17,7 @@ ConfigFiles = Annotated[
     list[Path],
     typer.Option(
         "--config-file",
+        "--config-dir",
         metavar="INI",
         help="Neutron's agent file, and the one from `kaon agent token issue`. Later files win.",
     ),

@@ -16,17 +16,20 @@ from kaon.networking.subjects.bandwidth.requests import (
     RequestGroup,
     in_words,
 )
+from kaon.settings import Settings
 
 CLAIM = "claim"
 
 
-def check(ports: list[GuaranteedPort], hosts: dict[str, Host]) -> Iterator[Finding]:
+def check(
+    ports: list[GuaranteedPort], hosts: dict[str, Host], settings: Settings
+) -> Iterator[Finding]:
     for each in ports:
         if each.port.is_bound and each.unclaimed:
-            yield _finding(each, hosts[each.port.binding_host_id].offering(each.port))
+            yield _finding(each, hosts[each.port.binding_host_id].offering(each.port), settings)
 
 
-def _finding(guaranteed: GuaranteedPort, agent: Agent | None) -> Finding:
+def _finding(guaranteed: GuaranteedPort, agent: Agent | None, settings: Settings) -> Finding:
     port, groups = guaranteed.port, guaranteed.unclaimed
     subject, host, repair = Subject.of("port", port), port.binding_host_id, None
     if offered := [group for group in groups if agent and accounts_for(agent, group)]:
@@ -38,7 +41,7 @@ def _finding(guaranteed: GuaranteedPort, agent: Agent | None) -> Finding:
             repair = Repair(CLAIM, port.id, f"Claim {_amounts(groups)} on {host} for {subject}.")
     elif agent:
         why = f"{host} offers none"
-        remedy, command = host_commands.configure(agent, *_offer(agent, groups[0]))
+        remedy, command = host_commands.configure(agent, *_offer(agent, groups[0], settings))
     else:
         why = f"no agent on {host} accounts for such a port"
         remedy = "Give it a policy without a minimum."
@@ -51,10 +54,10 @@ def _amounts(groups: list[RequestGroup]) -> str:
     return in_words({name: n for group in groups for name, n in group.resources.items()})
 
 
-def _offer(agent: Agent, group: RequestGroup) -> tuple[str, str]:
+def _offer(agent: Agent, group: RequestGroup, settings: Settings) -> tuple[str, str]:
     """The option that would serve the group, and the form of its entry."""
     if group.kind == BANDWIDTH:
-        device = offers.device_for(agent, group.physnet)
+        device = offers.device_for(agent, group.physnet, settings)
         return offers.BANDWIDTHS, f"{device or 'BRIDGE'}:EGRESS:INGRESS"
     if CLASSES[PACKET_RATE]["any"] in group.resources:
         return offers.PACKETS_IN_ALL, ":RATE"

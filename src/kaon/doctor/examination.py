@@ -14,6 +14,7 @@ from kaon.doctor import (
     fullness,
     gateways,
     guaranteed,
+    host_options,
     hosts,
     metadata,
     offers,
@@ -129,9 +130,10 @@ def examine(ctx: Context, port_id: str | None, api_url: str, outside: Outside | 
         *unenforced.check_functions(claims.agents, claims.ports),
         *hosts.check(ctx, [a for a in claims.agents if a.kind is not METADATA], known),
         *metadata.check(ctx, claims.agents, known),
+        *host_options.check(claims.agents),
         *bindings.check(ctx.tx, known, api_url),
         *offers.check_reports(claims.agents),
-        *best_effort.check(claims.ports, known),
+        *best_effort.check(claims.ports, known, ctx.settings),
         *([] if claims.port else fullness.check(ctx.tx)),
         *settings.check(ctx.settings),
     ]
@@ -157,7 +159,7 @@ def _of_ovn(
         return
     yield from ovn.check(ctx, status, claims.agents)
     yield from gateways.check(ctx.tx)
-    yield from unenforced.check_switches(claims.ports, known)
+    yield from unenforced.check_switches(claims.ports, known, ctx.settings)
 
 
 def _of_allocations(

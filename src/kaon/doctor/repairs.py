@@ -44,7 +44,7 @@ def _sync(ctx: Context, agent_id: str, plan: str) -> None:
 def _claim(ctx: Context, port_id: str, plan: str) -> None:
     found = [port for port in _held_ports(ctx, port_id) if port.id == port_id]
     known = hosts_named(ctx.tx, {each.port.binding_host_id for each in found})
-    _check_planned(best_effort.check(found, known), best_effort.CLAIM, plan)
+    _check_planned(best_effort.check(found, known, ctx.settings), best_effort.CLAIM, plan)
     claims.follow_offer(ctx, found[0].port)
 
 

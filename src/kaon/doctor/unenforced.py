@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from kaon.doctor import host_commands
 from kaon.doctor.findings import WARNING, Finding, shell
 from kaon.doctor.guaranteed import GuaranteedPort
@@ -14,6 +16,7 @@ from kaon.networking.model.hosts import Host
 from kaon.networking.model.ports import ACTIVE
 from kaon.networking.subjects.bandwidth import offers
 from kaon.networking.subjects.bandwidth.requests import BANDWIDTH, CLASSES, RequestGroup
+from kaon.settings import Settings
 from kaon.wording import counted
 
 CHECK = "guarantee-unenforced"
@@ -34,7 +37,9 @@ def check_functions(agents: list[Agent], ports: list[GuaranteedPort]) -> Iterato
                     yield _unconfigured(agent, lapse)
 
 
-def check_switches(ports: list[GuaranteedPort], hosts: dict[str, Host]) -> Iterator[Finding]:
+def check_switches(
+    ports: list[GuaranteedPort], hosts: dict[str, Host], settings: Settings
+) -> Iterator[Finding]:
     by_host = defaultdict(list)
     for each in ports:
         is_running = each.port.status == ACTIVE and not each.is_moving
@@ -42,7 +47,7 @@ def check_switches(ports: list[GuaranteedPort], hosts: dict[str, Host]) -> Itera
             by_host[each.port.binding_host_id].append(each)
     for name, own in by_host.items():
         if (chassis := hosts[name].agents.get(CHASSIS)) and chassis.alive:
-            yield from _on_switch(hosts[name], own)
+            yield from _on_switch(hosts[name], own, settings)
 
 
 def notes(ports: list[GuaranteedPort]) -> Iterator[str]:
@@ -60,17 +65,21 @@ def _egress(port: GuaranteedPort) -> RequestGroup | None:
     return next((group for group in port.claimed if _EGRESS in group.resources), None)
 
 
-def _on_switch(host: Host, ports: list[GuaranteedPort]) -> Iterator[Finding]:
+def _on_switch(host: Host, ports: list[GuaranteedPort], settings: Settings) -> Iterator[Finding]:
     chassis = host.agents[CHASSIS]
     agent, word = host.agents.get(OVS, chassis), chassis.enforcement
     if word.by_agent and agent is chassis:
         word = Enforced()
     names = {each.id: each.port.name for each in ports}
-    lapses = list(word.lapses)
+    # A host that offers nothing for its tunnels cannot know what the server calls them.
+    lapses = [
+        replace(lapse, device=settings.tunnels_device) if lapse.device == "rp_tunnelled" else lapse
+        for lapse in word.lapses
+    ]
     unshaped, offloaded = defaultdict(list), defaultdict(list)
     for each in ports:
         if group := _egress(each):
-            device = offers.device_for(agent, group.physnet) or group.physnet
+            device = offers.device_for(agent, group.physnet, settings) or group.physnet
             if each.port.binding_vnic_type == "direct":
                 offloaded[device].append(each.id)
             elif (word.rates or {}).get(each.id) != group.resources[_EGRESS] * 1000:

@@ -6,12 +6,12 @@ southbound database, so a stalled northd makes no host look dead.
 """
 
 import math
-import re
 import time
 from functools import lru_cache
 
 import msgspec
 
+from kaon.networking.model import chassis_options
 from kaon.networking.model.agents import (
     CHASSIS,
     GATEWAY_AGENT,
@@ -137,37 +137,31 @@ def _enforced(text: str) -> Enforced:
     return Enforced(rates=word.rates, lapses=tuple(word.lapses), by_agent=word.by_agent)
 
 
-def _pairs(text: str, separator: str) -> dict[str, str]:
-    items = (item.partition(separator) for item in text.split(",") if item.strip())
-    return {key.strip(): value.strip() for key, _, value in items}
-
-
-def _offer(text: str) -> dict[str, str]:
-    """Entries written with commas, as for Neutron's agents, stay with their option."""
-    rejoined = re.sub(r",(?=[^,=]*:[^,=]*(,|$))", ";", text)
-    return {k: v for k, v in _pairs(rejoined, "=").items() if k.startswith("resource_provider_")}
-
-
 def _report(chassis: Chassis, alive: bool, heard_at: str, enforced: Enforced) -> ChassisReport:
     config = chassis.other_config
-    options = _pairs(config.get("ovn-cms-options", ""), "=")
+    options = chassis_options.cms_options(config.get("ovn-cms-options", ""))
     mappings = config.get("ovn-bridge-mappings", "")
-    bridges = _pairs(mappings, ":")
+    bridges = chassis_options.bridge_mappings(mappings)
     # Open vSwitch lists this type only once it has started DPDK.
     runs_dpdk = "dpdkvhostuserclient" in config.get("iface-types", "").split(",")
-    dpdk = {"dpdk": True} if runs_dpdk else {}
+    extras = {
+        "dpdk": runs_dpdk,
+        chassis_options.EXTPORT_HOST: options.is_extport_host,
+        chassis_options.CARD_SERIAL: options.card_serial_number,
+    }
+    shown = {key: value for key, value in extras.items() if value}
     return ChassisReport(
         id=chassis.name,
-        agent_type=GATEWAY_AGENT if "enable-chassis-as-gw" in options else CHASSIS.agent_type,
+        agent_type=GATEWAY_AGENT if options.is_gateway else CHASSIS.agent_type,
         binary=CHASSIS.binary,
         host=chassis.hostname[:255],
         alive=alive,
         heartbeat_timestamp=heard_at,
-        availability_zone=options.get("availability-zones", "").replace(":", ", ")[:255],
-        configurations={"chassis_name": chassis.name, "bridge-mappings": mappings, **dpdk},
+        availability_zone=", ".join(options.zones)[:255],
+        configurations={"chassis_name": chassis.name, "bridge-mappings": mappings, **shown},
         physnets=tuple(bridges),
         bridges=bridges,
         datapath_type=config.get("datapath-type", "")[:64] or "system",
-        resource_options=_offer(config.get("ovn-cms-options", "")),
+        resource_options=options.offer,
         enforcement=enforced,
     )

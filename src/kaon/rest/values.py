@@ -143,8 +143,9 @@ def unicast_mac(value: Any) -> str:
 
 def physnet(value: Any) -> str:
     # Hosts list their physnets as "name:bridge,name:bridge".
-    if re.search(r"[:,\s]", word(64)(value)):
-        raise ValueError(f"{quote(value)} has a colon, comma or space, so no host could map it")
+    if re.search(r"[:,]|[^\S ]|^ | $", word(64)(value)):
+        cause = "has a colon, a comma or stray white space"
+        raise ValueError(f"{quote(value)} {cause}, so no host could map it")
     return str(value)
 
 

@@ -133,6 +133,7 @@ OPTIONS: ini.Options = {
     ("default", "enable_default_route_ecmp"): ("default_route_ecmp", ini.switch),
     ("default", "enable_default_route_bfd"): ("default_route_bfd", ini.switch),
     **segment_options.OPTIONS,
+    ("ml2", "tunnelled_network_rp_name"): ("tunnels_device", values.word(64)),
     ("ovs_driver", "vnic_type_prohibit_list"): ("ovs_prohibited", _vnic_types),
     ("sriov_driver", "vnic_type_prohibit_list"): ("sriov_prohibited", _vnic_types),
     ("ovs_driver", "ovs_create_tap"): ("ovs_create_tap", ini.switch),

@@ -1,6 +1,6 @@
 """SR-IOV cards and their virtual functions, as sysfs shows them."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from kaon.errors import KaonError
 @dataclass(frozen=True)
 class Card:
     name: str
-    physnet: str
+    physnets: Sequence[str]
     index: int
 
 
@@ -36,12 +36,12 @@ class Function:
 
 
 def functions(
-    sysfs: Path, physnet: str, name: str, excluded: Container[str]
+    sysfs: Path, physnets: Sequence[str], name: str, excluded: Container[str]
 ) -> dict[str, Function]:
     """By PCI address. A card is missing while it is passed through whole, for `direct-physical`."""
     directory = sysfs / "class/net" / name
     try:
-        card = Card(name, physnet, int((directory / "ifindex").read_text()))
+        card = Card(name, tuple(physnets), int((directory / "ifindex").read_text()))
         links = {link.readlink().name: link for link in directory.glob("device/virtfn*")}
     except OSError as error:
         raise KaonError(f"Cannot read {error.filename}: {error.strerror}.") from None

@@ -7,8 +7,7 @@ from urllib.parse import urlsplit
 
 from kaon.errors import KaonError
 from kaon.host.agents.config import OvsConfig
-
-GATEWAY = "enable-chassis-as-gw"
+from kaon.networking.model.chassis_options import GATEWAY, cms_options
 
 
 def name(config: OvsConfig, current: Mapping[str, str]) -> str:
@@ -26,9 +25,11 @@ def settings(config: OvsConfig, current: Mapping[str, str], remote: str | None) 
         **config.switch,
     }
     if config.gateway is not None:
-        options = [o for o in current.get("ovn-cms-options", "").split(",") if o.strip()]
-        others = [option for option in options if option.strip() != GATEWAY]
-        if config.gateway != (others != options):
+        options = current.get("ovn-cms-options", "")
+        if config.gateway != cms_options(options).is_gateway:
+            others = [
+                o for o in options.split(",") if o.partition("=")[0].strip() not in (GATEWAY, "")
+            ]
             wanted["ovn-cms-options"] = ",".join([GATEWAY] * config.gateway + others)
     if "ovn-remote" in wanted and "ovn-encap-ip" not in wanted:
         wanted["ovn-encap-ip"] = _address_towards(config.url)

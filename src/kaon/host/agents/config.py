@@ -2,14 +2,14 @@
 
 import re
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from kaon import ini
 from kaon.errors import KaonError
-from kaon.host.agents import parsers
+from kaon.host.agents import parsers, unhonoured
 from kaon.host.shaping.uplinks import TUNNELS
 from kaon.rest import values
 
@@ -63,6 +63,7 @@ class OvsConfig(Config):
     switch: Mapping[str, str] = field(default_factory=dict)
     gateway: bool | None = None
     vhostuser_socket_dir: str | None = None
+    tunnels_device: str = TUNNELS
 
     @property
     def egress_rates(self) -> dict[str, int]:
@@ -102,13 +103,13 @@ OVS_OPTIONS: ini.Options = {
         "switch.ovn-bridge-datapath-type",
         values.one_of("system", "netdev"),
     ),
-    ("ovs", "vhostuser_socket_dir"): ("vhostuser_socket_dir", ini.directory),
+    ("ovs", "vhostuser_socket_dir"): ("vhostuser_socket_dir", str),
+    ("ml2", "tunnelled_network_rp_name"): ("tunnels_device", parsers.name),
     ("ovs", "local_ip"): ("switch.ovn-encap-ip", values.address),
     ("agent", "dont_fragment"): ("switch.ovn-encap-df_default", parsers.truth),
     ("agent", "tunnel_csum"): ("switch.ovn-encap-csum", parsers.truth),
-    ("agent", "dscp"): ("switch.ovn-encap-tos", lambda text: str(values.integer(0, 63)(text) << 2)),
+    ("agent", "dscp"): ("switch.ovn-encap-tos", lambda text: str(ini.integer(0, 63)(text) << 2)),
     ("agent", "dscp_inherit"): ("dscp_inherit", ini.switch),
-    ("securitygroup", "firewall_driver"): ("firewall", str),
     ("kaon", "ovn_remote"): ("switch.ovn-remote", parsers.ovsdb_address),
     ("kaon", "gateway"): ("gateway", ini.switch),
 }
@@ -116,45 +117,55 @@ SRIOV_OPTIONS: ini.Options = {
     **_shared_options("sriov_nic"),
     ("sriov_nic", "physical_device_mappings"): ("mappings", parsers.device_mappings),
     ("sriov_nic", "exclude_devices"): ("excluded", parsers.excluded_functions),
-    ("agent", "polling_interval"): ("polling_seconds", values.integer(1, 3600)),
+    ("agent", "polling_interval"): ("polling_seconds", ini.integer(1)),
     ("kaon", "sysfs"): ("sysfs", Path),
 }
 
 
 def load_ovs(paths: Sequence[Path]) -> OvsConfig:
-    chosen = _read(paths, OVS_OPTIONS)
+    chosen = _read(paths, OVS_OPTIONS, unhonoured.OVS)
     switch = chosen.setdefault("switch", {})
     if "mappings" in chosen:  # a file that was left out must not cut the host off its physnets
         pairs = (f"{physnet}:{bridge}" for physnet, [bridge] in chosen["mappings"].items())
         switch["ovn-bridge-mappings"] = ",".join(pairs)
     if chosen.pop("dscp_inherit", False):
         switch["ovn-encap-tos"] = "inherit"
-    if (firewall := chosen.pop("firewall", "openvswitch")) != "openvswitch":
-        chosen["ignored"].append(
-            f"[securitygroup] ignored: firewall_driver = {firewall}. OVN filters, so ports are"
-            " plugged straight into the switch (ovs_hybrid_plug is false)."
-        )
     config = OvsConfig(**chosen)
     if all(config.offer.get(option) for option in PACKET_RATES):
         raise KaonError(f"Give [ovs] {' or '.join(PACKET_RATES)}, not both.")
-    offered = config.offer.get(BANDWIDTHS, {}).keys() - {TUNNELS}
+    offered = config.offer.get(BANDWIDTHS, {}).keys() - {config.tunnels_device}
     _require_mapped(config, f"[ovs] {BANDWIDTHS}", offered, "bridge_mappings")
     return config
 
 
 def load_sriov(paths: Sequence[Path]) -> SriovConfig:
-    config = SriovConfig(**_read(paths, SRIOV_OPTIONS))
-    if not config.mappings:
-        raise KaonError("No config file sets [sriov_nic] physical_device_mappings.")
+    chosen = _read(paths, SRIOV_OPTIONS, unhonoured.SRIOV)
+    if not chosen.get("mappings"):
+        chosen["ignored"].insert(
+            0, "No config file sets [sriov_nic] physical_device_mappings, so no port binds here."
+        )
+    chosen["ignored"][:0] = [
+        f"[sriov_nic] exclude_devices: {slot!r} is not a PCI address such as 0000:07:00.2, so it"
+        " excludes nothing."
+        for slots in chosen.get("excluded", {}).values()
+        for slot in slots
+        if not parsers.PCI_ADDRESS.fullmatch(slot)
+    ]
+    config = SriovConfig(**chosen)
     named = {BANDWIDTHS: config.offer.get(BANDWIDTHS, {}), "exclude_devices": config.excluded}
     for option, cards in named.items():
         _require_mapped(config, f"[sriov_nic] {option}", set(cards), "physical_device_mappings")
     return config
 
 
-def _read(paths: Sequence[Path], options: ini.Options) -> dict[str, Any]:
+def _read(
+    paths: Sequence[Path], options: ini.Options, others: Mapping[ini.Name, unhonoured.Difference]
+) -> dict[str, Any]:
     offers = [setting for setting, _ in options.values() if setting.startswith("offer.")]
-    chosen, ignored = ini.read(paths, options, lists={"mappings", "excluded", *offers})
+    files = ini.Files(paths)
+    chosen = files.settings(options, lists={"mappings", "excluded", *offers})
+    differences = dict(_differences(files, others))
+    ignored = [*differences.values(), *files.notes(options, quiet=differences)]
     if missing := [name for name in ("url", "token") if name not in chosen]:
         host = chosen.get("host") or socket.gethostname()
         raise KaonError(
@@ -164,6 +175,15 @@ def _read(paths: Sequence[Path], options: ini.Options) -> dict[str, Any]:
     if not re.fullmatch(r"[!-~]+", chosen["token"]):
         raise KaonError("[kaon] token must be one word of ASCII. Copy it again, on one line.")
     return {**chosen, "ignored": ignored}
+
+
+def _differences(
+    files: ini.Files, options: Mapping[ini.Name, unhonoured.Difference]
+) -> Iterator[tuple[ini.Name, str]]:
+    for name, describe in options.items():
+        text = " ".join(files.text(entry).split()) if (entry := files.find(name)) else ""
+        if entry and text and (difference := files.value(entry, describe)):
+            yield name, f"[{name[0]}] ignored: {name[1]} = {text}. {difference}."
 
 
 def _require_mapped(config: Config, option: str, devices: set[str], mappings: str) -> None:

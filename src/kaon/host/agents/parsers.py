@@ -6,10 +6,9 @@ from urllib.parse import urlsplit
 from kaon import ini
 from kaon.errors import KaonError
 from kaon.ovsdb.transport import members
-from kaon.rest import values
 
 PCI_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
-_KBPS = values.integer(0, 2**31 - 1)  # the most that Placement holds
+_KBPS = ini.integer(0, 2**63 - 1)  # the server tells of one that is too much for Placement
 
 
 def name(text: str) -> str:
@@ -60,33 +59,30 @@ def bandwidths(text: str) -> dict[str, str]:
 
 
 def device_mappings(text: str) -> dict[str, list[str]]:
-    mappings: dict[str, list[str]] = {}
-    seen = set()
+    """A physnet may have several cards, and a card several physnets."""
+    mappings: dict[str, dict[str, None]] = {}
     for item in ini.items(text):
         physnet, _, device = map(str.strip, item.partition(":"))
         if not (physnet and device) or ":" in device:
             raise ValueError(f"{item!r} is not PHYSNET:DEVICE")
-        if device in seen:
-            raise ValueError(f"{device} is mapped twice")
-        seen.add(device)
-        mappings.setdefault(physnet, []).append(name(device))
-    return mappings
+        mappings.setdefault(physnet, {})[name(device)] = None
+    return {physnet: list(devices) for physnet, devices in mappings.items()}
 
 
 def bridge_mappings(text: str) -> dict[str, list[str]]:
-    mappings = device_mappings(text)
-    if crowded := [physnet for physnet, bridges in mappings.items() if len(bridges) > 1]:
-        raise ValueError(f"{crowded[0]} has more than one bridge")
+    mappings, seen = device_mappings(text), set()
+    for physnet, [bridge, *others] in mappings.items():
+        if others:
+            raise ValueError(f"{physnet} has more than one bridge")
+        if bridge in seen:
+            raise ValueError(f"{bridge} is mapped twice")
+        seen.add(bridge)
     return mappings
 
 
 def excluded_functions(text: str) -> dict[str, list[str]]:
     """`CARD:ADDRESS;ADDRESS,...`."""
-    excluded = {
+    return {
         card: [slot.strip() for slot in slots.lower().split(";") if slot.strip()]
         for card, slots in entries(text).items()
     }
-    for slot in (slot for slots in excluded.values() for slot in slots):
-        if not PCI_ADDRESS.fullmatch(slot):
-            raise ValueError(f"{slot!r} is not a PCI address such as 0000:07:00.2")
-    return excluded

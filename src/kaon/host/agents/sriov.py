@@ -53,12 +53,12 @@ def run(config: SriovConfig, say: Callable[[str], None]) -> NoReturn:
 def _discover(config: SriovConfig) -> tuple[dict[str, Function], list[str]]:
     found: dict[str, Function] = {}
     problems = []
-    for physnet, names in config.mappings.items():
-        for name in names:
-            try:
-                found |= cards.functions(config.sysfs, physnet, name, config.excluded.get(name, ()))
-            except KaonError as error:
-                problems.append(f"Card {name} is not on this host now. {error}")
+    for name in dict.fromkeys(config.devices):
+        physnets = [physnet for physnet, names in config.mappings.items() if name in names]
+        try:
+            found |= cards.functions(config.sysfs, physnets, name, config.excluded.get(name, ()))
+        except KaonError as error:
+            problems.append(f"Card {name} is not on this host now. {error}")
     return found, problems
 
 
@@ -72,8 +72,9 @@ def _assign(
         function = functions.get(slot)
         if function is None:
             cause = "which no mapped card has, or which is excluded"
-        elif function.card.physnet != port["physical_network"]:
-            cause = f"which is on {function.card.physnet} and not {port['physical_network']}"
+        elif port["physical_network"] not in function.card.physnets:
+            physnets = ", ".join(function.card.physnets)
+            cause = f"which is on {physnets} and not {port['physical_network']}"
         elif slot in assigned:
             cause = f"which port {assigned[slot].port_id} has"
         else:

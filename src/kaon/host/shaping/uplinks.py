@@ -5,15 +5,16 @@ whatever bridges, bonds and VLAN devices there are. It is at the NIC that a queu
 all which shares the wire comes together.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from ipaddress import ip_address
 
 from kaon.host.shaping import qos_rows
 from kaon.host.shaping.devices import Device
 from kaon.host.shaping.plan import Uplink
+from kaon.networking.model import chassis_options
 from kaon.networking.model.enforcement import FOREIGN_QOS, NO_OFFER, NO_UPLINK, Lapse
 from kaon.ovsdb.replica import Columns
 from kaon.ovsdb.transport import Tls
@@ -34,6 +35,8 @@ WIRING_COLUMNS = {
     "QoS": ["type", "external_ids"],
 }
 TUNNELS = "rp_tunnelled"
+# In bit/s. Placement takes no larger offer.
+MAX_RATE = (2**31 - 1) * 1000
 
 _IN_THE_KERNEL = ("", "system")
 _PAST_THE_KERNEL = ("dpdk", "afxdp", "afxdp-nonpmd")
@@ -47,7 +50,7 @@ def settings(switch: Tables) -> Mapping[str, str]:
 
 def bridge_mappings(config: Mapping[str, str]) -> list[tuple[str, str]]:
     """Each physnet with its bridge."""
-    return re.findall(r"([^,:\s][^,:]*):([^,\s]+)", config.get("ovn-bridge-mappings", ""))
+    return [*chassis_options.bridge_mappings(config.get("ovn-bridge-mappings", "")).items()]
 
 
 def tls(switch: Tables) -> Tls | None:
@@ -84,11 +87,17 @@ class Wiring:
         for physnet, bridge in bridge_mappings(config):
             if way := self._offer(physnet, bridge):
                 self.uplinks += self._from(way)
-        if way := self._offer(None, TUNNELS):
+        if way := self._offer(None, self._tunnels_name(config)):
             self.uplinks += self._of_tunnels(way, config, has_ipsec)
 
+    def _tunnels_name(self, config: Mapping[str, str]) -> str:
+        """The server's `tunnelled_network_rp_name` shows here as an entry that is no bridge."""
+        bridges = {*self._bridge_of, *dict(bridge_mappings(config)).values()}
+        others = self._rates.keys() - bridges
+        return others.pop() if len(others) == 1 else TUNNELS
+
     def _offer(self, physnet: str | None, name: str) -> Uplink | None:
-        if rate := self._rates.get(name):
+        if 0 < (rate := self._rates.get(name, 0)) <= MAX_RATE:
             return Uplink(physnet, name, rate)
         self.obstacles[physnet].append(Lapse(NO_OFFER, name, "the host offers no egress for it"))
         return None
@@ -172,10 +181,10 @@ def _canonical(address: str) -> str:
 
 def _egress_rates(cms_options: str) -> dict[str, int]:
     """In bit/s, by bridge. The server checks the option, and reports one that is malformed."""
-    option = re.search(r"(?:^|,)\s*resource_provider_bandwidths\s*=([^,]*)", cms_options)
-    entries = (entry.split(":") for entry in option[1].split(";")) if option else ()
-    return {
-        name.strip(): int(amounts[0]) * 1000
-        for name, *amounts in entries
-        if amounts and amounts[0].strip().isdecimal()
-    }
+    rates = {}
+    offer = chassis_options.cms_options(cms_options).offer
+    for entry in offer.get("resource_provider_bandwidths", "").split(";"):
+        with suppress(ValueError):
+            name, egress, *_ = entry.split(":")
+            rates[name.strip()] = max(int(egress), 0) * 1000
+    return rates

@@ -6,11 +6,11 @@ from typing import TypedDict
 
 from msgspec import convert, field
 
-from kaon.networking.model.agents import Agent, Report
+from kaon import ini
+from kaon.networking.model.agents import CHASSIS, Agent, Report
 from kaon.rest import values
+from kaon.settings import Settings
 from kaon.store.tables import Value
-
-TUNNELS_DEVICE = "rp_tunnelled"
 
 BANDWIDTHS = "resource_provider_bandwidths"
 DEFAULTS = "resource_provider_inventory_defaults"
@@ -20,7 +20,13 @@ PACKETS_BY_DIRECTION = "resource_provider_packet_processing_with_direction"
 PACKETS_IN_ALL = "resource_provider_packet_processing_without_direction"
 PACKET_DEFAULTS = "resource_provider_packet_processing_inventory_defaults"
 
-_AMOUNT = values.optional(values.integer(0))
+_OPTIONS = (
+    *(BANDWIDTHS, DEFAULTS, HYPERVISORS, DEFAULT_HYPERVISOR),
+    *(PACKETS_BY_DIRECTION, PACKETS_IN_ALL, PACKET_DEFAULTS),
+)
+_UNKNOWN = "Kaon knows no such option"
+# As with Neutron, a number that Placement will not take keeps no agent from reporting.
+_NUMBER = ini.integer(0, 2**63 - 1)
 
 # By direction.
 Rates = Mapping[str, int | None]
@@ -55,25 +61,26 @@ class Offer(Value):
         return self.hypervisors.get(device, self.default_hypervisor)
 
 
+def _amount(text: str) -> int | None:
+    return _NUMBER(text) if text else None
+
+
 def _ratio(text: str) -> float:
-    if not (math.isfinite(ratio := float(text)) and 0 < ratio <= 1_000_000):
+    if not (math.isfinite(ratio := float(text)) and 0 <= ratio <= 1_000_000):
         raise ValueError(f"{text} is not a positive ratio")
     return ratio
 
 
-_INVENTORY = values.record(
-    {},
-    {
-        "allocation_ratio": _ratio,
-        "reserved": values.integer(0),
-        **dict.fromkeys(("min_unit", "max_unit", "step_size"), values.integer(1)),
-    },
-)
+_INVENTORY_KEYS = {
+    "allocation_ratio": _ratio,
+    **dict.fromkeys(("reserved", "min_unit", "max_unit", "step_size"), _NUMBER),
+}
+_INVENTORY = values.record({}, _INVENTORY_KEYS)
 
 
-def device_for(agent: Agent, physnet: str) -> str:
+def device_for(agent: Agent, physnet: str, settings: Settings) -> str:
     """Its name in the offer of a host's switch. It is empty if the host does not map it."""
-    return agent.devices_on(physnet)[0] if physnet else TUNNELS_DEVICE
+    return agent.devices_on(physnet)[0] if physnet else settings.tunnels_device
 
 
 def offer_of(agent: Agent | Report) -> Offer:
@@ -83,7 +90,7 @@ def offer_of(agent: Agent | Report) -> Offer:
 
 def parse_options(agent: Agent | Report) -> dict[str, object]:
     """Those that are set, as Neutron's agents show them. Raises as `offer_of` does."""
-    options, parsed = agent.resource_options, {}
+    (options, _), parsed = sift(agent), {}
     hypervisor = options.get(DEFAULT_HYPERVISOR, agent.host)
     for name, text in options.items():
         try:
@@ -95,6 +102,20 @@ def parse_options(agent: Agent | Report) -> dict[str, object]:
     return parsed
 
 
+def sift(agent: Agent | Report) -> tuple[Mapping[str, str], list[str]]:
+    """The options that count, and a sentence on each thing that Neutron too would pass over."""
+    if agent.binary != CHASSIS.binary:
+        return agent.resource_options, []
+    options = {name: text for name, text in agent.resource_options.items() if name in _OPTIONS}
+    passed_over = [f"{name}: {_UNKNOWN}." for name in agent.resource_options if name not in options]
+    if DEFAULTS in options:
+        entries = [entry for entry in options[DEFAULTS].split(";") if entry.strip()]
+        by_key = {entry.partition(":")[0].strip(): entry for entry in entries}
+        options[DEFAULTS] = ";".join(by_key[key] for key in by_key if key in _INVENTORY_KEYS)
+        passed_over += [f"{DEFAULTS} has no key {k}." for k in by_key if k not in _INVENTORY_KEYS]
+    return options, passed_over
+
+
 def _option(name: str, text: str, host: str) -> object:
     if name in (DEFAULTS, PACKET_DEFAULTS):
         return _INVENTORY(dict(_entries(text, "KEY:VALUE", 2, 2)))
@@ -104,12 +125,12 @@ def _option(name: str, text: str, host: str) -> object:
         return {key: values.word(150)(value) for key, value in _entries(text, "BRIDGE:NAME", 2, 2)}
     if name == PACKETS_IN_ALL:
         return {
-            key or host: {"any": _AMOUNT(rate)} for key, rate in _entries(text, "HOST:RATE", 2, 2)
+            key or host: {"any": _amount(rate)} for key, rate in _entries(text, "HOST:RATE", 1, 2)
         }
     if name not in (BANDWIDTHS, PACKETS_BY_DIRECTION):
-        raise ValueError("Kaon knows no such option")
+        raise ValueError(_UNKNOWN)
     return {
-        key or host: {"egress": _AMOUNT(egress), "ingress": _AMOUNT(ingress)}
+        key or host: {"egress": _amount(egress), "ingress": _amount(ingress)}
         for key, egress, ingress in _entries(text, "NAME:EGRESS:INGRESS", 1, 3)
     }
 

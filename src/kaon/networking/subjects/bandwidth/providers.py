@@ -25,6 +25,7 @@ from kaon.store.tables import Value, replace
 from kaon.store.transaction import Transaction
 
 _MAPPINGS = select(cast(AGENTS.c.physnets, Text)).distinct()
+_MOST = 2**31 - 1
 
 
 class WantedProvider(Value):
@@ -44,7 +45,9 @@ def match(
 ) -> Agent:
     """Make the agent's providers match its offer. Gives the agent with how that went."""
     try:
-        nodes = list(wanted_by(agent, settings))
+        nodes, passed_over = list(wanted_by(agent, settings)), _passed_over(agent, settings)
+        if passed_over and not nodes:
+            raise ValueError(" ".join(passed_over))
     except ValueError as error:  # what was accepted last stays in force
         return replace(agent, resources_synced=False, resources_problems=(str(error),))
     offered = [node.id for node in nodes]
@@ -56,6 +59,7 @@ def match(
         problems += [f"{each.name} is no longer offered, but still in use." for each in stuck]
     except Unavailable as error:
         problems = [f"{error} {error.__cause__ or ''}".strip()]
+    problems += passed_over
     return replace(
         agent,
         providers=replace(_roles(nodes), all=(*offered, *lingering)),
@@ -94,18 +98,33 @@ def wanted_by(agent: Agent, settings: Settings) -> Iterator[WantedProvider]:
             inventories=inventories,
         )
 
-    mappings = {physnet: agent.devices_on(physnet) for physnet in agent.bridges}
-    if kind is not SRIOV:
-        mappings[requests.TUNNELS] = [offers.TUNNELS_DEVICE]
-    for name in sorted({*offer.packet_rates, *map(offer.hypervisor_of, offer.bandwidths)}):
+    mapped = {
+        device: physnets
+        for device in offer.bandwidths
+        if (physnets := _physnets_of(agent, device, settings))
+    }
+    for name in sorted({*offer.packet_rates, *map(offer.hypervisor_of, mapped)}):
         rates = offer.packet_rates.get(name, {})
         yield wanted(name, "", [], _inventories(PACKET_RATE, rates, offer.packet_defaults))
-    for device, rates in offer.bandwidths.items():
-        if not (physnets := [name for name, devices in mappings.items() if device in devices]):
-            what = "device" if kind is SRIOV else "bridge"
-            raise ValueError(f"{offers.BANDWIDTHS} names {device}, but no {what} mapping does.")
-        inventories = _inventories(BANDWIDTH, rates, offer.defaults)
+    for device, physnets in mapped.items():
+        inventories = _inventories(BANDWIDTH, offer.bandwidths[device], offer.defaults)
         yield wanted(offer.hypervisor_of(device), device, physnets, inventories)
+
+
+def _physnets_of(agent: Agent, device: str, settings: Settings) -> list[str]:
+    physnets = [physnet for physnet in agent.bridges if device in agent.devices_on(physnet)]
+    is_for_tunnels = agent.kind is not SRIOV and device == settings.tunnels_device
+    return [*physnets, requests.TUNNELS] if is_for_tunnels else physnets
+
+
+def _passed_over(agent: Agent, settings: Settings) -> list[str]:
+    """The rest of the offer counts without these parts."""
+    what = "device" if agent.kind is SRIOV else "bridge"
+    return offers.sift(agent)[1] + [
+        f"{offers.BANDWIDTHS} names {device}, but no {what} mapping does."
+        for device in offers.offer_of(agent).bandwidths
+        if not _physnets_of(agent, device, settings)
+    ]
 
 
 def _joined(*names: str) -> str:
@@ -116,6 +135,11 @@ def _inventories(kind: str, rates: offers.Rates, defaults: offers.Defaults) -> d
     classes = requests.CLASSES[kind]
     inventories = {classes[key]: Inventory(rate, **defaults) for key, rate in rates.items() if rate}
     for each in inventories.values():
+        for name in "total", "min_unit", "max_unit", "step_size":
+            if not 1 <= (number := getattr(each, name)) <= _MOST:
+                raise ValueError(
+                    f"For Placement, a {name} of {number} is not between 1 and {_MOST}."
+                )
         if each.total < each.reserved:
             raise ValueError(
                 f"The inventory defaults reserve {each.reserved}, out of only {each.total}."

@@ -1,16 +1,18 @@
-"""Ports that bypass their host's switch, and the gateway hosts that stand in for it.
+"""Ports that bypass their host's switch, and the hosts that stand in for it.
 
 The first of those answers the port's DHCP, and OVN lets no other host route for it. The router's
 replies come from its gateway's host, which is where the physnet's switches then send the port's
-frames. So behind a router, the port has that gateway's hosts, in the same order.
+frames. So behind a router, the port has that gateway's hosts, in the same order. Otherwise it has
+those that are set aside for such ports or, if none of them is on its physnet, gateway hosts.
 """
 
 from collections.abc import Collection, Iterable, Sequence
 from hashlib import blake2b
 
-from sqlalchemy import bindparam, or_, select
+from sqlalchemy import Text, bindparam, cast, or_, select
 
-from kaon.networking.model.agents import AGENTS, GATEWAY_AGENT, Agent
+from kaon.networking.model.agents import AGENTS, CHASSIS, GATEWAY_AGENT, Agent
+from kaon.networking.model.chassis_options import EXTPORT_HOST
 from kaon.networking.model.port_addresses import LocatedPort
 from kaon.networking.model.ports import OUTSIDE_THE_SWITCH, PORTS
 from kaon.networking.model.topology import Topology, routers_on, topologies_by_id, usable_hosts
@@ -23,6 +25,12 @@ IS_EXTERNAL = or_(*(PORTS.c.binding_vif_type == kind for kind in OUTSIDE_THE_SWI
 _ALL = select(PORTS.c.id).where(PORTS.c.binding_host_id > "", IS_EXTERNAL)
 _ON_NETWORK = _ALL.where(PORTS.c.network_id == bindparam("network_id"))
 _NETWORKS = select(PORTS.c.network_id).where(among(PORTS.c.id, "ids"), IS_EXTERNAL)
+_OFFERED = select(AGENTS.sql).where(
+    AGENTS.c.binary == CHASSIS.binary,
+    AGENTS.c.admin_state_up,
+    (AGENTS.c.agent_type == GATEWAY_AGENT)
+    | cast(AGENTS.c.configurations, Text).like(f"%{EXTPORT_HOST}%"),
+)
 
 
 def all_ids(tx: Transaction) -> list[str]:
@@ -42,13 +50,17 @@ def serving_hosts(tx: Transaction, ports: Iterable[LocatedPort]) -> dict[str, li
     """For each such port among these, the names of its chassis, best first."""
     if not (external := [each for each in ports if each.port.is_external]):
         return {}
-    offered = AGENTS.find(tx, agent_type=GATEWAY_AGENT, admin_state_up=True)
+    offered = AGENTS.all(tx, _OFFERED)
+    set_aside = [host for host in offered if host.configurations.get(EXTPORT_HOST)]
+    gateways = [host for host in offered if host.agent_type == GATEWAY_AGENT]
     nearby = topologies_by_id(tx, routers_on(tx, {port.network.id for port in external})).values()
 
     def serving(port: LocatedPort) -> list[str]:
-        hosts = _reaching(port, _gateway_hosts(port, nearby))
-        # Networks spread over the hosts, and a host that comes or goes moves only its own.
-        hosts = hosts or sorted(_reaching(port, offered), key=lambda host: _lot(port, host))
+        hosts = (
+            _reaching(port, _gateway_hosts(port, nearby))
+            or _drawn(port, _elsewhere(port, _reaching(port, set_aside)))
+            or _drawn(port, _reaching(port, gateways))
+        )
         return [host.id for host in usable_hosts(hosts)[:LIVE_HOSTS]]
 
     return {port.id: serving(port) for port in external}
@@ -72,5 +84,11 @@ def _reaching(port: LocatedPort, hosts: Iterable[Agent]) -> list[Agent]:
     return [host for host in hosts if port.physnet in host.physnets]
 
 
-def _lot(port: LocatedPort, host: Agent) -> bytes:
-    return blake2b(f"{port.network.id} {host.id}".encode()).digest()
+def _elsewhere(port: LocatedPort, hosts: list[Agent]) -> list[Agent]:
+    """If there is a choice, since a card may not pass its functions' frames to its own host."""
+    return [host for host in hosts if host.host != port.port.binding_host_id] or hosts
+
+
+def _drawn(port: LocatedPort, hosts: list[Agent]) -> list[Agent]:
+    """Networks spread over the hosts, and a host that comes or goes moves only its own."""
+    return sorted(hosts, key=lambda host: blake2b(f"{port.network.id} {host.id}".encode()).digest())
