@@ -118,6 +118,7 @@ FIELD_COLUMNS = ("Field", "Meaning", "Default", "Create", "Update", "Query")
 OTHER_ROUTES = {
     "/": "The API's versions",
     "/healthz": "[Ready or degraded](monitoring.md#health); 503 without the database",
+    "/healthcheck": "The same for a balancer that was set up for Neutron",
     PREFIX: "The resources",
     f"{PREFIX}/extensions": "The extensions below",
     f"{PREFIX}/extensions/{{alias}}": "One extension",
@@ -295,7 +296,7 @@ def other_routes():
     covered = {PREFIX + r.path for resource in RESOURCES for r in routes_for(None, resource)}
     found = defaultdict(lambda: defaultdict(list))
     for api in apis(Database(UNOPENED), Settings()):
-        if api.prefix in ("", PREFIX, "/healthz"):
+        if api.prefix in ("", PREFIX, "/healthz", "/healthcheck"):
             for route in api.routes:
                 found[api.prefix + route.path or "/"][route.policy.who].append(route.method)
     for path in sorted(found.keys() - covered):

@@ -12,6 +12,8 @@ OPEN = {
     "GET /",
     "GET /healthz",
     "HEAD /healthz",
+    "GET /healthcheck",
+    "HEAD /healthcheck",
     "GET /ui",
     "GET /ui/login",
     "GET /ui/assets/{name:path}",

@@ -1,5 +1,8 @@
 """Tokens under `[keystone_authtoken]`."""
 
+import json
+import random
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
@@ -9,6 +12,7 @@ from msgspec.structs import replace
 
 from kaon.errors import Unauthorized, Unavailable
 from kaon.identity import outside, tokens
+from kaon.identity.access_rules import AccessRule, allow
 from kaon.remote.peer import Peer
 from kaon.server import config
 from kaon.store.database import Database
@@ -23,7 +27,11 @@ VALIDATE = "GET /identity/v3/auth/tokens"
 
 @pytest.fixture(scope="module")
 def kaon(cloud):
-    section = cloud.section("keystone_authtoken", www_authenticate_uri="https://login.example/v3")
+    section = cloud.section(
+        "keystone_authtoken",
+        www_authenticate_uri="https://login.example/v3",
+        service_type="network",
+    )
     with Server(config=f"[DEFAULT]\ndebug = true\n{section}") as server:
         yield server
         for secret in cloud.login["password"], cloud.admin.token, "Traceback":
@@ -206,3 +214,38 @@ def test_an_endpoint_comes_from_the_catalog(cloud):
     assert Peer("keystone_authtoken", options).send("GET", "").body["version"]["id"] >= "v3"
     with pytest.raises(Unavailable, match="not in the catalog for the region"):
         Peer("placement", options | {"region_name": "Atlantis"}).send("GET", "/")
+
+
+def test_a_token_with_access_rules_is_good_for_those_requests_alone(kaon, cloud, service):
+    rules = [("network", "GET", "/v2.0/networks"), ("compute", "GET", "/v2.0/ports")]
+    rules += [("network", "GET", "/metrics")]
+
+    def restricted(exchange):
+        status, content, headers = exchange.forward()
+        if exchange.headers["X-Subject-Token"] == token:
+            assert exchange.headers["OpenStack-Identity-Access-Rules"] == "1"
+            listed = [dict(zip(("service", "method", "path"), r, strict=True)) for r in rules]
+            found = json.loads(content)["token"]
+            found["application_credential"] = {"access_rules": listed}
+            content = json.dumps({"token": found}).encode()
+        exchange.answer(status, content, headers)
+
+    client = Client(kaon.origin, token := cloud.new_token(cloud.admin))
+    with cloud.proxy.being(restricted, VALIDATE):
+        assert networks(kaon, token).status == 200
+    assert client.post("network").status == 401
+    for path in "/v2.0/ports", "/v2.0/networks/x", "/metrics":
+        assert client.request("GET", path).status == 401
+    assert client.request("GET", "/v2.0/ports", headers={"X-Service-Token": service.token}).ok()
+
+
+def test_an_access_rules_path_matches_as_its_regular_expression_would():
+    pieces = {"/": "/", "a": "a", ".": r"\.", "*/": "[^/]+/", "{id}": "[^/]+", "**a": ".*a"}
+    chance, outcomes = random.Random(1), []
+    for _ in range(3000):
+        pattern = chance.choices(list(pieces), k=chance.randrange(4))
+        path = "".join(chance.choices("aa/.", k=chance.randrange(6)))
+        rule = AccessRule("network", "GET", "/v2.0" + "".join(pattern))
+        outcomes.append(allow([rule], "GET", f"/v2.0{path}"))
+        assert outcomes[-1] == bool(re.fullmatch("".join(map(pieces.get, pattern)), path))
+    assert 100 < sum(outcomes) < 2900

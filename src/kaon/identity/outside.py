@@ -11,6 +11,7 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from hashlib import sha256
 from http import HTTPStatus
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from msgspec import Struct, field
 
 from kaon import turns
 from kaon.errors import Unauthorized, Unavailable
+from kaon.identity.access_rules import AccessRule, allow
 from kaon.identity.roles import with_implied
 from kaon.remote.peer import Peer
 from kaon.rest.caller import Account, Caller
@@ -40,6 +42,10 @@ class _InDomain(_Reference):
     domain: _Reference = field(default_factory=lambda: _Reference(""))
 
 
+class _Credential(Struct):
+    access_rules: tuple[AccessRule, ...] | None = None
+
+
 class _Token(Struct):
     user: _InDomain
     expires_at: datetime
@@ -47,6 +53,7 @@ class _Token(Struct):
     # Keystone leaves it out unless it has an admin project.
     is_admin_project: bool = True
     roles: tuple[_Reference, ...] = ()
+    application_credential: _Credential | None = None
 
 
 class _Validated(NamedTuple):
@@ -64,6 +71,7 @@ class Keystone:
         self._login_url = login_url(options)
         self._cache_seconds = options.get("token_cache_time", 300)
         self._service_roles = set(options.get("service_token_roles", ["service"]))
+        self._service_type = options.get("service_type")
         self._cache: OrderedDict[bytes, _Validated] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -101,7 +109,10 @@ class Keystone:
         if not _TOKEN.fullmatch(token):
             raise self._refusal("The token is not one of this cloud's. Log in again.")
         path = "/auth/tokens?nocatalog" + ("&allow_expired=1" if allow_expired else "")
-        match self._peer.send("GET", path, headers={"X-Subject-Token": token}):
+        headers = {"X-Subject-Token": token}
+        if self._service_type:  # without this, Keystone refuses a token that has access rules
+            headers["OpenStack-Identity-Access-Rules"] = "1"
+        match self._peer.send("GET", path, headers=headers):
             case HTTPStatus.OK, {"token": found}:
                 return self._read(found)
             case HTTPStatus.NOT_FOUND, {"error": _}:
@@ -125,9 +136,13 @@ class Keystone:
         account = Account(
             user.name, user.domain.id, project.name, project.domain.id, token.is_admin_project
         )
+        caller = Caller(user.id, project_id, with_implied(held), account=account)
+        if (rules := (token.application_credential or _Credential()).access_rules) is not None:
+            own = [rule for rule in rules if rule.service == self._service_type]
+            caller = replace(caller, restriction=partial(allow, own))
         return _Validated(
-            Caller(user.id, project_id, with_implied(held), account=account),
-            is_service=not roles.isdisjoint(self._service_roles),
+            caller,
+            is_service=rules is None and not roles.isdisjoint(self._service_roles),
             expires_at=token.expires_at.timestamp(),
             stale_at=time.monotonic() + self._cache_seconds,
         )

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from kaon.errors import Unauthorized
+
 if TYPE_CHECKING:
     from kaon.rest.policy import Ruling
 
@@ -33,6 +35,13 @@ class Caller:
     account: Account | None = None
     # Set for a request to the Networking API, if the cloud has a policy file.
     policy: "Ruling | None" = field(default=None, compare=False)
+    # Set for a token that is good for some requests only. It judges a method and a path.
+    restriction: Callable[[str, str], bool] | None = field(default=None, compare=False)
+
+    def check_restriction(self, method: str, path: str) -> None:
+        """A service that acts for the user makes requests of its own choosing."""
+        if self.restriction and not self.via_service and not self.restriction(method, path):
+            raise Unauthorized(f"The token's access rules do not allow {method} on this path.")
 
     @property
     def party(self) -> str:

@@ -55,7 +55,7 @@ class Request:
 
     @property
     def origin(self) -> str:
-        """The scheme, host and port by which the client reached Kaon."""
+        """The scheme, host and port by which the client reached Kaon, and a proxy's path."""
         return _origin(self.raw)
 
     def header(self, name: str) -> str | None:
@@ -228,6 +228,7 @@ class _Path:
         token = raw.env.get("HTTP_X_AUTH_TOKEN", "")
         with Turn(turns.TOKENS, token):
             caller = self.authenticate(token, raw.env.get("HTTP_X_SERVICE_TOKEN", ""))
+        caller.check_restriction(raw.method, raw.env["PATH_INFO"])
         caller = self.api.dialect.admit(route, caller, f"{raw.method} {raw.path}")
         return self._call(route, raw, caller, path)
 
@@ -275,4 +276,4 @@ def _refusal(api: Api, raw: falcon.Request, error: ApiError) -> Reply:
 
 
 def _origin(raw: falcon.Request) -> str:
-    return f"{raw.forwarded_scheme}://{raw.netloc}"
+    return f"{raw.forwarded_scheme}://{raw.netloc}{raw.root_path}"

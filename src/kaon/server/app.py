@@ -41,7 +41,7 @@ def apis(database: Database, settings: Settings, policy: Policy | None = None) -
         ),
         *([] if settings.uses_keystone else [identity.api(database)]),
         *([] if settings.placement else [placement.api(database)]),
-        Health(database, settings, policy).api,
+        *Health(database, settings, policy).apis,
         pages.api(settings),
     ]
 

@@ -4,10 +4,11 @@ A degraded server answers 200, since the API works, if only for reads, and a loa
 should keep it. Anyone may ask, so the reasons name no address and no object.
 """
 
+import os
 import shutil
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -49,7 +50,11 @@ class Health:
         self._database, self._settings, self._policy = database, settings, policy
         self._started = time.monotonic()
         routes = [Route(method, "", self._answer, PUBLIC, HEALTH) for method in ("GET", "HEAD")]
-        self.api = Api("/healthz", routes, keystone_error)
+        as_neutron = [replace(route, handler=self._answer_as_neutron) for route in routes]
+        self.apis = [
+            Api("/healthz", routes, keystone_error),
+            Api("/healthcheck", as_neutron, keystone_error),
+        ]
 
     def condition(self) -> Condition:
         return self._database.read(partial(self._condition, standing=self._database.standing()))
@@ -86,6 +91,14 @@ class Health:
             yield "The last reload refused the policy files, so older rules apply. See the log."
         if now.free_bytes is not None and now.free_bytes < FREE_BYTES:
             yield f"The database's disk has less than {FREE_BYTES // 2**20} MiB free."
+
+    def _answer_as_neutron(self, request: Request) -> Reply:
+        """For the balancers that stood before Neutron."""
+        text = {"Content-Type": "text/plain"}
+        if self._settings.disable_file and os.access(self._settings.disable_file, os.F_OK):
+            return Reply(b"DISABLED BY FILE", 503, text)
+        self.condition()
+        return Reply(status=204) if request.raw.method == "HEAD" else Reply(b"OK", 200, text)
 
     def _answer(self, _: Request) -> Reply:
         reasons = list(self.reasons(self.condition()))

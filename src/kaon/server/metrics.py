@@ -60,6 +60,7 @@ class Metrics:
     def _may_see_objects(self, request: Request) -> bool:
         if token := request.header("X-Auth-Token"):
             caller = self._policy.applied_to(self._authenticate(token, ""))
+            caller.check_restriction("GET", "/metrics")
             OPERATOR.named("kaon_get_metrics").enforce(caller)
             return True
         scheme, _, given = (request.header("Authorization") or "").partition(" ")

@@ -54,6 +54,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 }
 _FOR_TOKENS: dict[str, Callable[[str], Any]] = {
     "www_authenticate_uri": str,
+    "service_type": str,
     "token_cache_time": ini.integer(maximum=2**63),
     "service_token_roles": lambda text: ini.items(text.lower()),
 }

@@ -217,6 +217,8 @@ RANGE_ALIASES = {
 
 def routes(settings: Settings) -> list[Route]:
     aliases = ALIASES | (RANGE_ALIASES if settings.segment_range_api else {})
+    if not settings.filter_validation:
+        del aliases["filter-validation"]
     extensions = {
         alias: {
             "alias": alias,

@@ -43,6 +43,8 @@ def list_page(ctx: Context, resource: Resource, request: Request, parent_id: str
     """`parent_id` is that in the path, if any."""
     page = _page(ctx, resource, request.query)
     given = {name: texts for name, texts in request.query.items() if name not in CONTROLS}
+    if not ctx.settings.filter_validation:
+        given = {name: given[name] for name in given.keys() & filters.available(resource).keys()}
     given |= {resource.table.parent_field: [parent_id]} if parent_id else {}
     conditions = filters.conditions(resource, ctx.caller, given)
     sight = resource.table.sight(ctx.caller)
@@ -89,6 +91,8 @@ def _page(ctx: Context, resource: Resource, query: Mapping[str, list[str]]) -> P
         return parse_value(name, parse, query[name][-1]) if name in query else default
 
     limit = last("limit", values.integer(0), 0)
+    if most := ctx.settings.page_limit:
+        limit = min(limit, most) or most
     reverse = last("page_reverse", values.boolean, False)
     return Page(tuple(order.items()), limit, last("marker", str, None), reverse and limit > 0)
 
