@@ -8,20 +8,8 @@ from falcon.testing import simulate_get
 from kaon.networking.api.assembly import RESOURCES
 from kaon.server.app import application
 from kaon.settings import Settings
-from kaon.store.database import Database
 from tests.api.samples import World, home, is_nested, name_of
-
-
-class CountingDatabase(Database):
-    statements = 0
-
-    def read(self, work):
-        def counted(tx):
-            result = work(tx)
-            self.statements += tx.statement_count
-            return result
-
-        return super().read(counted)
+from tests.support.counting import CountingDatabase
 
 
 @pytest.fixture(scope="module")

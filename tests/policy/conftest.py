@@ -10,21 +10,9 @@ from falcon.testing import simulate_request
 from kaon.server.app import application
 from kaon.server.policy import Policy
 from kaon.settings import PolicySources, Settings
-from kaon.store.database import Database
 from tests.api.helpers import unique
 from tests.support.client import Client, Reply
-
-
-class CountingDatabase(Database):
-    statements = 0
-
-    def read(self, work):
-        def counted(tx):
-            result = work(tx)
-            self.statements += tx.statement_count
-            return result
-
-        return super().read(counted)
+from tests.support.counting import CountingDatabase
 
 
 class Governed:

@@ -135,6 +135,16 @@ def test_hidden_objects_leave_no_gap_in_a_page_and_no_trace_in_the_dashboard(gov
     assert client.request("GET", "/v2.0/kaon/port-search?search=find-me").ok()["total"] == 0
 
 
+def test_the_topology_leaves_out_an_interface_whose_port_is_hidden(governed, member):
+    router, subnet = member.create("router"), member.subnet(member.network(), "10.5.0.0/24")
+    path = path_of("router", router["id"], "add_router_interface")
+    member.request("PUT", path, {"subnet_id": subnet["id"]}).ok()
+    for rules, drawn in ({}, [subnet["network_id"]]), ({"get_port": "not rule:network_device"}, []):
+        governed.by(rules)
+        interfaces = governed(member).request("GET", "/v2.0/kaon/topology").ok()["interfaces"]
+        assert interfaces[router["id"]]["network_ids"] == drawn
+
+
 def test_what_is_hidden_can_still_be_used_and_a_refusal_does_not_give_it_away(governed, member):
     network = member.network()
     governed.by({"get_network": "rule:admin_only", "delete_network": "rule:admin_only"})

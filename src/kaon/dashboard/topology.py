@@ -47,6 +47,7 @@ def summarise(ctx: Context) -> Body:
     given = queries.parameters(ctx)
     query = _queries(
         bool(given["search"]),
+        bool(ctx.caller.policy),
         seen(ctx, ROUTER_RESOURCE, _ROUTER_FIELDS),
         seen(ctx, NETWORK_RESOURCE, ("id", "name")),
         seen(ctx, SUBNET_RESOURCE, ("network_id", "cidr")),
@@ -94,6 +95,7 @@ def _contents(ctx: Context, query: _Queries, ids: set[str], given: Mapping[str, 
 @lru_cache(maxsize=64)
 def _queries(
     searching: bool,
+    has_policy_file: bool,
     sees_router: Clause,
     sees_network: Clause,
     sees_subnet: Clause,
@@ -101,6 +103,9 @@ def _queries(
 ) -> _Queries:
     network_fits = or_(*map(contains, NETWORKS.c["name", "id"])) if searching else true()
     attached = select(ROUTER_LINKS.c.router_id).join_from(ROUTER_LINKS.sql, PORTS.sql)
+    if has_policy_file and sees_port is not true():  # it may hide a router's own interfaces
+        seen_ports = select(PORTS.c.id).where(sees_port).correlate(None)
+        attached = attached.where(ROUTER_LINKS.c.is_gateway | PORTS.c.id.in_(seen_ports))
     on_networks = attached.join(NETWORKS.sql, PORTS.c.network_id == NETWORKS.c.id).where(
         sees_network
     )
