@@ -121,7 +121,11 @@ def test_a_value_means_what_it_does_to_neutron(load, text, meant):
         ("[ml2]\ntenant_network_types = local,gre", "tenant_network_types", "so they are gre"),
         ("[ml2]\nexternal_network_type = local", "external_network_type", "not 'local'"),
         ("[ml2_type_flat]\nflat_networks = a:br-ex,b", "flat_networks", "be on 'a:br-ex', since"),
-        ("[ml2_type_vlan]\nnetwork_vlan_ranges = a b:1:2", "network_vlan_ranges", "be on 'a b',"),
+        (
+            "[ml2_type_vlan]\nnetwork_vlan_ranges = a\tb:1:2",
+            "network_vlan_ranges",
+            "no colon or tab",
+        ),
         ("[securitygroup]\nfirewall_driver = noop", "firewall_driver", "OVN enforces"),
         ("[oslo_messaging_notifications]\ndriver = log\ndriver = noop", "driver", "are sent"),
         ("[oslo_middleware]\nmax_request_body_size = 9", "max_request_body_size", "no sizelimit"),

@@ -182,7 +182,7 @@ def _of_segments(files: ini.Files) -> _Effects:
             listed = ini.items(files.text(entry))
             physnets = listed if "flat" in name[0] else [i.split(":")[0].strip() for i in listed]
             if odd := [each for each in physnets if not segment_options.is_physnet(each)]:
-                rule = "a physnet's name has no space or colon, and at most 64 characters"
+                rule = "a physnet's name has no colon or tab, and at most 64 characters"
                 yield name, f"no network can be on {_listed(odd)}, since {rule}"
 
 
