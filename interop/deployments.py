@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from benchmarks.services import ini
 from interop.cloud import HOSTS, connect, placement, providers, variables
 from tests.outside.cloud import exported_by
+from tests.support.client import Client
 from tests.support.lab import Lab, lab_beside_server
 from tests.support.server import Server
 
@@ -44,6 +45,7 @@ def inside(stack, nova, login):
     server = stack.enter_context(Server(ovn="managed", config=config))
     endpoints = nova.endpoints | {"network": server.origin}
     server.variables = variables(service, endpoints)
+    server.admin = Client(server.origin, connect(service, {}).auth_token)
     lab = Lab(server)
     stack.callback(lab.down)
     return Deployment(lab, connect(service, endpoints), service, member, endpoints)
