@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 Span = tuple[int, int]
 
@@ -18,6 +18,23 @@ SEGMENT_ID_BOUNDS: Mapping[str, Span] = {
 }
 NETWORK_TYPES = (*SEGMENT_ID_BOUNDS, "flat")
 PHYSICAL_TYPES = ("vlan", "flat")
+
+
+class BfdTimers(NamedTuple):
+    """Milliseconds and a count. None leaves OVN's own default."""
+
+    min_tx: int | None = None
+    min_rx: int | None = None
+    multiplier: int | None = None
+
+
+# Neutron's names for the timers of tunnels. "manual" takes the configured ones.
+FAILOVER_STRATEGIES: Mapping[str, BfdTimers | None] = {
+    "normal": BfdTimers(),
+    "aggressive": BfdTimers(min_rx=500),
+    "conservative": BfdTimers(multiplier=6),
+    "manual": None,
+}
 
 
 @dataclass(frozen=True)
@@ -148,6 +165,29 @@ class Settings:
     bfd_min_tx: int | None = None
     bfd_min_rx: int | None = None
     bfd_multiplier: int | None = None
+    failover_strategy: str = "manual"
+
+    # What goes into OVN's rows. `server.ovn_options` has Neutron's name for each.
+    dhcp4_options: Mapping[str, str] = field(default_factory=dict)
+    dhcp6_options: Mapping[str, str] = field(default_factory=dict)
+    no_dhcp_for_bare_metal: bool = False
+    owns_dns_names: bool = False
+    igmp_snooping: bool = False
+    igmp_flood: bool = False
+    igmp_flood_reports: bool = True
+    igmp_flood_unregistered: bool = False
+    learns_outside_macs: bool = False
+    # 0 is no limit.
+    fdb_age_seconds: int = 300
+    fdb_removal_limit: int = 0
+    neighbour_age_seconds: int = 300
+    neighbour_removal_limit: int = 0
+    arp_to_all_routers: bool = True
+    answers_for_down_ports: bool = False
+    reports_too_big: bool = True
+    indirect_snat: bool = True
+    stateless_nat: bool = False
+    migration_awaits_rarp: bool = True
 
     enforce_quotas: bool = True
     default_quota: int = UNLIMITED
@@ -171,6 +211,11 @@ class Settings:
     ovn_authority: str | None = None
     # Paths of PEM files, by `nb_private_key`, `sb_ca_cert` and so on.
     ovn_tls: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def tunnel_timers(self) -> BfdTimers:
+        configured = BfdTimers(self.bfd_min_tx, self.bfd_min_rx, self.bfd_multiplier)
+        return FAILOVER_STRATEGIES[self.failover_strategy] or configured
 
     @property
     def uses_keystone(self) -> bool:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from kaon.doctor.findings import ERROR, WARNING, Finding, Subject, shell
 from kaon.networking.model.agents import CHASSIS, Agent
 from kaon.networking.model.context import Context
+from kaon.ovn import features
 from kaon.ovn.desired import KINDS
 from kaon.ovn.state import LAG_SECONDS, State
 from kaon.store.transaction import Transaction
@@ -46,6 +47,9 @@ def check(ctx: Context, state: State, agents: list[Agent]) -> Iterator[Finding]:
             "kaon ovn diff",
         )
     yield from _refused(ctx.tx, state)
+    for option, effect, remedy in features.unhonoured(ctx.tx, ctx.settings):
+        subject = Subject("option", option)
+        yield Finding("setting-unhonoured", WARNING, subject, effect, remedy, "kaon doctor")
 
 
 def _silence(agents: list[Agent]) -> float:

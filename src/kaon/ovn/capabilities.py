@@ -1,11 +1,13 @@
 """What differs between OVNs. It is asked of the running one, and followed through an upgrade."""
 
 from kaon.networking.subjects.ports.dhcp_catalog import Catalog, Declared
+from kaon.ovn import features
 from kaon.ovsdb.client import Client
 from kaon.ovsdb.replica import Replica
 
 # northd lists there the options that it can serve, by IP version.
 _DHCP_TABLES = {4: "DHCP_Options", 6: "DHCPv6_Options"}
+_SCHEMA_OF_23_06 = 20, 27, 2
 
 
 class Capabilities:
@@ -13,8 +15,14 @@ class Capabilities:
         # Since their reader last cleared it.
         self.have_changed = True
         # A change of schema ends the connection, and these with it.
-        schema = south.call("get_schema", south.database)["tables"]
+        described = south.call("get_schema", south.database)
+        schema, version = described["tables"], tuple(map(int, described["version"].split(".")))
         self.names_bfd_writers = "chassis_name" in schema["BFD"]["columns"]
+        self.features = {
+            features.ARP_LIMIT: version >= _SCHEMA_OF_23_06,  # it came with no column of its own
+            features.FDB_AGEING: "timestamp" in schema["FDB"]["columns"],
+            features.OWNED_DNS: "options" in schema["DNS"]["columns"],
+        }
         columns = dict.fromkeys(_DHCP_TABLES.values(), ("name", "code", "type"))
         self._tables = Replica(south, columns, lambda _: self._note_change()).tables
 

@@ -17,11 +17,12 @@ import structlog
 
 from kaon.errors import KaonError
 from kaon.networking.subjects.ports import dhcp_catalog
-from kaon.ovn import connect, dependencies, leadership, nb_global, state
+from kaon.ovn import connect, dependencies, features, leadership, nb_global, state
 from kaon.ovn.backlog import INTAKE, Backlog
 from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.doorbell import Doorbell
 from kaon.ovn.leadership import Leader
+from kaon.ovn.neighbours import Neighbours
 from kaon.ovn.northbound import Northbound
 from kaon.ovn.observer import Observer
 from kaon.ovn.reconciler import Reconciler
@@ -105,8 +106,11 @@ class _Term:
         leader.fence_ovn()
         self._claim()
         self._capabilities = Capabilities(south)
+        self._unhonoured: list[features.Unhonoured] = []
         self._follow_capabilities()
-        self._observer = Observer(database, settings, south, self._capabilities, leader)
+        neighbours = Neighbours(database, self._northbound, south)
+        self._observer = Observer(database, settings, south, self._capabilities, neighbours, leader)
+        self._observer.before_first_pass()
         self._reported_refusals: dict[Owner, str] | None = None
         self._next_poll = self._next_retry = self._next_full_pass = time.monotonic()
         self._periodic_pass: Iterator[bool] | None = None
@@ -211,6 +215,18 @@ class _Term:
             self._capabilities.have_changed = False
             catalog = self._capabilities.dhcp_options
             self._leader.record(partial(dhcp_catalog.record, catalog=catalog))
+            self._leader.record(partial(features.record, features=self._capabilities.features))
+            if self._settings.dhcp4_options or self._settings.dhcp6_options:
+                self._next_full_pass = time.monotonic()  # they are in the rows of every subnet
+                self._periodic_pass = None
+            self._name_unhonoured()
+
+    def _name_unhonoured(self) -> None:
+        found = self._database.read(lambda tx: list(features.unhonoured(tx, self._settings)))
+        for each in found:
+            if each not in self._unhonoured:
+                log.warning("a setting is not honoured", **each._asdict())
+        self._unhonoured = found
 
     def _poll(self) -> None:
         self._leader.check()

@@ -66,6 +66,7 @@ _READERS = {
         Reader("floatingip", (), [_POLICYS_NETWORKS, _NETWORKS_FLOATING]),
     ],
     "network": [
+        Reader("segment", {"router_external"}, [_ids(SEGMENTS.c.id, SEGMENTS.c.network_id)]),
         Reader("subnet", _DHCP, [_ids(SUBNETS.c.id, SUBNETS.c.network_id)]),
         Reader("port", {"qos_policy_id"}, [_NETWORKS_PORTS]),
         Reader("port", {"dns_domain"}, [_NETWORKS_PORTS.where(_port.dns_name != "")]),

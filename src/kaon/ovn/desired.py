@@ -29,6 +29,7 @@ from kaon.networking.model.segments import SEGMENTS, Segment
 from kaon.networking.model.subnets import SUBNETS, Subnet, all_host_routes
 from kaon.networking.model.topology import topologies, topologies_by_id
 from kaon.networking.model.trunks import trunk_parents
+from kaon.networking.subjects import rbac
 from kaon.networking.subjects.ports import dhcp_options, virtual_ips
 from kaon.networking.subjects.routers import external_ports
 from kaon.ovn.compile import dhcp, metadata, qos, security, switches, tunnels
@@ -63,19 +64,27 @@ def _security_groups(tx: Transaction, groups: list[SecurityGroup], _: Settings) 
     return (security.group_rows(group, rules[group.id]) for group in groups)
 
 
-def _networks(_: Transaction, networks: list[Network], settings: Settings) -> Compiled:
-    return (switches.network_rows(n) + metadata.network_rows(n, settings) for n in networks)
+def _networks(tx: Transaction, networks: list[Network], settings: Settings) -> Compiled:
+    external = rbac.external_among(tx, [network.id for network in networks])
+    for network in networks:
+        rows = switches.network_rows(network, settings, is_external=network.id in external)
+        yield rows + metadata.network_rows(network, settings)
 
 
-def _segments(_: Transaction, segments: list[Segment], settings: Settings) -> Compiled:
-    return (switches.segment_rows(s) + metadata.segment_rows(s, settings) for s in segments)
+def _segments(tx: Transaction, segments: list[Segment], settings: Settings) -> Compiled:
+    external = rbac.external_among(tx, {segment.network_id for segment in segments})
+    for segment in segments:
+        rows = switches.segment_rows(segment, settings, is_external=segment.network_id in external)
+        yield rows + metadata.segment_rows(segment, settings)
 
 
 def _subnets(tx: Transaction, subnets: list[Subnet], settings: Settings) -> Compiled:
     routes = all_host_routes(tx, subnets)
     networks = NETWORKS.by_id(tx, (subnet.network_id for subnet in subnets))
+    for_all = dhcp_options.of_cloud(tx, settings).served
     for subnet in subnets:
-        options = dhcp.options(subnet, networks[subnet.network_id], routes[subnet.id], settings, {})
+        network, extra = networks[subnet.network_id], for_all[subnet.ip_version]
+        options = dhcp.options(subnet, network, routes[subnet.id], settings, extra)
         yield [dhcp.options_row(subnet.id, subnet, options)] if dhcp.is_served(subnet) else []
 
 
@@ -88,6 +97,7 @@ def _ports(tx: Transaction, ports: list[Port], settings: Settings) -> Compiled:
     policy_ids = [each.port.effective_policy_id(each.network) for each in located]
     rules = QOS_RULES.group_by(tx, "qos_policy_id", policy_ids)
     translations = dhcp_options.of_ports(tx, ports)
+    for_all = dhcp_options.of_cloud(tx, settings).served
     with_routes = (each for each in located if each.port.extra_dhcp_opts or settings.metadata)
     routes = all_host_routes(tx, (subnet for each in with_routes for subnet in each.subnets))
     virtual_parents = virtual_ips.parents_of(tx, located)
@@ -101,6 +111,7 @@ def _ports(tx: Transaction, ports: list[Port], settings: Settings) -> Compiled:
             security_group_ids=groups[port_id],
             qos_rules=rules[policy_id],
             dhcp_options=translation.served,
+            global_dhcp_options=for_all,
             host_routes=routes,
             virtual_parents=virtual_parents.get(port_id),
             serving_hosts=serving_hosts.get(port_id, ()),
@@ -112,7 +123,7 @@ def _routers(tx: Transaction, routers: list[Router], settings: Settings) -> Comp
     return (router_rows(topology, settings) for topology in topologies(tx, routers).values())
 
 
-def _floating_ips(tx: Transaction, found: list[FloatingIp], _: Settings) -> Compiled:
+def _floating_ips(tx: Transaction, found: list[FloatingIp], settings: Settings) -> Compiled:
     routers = topologies_by_id(tx, (floating.router_id for floating in found))
     networks = NETWORKS.by_id(tx, (floating.floating_network_id for floating in found))
     policy_ids = [f.qos_policy_id or networks[f.floating_network_id].qos_policy_id for f in found]
@@ -120,7 +131,7 @@ def _floating_ips(tx: Transaction, found: list[FloatingIp], _: Settings) -> Comp
     for floating, policy_id in zip(found, policy_ids, strict=True):
         if topology := routers.get(floating.router_id or ""):
             limits = qos.floating_ip_rows(floating, topology, rules[policy_id])
-            yield floating_ip_rows(floating, topology) + limits
+            yield floating_ip_rows(floating, topology, settings) + limits
         else:
             yield []
 

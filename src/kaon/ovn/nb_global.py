@@ -1,4 +1,4 @@
-"""NB_Global, the one row that says whose OVN this is and how fast its tunnels notice a failure."""
+"""NB_Global, the one row that says whose OVN this is and holds the options for all of it."""
 
 from kaon.errors import Conflict
 from kaon.ovn.northbound import Northbound
@@ -22,16 +22,26 @@ def check_owner(northbound: Northbound, cloud_id: str) -> None:
             )
 
 
+def _options(settings: Settings) -> dict[str, str]:
+    timers = settings.tunnel_timers
+    numbers = {
+        "bfd-min-tx": timers.min_tx,
+        "bfd-min-rx": timers.min_rx,
+        "bfd-mult": timers.multiplier,
+        "fdb_removal_limit": settings.fdb_removal_limit,
+        "mac_binding_removal_limit": settings.neighbour_removal_limit,
+    }
+    options = {name: str(value) for name, value in numbers.items() if value}
+    # By its own default OVN answers ARP for a port that no host has, and so hides the machine
+    # for which the port only reserves an address.
+    return options | {"ignore_lsp_down": str(settings.answers_for_down_ports).lower()}
+
+
 def writes(northbound: Northbound, cloud_id: str, settings: Settings) -> list[Operation]:
     """None if the row is as it should be."""
     rows = list(northbound.tables["NB_Global"].values())
     row = rows[0] if rows else {"external_ids": {}, "options": {}}
-    timers = {
-        "bfd-min-tx": settings.bfd_min_tx,
-        "bfd-min-rx": settings.bfd_min_rx,
-        "bfd-mult": settings.bfd_multiplier,
-    }
-    options = {name: str(value) for name, value in timers.items() if value}
+    options = _options(settings)
     labels = {CLOUD_KEY: cloud_id, OPTIONS_KEY: " ".join(options)}
     if labels.items() <= row["external_ids"].items() and options.items() <= row["options"].items():
         return []

@@ -2,12 +2,21 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal
 
-from kaon.ovn.rows import COLUMNS, MEMBER_COLUMNS, OWNER_KEY, NbRow, Owner, Place
+from kaon.ovn.rows import (
+    COLUMNS,
+    MEMBER_COLUMNS,
+    NEWER_COLUMNS,
+    OWNER_KEY,
+    SWITCH_CONFIG,
+    NbRow,
+    Owner,
+    Place,
+)
 from kaon.ovsdb import replica
 from kaon.ovsdb.client import Client, Operation
 from kaon.ovsdb.replica import Change, PackedRows
@@ -34,6 +43,8 @@ class Difference:
 class Northbound:
     def __init__(self, client: Client) -> None:
         self.owned: dict[Owner, dict[str, str]] = {}  # each owner's rows: UUID -> table
+        # Told of every change, Kaon's own too.
+        self.on_change: Callable[[Change], None] = lambda _: None
         # The rows that changed since the last look, each with the owner that it had before.
         self._touched: dict[str, Owner | None] = {}
         self._owner_of: dict[str, Owner] = {}
@@ -44,7 +55,7 @@ class Northbound:
             for table, columns in COLUMNS.items()
         }
         watched["NB_Global"] = "external_ids", "options"
-        self._types = replica.column_types(client, watched)
+        self._types = replica.column_types(client, watched, optional=NEWER_COLUMNS)
         kept = {
             table: {n: t for n, t in types.items() if n not in MEMBER_COLUMNS.get(table, ())}
             for table, types in self._types.items()
@@ -98,11 +109,17 @@ class Northbound:
         actual = self.tables[row.table].get(uuid)
         places = self._places.get(uuid, _NOWHERE)
         labels = {**row.columns.get("external_ids", {}), OWNER_KEY: str(owner)}
+        given = row.columns | {"external_ids": labels}
+        for table, name in NEWER_COLUMNS:
+            if table == row.table and name not in self._types[table]:
+                given.pop(name, None)
         if actual is None:
-            given = row.columns | {"external_ids": labels}
             columns = {name: (None, value) for name, value in given.items()}
         else:
-            wanted = {**self._blank[row.table], **row.columns, "external_ids": labels}
+            wanted = self._blank[row.table] | given
+            if row.table == "Logical_Switch":
+                others = {k: v for k, v in actual["other_config"].items() if k not in SWITCH_CONFIG}
+                wanted["other_config"] = others | wanted["other_config"]
             if wanted == actual and places == row.places:
                 return None
             columns = {name: (actual[name], v) for name, v in wanted.items() if actual[name] != v}
@@ -132,6 +149,7 @@ class Northbound:
             yield on_row(table, uuid, "mutate", mutations=mutations)
 
     def _on_change(self, change: Change) -> None:
+        self.on_change(change)
         for column in MEMBER_COLUMNS.get(change.table, ()):
             place = Place(change.table, change.uuid, column)
             moved = self._members.get(place) if change.deleted else change.diff.get(column)

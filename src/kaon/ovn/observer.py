@@ -19,6 +19,7 @@ from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.chassis import HEARTBEAT, ChassisMonitor
 from kaon.ovn.live_migration import MigrationTargets
 from kaon.ovn.metadata_agents import MetadataAgents
+from kaon.ovn.neighbours import Neighbours
 from kaon.ovn.rows import Owner
 from kaon.ovn.southbound import Southbound, remove_chassis
 from kaon.ovn.tunnels import Tunnels
@@ -47,6 +48,7 @@ class Observer:
         settings: Settings,
         south: Client,
         capabilities: Capabilities,
+        neighbours: Neighbours,
         leader: Leader,
     ) -> None:
         self._database = database
@@ -58,12 +60,18 @@ class Observer:
         self._tunnels = Tunnels(self._southbound, database.read(standing.load), settings)
         self._metadata = MetadataAgents(self._southbound, database, settings)
         self._migrations = MigrationTargets(self._southbound, self._metadata)
+        self._neighbours = neighbours
         self._last_heartbeat = time.monotonic()
         self._southbound.changed_ports.update(database.read(status.active_ids))
         self._reschedule(set())
 
+    def before_first_pass(self) -> None:
+        if self._settings.neighbour_age_seconds and (renewals := self._neighbours.renewals()):
+            self._write_south(renewals, "OVN refused to renew routers' neighbours")
+
     def after_changes(self, marked: set[Owner]) -> None:
         """Called with the objects that requests changed, once OVN has them."""
+        self._neighbours.note(marked)
         # A claim may fit a port's new host, or its new admin state.
         port_ids = {owner.id for owner in marked if owner.kind == "port"}
         self._southbound.changed_ports.update(self._southbound.claims(port_ids))
@@ -108,6 +116,8 @@ class Observer:
             self._leader.transact(writes.north)
         if writes.south:
             self._write_south(writes.south, "OVN refused a change to BFD sessions")
+        if deletions := self._neighbours.deletions():
+            self._write_south(deletions, "OVN refused to forget a neighbour's old MAC")
 
     def _write_south(self, operations: list[Operation], complaint: str) -> None:
         """An operator's own OVN may let Kaon only read there, and all else must go on."""

@@ -17,7 +17,7 @@ OWNER_KEY = "kaon:owner"
 
 # What is compared and written. A column that a row leaves out must be empty.
 COLUMNS: Mapping[str, tuple[str, ...]] = {
-    "Logical_Switch": ("name",),
+    "Logical_Switch": ("name", "other_config"),
     "Logical_Switch_Port": (
         "name",
         "type",
@@ -36,7 +36,7 @@ COLUMNS: Mapping[str, tuple[str, ...]] = {
     "HA_Chassis": ("chassis_name", "priority"),
     "DHCP_Options": ("cidr", "options"),
     "QoS": ("direction", "priority", "match", "action", "bandwidth"),
-    "DNS": ("records",),
+    "DNS": ("records", "options"),
     "Port_Group": ("name",),
     "ACL": ("direction", "priority", "match", "action"),
     "Address_Set": ("name", "addresses"),
@@ -47,6 +47,15 @@ COLUMNS: Mapping[str, tuple[str, ...]] = {
     "Logical_Router_Policy": ("priority", "match", "action", "nexthops"),
     "NAT": ("type", "external_ip", "logical_ip", "gateway_port", "options"),
     "BFD": ("logical_port", "dst_ip", "min_tx", "min_rx", "detect_mult"),
+}
+# Those that an older OVN lacks, and is not given.
+NEWER_COLUMNS = {("DNS", "options")}
+# Kaon's keys in a switch's `other_config`. Any others there are an operator's, and stay.
+SWITCH_CONFIG = {
+    "broadcast-arps-to-all-routers",
+    "fdb_age_threshold",
+    "mcast_flood_unregistered",
+    "mcast_snoop",
 }
 # Columns that list members. Others may add their own rows to them.
 MEMBER_COLUMNS: Mapping[str, tuple[str, ...]] = {

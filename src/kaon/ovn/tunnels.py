@@ -33,8 +33,9 @@ class Tunnels:
     ) -> None:
         self._southbound = southbound
         self._down_seconds = settings.gateway_down_seconds
-        interval = max(settings.bfd_min_tx or 0, settings.bfd_min_rx or DEFAULT_BFD_MS) / 1000
-        bfd_seconds = interval * (settings.bfd_multiplier or DEFAULT_BFD_MULTIPLIER)
+        timers = settings.tunnel_timers
+        interval = max(timers.min_tx or 0, timers.min_rx or DEFAULT_BFD_MS) / 1000
+        bfd_seconds = interval * (timers.multiplier or DEFAULT_BFD_MULTIPLIER)
         self._outlast_seconds = max(self._down_seconds, 2 * bfd_seconds)
         # When each dead host that a tunnel still reaches will be known to be running.
         self._running_at: dict[str, float] = {}

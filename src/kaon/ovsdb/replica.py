@@ -5,7 +5,7 @@ text for a UUID.
 """
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
 
@@ -114,10 +114,19 @@ class Replica:
         follow(client, self.types, self.tables, on_change, where)
 
 
-def column_types(client: Client, columns: Mapping[str, Sequence[str]]) -> Types:
+def column_types(
+    client: Client,
+    columns: Mapping[str, Sequence[str]],
+    optional: Container[tuple[str, str]] = (),
+) -> Types:
+    """Those that are `optional`, by table and name, are left out if the schema lacks them."""
     schema = client.call("get_schema", client.database)["tables"]
     return {
-        table: {name: ColumnType.of(schema[table]["columns"][name]["type"]) for name in names}
+        table: {
+            name: ColumnType.of(schema[table]["columns"][name]["type"])
+            for name in names
+            if name in schema[table]["columns"] or (table, name) not in optional
+        }
         for table, names in columns.items()
     }
 

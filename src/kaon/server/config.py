@@ -16,7 +16,16 @@ from kaon.networking.subjects.ports.dhcp_options import MAX_ROUTES
 from kaon.networking.subjects.routers.spreading import SCHEDULERS
 from kaon.rest import values
 from kaon.rest.transfers import MAX_BYTES
-from kaon.server import ovn_listener, paste, plumbing, policy, sections, segment_options, unhonoured
+from kaon.server import (
+    ovn_listener,
+    ovn_options,
+    paste,
+    plumbing,
+    policy,
+    sections,
+    segment_options,
+    unhonoured,
+)
 from kaon.settings import UNLIMITED, Cors, Settings
 
 RESOLVERS = Path("/etc/resolv.conf")
@@ -163,6 +172,7 @@ OPTIONS: ini.Options = {
     ("kaon", "metadata_address"): ("metadata_address", _unicast(4)),
     ("kaon", "metadata_address_v6"): ("metadata_address_v6", _unicast(6)),
     ("kaon", "gateway_down_time"): ("gateway_down_seconds", values.integer(1)),
+    **ovn_options.OPTIONS,
     **sections.OPTIONS,
     ("kaon", "allow_remote_noauth"): ("allow_remote_noauth", ini.switch),
     ("kaon", "full_pass_interval"): ("full_pass_seconds", values.integer(1)),
@@ -183,7 +193,7 @@ def load(paths: Sequence[Path]) -> tuple[Settings, list[str]]:
     segment_options.check(files)
     unread = segment_options.unread(files)
     options = {name: how for name, how in OPTIONS.items() if name not in unread}
-    chosen = files.settings(options, _LISTS)
+    chosen = files.settings(options, _LISTS | ovn_options.MAY_BE_EMPTY)
     known = {*OPTIONS, *sections.borrow_logins(files, chosen), *unhonoured.NAMES, paste.OPTION}
     known.update(policy.NAMES)
     notes = files.notes(known, quiet={e.name for e in files.entries if plumbing.includes(e.name)})

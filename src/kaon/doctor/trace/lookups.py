@@ -98,7 +98,7 @@ class Lookups:
         """The address that the rows written for OVN give to this source, at this gateway."""
         rows = router_rows.router_rows(topology, self.settings)
         for floating in self.floating_ips(router_id=topology.router.id, fixed_ip_address=source):
-            rows += floating_rows.floating_ip_rows(floating, topology)
+            rows += floating_rows.floating_ip_rows(floating, topology, self.settings)
         here = uuid_of("Logical_Router_Port", router_rows.port_name(gateway_id))
         fitting = [
             (ip_network(row.columns["logical_ip"]).prefixlen, row.columns["external_ip"])

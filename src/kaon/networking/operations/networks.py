@@ -70,7 +70,8 @@ def update(ctx: Context, before: Network, patch: NetworkPatch) -> Network:
         for subnet in SUBNETS.find(tx, network_id=network.id):
             subnets.check_mtu(subnet, network)
     sharing_changed = rbac.set_shared(tx, network, patch.shared, "InvalidSharedSetting")
-    external_changed = _set_external(tx, network, patch)
+    if external_changed := _set_external(tx, network, patch):
+        rbac.mark_change(tx, network, EXTERNAL)
     if network.is_default and not before.is_default:
         is_external = bool(rbac.external_among(tx, [network.id]))
         _check_may_be_default(tx, network.id, is_external=is_external)

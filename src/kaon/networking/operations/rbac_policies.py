@@ -72,6 +72,7 @@ def _grant(ctx: Context, policy: RbacPolicy, shared: Shareable) -> None:
     if isinstance(shared, SubnetPool):
         pools.check_scope_is_open(ctx, shared, {target})
     RBAC_POLICIES.add(ctx.tx, [policy])
+    rbac.mark_change(ctx.tx, shared, policy.action)
 
 
 def _revoke(ctx: Context, policy: RbacPolicy, shared: Shareable, successor: str = "") -> None:
@@ -81,3 +82,4 @@ def _revoke(ctx: Context, policy: RbacPolicy, shared: Shareable, successor: str 
         message = f"Network {shared.id} is the default external one, so it stays open to all."
         raise Conflict(message, "RbacPolicyInUse")
     rbac.revoke(ctx.tx, shared, action, {target}, "RbacPolicyInUse", successor)
+    rbac.mark_change(ctx.tx, shared, action)

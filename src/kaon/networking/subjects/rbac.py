@@ -110,6 +110,12 @@ def external_among(tx: Transaction, network_ids: Collection[str]) -> set[str]:
     return set(tx.scalars(_EXTERNAL, ids=network_ids))
 
 
+def mark_change(tx: Transaction, shared: Shareable, action: str) -> None:
+    """After a grant or a revocation. A network's switch depends on whether it is external."""
+    if action == EXTERNAL:
+        tx.mark(NETWORKS.noun, [shared.id], shared.project_id, ("router_external",))
+
+
 def open_to_everyone(tx: Transaction, shared: Shareable, action: str = SHARED) -> None:
     """For an object that is not so yet."""
     policy = RbacPolicy(

@@ -14,19 +14,21 @@ from kaon.networking.model.routers import FloatingIp
 from kaon.networking.model.topology import Topology
 from kaon.ovn.compile import routers
 from kaon.ovn.rows import NbRow
+from kaon.settings import Settings
 
 PIN_PRIORITY = 100
 
 
-def floating_ip_rows(floating: FloatingIp, topology: Topology) -> list[NbRow]:
+def floating_ip_rows(floating: FloatingIp, topology: Topology, settings: Settings) -> list[NbRow]:
     """For one that is associated."""
     outside, inside = floating.floating_ip_address, floating.fixed_ip_address
     assert inside is not None
     own = topology.gateways_for(floating)
     rows = [routers.nat(gateway, "dnat_and_snat", outside, inside) for gateway in own]
+    is_stateless = settings.stateless_nat or len(own) > 1
     for row in rows:
         row.key += f" {floating.id}"  # another floating IP may take the port in the same pass
-        row.columns["options"] = {"stateless": "true"} if len(own) > 1 else {}
+        row.columns["options"] = {"stateless": "true"} if is_stateless else {}
     uplinks = [path for g in own for path in g.uplinks if spans.version(path.next_hop) == 4]
     others = {gateway.id for gateway in topology.gateways} - {gateway.id for gateway in own}
     if not (uplinks and others):

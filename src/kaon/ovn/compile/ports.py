@@ -26,8 +26,9 @@ class PortInputs(Value):
     trunk_parent: Port | None
     security_group_ids: Sequence[str]
     qos_rules: Sequence[QosRule]
-    # Its own, in OVN's terms, by IP version.
+    # Its own and those of all subnets, in OVN's terms, by IP version.
     dhcp_options: Mapping[int, Mapping[str, str]]
+    global_dhcp_options: Mapping[int, Mapping[str, str]]
     # By subnet.
     host_routes: Mapping[str, Sequence[Route]]
     # By address, the ports that may take it over.
@@ -47,13 +48,14 @@ def port_rows(inputs: PortInputs, settings: Settings) -> list[NbRow]:
     own = " ".join([port.mac_address, *addresses])
     allowed = _allowed_sources(port, addresses, own)
     described = metadata.labels(located, inputs.host_routes, settings)
+    placement = _placement(port, inputs.trunk_parent, settings)
     columns = {
         "name": port.id,
         # With more than its own MAC behind it, the port must also get frames for unknown ones.
         "addresses": {own} if len(allowed) == 1 else {own, "unknown"},
         "port_security": allowed,
         "enabled": port.admin_state_up,
-        "options": _placement(port, inputs.trunk_parent) | qos.port_options(port, inputs.qos_rules),
+        "options": placement | qos.port_options(port, inputs.qos_rules),
         "external_ids": {"neutron:port_name": port.name, **described},
     }
     if inputs.virtual_parents:
@@ -81,7 +83,7 @@ def _places(switch: str, is_filtered: bool, *group_ids: str) -> frozenset[Place]
     return frozenset([place("Logical_Switch", switch, "ports"), *in_groups])
 
 
-def _placement(port: Port, trunk_parent: Port | None) -> dict[str, str]:
+def _placement(port: Port, trunk_parent: Port | None, settings: Settings) -> dict[str, str]:
     """The hosts that may claim the port."""
     if not (host := port.binding_host_id):
         return {}
@@ -89,13 +91,16 @@ def _placement(port: Port, trunk_parent: Port | None) -> dict[str, str]:
         return {"requested-chassis": host}
     both = {"requested-chassis": f"{host},{destination}"}
     # There it stays shut until qemu announces the guest, which it does not do over vhost-user.
-    return both if port.binding_vif_type == VHOST_USER else both | {"activation-strategy": "rarp"}
+    awaits_rarp = settings.migration_awaits_rarp and port.binding_vif_type != VHOST_USER
+    return both | {"activation-strategy": "rarp"} if awaits_rarp else both
 
 
 def _router_peer(port: Port, link: RouterLink, switch: str) -> NbRow:
     options = {"router-port": routers.port_name(port.id)}
     if link.is_gateway:
         options["nat-addresses"] = "router"  # announce them when the gateway changes hosts
+        # But not the private addresses of load balancers that others have hung on the router.
+        options["exclude-lb-vips-from-garp"] = "true"
     return named(
         "Logical_Switch_Port",
         port.id,
@@ -124,6 +129,8 @@ def _allowed_sources(port: Port, addresses: list[str], own: str) -> set[str]:
 def _dhcp(inputs: PortInputs, settings: Settings) -> tuple[dict[str, str], list[NbRow]]:
     """References to the subnet's options or to a copy with the port's own, and the copies."""
     located = inputs.located
+    if settings.no_dhcp_for_bare_metal and located.port.binding_vnic_type == "baremetal":
+        return {}, []
     served: dict[int, Subnet] = {}
     for address in located.addresses:
         if dhcp.is_served(subnet := address.subnet):
@@ -140,7 +147,8 @@ def _dhcp(inputs: PortInputs, settings: Settings) -> tuple[dict[str, str], list[
         references[f"dhcpv{version}_options"] = uuid_of("DHCP_Options", key)
         if own:
             routes = inputs.host_routes[subnet.id]
-            options = dhcp.options(subnet, located.network, routes, settings, own)
+            extra = {**inputs.global_dhcp_options[version], **own}
+            options = dhcp.options(subnet, located.network, routes, settings, extra)
             copies.append(dhcp.options_row(key, subnet, options))
     return references, copies
 
@@ -161,4 +169,5 @@ def _dns(located: LocatedPort, addresses: list[str], settings: Settings) -> list
         place("Logical_Switch", switches.switch_name(network.id, segment), "dns_records")
         for segment in located.segments
     )
-    return [NbRow("DNS", port.id, {"records": records}, everywhere)]
+    options = {"ovn-owned": "true"} if settings.owns_dns_names else {}
+    return [NbRow("DNS", port.id, {"records": records, "options": options}, everywhere)]

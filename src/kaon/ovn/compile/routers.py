@@ -19,6 +19,7 @@ from kaon.settings import Settings
 
 # A port with no chassis at all would route on every host, with no NAT.
 NO_HOST = "kaon-no-host"
+AGE_OPTION = "mac_binding_age_threshold"
 
 
 def router_name(router_id: str) -> str:
@@ -40,11 +41,14 @@ def member(router_id: str, table: str, column: str, key: str, **columns: object)
 
 
 def router_rows(topology: Topology, settings: Settings) -> list[NbRow]:
+    options = {"always_learn_from_arp_request": "false", "dynamic_neigh_routers": "true"}
+    if settings.neighbour_age_seconds:
+        options[AGE_OPTION] = str(settings.neighbour_age_seconds)
     logical_router = named(
         "Logical_Router",
         router_name(topology.router.id),
         enabled=topology.router.admin_state_up,
-        options={"always_learn_from_arp_request": "false", "dynamic_neigh_routers": "true"},
+        options=options,
         external_ids={"neutron:router_name": topology.router.name},
     )
     watched = topology.watched_paths()
@@ -57,14 +61,17 @@ def router_rows(topology: Topology, settings: Settings) -> list[NbRow]:
     largest_mtu = max(inside_mtus, default=0)
     if not is_central:  # even a VLAN's traffic then reaches its gateway by tunnel
         inside_mtus.append(max_mtu(settings, "geneve"))
-    return [
+    rows = [
         logical_router,
         *(_interface(port, is_central, largest_mtu) for port in topology.interfaces),
         *(row for g in topology.gateways for row in _gateway(g, g.id in tied, inside_mtus)),
         *(_bfd(path, settings) for path in watched.values()),
         *_routes(topology, watched, tied),
-        *_snat(topology),
+        *_snat(topology, settings),
     ]
+    for row in () if settings.reports_too_big else rows:
+        row.columns.get("options", {}).pop("gateway_mtu", None)
+    return rows
 
 
 def _port(own: RouterPort, **columns: object) -> NbRow:
@@ -180,11 +187,11 @@ def _routes(topology: Topology, watched: Mapping[PathKey, Path], tied: set[str])
             yield route(str(ip_network(next_hop)), path, port_id)
 
 
-def _inside_prefixes(topology: Topology) -> set[str]:
+def _inside_prefixes(topology: Topology, settings: Settings) -> set[str]:
     """The IPv4 prefixes behind the router: its subnets, and those it reaches through them."""
     beyond = (
         destination
-        for destination, paths in topology.routes().items()
+        for destination, paths in (topology.routes() if settings.indirect_snat else {}).items()
         if not any(path.is_uplink for path in paths) and not destination.endswith("/0")
     )
     prefixes = {*beyond, *(s.cidr for interface in topology.interfaces for s in interface.subnets)}
@@ -204,8 +211,8 @@ def nat(gateway: Gateway, kind: str, outside: str, inside: str) -> NbRow:
     )
 
 
-def _snat(topology: Topology) -> Iterator[NbRow]:
-    prefixes = _inside_prefixes(topology) if topology.router.enable_snat else ()
+def _snat(topology: Topology, settings: Settings) -> Iterator[NbRow]:
+    prefixes = _inside_prefixes(topology, settings) if topology.router.enable_snat else ()
     for gateway in topology.gateways:
         ipv4 = [a.ip_address for a in gateway.addresses if a.subnet.ip_version == 4]
         yield from (nat(gateway, "snat", own, prefix) for own in ipv4[:1] for prefix in prefixes)

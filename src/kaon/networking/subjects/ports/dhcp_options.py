@@ -18,6 +18,7 @@ from kaon.networking.model.subnets import Route, all_host_routes
 from kaon.networking.subjects.ports import dhcp_catalog, dhcp_routes
 from kaon.networking.subjects.ports.dhcp_catalog import Catalog
 from kaon.rest import values
+from kaon.settings import Settings
 from kaon.store.tables import Value
 from kaon.store.transaction import Transaction
 
@@ -169,6 +170,11 @@ _BY_TYPE: Mapping[str, Writer] = {
 }
 # The address that is leased, which is the port's own.
 _RESERVED = ("offerip", "ia_addr")
+# Neutron lets no config file set these for all subnets.
+_NOT_GLOBAL = {
+    4: {"server_id", "server_mac", "lease_time", "mtu", "router", "dns_server", dhcp_routes.OPTION},
+    6: {"server_id", "dhcpv6_stateless", "dns_server"},
+}
 
 
 class IgnoredOption(Value):
@@ -184,9 +190,27 @@ class Translation(NamedTuple):
     ignored: list[IgnoredOption]
 
 
+def of_cloud(tx: Transaction, settings: Settings) -> Translation:
+    """Those that the configuration gives to all subnets, or with a blank withholds from them."""
+    given, blank, refused = [], [], []
+    for version, options in (4, settings.dhcp4_options), (6, settings.dhcp6_options):
+        for given_name, value in options.items():
+            if (name := _ovn_name(version, given_name)) in {DISABLED, *_NOT_GLOBAL[version]}:
+                reason = "as in Neutron, it cannot be set for all subnets"
+                refused += [IgnoredOption(opt_name=given_name, ip_version=version, reason=reason)]
+            elif value:
+                given.append(DhcpOption(opt_name=given_name, opt_value=value, ip_version=version))
+            else:
+                blank.append((version, name))
+    served, ignored = _translate(given, dhcp_catalog.read(tx) if given else {})
+    for version, name in blank:
+        served[version][name] = WITHHELD
+    return Translation(served, refused + ignored)
+
+
 def of_ports(tx: Transaction, ports: Sequence[Port]) -> list[Translation]:
     catalog = dhcp_catalog.read(tx) if any(port.extra_dhcp_opts for port in ports) else {}
-    translations = {port.id: translate(port.extra_dhcp_opts, catalog) for port in ports}
+    translations = {port.id: _translate(port.extra_dhcp_opts, catalog) for port in ports}
     if routed := [p for p in ports if translations[p.id].served[4].get(dhcp_routes.OPTION)]:
         located = locate(tx, routed)
         host_routes = all_host_routes(tx, (subnet for each in located for subnet in each.subnets))
@@ -212,11 +236,11 @@ def _fit_routes(
     translation.ignored.extend(
         IgnoredOption(opt_name=option.opt_name, ip_version=4, reason=reason)
         for option in located.port.extra_dhcp_opts
-        if _BY_ANY_NAME.get((option.ip_version, option.opt_name), [""])[0] == dhcp_routes.OPTION
+        if _ovn_name(option.ip_version, option.opt_name) == dhcp_routes.OPTION
     )
 
 
-def translate(options: Sequence[DhcpOption], catalog: Catalog) -> Translation:
+def _translate(options: Sequence[DhcpOption], catalog: Catalog) -> Translation:
     served: dict[int, dict[str, str]] = {4: {}, 6: {}}
     ignored = []
     for option in options:
@@ -237,6 +261,11 @@ def translate(options: Sequence[DhcpOption], catalog: Catalog) -> Translation:
                 IgnoredOption(opt_name=given_name, ip_version=version, reason=str(error))
             )
     return Translation(served, ignored)
+
+
+def _ovn_name(version: int, given_name: str) -> str:
+    found = _BY_ANY_NAME.get((version, given_name))
+    return found[0] if found else given_name
 
 
 def _find(version: int, given_name: str, catalog: Catalog) -> tuple[str, Writer]:
