@@ -48,6 +48,13 @@ def test_an_update_tries_a_failed_binding_again(server, admin):
     assert (port["binding:vif_type"], port["binding:failure_reason"]) == ("ovs", "")
 
 
+def test_a_multicast_mac_is_taken_as_by_neutron_but_does_not_bind(server, admin):
+    port = admin.port(admin.network(), {HOST: add_host(server)}, mac_address="11:22:33:44:55:66")
+    assert port["binding:vif_type"] == "binding_failed"
+    assert "is a multicast address" in port["binding:failure_reason"]
+    assert admin.update("port", port, mac_address="12:22:33:44:55:66")["binding:vif_type"] == "ovs"
+
+
 def test_a_bound_port_keeps_its_mac_and_vnic_type(server, admin):
     port = admin.port(admin.network(), {HOST: add_host(server)})
     assert admin.put("port", port, mac_address="02:00:00:00:00:01").refusal == (409, "PortBound")

@@ -43,7 +43,7 @@ def pairs(*given):
 def test_bad_fields_are_refused_on_create_and_on_update(admin, network):
     port = admin.port(network, security_groups=[])
     for fields, refusal in [
-        ({"mac_address": "01:00:5e:00:00:01"}, BAD_VALUE),
+        ({"mac_address": "ff:ff:ff:ff:ff:ff"}, BAD_VALUE),
         ({"mac_address": "00:00:00:00:00:00"}, BAD_VALUE),
         ({"mac_address": "02:00:00:00:00"}, BAD_VALUE),
         ({"binding:vnic_type": "wireless"}, BAD_VALUE),

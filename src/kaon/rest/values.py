@@ -129,16 +129,26 @@ def cidr(value: Any) -> str:
     raise ValueError(f"{quote(value)} is not a valid IP subnet")
 
 
-def unicast_mac(value: Any) -> str:
+def mac(value: Any) -> str:
     if not (isinstance(value, str) and (match := _MAC.fullmatch(value.lower()))):
         raise ValueError(f"{quote(value)} is not a valid MAC address")
     if match["octets"]:
         octets = bytes(int(octet, 16) for octet in re.split("[:-]", value))
     else:
         octets = bytes.fromhex(re.sub("[.:-]", "", value))
-    if not any(octets) or octets[0] & 1:
-        raise ValueError(f"{quote(value)} is not a unicast MAC address")
+    if set(octets) in ({0}, {0xFF}):
+        raise ValueError(f"{quote(value)} is not a valid MAC address")
     return octets.hex(":")
+
+
+def is_multicast(canonical_mac: str) -> bool:
+    return bool(int(canonical_mac[:2], 16) & 1)
+
+
+def unicast_mac(value: Any) -> str:
+    if is_multicast(canonical := mac(value)):
+        raise ValueError(f"{quote(value)} is not a unicast MAC address")
+    return canonical
 
 
 def physnet(value: Any) -> str:

@@ -129,7 +129,7 @@ PORT_RESOURCE = Resource(
         Field(
             "mac_address",
             "Random by default; null draws a new one. Fixed while the port is bound.",
-            values.optional(values.unicast_mac, ""),
+            values.optional(values.mac, ""),
             create=policies.NETWORK_OWNER,
             update=OPERATOR | policies.NETWORK_MANAGER,
         ),

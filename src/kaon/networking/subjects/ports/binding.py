@@ -11,6 +11,7 @@ from kaon.networking.model.context import Context
 from kaon.networking.model.hosts import Host, hosts_named
 from kaon.networking.model.ports import InactiveBinding, Port
 from kaon.networking.model.segments import Segment, segments_of
+from kaon.rest import values
 from kaon.store.tables import replace
 
 VNIC_TYPES = (
@@ -138,6 +139,11 @@ class Binder:
 
     def _obstacle(self, port: Port) -> str | None:
         name, vnic_type, kind = port.binding_host_id, port.binding_vnic_type, kind_for(port)
+        if values.is_multicast(port.mac_address):
+            return (
+                f"The MAC {port.mac_address} is a multicast address, from which no NIC may send."
+                " Give the port one whose first octet is even."
+            )
         if kind and vnic_type in kind.prohibited(self._settings):
             return f"VNIC type {vnic_type} is in [{kind.section}] vnic_type_prohibit_list."
         if vnic_type in _WITHOUT_AGENT:
