@@ -130,7 +130,7 @@ def test_a_blank_of_any_type_is_taken_where_neutron_takes_it(admin, blank):
         ("network", "vlan_transparent", []),
         ("network", "availability_zone_hints", ["a"]),
         ("port", "device_profile", "gpu"),
-        ("router", "ha", False),
+        ("router", "availability_zone_hints", ["a"]),
     ],
 )
 def test_a_value_that_asks_for_an_absent_extension_is_refused_with_its_name(
@@ -139,6 +139,14 @@ def test_a_value_that_asks_for_an_absent_extension_is_refused_with_its_name(
     reply = member.post(noun, World(server, member).fields(noun) | {name: value})
     assert reply.refusal == BAD_VALUE
     assert f"lacks the extension {absent.FIELDS[noun][name].alias}," in reply.message
+
+
+def test_every_router_is_highly_available(admin):
+    router = admin.create("router")
+    assert router["ha"] is True
+    assert admin.update("router", router, ha=None) == router
+    assert admin.put("router", router, ha=False).refusal == BAD_VALUE
+    assert admin.post("router", ha=False).refusal == BAD_VALUE
 
 
 def test_no_field_or_extension_that_is_there_is_listed_as_absent(member):

@@ -14,7 +14,9 @@ RULES = [
 def test_a_rule_is_reached_under_its_policy_and_by_its_alias(admin, kind, amount, defaults):
     policy = Policy(admin)
     rule = policy.add(kind, **{amount: 8}).ok()[f"{kind}_rule"]
-    assert rule.items() >= {amount: 8, **defaults}.items()
+    assert rule == {"id": rule["id"], amount: 8, **defaults}
+    named = admin.request("GET", f"{policy.path}/{kind}_rules/{rule['id']}?fields=qos_policy_id")
+    assert named.ok() == {f"{kind}_rule": {"qos_policy_id": policy.id}}
     name = f"alias_{kind}_rule"
     alias = f"/v2.0/qos/{name.replace('_', '-')}s/{rule['id']}"
 

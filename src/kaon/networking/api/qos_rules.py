@@ -19,6 +19,9 @@ MAX_AMOUNT = 2**31 - 1
 DSCP_MARKS = (0, *range(8, 42, 2), 44, 46, 48, 56)
 
 _POLICY_MANAGER = ADMIN | of_parent("manager of the policy's project", MANAGER)
+_POLICY = Field("qos_policy_id", "Its policy.", values.uuid, write=None)
+# The SDK takes it from the path. With a second copy, one rule would not compare equal to itself.
+_POLICY_IN_PATH = replace(_POLICY, about="Its policy. Shown if `fields` names it.", on_request=True)
 
 
 class _Parameter(NamedTuple):
@@ -68,15 +71,14 @@ _TYPES: Mapping[str, tuple[type[QosRuleDraft], list[_Parameter]]] = {
 
 def _resources(rule_type: str) -> Iterator[Resource]:
     noun, (draft, parameters) = f"{rule_type}_rule", _TYPES[rule_type]
+    own = [
+        *(Field(each.name, each.about, each.parse) for each in parameters),
+        *fields.DROPPED_OWNER,
+    ]
     nested = Resource(
         QOS_RULES.view(noun, QOS_RULES.c.type == rule_type),
         f"A QoS policy has one {rule_type} rule at most for each direction.",
-        [
-            fields.ID,
-            Field("qos_policy_id", "Its policy.", values.uuid, write=None),
-            *(Field(each.name, each.about, each.parse) for each in parameters),
-            *fields.DROPPED_OWNER,
-        ],
+        [fields.ID, _POLICY_IN_PATH, *own],
         create=Create(draft, qos_rules.create, _POLICY_MANAGER, open_to=ADMIN | role("manager")),
         update=Update(QosRulePatch, qos_rules.update, _POLICY_MANAGER),
         delete=Delete(qos_rules.delete, _POLICY_MANAGER),
@@ -88,6 +90,7 @@ def _resources(rule_type: str) -> Iterator[Resource]:
         nested,
         table=QOS_RULES.view(f"alias_{noun}", QOS_RULES.c.type == rule_type),
         about="The same, by its ID alone.",
+        fields=[fields.ID, _POLICY, *own],
         create=None,
         policy_noun=None,
         own_paths=(f"/qos/alias-{noun.replace('_', '-')}s", f"/qos/alias_{noun}s"),

@@ -49,6 +49,12 @@ _INTERFACE = values.record(
 _ROUTES = values.list_of(ROUTE)
 
 
+def _only_true(value: object) -> bool:
+    if not values.boolean(value):
+        raise ValueError("with OVN, every router is highly available")
+    return True
+
+
 def _on_interface(
     operation: Callable[[Context, Router, str, str], Interface],
     ctx: Context,
@@ -139,6 +145,14 @@ ROUTER_RESOURCE = Resource(
         *fields.owned(ROUTERS),
         Field("status", "Always ACTIVE; see `gateway_paths`.", sql=literal("ACTIVE")),
         Field("admin_state_up", "A disabled router drops everything.", values.boolean),
+        Field(
+            "ha",
+            "Always true: each gateway fails over to another host.",
+            _only_true,
+            read=ADMIN,
+            sql=literal(True),
+            drops_blank=True,
+        ),
         Field(
             "external_gateway_info",
             "The first gateway: `network_id`, `qos_policy_id` and more.",

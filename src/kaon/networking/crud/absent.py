@@ -52,8 +52,6 @@ FIELDS: Mapping[str, Mapping[str, Absent]] = {
     "router": {
         "availability_zone_hints": Absent("router_availability_zone", ()),
         "flavor_id": Absent("l3-flavors"),
-        # Every gateway fails over.
-        "ha": Absent("l3-ha", True),
     },
 }
 

@@ -52,6 +52,7 @@ class Field:
     replies alone. `load` gives it in Python; `load_if` says for which objects that is needed. With
     none of these it is only an input. Columns and `sql` can be filtered and sorted on, unless they
     are JSON. One that `drops_blank` takes a blank value as if the field had not been given.
+    One that is shown `on_request` is in a reply only if the query's `fields` name it.
     """
 
     name: str
@@ -72,6 +73,7 @@ class Field:
     filter: Filter | None = None
     max_entries: int = MAX_ENTRIES
     drops_blank: bool = False
+    on_request: bool = False
 
     @cached_property
     def attribute(self) -> str:

@@ -125,7 +125,7 @@ def _plan(
 ) -> Plan:
     anyone = Caller("", None, roles)
     shown_on = {name: resource.readable(anyone, name) for name in resource.by_name} | dict(ruled)
-    asked = (field for field in resource.fields if only is None or field.name in only)
+    asked = (f for f in resource.fields if (not f.on_request if only is None else f.name in only))
     fields = [field for field in asked if shown_on[field.name] is not false()]
     conditional = tuple(field.name for field in fields if shown_on[field.name] is not true())
     shows = [func.coalesce(shown_on[name], false()) for name in conditional]

@@ -45,6 +45,7 @@ class WantedGateway(Value):
 
 class RouterDraft(OwnedDraft):
     admin_state_up: bool = True
+    ha: bool = True
     external_gateway_info: WantedGateway | None = None
     enable_default_route_ecmp: Maybe[bool] = UNSET
     enable_default_route_bfd: Maybe[bool] = UNSET
@@ -52,6 +53,7 @@ class RouterDraft(OwnedDraft):
 
 class RouterPatch(Patch):
     admin_state_up: Maybe[bool] = UNSET
+    ha: Maybe[bool] = UNSET
     external_gateway_info: Maybe[WantedGateway | None] = UNSET
     enable_default_route_ecmp: Maybe[bool] = UNSET
     enable_default_route_bfd: Maybe[bool] = UNSET
