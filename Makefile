@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := PYTHON=$(PYTHON) scripts/install-packages
 
-.PHONY: run check test test-newer test-kernel lint bench conformance interop ansible ironic bytecode clean
+.PHONY: run check test test-newer test-kernel lint bench conformance horizon interop ansible ironic bytecode clean
 
 run: .venv/has-client bytecode
 	@$(PACKAGES) lab || echo "Going on: the API works without them, but no packets flow."
@@ -44,6 +44,11 @@ bench: .venv/has-dev bytecode
 conformance: .venv/has-dev bytecode
 	@$(PACKAGES) lab test
 	$(BIN)/python conformance/run.py $(ARGS)
+
+# Horizon's network pages and forms, without a browser.
+horizon: .venv/has-dev bytecode
+	@$(PACKAGES) lab
+	$(BIN)/python conformance/horizon_pages.py
 
 # A real Nova against Kaon and two lab hosts. It needs root.
 interop: .venv/has-dev bytecode

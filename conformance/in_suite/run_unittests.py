@@ -1,4 +1,4 @@
-"""Runs in Tempest's venv: reads test names from stdin, and writes JSON to the file it is given.
+"""Runs in a suite's venv: reads test names from stdin, and writes JSON to the file it is given.
 
 Each name maps to what went wrong, or to an empty string if the test passed.
 """
