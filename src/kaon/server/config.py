@@ -92,10 +92,7 @@ def _page_limit(text: str) -> int:
 
 
 def _link_prefix(text: str) -> str:
-    url = urlsplit(text)
-    if not (re.fullmatch(r"[!#-~]+", text) and url.scheme and url.netloc):
-        raise ValueError("it is not a URL such as https://cloud.example/networking")
-    return text
+    return text if re.fullmatch(r"https?://[!#-~]+", text) and urlsplit(text).netloc else ""
 
 
 def _ovsdb_addresses(text: str) -> str:
@@ -119,6 +116,11 @@ OPTIONS: ini.Options = {
     ("ssl", "cert_file"): ("tls_certificate", str),
     ("ssl", "key_file"): ("tls_key", str),
     ("ssl", "ca_file"): ("tls_client_authority", str),
+    ("default", "pagination_max_limit"): ("page_limit", _page_limit),
+    ("default", "filter_validation"): ("filter_validation", ini.switch),
+    ("default", "network_link_prefix"): ("link_prefix", _link_prefix),
+    ("oslo_middleware", "enable_proxy_headers_parsing"): ("behind_proxy", ini.switch),
+    paste.DISABLE_FILE: ("disable_file", ini.path),
     **{
         ("cors", name): (f"cors.{name}", ini.items)
         for name in ("allowed_origin", "allow_methods", "allow_headers", "expose_headers")

@@ -54,7 +54,7 @@ FIELDS: _Needs = {
         "a port's propagate_uplink_status cannot be changed",
     ),
 }
-MECHANISMS = {"ovn", "openvswitch", "l2population", "sriovnicswitch", "logger"}
+MECHANISMS = {"ovn", "openvswitch", "l2population", "sriovnicswitch", "baremetal", "logger"}
 
 # A file may name a plugin by its class.
 _CLASSES = {

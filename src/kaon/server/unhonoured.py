@@ -133,7 +133,7 @@ def differences(
         *_of_plugins(files),
         *_of_segments(files),
         *_of_limits(files, settings),
-        *_of_access(files),
+        *_of_access(files, settings),
     ]
     found = [
         Difference(entry.source, entry.section, entry.option, effect)
@@ -202,7 +202,9 @@ def _of_limits(files: ini.Files, settings: Settings) -> _Effects:
         yield BODY_LIMIT, f"a request's body may have up to {MAX_BYTES >> 20} MiB{unused}"
 
 
-def _of_access(files: ini.Files) -> _Effects:
+def _of_access(files: ini.Files, settings: Settings) -> _Effects:
+    if files.words(name := ("default", "network_link_prefix")) and not settings.link_prefix:
+        yield name, "it is no http:// or https:// URL, so links name the host that was asked"
     if other := set(files.words(name := ("default", "auth_strategy"))) - {"keystone", "noauth"}:
         yield name, f"clients need a token, and cannot get in by {_listed(other)}"
     if any("noop" in word for word in files.words(_FIREWALL_DRIVER)):
