@@ -40,7 +40,8 @@ def unhonoured(tx: Transaction, settings: Settings) -> Iterator[Unhonoured]:
     if FDB_AGEING in absent and settings.fdb_age_seconds:
         effect = "This OVN keeps the MACs that a switch learns until their port is deleted."
         if is_asked_for:
-            yield Unhonoured("[ovn] fdb_age_threshold", effect, _upgrade("23.09"))
+            remedy = _upgrade("23.09", otherwise="set the option to 0")
+            yield Unhonoured("[ovn] fdb_age_threshold", effect, remedy)
         if settings.fdb_removal_limit:
             yield Unhonoured("[ovn_nb_global] fdb_removal_limit", effect, _upgrade("23.09"))
     if OWNED_DNS in absent and settings.owns_dns_names:
@@ -54,5 +55,5 @@ def unhonoured(tx: Transaction, settings: Settings) -> Iterator[Unhonoured]:
         )
 
 
-def _upgrade(release: str) -> str:
-    return f"Upgrade OVN to {release} or later, or take the option out."
+def _upgrade(release: str, otherwise: str = "take the option out") -> str:
+    return f"Upgrade OVN to {release} or later, or {otherwise}."

@@ -66,6 +66,9 @@ _BY_PURPOSE = {
         "securitygroup": "enable_ipset",
         "ml2_type_vxlan": "vxlan_group",
     },
+    "Neutron's choice of rows, where Kaon always has a switch for each segment": {
+        "ovn": "logical_switch_per_vlan_segment",
+    },
     "details of a feature whose own switch is reported": {
         "default": "allowed_conntrack_helpers",
         "oslo_middleware": "http_basic_auth_user_file",
