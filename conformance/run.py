@@ -53,6 +53,9 @@ def main():
         sys.exit("No listed test matches.")
     if missing := managed_ovn.missing_programs():
         sys.exit(f"OVN is not installed (missing: {', '.join(missing)}). `make test` installs it.")
+    config = (HERE / "neutron.conf").read_text()
+    if arguments.policy_file:
+        config += f"\n[oslo_policy]\npolicy_file = {arguments.policy_file.resolve()}\n"
     failures = {}
     for database in [arguments.database] if arguments.database else DATABASES:
         with ExitStack() as stack:
@@ -60,7 +63,7 @@ def main():
             for run in runs:
                 print(f"{run.name} on {database}: {len(run.tests)} tests", flush=True)
                 url = postgres and postgres.new_database()
-                failures[database, run] = carry_out(run, url, STATE / database / run.name)
+                failures[database, run] = carry_out(run, url, config, STATE / database / run.name)
     print()
     for (database, run), failed in failures.items():
         total = len(run.tests)
@@ -77,7 +80,10 @@ def parse_arguments():
     parser.add_argument("names", nargs="*", metavar="NAME", help=about)
     parser.add_argument("--database", choices=DATABASES, help="only this one")
     parser.add_argument("--regex", default="", help="only the listed tests that match")
+    parser.add_argument("--policy-file", type=Path, help="run the server under this policy.yaml")
     arguments = parser.parse_args()
+    if arguments.policy_file and not arguments.policy_file.is_file():
+        parser.error(f"--policy-file: {arguments.policy_file} is no file")
     if unknown := set(arguments.names) - {*suites, *lists}:
         parser.error(f"no such suite or list: {', '.join(sorted(unknown))}")
     try:
@@ -104,7 +110,7 @@ def read_list(name, regex):
     return sorted({line for line in lines if line and re.search(regex, line)})
 
 
-def carry_out(run, database_url, out):
+def carry_out(run, database_url, config, out):
     """Returns what did not pass, by test. Each run gets a new server.
 
     Tests run one at a time: some change the external network or the default security group
@@ -115,7 +121,6 @@ def carry_out(run, database_url, out):
     shutil.rmtree(out, ignore_errors=True)
     out.mkdir(parents=True)
     results = out / "results.json"
-    config = (HERE / "neutron.conf").read_text()
     # With OVN, since some tests wait for a router's ports to turn ACTIVE.
     with Server(ovn="managed", database=database_url, config=config) as server:
         for _ in range(2 if WITH_HOSTS & {run.list_name, suite.name} else 0):

@@ -122,6 +122,12 @@ def test_the_cache_is_bounded(keystone, cloud, member, monkeypatch):
     assert validations.hits == 4
 
 
+def test_a_token_brings_the_names_that_a_policy_file_may_ask_for(keystone, cloud, service):
+    account = keystone()(cloud.admin.token, service.token).account
+    assert (account.project_name, account.project_domain_id) == ("admin", "default")
+    assert (account.user_domain_id, account.is_admin_project) == ("default", True)
+
+
 def test_only_a_service_vouches(keystone, member, service):
     authenticate = keystone()
     assert authenticate(member.token, service.token).via_service

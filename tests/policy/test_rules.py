@@ -29,6 +29,7 @@ def test_an_action_is_kept_for_admins(governed, admin, member):
     refused = governed(member).post("network")
     assert refused.refusal == (403, "PolicyNotAuthorized")
     assert refused.message.startswith("create_network is disallowed by policy")
+    assert governed(member).post("network", mtu="many").status == 400  # first, as in Neutron
     assert governed(admin).post("network").status == 201
     assert governed(member).put("network", network, name="still mine").status == 200
 

@@ -61,9 +61,8 @@ class Ruling:
                     f" open {rule.name} all the same."
                 )
             return
-        # Such a handler is asked even in vain, since it answers with a 404 or an empty list.
-        may_conceal = route.method != "POST" and rule.allows(caller, own)
-        if not route.screens or (verdict is False and not may_conceal):
+        # A handler that judges is asked even in vain: a 400, a 404 or an empty list comes first.
+        if not route.screens or (verdict is False and not rule.allows(caller, own)):
             self.rule(rule).enforce(caller, own)
 
     def rule(self, built_in: Rule) -> Rule:
