@@ -18,6 +18,7 @@ from kaon.networking.model.segments import SEGMENTS
 from kaon.networking.model.subnets import SUBNETS
 from kaon.networking.model.trunks import TRUNKS
 from kaon.networking.subjects.ports.dhcp_catalog import HAS_OPTIONS
+from kaon.networking.subjects.ports.virtual_ips import PARENTS
 from kaon.networking.subjects.routers.external_ports import IS_EXTERNAL
 from kaon.networking.subjects.routers.scheduling import SERVED
 from kaon.ovn.rows import Owner
@@ -83,6 +84,7 @@ _READERS = {
     ],
     "port": [
         Reader("port", {"binding_host_id", "binding_profile", "binding_vif_type"}, [_PORTS_TRUNK]),
+        Reader("port", {"binding_vif_type"}, [PARENTS]),
         Reader("port", {"segment_id"}, [_PORTS_ROUTER, _ROUTERS_EXTERNAL]),
         Reader("router", {"segment_id", "mac_address", "admin_state_up"}, [_PORTS_ROUTER]),
         Reader("floatingip", {"segment_id", "device_owner"}, [_PORTS_ROUTER, _ROUTERS_FLOATING]),
@@ -169,6 +171,8 @@ def with_needed(tx: Transaction, owners: Iterable[Owner]) -> set[Owner]:
     by_kind = defaultdict(set)
     for owner in owners:
         by_kind[owner.kind].add(owner.id)
+    # Up to 25.03.1, northd goes on ignoring a virtual IP's parent that was written after it.
+    by_kind["port"].update(tx.scalars(PARENTS, ids=by_kind["port"]) if by_kind["port"] else ())
     for kind, query in _NEEDED.items() if MARKS.get(tx) else ():
         for owner in altered(MARKS.all(tx, query, ids=by_kind[kind]) if by_kind[kind] else ()):
             by_kind[owner.kind].add(owner.id)

@@ -101,6 +101,7 @@ def _ports(tx: Transaction, ports: list[Port], settings: Settings) -> Compiled:
     with_routes = (each for each in located if each.port.extra_dhcp_opts or settings.metadata)
     routes = all_host_routes(tx, (subnet for each in with_routes for subnet in each.subnets))
     virtual_parents = virtual_ips.parents_of(tx, located)
+    behind_other_macs = virtual_ips.behind_other_macs(tx, ports)
     serving_hosts = external_ports.serving_hosts(tx, located)
     for each, policy_id, translation in zip(located, policy_ids, translations, strict=True):
         port_id = each.port.id
@@ -114,6 +115,7 @@ def _ports(tx: Transaction, ports: list[Port], settings: Settings) -> Compiled:
             global_dhcp_options=for_all,
             host_routes=routes,
             virtual_parents=virtual_parents.get(port_id),
+            virtual_ips=behind_other_macs.get(port_id, ()),
             serving_hosts=serving_hosts.get(port_id, ()),
         )
         yield port_rows(inputs, settings)

@@ -11,7 +11,7 @@ from kaon.networking.model.ports import ACTIVE, PORTS
 from kaon.networking.model.routers import ROUTERS
 from kaon.networking.model.topology import routers_on
 from kaon.networking.operations.agents import record_chassis, record_reports, stored_chassis
-from kaon.networking.subjects.ports import status
+from kaon.networking.subjects.ports import status, virtual_ips
 from kaon.networking.subjects.routers import external_ports, health, scheduling, standing
 from kaon.networking.subjects.routers.standing import Member
 from kaon.ovn.bfd import BfdSessions
@@ -63,6 +63,7 @@ class Observer:
         self._neighbours = neighbours
         self._last_heartbeat = time.monotonic()
         self._southbound.changed_ports.update(database.read(status.active_ids))
+        self._southbound.changed_ports.update(database.read(virtual_ips.shown_ids))
         self._reschedule(set())
 
     def before_first_pass(self) -> None:
@@ -75,6 +76,7 @@ class Observer:
         # A claim may fit a port's new host, or its new admin state.
         port_ids = {owner.id for owner in marked if owner.kind == "port"}
         self._southbound.changed_ports.update(self._southbound.claims(port_ids))
+        self._southbound.changed_ports.update(self._southbound.virtual_hosts(port_ids))
         if names := {owner.id for owner in marked if owner.kind == "agent"}:
             for name in names - {agent.id for agent in self._database.read(stored_chassis)}:
                 if self._chassis.forget(name):
@@ -170,3 +172,6 @@ class Observer:
             del due[port_id]
         if due:
             self._leader.record(lambda tx: status.record(tx, due.keys(), claims), durable=True)
+        hosts = self._southbound.virtual_hosts(port_ids)
+        if moved := self._database.read(lambda tx: virtual_ips.outdated(tx, port_ids, hosts)):
+            self._leader.record(lambda tx: virtual_ips.record(tx, moved.keys(), hosts))

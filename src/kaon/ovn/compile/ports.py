@@ -1,10 +1,11 @@
 """Ports."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from ipaddress import ip_address
 
+from kaon.networking.model import spans
 from kaon.networking.model.port_addresses import LocatedPort
 from kaon.networking.model.ports import VHOST_USER, Port
 from kaon.networking.model.qos import QosRule
@@ -16,6 +17,9 @@ from kaon.ovn.rows import NbRow, Place, named, place, uuid_of
 from kaon.rest import values
 from kaon.settings import Settings
 from kaon.store.tables import Value
+
+# The MACs of VRRP's virtual routers for IPv4 and IPv6 start so (RFC 9568).
+_VRRP_PREFIXES = {4: "00:00:5e:00:01:", 6: "00:00:5e:00:02:"}
 
 
 class PortInputs(Value):
@@ -33,6 +37,8 @@ class PortInputs(Value):
     host_routes: Mapping[str, Sequence[Route]]
     # By address, the ports that may take it over.
     virtual_parents: Mapping[str, Sequence[str]] | None
+    # Those that it is a parent of, if it has a pair with another MAC.
+    virtual_ips: Collection[str]
     # The chassis that stand in for an external port, best first.
     serving_hosts: Sequence[str]
 
@@ -46,7 +52,7 @@ def port_rows(inputs: PortInputs, settings: Settings) -> list[NbRow]:
         return []
     addresses = [address.ip_address for address in located.addresses]
     own = " ".join([port.mac_address, *addresses])
-    allowed = _allowed_sources(port, addresses, own)
+    allowed = _allowed_sources(port, addresses, own, inputs.virtual_ips)
     described = metadata.labels(located, inputs.host_routes, settings)
     placement = _placement(port, inputs.trunk_parent, settings)
     columns = {
@@ -59,7 +65,7 @@ def port_rows(inputs: PortInputs, settings: Settings) -> list[NbRow]:
         "external_ids": {"neutron:port_name": port.name, **described},
     }
     if inputs.virtual_parents:
-        address, parents = min(inputs.virtual_parents.items())  # OVN takes one for a port
+        address, parents = next(iter(inputs.virtual_parents.items()))  # OVN takes one for a port
         options = {"virtual-ip": address, "virtual-parents": ",".join(parents)}
         columns |= {"type": "virtual", "options": options}
     if parent := inputs.trunk_parent:
@@ -112,7 +118,9 @@ def _router_peer(port: Port, link: RouterLink, switch: str) -> NbRow:
     )
 
 
-def _allowed_sources(port: Port, addresses: list[str], own: str) -> set[str]:
+def _allowed_sources(
+    port: Port, addresses: list[str], own: str, virtual_ips: Collection[str]
+) -> set[str]:
     if not port.port_security_enabled:
         return set()
     if addresses and not port.allowed_address_pairs:
@@ -120,8 +128,14 @@ def _allowed_sources(port: Port, addresses: list[str], own: str) -> set[str]:
     by_mac = defaultdict(list, {port.mac_address: list(addresses)})
     for pair in port.allowed_address_pairs:
         # OVN reads a prefix that has host bits as that one host.
-        address = pair.ip_address
-        by_mac[pair.mac_address].append(values.cidr(address) if "/" in address else address)
+        address = values.cidr(pair.ip_address) if "/" in pair.ip_address else pair.ip_address
+        by_mac[mac := pair.mac_address].append(address)
+        if mac != port.mac_address and mac.startswith(_VRRP_PREFIXES[spans.version(address)]):
+            # From 26.03, ARP and ND may then name that MAC in a frame from the port's own.
+            # An older OVN passes over the entry.
+            by_mac[f"VRRPv3 {port.mac_address} {mac}"].append(address)
+    # The routers of 23.03 send a virtual IP's packets to its parent's own MAC, whatever ARP says.
+    by_mac[port.mac_address] += sorted(set(virtual_ips).difference(by_mac[port.mac_address]))
     # A MAC with no address after it would be allowed every address.
     return {" ".join([mac, *(listed or ["0.0.0.0"])]) for mac, listed in by_mac.items()}
 
