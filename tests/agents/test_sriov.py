@@ -14,7 +14,7 @@ from tests.support.ovn import wait_for_status
 from tests.support.server import Server
 from tests.support.waiting import eventually
 
-ENABLED, DISABLED = [1], [2]
+AS_UPLINK, ENABLED, DISABLED = [0], [1], [2]
 FILE = """
 [sriov_nic]
 physical_device_mappings = physnet0:ens5,physnet0:ens6,physnet1:ens7,physnet1:ens8,second:ens5
@@ -138,10 +138,20 @@ def test_a_card_serves_each_physnet_that_maps_it(admin, host):
     host.wait_for(5, 1, state=DISABLED)
 
 
+def test_a_link_follows_the_uplink_unless_its_port_says_not(admin, host):
+    asked = {"propagate_uplink_status": False, "device_profile": "fpga"}
+    port = host.bind("0000:05:10.1", vnic_type="accelerator-direct", **asked)
+    host.wait_for(5, 1, mac=port["mac"], state=ENABLED)
+    admin.update("port", port, propagate_uplink_status=True)
+    host.wait_for(5, 1, state=AS_UPLINK)
+    admin.delete("port", port)
+    host.wait_for(5, 1, state=DISABLED)
+
+
 def test_a_function_follows_its_port(admin, host, policy):
     host.cards.give_to_vfio("0000:05:10.1")
     port = host.bind("0000:05:10.1", qos_policy_id=policy.id)
-    host.wait_for(5, 1, mac=port["mac"], vlan=[port["vlan"], 0], rate=[2, 20], state=ENABLED)
+    host.wait_for(5, 1, mac=port["mac"], vlan=[port["vlan"], 0], rate=[2, 20], state=AS_UPLINK)
     host.wait_for_report()
     assert admin.show("port", port)["status"] == "DOWN"  # or Nova would miss the event
     host.cards.pass_through("0000:05:10.1")
@@ -191,7 +201,7 @@ def test_a_function_whose_vlan_is_refused_stays_down(admin, host):
 
 def test_a_function_that_is_excluded_taken_or_on_another_physnet_is_left_alone(host):
     first = host.bind("0000:05:10.0")
-    host.wait_for(5, 0, mac=first["mac"], state=ENABLED)
+    host.wait_for(5, 0, mac=first["mac"], state=AS_UPLINK)
     before = host.cards.writes()
     for slot, cause in [
         ("0000:05:10.3", "which no mapped card has, or which is excluded"),
@@ -235,7 +245,7 @@ def test_a_function_whose_port_goes_while_the_agent_is_stopped_is_reset(admin, n
         kept, gone = (host.bind(f"0000:05:10.{n}", qos_policy_id=policy.id) for n in (0, 1))
         host.cards.pass_through("0000:05:10.1")
         wait_for_status(admin, gone, "ACTIVE")
-        host.wait_for(5, 0, mac=kept["mac"], state=ENABLED)
+        host.wait_for(5, 0, mac=kept["mac"], state=AS_UPLINK)
     admin.update("port", gone, {HOST: ""})
     before = len(host.cards.writes())
     with host.running():

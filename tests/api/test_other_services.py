@@ -17,7 +17,7 @@ ROUTING = {"service_type": "L3_ROUTER_NAT", "name": "ovn", "default": True}
 NOTHING = {
     "network": {"availability_zone_hints": [], "vlan_transparent": False, "qinq": "False"},
     "subnet": {"dns_publish_fixed_ip": False},
-    "port": {"device_profile": None, "numa_affinity_policy": None, "trusted": False},
+    "port": {"device_profile": None, "numa_affinity_policy": None, "pvlan_type": None},
     "router": {"ha": True, "availability_zone_hints": [], "flavor_id": ""},
 }
 
@@ -129,7 +129,7 @@ def test_a_blank_of_any_type_is_taken_where_neutron_takes_it(admin, blank):
         ("network", "vlan_transparent", True),
         ("network", "vlan_transparent", []),
         ("network", "availability_zone_hints", ["a"]),
-        ("port", "device_profile", "gpu"),
+        ("port", "pvlan_type", "isolated"),
         ("router", "availability_zone_hints", ["a"]),
     ],
 )

@@ -154,6 +154,11 @@ def test_an_admin_sees_each_subject_even_on_a_narrow_screen(page, cloud):
     reason = cloud.ports["one-too-many"]["binding:failure_reason"]
     expect(page.get_by_role("status")).to_have_text(reason)
     shows(page, "binding_failed", "At least 4.5 Gbit/s egress", "Findings", "Checklist")
+    cloud.admin.update(
+        "port", cloud.ports["one-too-many"], numa_affinity_policy="socket", trusted=False
+    )
+    page.reload()
+    shows(page, "NUMA affinity socket", "Trusted No")
 
 
 def test_a_member_sees_only_their_own_and_names_stay_text(page, cloud):

@@ -26,7 +26,13 @@ SERVICES: _Needs = {
 }
 FIELDS: _Needs = {
     **dict.fromkeys(("port_security", "qos", "dns", "dns_domain_ports"), _BUILT_IN),
-    "tag_ports_during_bulk_creation": _BUILT_IN,
+    **dict.fromkeys(("tag_ports_during_bulk_creation", "port_numa_affinity_policy"), _BUILT_IN),
+    **dict.fromkeys(
+        ("port_device_profile", "port_hardware_offload_type", "port_trusted"), _BUILT_IN
+    ),
+    **dict.fromkeys(
+        ("uplink_status_propagation", "uplink_status_propagation_updatable"), _BUILT_IN
+    ),
     "dns_domain_keywords": (
         "dns-integration-domain-keywords",
         "a dns_domain cannot hold a keyword such as <project_id>",
@@ -36,23 +42,8 @@ FIELDS: _Needs = {
         "subnets have no dns_publish_fixed_ip",
     ),
     "data_plane_status": ("data-plane-status", "ports have no data_plane_status"),
-    "port_device_profile": ("port-device-profile", "no port can ask for a device profile"),
-    "port_hardware_offload_type": (
-        "port-hardware-offload-type",
-        "no port can be given a hardware_offload_type",
-    ),
     "port_hints": ("port-hints", "no port can be given hints"),
     "port_hint_ovs_tx_steering": ("port-hint-ovs-tx-steering", "no port can choose its steering"),
-    "port_numa_affinity_policy": ("port-numa-affinity-policy", "no port can ask for NUMA affinity"),
-    "port_trusted": ("port-trusted-vif", "ports have no field trusted"),
-    "uplink_status_propagation": (
-        "uplink-status-propagation",
-        "no port can have its function follow the card's link",
-    ),
-    "uplink_status_propagation_updatable": (
-        "uplink-status-propagation-updatable",
-        "a port's propagate_uplink_status cannot be changed",
-    ),
 }
 MECHANISMS = {"ovn", "openvswitch", "l2population", "sriovnicswitch", "baremetal", "logger"}
 

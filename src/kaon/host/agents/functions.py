@@ -11,7 +11,7 @@ from functools import cache
 
 from kaon.host.agents import netlink
 from kaon.host.agents.cards import Function
-from kaon.host.agents.netlink import LINK_DISABLED, LINK_ENABLED, Refusal, Settings
+from kaon.host.agents.netlink import LINK_DISABLED, Refusal, Settings
 from kaon.host.problems import Problems
 from kaon.networking.model.enforcement import CARD_REFUSAL, NO_LEAST_RATE, Lapse
 
@@ -68,7 +68,7 @@ class Keeper:
             else:
                 if not port:
                     self.held.remove(address)
-                elif port.settings["link_state"] == LINK_ENABLED and port.in_use:
+                elif port.settings["link_state"] != LINK_DISABLED and port.in_use:
                     self.up.add(port.port_id)
             card, port_ids = function.card.name, [port.port_id] if port else []
             problems += [f"{card} {refusal}." for _, refusal in refusals]

@@ -11,7 +11,7 @@ from kaon.errors import KaonError
 from kaon.host.agents.cards import Card, Function
 
 # From the kernel's if_link.h and rtnetlink.h.
-LINK_ENABLED, LINK_DISABLED = 1, 2
+LINK_AS_UPLINK, LINK_ENABLED, LINK_DISABLED = 0, 1, 2
 RTEXT_FILTER_VF, RTEXT_FILTER_SKIP_STATS = 1, 8
 
 NO_MAC = "00:00:00:00:00:00"

@@ -12,7 +12,7 @@ from kaon.host.agents.cards import Function
 from kaon.host.agents.config import SriovConfig
 from kaon.host.agents.functions import Assignment, Keeper
 from kaon.host.agents.heartbeat import Heartbeat, jittered
-from kaon.host.agents.netlink import LINK_DISABLED, LINK_ENABLED, Settings
+from kaon.host.agents.netlink import LINK_AS_UPLINK, LINK_DISABLED, LINK_ENABLED, Settings
 from kaon.host.problems import Problems
 from kaon.networking.model.enforcement import NO_FUNCTION, Enforcement, Lapse
 from kaon.remote.cloud import Json
@@ -99,5 +99,6 @@ def _settings(port: Json) -> Settings:
         "rate": netlink.rate(port["min_kbps"], port["max_kbps"]),
     }
     if port["admin_state_up"]:
-        return {**settings, "link_state": LINK_ENABLED}
+        follows = port.get("propagate_uplink_status")  # an earlier server does not say
+        return {**settings, "link_state": LINK_AS_UPLINK if follows else LINK_ENABLED}
     return {"link_state": LINK_DISABLED, **settings}

@@ -61,13 +61,21 @@ ALIASES = {
     "net-mtu-writable": ("Network MTU (writable)", "Setting a network's mtu"),
     "network-ip-availability": ("Network IP Availability", "How full each network is"),
     "pagination": ("Pagination support", "limit, marker and page_reverse"),
+    "port-device-profile": ("Port device profile", "device_profile on ports"),
+    "port-hardware-offload-type": ("Port hardware offload", "hardware_offload_type on ports"),
     "port-mac-address-regenerate": (
         "Neutron Port MAC address regenerate",
         "Drawing a new MAC for a port",
     ),
+    "port-numa-affinity-policy": ("Port NUMA affinity policy", "numa_affinity_policy on ports"),
+    "port-numa-affinity-policy-socket": (
+        'Port NUMA affinity policy "socket"',
+        "The NUMA affinity policy socket",
+    ),
     "port-resource-request": ("Port Resource Request", "resource_request on ports"),
     "port-resource-request-groups": ("Port Resource Request Groups", "resource_request in groups"),
     "port-security": ("Port Security", "port_security_enabled"),
+    "port-trusted-vif": ("Port trusted vif", "trusted on ports"),
     "project-id": ("project_id field enabled", "project_id beside tenant_id"),
     "provider": ("Provider Network", "The provider attributes of networks"),
     "qos": ("Quality of Service", "QoS policies and rules"),
@@ -183,6 +191,14 @@ ALIASES = {
     ),
     "trunk": ("Trunk Extension", "Trunks"),
     "trunk-details": ("Trunk port details", "trunk_details on ports"),
+    "uplink-status-propagation": (
+        "Uplink status propagation extension",
+        "propagate_uplink_status on ports",
+    ),
+    "uplink-status-propagation-updatable": (
+        "Uplink status propagation updatable extension",
+        "Changing propagate_uplink_status",
+    ),
     "kaon-binding-failure-reason": (
         "Kaon Binding Failure Reason",
         "binding:failure_reason on ports",

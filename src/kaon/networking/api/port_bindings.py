@@ -16,10 +16,11 @@ from kaon.networking.model.context import Context
 from kaon.networking.model.ports import INACTIVE_BINDINGS, PORTS, Port, PortPatch
 from kaon.networking.operations import port_bindings as bindings
 from kaon.networking.subjects.ports.binding import VNIC_TYPES
+from kaon.networking.subjects.ports.nic_choice import with_trust
 from kaon.rest import values
 from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import Rule
-from kaon.store.tables import Value
+from kaon.store.tables import Value, replace
 
 _SETTABLE: dict[str, values.Parser[object]] = {
     "vnic_type": values.one_of(*VNIC_TYPES),
@@ -63,14 +64,14 @@ def routes(service: Service) -> list[Route]:
 
 
 def _index(ctx: Context, port: Port, request: Request) -> Reply:
-    views = [_view(port), *map(_view, INACTIVE_BINDINGS.find(ctx.tx, port_id=port.id))]
+    views = [_view(port, each) for each in (port, *INACTIVE_BINDINGS.find(ctx.tx, port_id=port.id))]
     for name in request.query.keys() & {"host", "status", "vif_type", "vnic_type"}:
         views = [view for view in views if view[name] in request.query[name]]
     return Reply({"bindings": views})
 
 
 def _show(ctx: Context, port: Port, request: Request) -> Reply:
-    return Reply({"binding": _view(bindings.find(ctx, port, request.path["host"]))})
+    return Reply({"binding": _view(port, bindings.find(ctx, port, request.path["host"]))})
 
 
 def _create(ctx: Context, port: Port, request: Request) -> Reply:
@@ -81,7 +82,7 @@ def _create(ctx: Context, port: Port, request: Request) -> Reply:
         binding_vnic_type=given(asked.vnic_type, "normal"),
         binding_profile=given(asked.profile, {}),
     )
-    return Reply({"binding": _view(bindings.create(ctx, port, patch))}, 201)
+    return Reply({"binding": _view(port, bindings.create(ctx, port, patch))}, 201)
 
 
 def _update(ctx: Context, port: Port, request: Request) -> Reply:
@@ -91,7 +92,7 @@ def _update(ctx: Context, port: Port, request: Request) -> Reply:
     patch = PortPatch(
         binding_host_id=asked.host, binding_vnic_type=asked.vnic_type, binding_profile=asked.profile
     )
-    return Reply({"binding": _view(bindings.update(ctx, port, found, patch))})
+    return Reply({"binding": _view(port, bindings.update(ctx, port, found, patch))})
 
 
 def _delete(ctx: Context, port: Port, request: Request) -> Reply:
@@ -102,14 +103,15 @@ def _delete(ctx: Context, port: Port, request: Request) -> Reply:
 def _activate(ctx: Context, port: Port, request: Request) -> Reply:
     bindings.check_can_move(port)
     moved = bindings.activate(ctx, port, bindings.find(ctx, port, request.path["host"]))
-    return Reply(_view(moved))  # with no wrapper, as in Neutron
+    return Reply(_view(port, moved))  # with no wrapper, as in Neutron
 
 
-def _view(binding: bindings.Binding) -> Body:
+def _view(port: Port, binding: bindings.Binding) -> Body:
+    trusting = with_trust(replace(port, binding_profile=binding.binding_profile))
     return {
         "host": binding.binding_host_id,
         "vnic_type": binding.binding_vnic_type,
-        "profile": binding.binding_profile,
+        "profile": trusting.binding_profile,
         "vif_type": binding.binding_vif_type,
         "vif_details": binding.binding_vif_details,
         "status": "ACTIVE" if isinstance(binding, Port) else "INACTIVE",

@@ -28,7 +28,13 @@ from kaon.networking.model.segments import SEGMENTS
 from kaon.networking.model.trunks import subports_of
 from kaon.networking.operations import ports as operations
 from kaon.networking.subjects.bandwidth.requests import request_groups_of
-from kaon.networking.subjects.ports import bare_metal, binding, dhcp_catalog, dhcp_options
+from kaon.networking.subjects.ports import (
+    bare_metal,
+    binding,
+    dhcp_catalog,
+    dhcp_options,
+    nic_choice,
+)
 from kaon.rest import values
 from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import ADMIN, ANYONE, MEMBER, OPERATOR, SERVICE
@@ -199,7 +205,7 @@ PORT_RESOURCE = Resource(
         ),
         Field(
             "binding:vnic_type",
-            "normal, direct, macvtap, direct-physical and baremetal can be bound.",
+            "normal, direct, macvtap, accelerator-direct, direct-physical and baremetal bind.",
             values.one_of(*binding.VNIC_TYPES),
         ),
         Field(
@@ -226,6 +232,32 @@ PORT_RESOURCE = Resource(
             "Why binding failed, and the remedy.",
             read=OPERATOR,
             follows="binding:host_id",
+        ),
+        Field(
+            "numa_affinity_policy",
+            "required, preferred, legacy or socket: how near to its NIC Nova puts the server.",
+            inputs.blank_as_null(values.optional(values.one_of(*nic_choice.NUMA_POLICIES))),
+        ),
+        Field("device_profile", "Cyborg's, for an accelerator-direct port.", drops_blank=True),
+        Field(
+            "hardware_offload_type",
+            "switchdev, which is added to the `capabilities` of its first `binding:profile`.",
+            values.one_of(*nic_choice.OFFLOAD_TYPES),
+            drops_blank=True,
+        ),
+        Field(
+            "trusted",
+            "Whether Nova picks a trusted virtual function. It shows in `binding:profile` too.",
+            values.boolean,
+            write=ADMIN,
+            read=ADMIN,
+            drops_blank=True,
+        ),
+        Field(
+            "propagate_uplink_status",
+            "Whether a virtual function's link goes down with its card's. By default true.",
+            values.boolean,
+            drops_blank=True,
         ),
         qos_fields.policy_field("Its limits and guarantees."),
         _NETWORK_POLICY,

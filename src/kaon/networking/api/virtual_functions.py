@@ -69,6 +69,7 @@ def _settings(port: Port, segment: Segment, rules: list[QosRule]) -> Body:
         "physical_network": segment.physical_network,
         "vlan": segment.segmentation_id or 0,
         "admin_state_up": port.admin_state_up,
+        "propagate_uplink_status": port.propagate_uplink_status,
         "spoof_check": port.port_security_enabled,
         "min_kbps": max((rule.min_kbps or 0 for rule in egress), default=0),
         "max_kbps": max((rule.max_kbps or 0 for rule in egress), default=0),

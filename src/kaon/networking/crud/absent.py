@@ -41,13 +41,8 @@ FIELDS: Mapping[str, Mapping[str, Absent]] = {
         "dns_publish_fixed_ip": Absent("subnet-dns-publish-fixed-ip", False),
     },
     "port": {
-        "device_profile": Absent("port-device-profile"),
-        "hardware_offload_type": Absent("port-hardware-offload-type"),
-        "numa_affinity_policy": Absent("port-numa-affinity-policy"),
-        "propagate_uplink_status": Absent("uplink-status-propagation", False),
         "pvlan_community": Absent("pvlan"),
         "pvlan_type": Absent("pvlan"),
-        "trusted": Absent("port-trusted-vif", False),
     },
     "router": {
         "availability_zone_hints": Absent("router_availability_zone", ()),

@@ -100,7 +100,8 @@ def kind_for(port: Port) -> AgentKind | None:
     is_offloaded = isinstance(capabilities, list) and "switchdev" in capabilities
     if vnic_type == "normal" or (vnic_type == "direct" and is_offloaded):
         return OVS
-    return SRIOV if vnic_type in SRIOV.vnic_types else None
+    # Nova gets the function of the last from Cyborg, by the port's `device_profile`.
+    return SRIOV if vnic_type in (*SRIOV.vnic_types, "accelerator-direct") else None
 
 
 def heartbeat_time(seconds: float | None = None) -> str:

@@ -84,6 +84,12 @@ class Port(Owned):
     # Set on a trunk's parent and on its subports, which also have a tag.
     trunk_id: Annotated[str | None, Column(36)] = None
     vlan_tag: int | None = None
+    # What it asks of its NIC.
+    numa_affinity_policy: Annotated[str | None, Column(16)] = None
+    device_profile: str | None = None
+    hardware_offload_type: Annotated[str | None, Column(16)] = None
+    trusted: bool | None = None
+    propagate_uplink_status: bool = True
 
     @property
     def server_id(self) -> str | None:
@@ -185,6 +191,11 @@ class PortDraft(OwnedDraft):
     binding_host_id: str = ""
     binding_vnic_type: str = "normal"
     binding_profile: FreeForm = field(default_factory=dict)
+    numa_affinity_policy: str | None = None
+    device_profile: str | None = None
+    hardware_offload_type: str | None = None
+    trusted: bool | None = None
+    propagate_uplink_status: bool = True
 
 
 class PortPatch(Patch):
@@ -203,6 +214,9 @@ class PortPatch(Patch):
     binding_host_id: Maybe[str] = UNSET
     binding_vnic_type: Maybe[str] = UNSET
     binding_profile: Maybe[FreeForm] = UNSET
+    numa_affinity_policy: Maybe[str | None] = UNSET
+    trusted: Maybe[bool] = UNSET
+    propagate_uplink_status: Maybe[bool] = UNSET
 
 
 class InactiveBinding(Record):

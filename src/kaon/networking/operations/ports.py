@@ -28,6 +28,7 @@ from kaon.networking.subjects.ports import (
     dhcp_options,
     dns,
     macs,
+    nic_choice,
     nova_events,
     port_security,
     status,
@@ -71,7 +72,7 @@ def create(ctx: Context, drafts: list[PortDraft], networks: Mapping[str, Network
 
 def update(ctx: Context, before: Port, patch: PortPatch, *, by_router: bool = False) -> Port:
     """`by_router` says that the port is a router's, and that the router is asking."""
-    after = patched(before, patch)
+    after = nic_choice.on_update(before, patched(before, patch))
     _check_free_to_change(before, after)
     routers.check_port_change(ctx.tx, before, after)
     if (before.device_owner, before.device_id) != (after.device_owner, after.device_id):
@@ -124,7 +125,7 @@ def delete(ctx: Context, port: Port) -> None:
 
 
 def _new(draft: PortDraft, network: Network) -> Port:
-    port = drafted(Port, draft)
+    port = nic_choice.on_create(drafted(Port, draft))
     is_secured = given(draft.port_security_enabled, network.port_security_enabled)
     return replace(
         port,

@@ -82,6 +82,13 @@ function binding({ port, policy }) {
       ? (host && link(address("hosts", { search: host }), host)) || quiet("None")
       : quiet("Shown to admins"),
     "VNIC type": port["binding:vnic_type"],
+    "NUMA affinity": port.numa_affinity_policy,
+    "Device profile": port.device_profile,
+    "Hardware offload": port.hardware_offload_type,
+    Trusted: { true: "Yes", false: "No" }[port.trusted],
+    Link:
+      port["binding:vif_type"] === "hw_veb" &&
+      (port.propagate_uplink_status ? "Follows the card's uplink" : "Up, whatever the uplink does"),
     "VIF type": port["binding:vif_type"],
     "VIF details": pairs(port["binding:vif_details"]),
     Profile: pairs(port["binding:profile"]),

@@ -151,7 +151,7 @@ class Binder:
         if kind is None:
             return (
                 f"Unsupported VNIC type {vnic_type}: Kaon binds normal, direct, macvtap,"
-                " direct-physical and baremetal ports."
+                " accelerator-direct, direct-physical and baremetal ports."
             )
         present = self[name].agents
         if kind is SRIOV:

@@ -1,7 +1,7 @@
 """What hosts say that they enforce, which gateway hosts OVN may use, and failed logins."""
 
 from alembic import op
-from sqlalchemy import JSON, Column, Double
+from sqlalchemy import JSON, Boolean, Column, Double
 
 from kaon.store.schema import string
 
@@ -32,6 +32,17 @@ def upgrade() -> None:
         Column("empty_at", Double, nullable=False, index=True),
     )
     _extend_placement()
+    _add_nic_choice()
+
+
+def _add_nic_choice() -> None:
+    op.add_column("ports", Column("numa_affinity_policy", string(16)))
+    op.add_column("ports", Column("device_profile", string()))
+    op.add_column("ports", Column("hardware_offload_type", string(16)))
+    op.add_column("ports", Column("trusted", Boolean))
+    # The functions of existing ports have their links forced up, and stay so.
+    propagates = Column("propagate_uplink_status", Boolean, nullable=False, server_default="0")
+    op.add_column("ports", propagates)
 
 
 def _extend_placement() -> None:
