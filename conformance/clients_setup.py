@@ -3,7 +3,7 @@
 import json
 import uuid
 
-from tests.support.routers import external
+from tests.support.routers import add_default_pool, external
 
 # The client's tests use Tempest's parser of tables.
 PACKAGES = ["openstacksdk==4.27.0", "python-openstackclient==10.5.0", "tempest==47.0.0", "oslotest"]
@@ -14,6 +14,7 @@ def configure(server, folder):
     # Not flat, or a test that makes a flat network skips.
     on_vlan = {"provider:network_type": "vlan", "provider:physical_network": "physnet0"}
     external(server.admin, "172.24.4.0/24", name="public", **on_vlan)
+    add_default_pool(server.admin)
     _add_used_compute_node(server.admin)
     openrc = server.openrc
     admin = {

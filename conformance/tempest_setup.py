@@ -2,11 +2,15 @@
 
 import configparser
 
+from tests.support.routers import add_default_pool
+
 PACKAGES = ["tempest==47.0.0", "neutron-tempest-plugin==3.3.0"]
 
 
 def configure(server, folder):
     """Creates the external network and tempest.conf. Returns Tempest's environment."""
+    if folder.name.endswith("production"):  # the other lists' tests make default pools themselves
+        add_default_pool(server.admin)
     config = configparser.ConfigParser(interpolation=None)
     config.read_dict(_settings(server, folder))
     with (folder / "tempest.conf").open("w") as file:

@@ -130,6 +130,13 @@ OTHER_ROUTES = {
     f"{PREFIX}/quotas/{{id}}": "A project's quotas. Only admin and service see another project's",
     f"{PREFIX}/quotas/{{id}}/default": "The quotas that it has by default",
     f"{PREFIX}/quotas/{{id}}/details": "Its quotas, with their use",
+    f"{PREFIX}/auto-allocated-topology/{{id}}": (
+        "A project's [network on demand](nova.md#a-network-on-demand), which the first GET makes"
+    ),
+    f"{PREFIX}/security-groups-default-statefulness": (
+        "Whether new security groups are [`stateful`](ports.md#filtering), by `project_id`"
+    ),
+    f"{PREFIX}/security-groups-default-statefulness/{{id}}": "One such setting",
     f"{PREFIX}/availability_zones": "The zones that gateway hosts say they are in",
     f"{PREFIX}/service-providers": "What provides each service. There is one: OVN, for routing",
     f"{PREFIX}/routers/{{id}}/l3-agents": "The hosts that may carry its gateways, best first",

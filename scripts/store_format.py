@@ -51,6 +51,8 @@ def fill(server, format_name, down):
     cloud.fill()
     if has_hosts:
         cloud.fill_hosts()
+    if format_name >= "0006":
+        cloud.fill_defaults()
     ovn.settle()
     os.kill(ovn.controller_pid, signal.SIGSTOP)
     refused = cloud.admin.port(cloud.inside, name="refused")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 from typing import Any
+from urllib.parse import urlencode
 
 from kaon.networking.api.assembly import PREFIX, RESOURCES
 from kaon.rest.http import Route
@@ -83,6 +84,8 @@ IDENTITY_SAMPLES = {
     "domain": lambda w: {"name": unique()},
 }
 
+STATEFULNESS = "security_groups_default_statefulness"
+
 # By the end of the path.
 BODIES = {
     "/tags": lambda w: {"tags": ["new"]},
@@ -91,6 +94,11 @@ BODIES = {
     "/remove_addresses": lambda w: {"addresses": ["10.0.0.0/24"]},
     "/add_prefixes": lambda w: {"prefixes": ["10.9.0.0/24"]},
     "/remove_prefixes": lambda w: {"prefixes": ["10.0.0.0/24"]},
+    "/onboard_network_subnets": lambda w: {
+        "network_id": w.server.admin.network("172.20.0.0/24", project_id=w.owner.project_id)["id"]
+    },
+    "-statefulness": lambda w: {STATEFULNESS: {"project_id": unique(), "stateful": True}},
+    "-statefulness/{id}": lambda w: {STATEFULNESS: {"stateful": True}},
     "/add_router_interface": lambda w: {"subnet_id": w["subnet"]["id"]},
     "/remove_router_interface": lambda w: {"subnet_id": w.subnet_on(w["router"])["id"]},
     "_extraroutes": lambda w: {
@@ -333,6 +341,13 @@ class World:
         made = Bindings(self.server.admin, port).create(add_host(self.server)).ok()["binding"]
         return {"id": port["id"], "host": made["host"]}
 
+    def statefulness_id(self):
+        """Of the one setting that the owner's project can have."""
+        admin, path = self.server.admin, f"{PREFIX}/{STATEFULNESS.replace('_', '-')}"
+        own = {"project_id": self.owner.project_id}
+        admin.request("POST", path, {STATEFULNESS: own})
+        return admin.request("GET", f"{path}?{urlencode(own)}").ok()[STATEFULNESS][0]["id"]
+
     def new_host_token(self):
         body = BODIES["/kaon/host-tokens"](self)
         return self.server.admin.request("POST", f"{PREFIX}/kaon/host-tokens", body).ok()[
@@ -357,6 +372,8 @@ class World:
         noun, resource = name.removesuffix("_id"), endpoint.resource
         if "/bindings" in endpoint.path:
             return self.moving_port[name]
+        if "-statefulness" in endpoint.path:
+            return self.statefulness_id()
         if name == "host":
             return self._host_token["host"]
         if resource and name in ("id", "child_id"):

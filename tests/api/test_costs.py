@@ -107,7 +107,8 @@ READS = {
     "POST .*/(security-groups|default-security-group-rules)$": {"default_security_group_rule"},
     "PUT .*/security-groups/{id}$": {"security_group_rule"},
     "_addresses$|^addresses": {"address"},
-    "POST .*/subnetpools$|add_prefixes": {"subnetpool"},
+    "POST .*/subnetpools$|add_prefixes|onboard": {"subnetpool"},
+    "onboard": {"subnet"},
     "(PUT|DELETE) .*/rbac-policies": {"rbac_policy", "port", "subnet"},
 }
 

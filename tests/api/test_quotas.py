@@ -3,6 +3,7 @@ import pytest
 from kaon.networking.subjects.quotas import COUNTED
 from tests.api.helpers import BAD_VALUE, set_quota
 from tests.api.samples import BY_NAME, World, bulk_creation, url
+from tests.support.routers import new_router
 
 
 def quota(client, suffix=""):
@@ -29,7 +30,7 @@ def test_a_quota_admits_exactly_its_limit(server, admin, member, noun):
 
 
 def test_quotas_are_unlimited_until_set_and_again_after_a_reset(admin, member):
-    unlimited = dict.fromkeys(COUNTED, -1)
+    unlimited = dict.fromkeys(COUNTED, -1) | {"router_route": 30}
     assert quota(member) == unlimited
     assert set_quota(admin, member, port=3).ok() == {"quota": unlimited | {"port": 3}}
     assert quota(member, "/default") == unlimited
@@ -45,6 +46,19 @@ def test_a_limit_below_the_use_needs_force(admin, member):
         assert set_quota(admin, member, port=5, **limits).refusal == BAD_VALUE
     assert quota(member)["port"] == -1
     assert set_quota(admin, member, network=0, force=True).ok()["quota"]["network"] == 0
+
+
+def test_the_quota_of_routes_holds_for_each_router(admin, member):
+    def routes(count):
+        return [{"destination": f"10.9.{n}.0/24", "nexthop": "10.0.0.9"} for n in range(count)]
+
+    one, other = (new_router(member, inside=[member.network("10.0.0.0/24")]) for _ in range(2))
+    assert member.put("router", one, routes=routes(31)).refusal == (400, "RoutesExhausted")
+    set_quota(admin, member, router_route=31).ok()
+    member.update("router", one, routes=routes(31))
+    member.update("router", other, routes=routes(2))
+    assert member.put("router", other, routes=routes(32)).refusal == (409, "OverQuota")
+    assert quota(member, "/details")["router_route"] == {"limit": 31, "used": 31, "reserved": 0}
 
 
 def test_the_owners_quota_binds_an_admin_too(admin, member):

@@ -93,6 +93,7 @@ def test_an_admin_can_use_every_networking_route(server, admin):
         if reply.status >= 300:
             refused[str(endpoint)] = reply.refusal
     assert refused == {
+        "GET /v2.0/auto-allocated-topology/{id}": (409, "AutoAllocationFailure"),
         "GET /v2.0/kaon/ovn-diff": (409, "OvnOff"),
         "GET /v2.0/kaon/trace": (409, "OvnOff"),
         "POST /v2.0/kaon/repairs": (409, "RepairOutdated"),

@@ -130,3 +130,24 @@ def test_a_network_stays_within_one_scope(member):
     assert reply.refusal == (400, "NetworkSubnetPoolAffinityError")
     reply = member.put("subnetpool", two, address_scope_id=None)
     assert reply.refusal == (400, "NetworkAddressScopeAffinityError")
+
+
+def test_a_networks_subnets_are_taken_into_a_pool(admin, member):
+    def onboard(network):
+        path = f"/v2.0/subnetpools/{pool['id']}/onboard_network_subnets"
+        return member.request("PUT", path, {"network_id": network["id"]})
+
+    pool = member.create("subnetpool", prefixes=["10.0.0.0/24"], default_prefixlen=24)
+    network = member.network("fd00::/64")
+    subnet = member.subnet(network, "10.0.1.0/24")
+    assert (
+        onboard(network).ok()
+        == onboard(network).ok()
+        == [{"id": subnet["id"], "cidr": "10.0.1.0/24"}]
+    )
+    assert member.show("subnet", subnet)["subnetpool_id"] == pool["id"]
+    assert member.show("subnetpool", pool)["prefixes"] == ["10.0.0.0/23"]
+    assert onboard(member.network("10.0.1.128/25")).refusal == (400, "IllegalSubnetPoolUpdate")
+    shared = admin.network("10.5.0.0/24", shared=True)
+    assert onboard(shared).status == 403
+    admin.delete("network", shared)

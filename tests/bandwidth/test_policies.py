@@ -72,6 +72,8 @@ def test_rules_may_not_contradict_each_other(admin):
 def test_rule_types(admin, member):
     listed = member.request("GET", "/v2.0/qos/rule-types").ok()["rule_types"]
     assert listed == [{"type": kind} for kind, _, _ in RULES]
+    assert member.request("GET", "/v2.0/qos/rule-types?all_rules=True").ok()["rule_types"] == listed
+    assert member.request("GET", "/v2.0/qos/rule-types?all_supported=some").status == 400
     path = "/v2.0/qos/rule-types/minimum_bandwidth"
     [driver] = admin.request("GET", path).ok()["rule_type"]["drivers"]
     values = {p["parameter_name"]: p["parameter_values"] for p in driver["supported_parameters"]}

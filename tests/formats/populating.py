@@ -49,6 +49,16 @@ class Cloud:
             for host in ("host1", "host2")
         ]
 
+    def fill_defaults(self):
+        """What came with format 0006."""
+        admin, key = self.admin, "security_groups_default_statefulness"
+        setting = {key: {"project_id": None, "stateful": False}}
+        admin.request("POST", f"/v2.0/{key.replace('_', '-')}", setting).ok()
+        outside, *_ = admin.list("network", **{"router:external": True})
+        admin.update("network", outside, is_default=True)
+        routers.add_default_pool(admin)
+        self.member.request("GET", "/v2.0/auto-allocated-topology/None").ok()
+
     def _post(self, path, body):
         [made] = self.admin.request("POST", path, body).ok().values()
         return made

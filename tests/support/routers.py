@@ -32,6 +32,12 @@ def attach(client, router, *networks):
         act(client, router, "add_router_interface", {"subnet_id": subnet_id}).ok()
 
 
+def add_default_pool(admin):
+    """For the networks that projects get on demand."""
+    pool = {"name": "default", "prefixes": ["10.250.0.0/16"], "default_prefixlen": 26}
+    return admin.create("subnetpool", pool, is_default=True, shared=True)
+
+
 def new_router(client, *gateways, inside=(), **fields):
     router = client.create("router", fields)
     attach(client, router, *inside)

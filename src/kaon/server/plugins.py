@@ -9,10 +9,9 @@ _BUILT_IN = None, ""
 SERVICES: _Needs = {
     **dict.fromkeys(("router", "ovn-router", "qos", "segments", "trunk", "placement"), _BUILT_IN),
     **dict.fromkeys(("network_segment_range", "network_ip_availability"), _BUILT_IN),
-    **dict.fromkeys(("revisions", "tag", "timestamp"), _BUILT_IN),
+    **dict.fromkeys(("auto_allocate", "revisions", "tag", "timestamp"), _BUILT_IN),
     "port_forwarding": ("floating-ip-port-forwarding", "floating IPs forward no single ports"),
     "log": ("logging", "security groups log no packets"),
-    "auto_allocate": ("auto-allocated-topology", "no network is made for a project on demand"),
     "flavors": ("flavors", "routers have no flavors"),
     "metering": ("metering", "routers' traffic is not counted by label"),
     "conntrack_helper": ("l3-conntrack-helper", "routers cannot be given conntrack helpers"),

@@ -15,7 +15,9 @@ from kaon.networking.api import (
     agent_reports,
     agent_schedulers,
     agents,
+    auto_topologies,
     availability_zones,
+    default_statefulness,
     extensions,
     floating_ips,
     host_tokens,
@@ -78,6 +80,7 @@ RESOURCES = (
 _WITH_OWN_ROUTES = (
     *(quotas, scheduler, port_bindings, ports, trunks, floating_ips),
     *(host_tokens, agent_reports, virtual_functions, availability_zones, agent_schedulers),
+    *(auto_topologies, default_statefulness),
 )
 
 

@@ -15,6 +15,10 @@ ALIASES = {
         "resources_synced on agents",
     ),
     "allowed-address-pairs": ("Allowed Address Pairs", "Further addresses that a port may use"),
+    "auto-allocated-topology": (
+        "Auto Allocated Topology Services",
+        "A project's network on demand",
+    ),
     "availability_zone": ("Availability Zone", "The zones of gateway hosts"),
     "binding": ("Port Binding", "Binding a port to a host"),
     "binding-extended": ("Port Bindings Extended", "Bindings to several hosts, for migrations"),
@@ -60,6 +64,10 @@ ALIASES = {
     "net-mtu": ("Network MTU", "mtu on networks"),
     "net-mtu-writable": ("Network MTU (writable)", "Setting a network's mtu"),
     "network-ip-availability": ("Network IP Availability", "How full each network is"),
+    "network-ip-availability-details": (
+        "Network IP Availability Details Extension",
+        "How full subnets and their pools are",
+    ),
     "pagination": ("Pagination support", "limit, marker and page_reverse"),
     "port-device-profile": ("Port device profile", "device_profile on ports"),
     "port-hardware-offload-type": ("Port hardware offload", "hardware_offload_type on ports"),
@@ -104,6 +112,10 @@ ALIASES = {
         "Details of QoS rule types",
         "The parameters of each type of QoS rule",
     ),
+    "qos-rule-type-filter": (
+        "Allow to filter the list of QoS rule types",
+        "all_supported and all_rules on the types of QoS rule",
+    ),
     "qos-rules-alias": ("Quality of Service rules alias API", "QoS rules by their ID alone"),
     "quota-check-limit": (
         "Quota engine limit check",
@@ -133,6 +145,10 @@ ALIASES = {
     "security-groups-default-rules": (
         "Default rules for security groups",
         "Templates for the first rules of new groups",
+    ),
+    "security-groups-default-statefulness": (
+        "Security Groups Default Statefulness",
+        "Whether new groups are stateful",
     ),
     "security-groups-normalized-cidr": (
         "Normalized CIDR field for security group rules",
@@ -180,6 +196,7 @@ ALIASES = {
     "subnet-segmentid-writable": ("Subnet SegmentID (writable)", "Moving a subnet onto a segment"),
     "subnet-service-types": ("Subnet service types", "Subnets for some kinds of port"),
     "subnet_allocation": ("Subnet Allocation", "Subnet pools"),
+    "subnet_onboard": ("Subnet Onboard", "Taking existing subnets into a subnet pool"),
     "subnetpool-prefix-ops": (
         "Subnet Pool Prefix Operations",
         "Adding and removing a subnet pool's prefixes",

@@ -64,7 +64,8 @@ def routes(service: Service) -> list[Route]:
 
 
 def _index(ctx: Context, port: Port, request: Request) -> Reply:
-    views = [_view(port, each) for each in (port, *INACTIVE_BINDINGS.find(ctx.tx, port_id=port.id))]
+    inactive = INACTIVE_BINDINGS.find(ctx.tx, port_id=port.id)
+    views = [_view(port, port), *(_view(port, each) for each in inactive)]
     for name in request.query.keys() & {"host", "status", "vif_type", "vnic_type"}:
         views = [view for view in views if view[name] in request.query[name]]
     return Reply({"bindings": views})

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kaon.errors import NotFound
-from kaon.networking.crud import fields
+from kaon.networking.crud import fields, inputs
 from kaon.networking.crud.resource import Create, Delete, Field, Resource, Update
 from kaon.networking.model import qos
 from kaon.networking.model.qos import QOS_RULES, QosRuleDraft, QosRulePatch
@@ -100,7 +100,11 @@ def _resources(rule_type: str) -> Iterator[Resource]:
 QOS_RULE_RESOURCES = tuple(resource for rule_type in _TYPES for resource in _resources(rule_type))
 
 
-def _list_types(_: Request) -> Reply:
+def _list_types(request: Request) -> Reply:
+    """With one driver, the types that it supports are all that there are, whichever is asked."""
+    for name in "all_supported", "all_rules":
+        for text in request.query.get(name, ()):
+            inputs.parse_value(name, values.boolean, text)
     return Reply({"rule_types": [{"type": rule_type} for rule_type in _TYPES]})
 
 

@@ -19,7 +19,7 @@ _GET, _LIST = (OPERATOR | READER).named("get_quota"), ADMIN.named("get_quota")
 _UPDATE, _DELETE = ADMIN.named("update_quota"), ADMIN.named("delete_quota")
 
 _SWITCHES = {"force": values.boolean, "check_limit": values.boolean}
-_QUOTA = values.record({}, dict.fromkeys(quotas.COUNTED, values.integer(UNLIMITED)) | _SWITCHES)
+_QUOTA = values.record({}, dict.fromkeys(quotas.RESOURCES, values.integer(UNLIMITED)) | _SWITCHES)
 
 
 def routes(service: Service) -> list[Route]:
@@ -33,7 +33,7 @@ def routes(service: Service) -> list[Route]:
 
     def update(request: Request) -> Reply:
         given = inputs.parse_value("quota", _QUOTA, inputs.unwrap(request.body, "quota"))
-        wanted = {name: limit for name, limit in given.items() if name in quotas.COUNTED}
+        wanted = {name: limit for name, limit in given.items() if name in quotas.RESOURCES}
         project_id = _project_id(request, _UPDATE)
 
         def work(ctx: Context) -> Body:

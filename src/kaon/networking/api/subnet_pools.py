@@ -7,6 +7,7 @@ from sqlalchemy import String, cast
 from kaon.networking.crud import fields, inputs
 from kaon.networking.crud.resource import Action, Body, Create, Delete, Field, Resource, Update
 from kaon.networking.model.context import Context
+from kaon.networking.model.networks import NETWORKS
 from kaon.networking.model.subnet_pools import (
     ADDRESS_SCOPES,
     SUBNET_POOLS,
@@ -16,7 +17,7 @@ from kaon.networking.model.subnet_pools import (
     SubnetPoolDraft,
     SubnetPoolPatch,
 )
-from kaon.networking.subjects.subnet_pools import address_scopes, pools
+from kaon.networking.subjects.subnet_pools import address_scopes, onboarding, pools
 from kaon.rest import values
 from kaon.rest.policy import ADMIN
 
@@ -34,6 +35,16 @@ def _action(name: str, edit: Callable[[Context, SubnetPool, Sequence[str]], Subn
         return {"prefixes": edit(ctx, pool, prefixes).prefixes}
 
     return Action(name, run)
+
+
+def _network_id(body: object) -> str:
+    given = body.get("network_id") if isinstance(body, dict) else None
+    return inputs.parse_value("network_id", values.uuid, given)
+
+
+def _onboard(ctx: Context, pool: SubnetPool, body: object) -> list[Body]:
+    subnets = onboarding.onboard(ctx, pool, _network_id(body))
+    return [{"id": subnet.id, "cidr": subnet.cidr} for subnet in subnets]
 
 
 SUBNET_POOL_RESOURCE = Resource(
@@ -61,6 +72,11 @@ SUBNET_POOL_RESOURCE = Resource(
     actions=[
         _action("add_prefixes", pools.add_prefixes),
         _action("remove_prefixes", pools.remove_prefixes),
+        Action(
+            onboarding.ACTION,
+            _onboard,
+            lock_first=lambda ctx, body: NETWORKS.lock(ctx.tx, [_network_id(body)]),
+        ),
     ],
 )
 

@@ -121,6 +121,7 @@ class Action:
     name: str
     run: Callable[[Context, Any, object], object]
     fields: Sequence[Field] = ()
+    lock_first: Callable[[Context, object], object] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +144,7 @@ class Resource:
     forgives_marker: bool = False
     # Where they do not follow from the table's noun. In a path, `{id}` is the parent's.
     wrapper: str | None = None
+    plural: str | None = None
     policy_noun: str | None = None
     own_paths: Sequence[str] = ()
     # `kaon_` for a resource that Neutron does not have.
@@ -159,6 +161,8 @@ class Resource:
 
     @cached_property
     def collection(self) -> str:
+        if self.plural:
+            return self.plural
         return f"{self.member[:-1]}ies" if self.member.endswith("y") else f"{self.member}s"
 
     @cached_property

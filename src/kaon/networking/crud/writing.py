@@ -83,6 +83,8 @@ def act(
     body: object,
     if_match: str | None,
 ) -> object:
+    if action.lock_first and ctx.tx.has_concurrent_writers:
+        action.lock_first(ctx, body)
     held, target = hold_for_update(ctx, resource, object_id, resource.rule(action.name), if_match)
     _conceal(ctx, resource, object_id)  # as in Neutron, an action needs the right to read too
     given = body.get(resource.member) if isinstance(body, dict) else None

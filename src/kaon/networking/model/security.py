@@ -57,7 +57,7 @@ SECURITY_GROUPS = ObjectTable(
 
 
 class SecurityGroupDraft(OwnedDraft):
-    stateful: bool = True
+    stateful: Maybe[bool] = UNSET
 
 
 class SecurityGroupPatch(Patch):
@@ -170,6 +170,27 @@ class DefaultRuleDraft(TrafficDraft):
     project_id: str | None = None  # dropped
     used_in_default_sg: bool = False
     used_in_non_default_sg: bool = True
+
+
+class Statefulness(Identified):
+    """The default of `stateful` for the new groups of a project, or of the `WHOLE_CLOUD`."""
+
+    project_id: Annotated[str, Column(unique=True)]
+    stateful: bool
+
+
+WHOLE_CLOUD = ""
+STATEFULNESS = ObjectTable(
+    "default_statefulness", Statefulness, noun="security_group_default_statefulness"
+)
+
+
+class StatefulnessDraft(OwnedDraft):
+    stateful: bool = True
+
+
+class StatefulnessPatch(Patch):
+    stateful: Maybe[bool] = UNSET
 
 
 class GroupMember(Record):

@@ -226,6 +226,9 @@ def _security() -> Iterator[dict[str, Default]]:
     )
     yield _each("create_default_security_group_rule delete_default_security_group_rule", _ADMIN)
     yield _each("get_default_security_group_rule", "role:reader", _ANYONE)
+    defaults = "security_groups_default_statefulness"
+    yield _each(f"get_{defaults}", _READER)
+    yield _set(defaults, _MANAGER) | _each(f"delete_{defaults}", _MANAGER)
     yield _owned("address_group", "rule:shared_address_groups")
     yield _each("add_addresses remove_addresses", _MEMBER, _OWNER)
     yield _owned("rbac_policy")
@@ -262,6 +265,8 @@ def _others() -> Iterator[dict[str, Default]]:
     yield _for_admins("agent")
     yield _each("get_l3-agents get_l3-routers get_dhcp-agents get_dhcp-networks", _ADMIN)
     yield _each("create_l3-router update_l3-router delete_l3-router", _ADMIN)
+    yield _each("get_auto_allocated_topology", _READER, _OWNER)
+    yield _each("delete_auto_allocated_topology", _MEMBER, _OWNER)
     yield _each("get_quota", _MANAGER)
     yield _each("update_quota delete_quota", _ADMIN)
     yield _each("get_availability_zone get_service_provider get_rule_type", "role:reader", _ANYONE)
@@ -281,6 +286,7 @@ BY_THE_DEFAULT_RULE = frozenset(
         *_set("network:qos_policy_id port:qos_policy_id floatingip:qos_policy_id", ""),
         *(f"create_rbac_policy:{field}" for field in ("object_type", "object_id", "action")),
         "create_trunk:sub_ports",
+        "create_port:hardware_offload_type",
     }
 )
 # It has rules for setting these fields, but never checks them.

@@ -36,6 +36,12 @@ COUNTED = {
         TRUNKS,
     )
 }
+# Unlike those, it limits each of a project's routers by itself.
+ROUTES = "router_route"
+RESOURCES = (*COUNTED, ROUTES)
+_ROUTES = select(func.max(func.json_array_length(ROUTERS.c.routes))).where(
+    ROUTERS.c.project_id == bindparam("project_id")
+)
 
 
 class InProject(Protocol):
@@ -62,13 +68,27 @@ def claim(ctx: Context, resource: str, new: Iterable[InProject]) -> None:
             )
 
 
+def check_routes(ctx: Context, project_id: str, count: int) -> None:
+    """For one router."""
+    own = QUOTAS.get(ctx.tx, project_id=project_id, resource=ROUTES)
+    if not (own and ctx.settings.enforce_quotas):
+        if UNLIMITED < (limit := ctx.settings.max_routes) < count:
+            raise BadRequest(f"A router takes at most {limit} routes.", "RoutesExhausted")
+    elif UNLIMITED < own.limit < count:
+        raise Conflict(
+            f"Quota exceeded for resources: [{ROUTES!r}]. A router of project {project_id} takes"
+            f" at most {own.limit} routes.",
+            "OverQuota",
+        )
+
+
 def used(tx: Transaction, resource: str, project_id: str) -> int:
-    return int(tx.scalar(COUNTED[resource], project_id=project_id))
+    return int(tx.scalar(COUNTED.get(resource, _ROUTES), project_id=project_id) or 0)
 
 
 def limits(settings: Settings, own: Iterable[Quota] = ()) -> dict[str, int]:
     defaults = {resource: _default(settings, resource) for resource in COUNTED}
-    return defaults | {quota.resource: quota.limit for quota in own}
+    return defaults | {ROUTES: settings.max_routes} | {quota.resource: quota.limit for quota in own}
 
 
 def set_limits(tx: Transaction, project_id: str, wanted: Mapping[str, int], *, force: bool) -> None:

@@ -12,7 +12,7 @@ from kaon.networking.model.port_addresses import FIXED_IPS
 from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS, FloatingIp, Router
 from kaon.networking.model.subnets import SUBNETS, Route
 from kaon.networking.model.topology import Topology, outside_of
-from kaon.settings import UNLIMITED
+from kaon.networking.subjects import quotas
 from kaon.store.schema import among
 from kaon.store.transaction import Transaction
 
@@ -88,8 +88,7 @@ def check_can_carry(topology: Topology, floating: FloatingIp) -> None:
 
 
 def check_routes(ctx: Context, router: Router, routes: Sequence[Route]) -> None:
-    if UNLIMITED < (limit := ctx.settings.max_routes) < len(routes):
-        raise BadRequest(f"A router takes at most {limit} routes.", "RoutesExhausted")
+    quotas.check_routes(ctx, router.project_id, len(routes))
     own = connected(ctx.tx, [router.id])[router.id]
     neighbours = own.neighbours()
     for route in routes:

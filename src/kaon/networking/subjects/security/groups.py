@@ -7,7 +7,7 @@ from operator import attrgetter
 from sqlalchemy import bindparam, select
 
 from kaon.errors import Conflict
-from kaon.networking.model.base import drafted, patched
+from kaon.networking.model.base import drafted, given, patched
 from kaon.networking.model.context import Context
 from kaon.networking.model.security import (
     ADDRESS_GROUPS,
@@ -22,9 +22,10 @@ from kaon.networking.model.security import (
     SecurityGroupRuleDraft,
 )
 from kaon.networking.subjects import quotas, rbac
-from kaon.networking.subjects.security import default_rules, traffic
+from kaon.networking.subjects.security import default_rules, statefulness, traffic
 from kaon.rest.policy import ADMIN, ANYONE, Target
 from kaon.store.schema import among
+from kaon.store.tables import replace
 from kaon.store.transaction import Transaction
 
 DEFAULT = "default"
@@ -55,12 +56,17 @@ def ensure_default(ctx: Context, project_id: str) -> str | None:
 
 
 def create(ctx: Context, drafts: list[SecurityGroupDraft]) -> None:
-    groups = [drafted(SecurityGroup, draft) for draft in drafts]
-    for group in groups:
-        _check_name(group.name)
-    for project_id in sorted({group.project_id for group in groups}):
+    for draft in drafts:
+        _check_name(draft.name)
+    project_ids = sorted({draft.project_id for draft in drafts})
+    for project_id in project_ids:
         ensure_default(ctx, project_id)
-    quotas.claim(ctx, "security_group", groups)
+    quotas.claim(ctx, "security_group", drafts)
+    usual = statefulness.of_projects(ctx.tx, project_ids)
+    groups = [
+        replace(drafted(SecurityGroup, each), stateful=given(each.stateful, usual[each.project_id]))
+        for each in drafts
+    ]
     first_rules = default_rules.first_rules(ctx.tx, groups)
     quotas.claim(ctx, "security_group_rule", first_rules)
     SECURITY_GROUPS.add(ctx.tx, groups)

@@ -1,7 +1,7 @@
 """What hosts say that they enforce, which gateway hosts OVN may use, and failed logins."""
 
 from alembic import op
-from sqlalchemy import JSON, Boolean, Column, Double
+from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey
 
 from kaon.store.schema import string
 
@@ -33,6 +33,7 @@ def upgrade() -> None:
     )
     _extend_placement()
     _add_nic_choice()
+    _add_projects_defaults()
 
 
 def _add_nic_choice() -> None:
@@ -43,6 +44,22 @@ def _add_nic_choice() -> None:
     # The functions of existing ports have their links forced up, and stay so.
     propagates = Column("propagate_uplink_status", Boolean, nullable=False, server_default="0")
     op.add_column("ports", propagates)
+
+
+def _add_projects_defaults() -> None:
+    op.create_table(
+        "default_statefulness",
+        Column("id", string(36), primary_key=True),
+        Column("project_id", string(), nullable=False, unique=True),
+        Column("stateful", Boolean, nullable=False),
+    )
+    network = ForeignKey("networks.id", ondelete="CASCADE")
+    op.create_table(
+        "auto_topologies",
+        Column("project_id", string(), primary_key=True),
+        Column("network_id", string(36), network, nullable=False, index=True),
+        Column("router_id", string(36), nullable=False),
+    )
 
 
 def _extend_placement() -> None:
