@@ -102,7 +102,8 @@ def test_the_rows_of_others_survive_changes_and_a_full_pass(ovn, admin, names):
     ovn.settle()
     assert ovn.contents() == before
     assert ovn.row("Port_Group", "their_group")["ports"] == names["port_uuid"]
-    assert ovn.row("Logical_Switch", names["switch"])["other_config"] == {"mcast_snoop": "true"}
+    config = ovn.row("Logical_Switch", names["switch"])["other_config"]
+    assert config == {"mcast_snoop": "true", "fdb_age_threshold": "300"}
 
 
 def test_a_killed_controller_is_restarted_and_catches_up(ovn, admin):

@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 from kaon.ovn.rows import (
     COLUMNS,
+    CONFIG_KEY,
     MEMBER_COLUMNS,
     NEWER_COLUMNS,
     OWNER_KEY,
-    SWITCH_CONFIG,
     NbRow,
     Owner,
     Place,
@@ -109,6 +109,8 @@ class Northbound:
         actual = self.tables[row.table].get(uuid)
         places = self._places.get(uuid, _NOWHERE)
         labels = {**row.columns.get("external_ids", {}), OWNER_KEY: str(owner)}
+        if config := row.columns.get("other_config"):
+            labels[CONFIG_KEY] = " ".join(sorted(config))
         given = row.columns | {"external_ids": labels}
         for table, name in NEWER_COLUMNS:
             if table == row.table and name not in self._types[table]:
@@ -118,7 +120,8 @@ class Northbound:
         else:
             wanted = self._blank[row.table] | given
             if row.table == "Logical_Switch":
-                others = {k: v for k, v in actual["other_config"].items() if k not in SWITCH_CONFIG}
+                formerly = actual["external_ids"].get(CONFIG_KEY, "").split()
+                others = {k: v for k, v in actual["other_config"].items() if k not in formerly}
                 wanted["other_config"] = others | wanted["other_config"]
             if wanted == actual and places == row.places:
                 return None

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 OWNER_KEY = "kaon:owner"
+# Lists the keys that Kaon set in a switch's `other_config`. The rest are an operator's, and stay.
+CONFIG_KEY = "kaon:config"
 
 # What is compared and written. A column that a row leaves out must be empty.
 COLUMNS: Mapping[str, tuple[str, ...]] = {
@@ -50,13 +52,6 @@ COLUMNS: Mapping[str, tuple[str, ...]] = {
 }
 # Those that an older OVN lacks, and is not given.
 NEWER_COLUMNS = {("DNS", "options")}
-# Kaon's keys in a switch's `other_config`. Any others there are an operator's, and stay.
-SWITCH_CONFIG = {
-    "broadcast-arps-to-all-routers",
-    "fdb_age_threshold",
-    "mcast_flood_unregistered",
-    "mcast_snoop",
-}
 # Columns that list members. Others may add their own rows to them.
 MEMBER_COLUMNS: Mapping[str, tuple[str, ...]] = {
     "Logical_Switch": ("ports", "dns_records", "qos_rules", "acls"),
