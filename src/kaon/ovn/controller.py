@@ -49,6 +49,7 @@ SLICE = 200
 def run(database: Database, settings: Settings, doorbell: Doorbell) -> None:
     """Never returns."""
     last_trouble, quiet_until = None, time.monotonic() + 2  # managed OVN may be starting too
+    has_led = False
     while True:
         term, leader = str(uuid.uuid4()), None
         try:
@@ -59,6 +60,10 @@ def run(database: Database, settings: Settings, doorbell: Doorbell) -> None:
                 leader = Leader(database, north, south, term)
                 stack.enter_context(leader.in_office())
                 listener = stack.enter_context(closing(signals.Listener(database)))
+                if has_led:  # not at first: it would copy all the memory shared with the parent
+                    gc.unfreeze()
+                    gc.collect()  # the last term's copy of OVN
+                has_led = True
                 _Term(database, settings, north, south, leader).serve(doorbell, listener)
         except KaonError as error:
             trouble = f"{error} ({error.__cause__})" if error.__cause__ else str(error)
@@ -97,8 +102,6 @@ class _Term:
         self._settings = settings
         self._north, self._south = north, south
         self._leader = leader
-        gc.unfreeze()
-        gc.collect()  # the last term's copy of OVN
         self._northbound = Northbound(north)
         self._reconciler = Reconciler(database, settings, self._northbound, self._poll)
         self._cloud_id = database.read(facts.cloud_id)
