@@ -13,7 +13,7 @@ def configure(server, folder):
     """Creates what DevStack would have, and clouds.yaml. Returns the tests' environment."""
     # Not flat, or a test that makes a flat network skips.
     on_vlan = {"provider:network_type": "vlan", "provider:physical_network": "physnet0"}
-    external(server.admin, "172.24.4.0/24", name="public", **on_vlan)
+    external(server.admin, "172.24.4.0/24", name="public", is_default=True, **on_vlan)
     add_default_pool(server.admin)
     _add_used_compute_node(server.admin)
     openrc = server.openrc
