@@ -1,10 +1,14 @@
 """Guests on real hosts ask their metadata agents."""
 
 import fcntl
+import json
 import os
+import re
 import select
 import signal
 import struct
+import subprocess
+import sys
 import threading
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -12,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from kaon.host import nic
+from kaon.host import nic, programs
 from kaon.host.agents.metadata.config import OWN_RATE
 from kaon.host.agents.metadata.shares import MAX_CONNECTIONS
 from kaon.host.daemons import Daemon
@@ -21,11 +25,12 @@ from kaon.lab import fabric, nodes
 from kaon.networking.model.metadata import MAC, sources
 from kaon.state import StateDir
 from tests.doctor.helpers import Doctor
-from tests.support import metadata, probe, routers
-from tests.support.lab import lab_beside_server, refused
+from tests.support import manual, metadata, probe, routers
+from tests.support.lab import lab_beside_server, refused, succeeded
 from tests.support.metadata import ADDRESSES, AGENT, ask, connect, document, exchange
 from tests.support.nova import CHANGED, PLUGGED, Bindings, in_catalog, of_new_server
 from tests.support.ovn import Ovn, paused
+from tests.support.server import clean_environment
 from tests.support.trunks import tagged
 from tests.support.waiting import eventually
 
@@ -247,7 +252,7 @@ def test_a_node_on_the_physnet_is_served_and_cannot_ask_for_a_guest(lab, boot):
 
 def test_a_guest_that_floods_stalls_or_babbles_holds_up_no_other(lab, boot, nova):
     admin, network = lab.admin, lab.admin.network("10.6.0.0/24")
-    flooder = boot("flooder", admin.port(network), "host1")
+    flooder, patient = (boot(name, admin.port(network), "host1") for name in ("flooder", "patient"))
     staller, calm = (
         boot(name, nova.know(admin.port(network, of_new_server())), "host1")
         for name in ("staller", "calm")
@@ -280,6 +285,8 @@ def test_a_guest_that_floods_stalls_or_babbles_holds_up_no_other(lab, boot, nova
         held[0].settimeout(30)
         with suppress(ConnectionResetError):
             assert held[0].recv(100) == b""
+    for _ in range(OWN_RATE[0]):  # all that it may, and the end of a connection costs nothing
+        assert ask(patient)[0] == 200
     assert eventually(lambda: ask(staller)[0] == ask(flooder)[0] == 200)
 
 
@@ -343,3 +350,34 @@ def test_it_serves_through_the_servers_outage_and_its_own_restart(lab, boot, nov
         assert ask(guest)[0] == status
         eventually(lambda checks=checks: doctor.checks(port) == checks)
     assert admin.show("port", port)["status"] == "ACTIVE"
+
+
+def test_the_demo_starts_the_agents_and_suggests_a_request(lab_tools):
+    with lab_beside_server(config=metadata.CONFIG) as lab:
+        [suggested] = re.findall(r"(?m)^kaon lab (exec .*meta_data.json)$", lab.command("demo"))
+        assert ADDRESSES[4] in suggested
+        assert json.loads(lab.command(*suggested.split()))["hostname"] == "demo-db"
+        assert Doctor(lab.admin).findings() == []
+
+
+def test_the_manuals_commands(lab_tools, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("m")  # short, for the sockets below it
+    path = f"{Path(sys.executable).parent}:{programs.search_path()}"
+    leave = "trap 'kaon lab down; kill $! || true' ERR\n"
+    page = (manual.ROOT / "docs/metadata.md").read_text()
+    [printed] = manual.run_blocks(page, clean_environment() | {"PATH": path}, folder, leave)
+    assert '"hostname":"web"' in printed
+
+
+def test_by_default_a_door_listens_at_the_well_known_addresses(lab_tools):
+    """It is made in a namespace with no switch and no guest, and nothing is sent."""
+    program = (
+        "from kaon.host.agents.metadata.doors import Door\n"
+        "from kaon.settings import Settings\n"
+        "own = Settings.metadata_address, Settings.metadata_address_v6\n"
+        "door = Door(own, in_userspace=False)\n"
+        "for listener in door.listeners: print(*listener.getsockname()[:2])"
+    )
+    command = ["unshare", "--net", sys.executable, "-c", program]
+    printed = succeeded(subprocess.run(command, capture_output=True, text=True, timeout=60))
+    assert printed.splitlines() == ["169.254.169.254 80", "fe80::a9fe:a9fe 80"]

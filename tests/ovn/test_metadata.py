@@ -95,3 +95,10 @@ def test_ports_wait_for_a_dead_agent_until_it_is_deleted(ovn):
     admin.delete("agent", agent)
     eventually(lambda: status(late) == "ACTIVE")
     assert agents() == []
+
+    ovn.sbctl("set", "Chassis_Private", chassis.id, f'external_ids:"{HEARTBEAT_KEY}"="1"')
+    eventually(agents)
+    chassis.unregister()
+    chassis.wait_until(alive=False)
+    admin.delete("agent", {"id": chassis.id})
+    eventually(lambda: doctor.checks(late) == ["binding-stranded", "metadata-leftover"])

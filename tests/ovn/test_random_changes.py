@@ -5,6 +5,7 @@ from collections import Counter
 
 from tests.ovn.connected import ConnectedChanges
 from tests.ovn.reads import unfollowed_reads
+from tests.support import metadata
 from tests.support.ovn import Chassis, logged, managed_ovn
 
 STEPS, CONNECTED_STEPS = 300, 150
@@ -157,7 +158,9 @@ def run(ovn, changes, steps, *, settle_every):
 
 
 def test_random_changes_end_with_an_empty_diff(new_database, ovn_tools):
-    with managed_ovn(database=(database := new_database())) as ovn:
+    database = new_database()
+    # One of the two runs also has the metadata service's rows.
+    with managed_ovn(database=database, config=metadata.CONFIG if database else "") as ovn:
         mappings = "physnet0:br-0", "physnet0:br-0,physnet1:br-1"
         chassis = [Chassis(ovn, None, own, "enable-chassis-as-gw").register() for own in mappings]
         hosts, seed = [one.host for one in chassis], bool(database)

@@ -41,7 +41,8 @@ def up(
     ] = False,
     metadata: MetadataOption = False,
     metadata_config: Annotated[
-        Path | None, typer.Option(metavar="INI", help="As --metadata, with this file for them.")
+        Path | None,
+        typer.Option(metavar="INI", dir_okay=False, help="As --metadata, with this file for them."),
     ] = None,
     datapath: DatapathOption = None,
     state_dir: StateDirOption = None,

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from sqlalchemy import exists, or_, select
 
 from kaon.doctor.findings import ERROR, WARNING, Finding, Subject, shell
-from kaon.networking.model.agents import AGENTS, SRIOV
+from kaon.networking.model.agents import AGENTS, CHASSIS, OVS, SRIOV
 from kaon.networking.model.hosts import Host
 from kaon.networking.model.ports import (
     FAILED,
@@ -20,13 +20,14 @@ from kaon.store.transaction import Transaction
 
 _TYPE = PORTS.c.binding_vif_type
 _ITS_AGENTS = exists().where(AGENTS.c.host == PORTS.c.binding_host_id)
+_FOR_THE_SWITCH = or_(AGENTS.c.binary == CHASSIS.binary, AGENTS.c.binary == OVS.binary)
 _FOR_FUNCTIONS = AGENTS.c.binary == SRIOV.binary
 # A subport only follows its parent.
 _BROKEN = select(PORTS.sql).where(
     PORTS.c.vlan_tag.is_(None),
     or_(
         _TYPE == FAILED,
-        _TYPE.in_(ON_THE_SWITCH) & ~_ITS_AGENTS.where(~_FOR_FUNCTIONS),
+        _TYPE.in_(ON_THE_SWITCH) & ~_ITS_AGENTS.where(_FOR_THE_SWITCH),
         (_TYPE == VIRTUAL_FUNCTION) & ~_ITS_AGENTS.where(_FOR_FUNCTIONS),
     ),
 )

@@ -30,12 +30,18 @@ def check(ctx: Context, agents: list[Agent], known: dict[str, Host]) -> Iterator
         return
     guests: dict[str, int] = dict(ctx.tx.tuples(_GUESTS))
     for name, count in guests.items():
-        chassis, agent = known[name].agents.get(CHASSIS), known[name].agents.get(METADATA)
-        if chassis and chassis.alive and not (agent and agent.alive):  # else the host is named
-            yield _dead(agent, count) if agent else _missing(chassis, count)
+        chassis = known[name].agents.get(CHASSIS)
+        if chassis and chassis.alive and METADATA not in known[name].agents:
+            yield _missing(chassis, count)
     for agent in own:
-        if agent.alive and (problem := agent.configurations.get("problem")):
-            yield _troubled(agent, str(problem))
+        chassis = known[agent.host].agents.get(CHASSIS)
+        if agent.alive:
+            if problem := agent.configurations.get("problem"):
+                yield _troubled(agent, str(problem))
+        elif not chassis or known[agent.host].agents[METADATA].alive:
+            yield _leftover(agent)
+        elif chassis.alive:  # else the whole host is named
+            yield _dead(agent, guests.get(agent.host, 0))
 
 
 def _missing(chassis: Agent, count: int) -> Finding:
@@ -62,6 +68,21 @@ def _dead(agent: Agent, count: int) -> Finding:
     )
 
 
+def _leftover(agent: Agent) -> Finding:
+    return Finding(
+        "metadata-leftover",
+        WARNING,
+        hosts.subject(agent),
+        "This metadata agent is dead, and its chassis has been deleted or replaced.",
+        "Delete it.",
+        _delete(agent),
+    )
+
+
+def _delete(agent: Agent) -> str:
+    return shell("openstack network agent delete --", agent.id)
+
+
 def _troubled(agent: Agent, problem: str) -> Finding:
     return Finding(
         "metadata-failing",
@@ -80,5 +101,5 @@ def _unused(agent: Agent) -> Finding:
         hosts.subject(agent),
         "The host has a metadata agent, but the server has the service off.",
         "Set [kaon] metadata = true and restart the server. Or stop the agent, and delete it.",
-        shell("openstack network agent delete --", agent.id),
+        _delete(agent),
     )

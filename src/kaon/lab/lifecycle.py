@@ -89,7 +89,7 @@ def has_metadata(lab: Lab) -> bool:
 
 def serve_metadata(lab: Lab, cloud: Cloud, hosts: list[Node], file: Path | None = None) -> None:
     """Give these hosts a metadata agent, which they then keep."""
-    if not has_metadata(lab):
+    if not wait_until(lambda: has_metadata(lab), daemons.GRACE, interval=0.2):  # northd may lag
         raise KaonError(
             "The server has the metadata service off. Give `kaon serve` a --config-file with"
             " `metadata = true` under [kaon]."

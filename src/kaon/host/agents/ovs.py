@@ -13,7 +13,6 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import astuple
-from pathlib import Path
 from typing import NoReturn
 
 from kaon.errors import KaonError
@@ -21,7 +20,7 @@ from kaon.host.agents import chassis, session
 from kaon.host.agents.config import OvsConfig
 from kaon.host.agents.heartbeat import Heartbeat, Misconfigured
 from kaon.host.agents.joining import Joining
-from kaon.host.daemons import GRACE, wait_until
+from kaon.host.daemons import wait_until
 from kaon.host.problems import Problems
 from kaon.host.shaping import uplinks
 from kaon.host.shaping.shaper import RETRY_SECONDS, Shaper
@@ -38,7 +37,7 @@ _COLUMNS = {**uplinks.COLUMNS, "Interface": ["external_ids", "ofport"]}
 def run(config: OvsConfig, switch: Switch, say: Callable[[str], None]) -> NoReturn:
     _check_bridges(config, switch, say)
     follower = _Follower(config, switch, say)
-    namespace = _foreign_namespace(switch)
+    namespace = switch.foreign_namespace()
     failures: queue.SimpleQueue[Exception] = queue.SimpleQueue()
 
     def start(work: Callable[[], NoReturn]) -> None:
@@ -87,17 +86,6 @@ def check_local_ip(address: str, say: Callable[[str], None]) -> None:
     except OSError as error:
         if error.errno == errno.EADDRNOTAVAIL:
             say(f"This host does not have the local_ip {address}. Tunnels are down until it does.")
-
-
-def _foreign_namespace(switch: Switch) -> Path | None:
-    """Where the switch's devices are, if not here. That is so for a lab host."""
-    if switch.run_dir and not wait_until(switch.namespace, GRACE):
-        raise KaonError(f"ovs-vswitchd does not run in {switch.run_dir}.")
-    namespace = switch.namespace()
-    try:
-        return namespace if namespace and not namespace.samefile("/proc/self/ns/net") else None
-    except PermissionError:
-        raise KaonError(f"With OVS_RUNDIR, the agent must be able to read {namespace}.") from None
 
 
 class _Follower:

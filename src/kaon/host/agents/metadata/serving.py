@@ -10,6 +10,7 @@ import struct
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from http import HTTPStatus
 from http.client import responses
 from urllib.parse import urlsplit
@@ -94,41 +95,36 @@ class Server:
                 writer.transport.set_write_buffer_limits(0)
                 try:
                     stream = Stream(h11.SERVER, reader, writer)
-                    while await self._exchange(stream, door, address, first, share):
-                        stream.http.start_next_cycle()
+                    await self._exchange_all(stream, door, address, first, share)
                 finally:
                     writer.transport.abort()
                     await writer.wait_closed()
         finally:
             share.connections -= 1
 
-    async def _exchange(
+    async def _exchange_all(
         self, stream: Stream, door: Door, address: str, first: Caller, share: Share
-    ) -> bool:
-        """One request and its answer. Says whether another may follow."""
-        is_in_rate = True
-        try:
-            async with asyncio.timeout(PATIENCE_SECONDS):
-                head, body = await stream.receive(h11.Request, MAX_BODY_BYTES)
-            method = b"GET" if head.method == b"HEAD" else head.method
-            question = Question(method, _path(head.target), body)
-        except h11.RemoteProtocolError as error:
-            await _reply(stream, Answer.refusal(HTTPStatus(error.error_status_hint)), is_last=True)
-            return False
-        finally:  # also a connection that brings no request counts as one
-            if not (is_in_rate := share.take_request()):
-                await asyncio.sleep(PENALTY_SECONDS)
-        # The address may have gone to another port since the connection began.
-        caller = door.callers.get(address)
-        if caller is None or caller.nic.port_id != first.nic.port_id:
-            return False
-        if is_in_rate:
-            answer = await self._answer(caller, address, question)
-        else:
-            answer = Answer.refusal(HTTPStatus.TOO_MANY_REQUESTS)
-        await _reply(stream, answer, is_last=not is_in_rate, is_bare=head.method == b"HEAD")
-        await asyncio.sleep(0)  # the next request may have arrived already, and others come first
-        return stream.http.our_state is h11.DONE and stream.http.their_state is h11.DONE
+    ) -> None:
+        # The first request is paid for in advance, so that a connection without one counts too.
+        is_in_rate = await _pay(share)
+        question = await _next_question(stream)
+        while question:
+            # The address may have gone to another port since the connection began.
+            caller = door.callers.get(address)
+            if caller is None or caller.nic.port_id != first.nic.port_id:
+                return
+            if is_bare := question.method == b"HEAD":
+                question = replace(question, method=b"GET")
+            if is_in_rate:
+                answer = await self._answer(caller, address, question)
+            else:
+                answer = Answer.refusal(HTTPStatus.TOO_MANY_REQUESTS)
+            await _reply(stream, answer, is_last=not is_in_rate, is_bare=is_bare)
+            if stream.http.our_state is not h11.DONE or stream.http.their_state is not h11.DONE:
+                return
+            stream.http.start_next_cycle()
+            if question := await _next_question(stream):
+                is_in_rate = await _pay(share)
 
     async def _answer(self, caller: Caller, address: str, question: Question) -> Answer:
         if self._nova and caller.guest.has_device:
@@ -137,6 +133,24 @@ class Server:
             if is_novas or answer.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.BAD_REQUEST):
                 return answer
         return documents.answer(caller, question)
+
+
+async def _pay(share: Share) -> bool:
+    """For one request. Others come first, even if this guest's next one has arrived already."""
+    is_in_rate = share.take_request()
+    await asyncio.sleep(0 if is_in_rate else PENALTY_SECONDS)
+    return is_in_rate
+
+
+async def _next_question(stream: Stream) -> Question | None:
+    """None if it had to be refused."""
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            head, body = await stream.receive(h11.Request, MAX_BODY_BYTES)
+        return Question(head.method, _path(head.target), body)
+    except h11.RemoteProtocolError as error:
+        await _reply(stream, Answer.refusal(HTTPStatus(error.error_status_hint)), is_last=True)
+        return None
 
 
 def _path(target: bytes) -> bytes:
