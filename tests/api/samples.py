@@ -294,9 +294,7 @@ class World:
             return admin.request("POST", f"/identity/v3/{noun}s", {noun: fields}).ok()[noun]
         usual = {"project_id": self.owner.project_id, "tags": [TAG]}
         fields = {f.name: usual[f.name] for f in resource.fields if f.name in usual} | fields
-        made = creation(resource, fields).by(admin).ok()[resource.member]
-        in_path = [resource.table.parent_field] if is_nested(resource) else []
-        return made | {name: fields[name] for name in in_path}
+        return creation(resource, fields).by(admin).ok()[resource.member]
 
     def new_id(self, noun):
         return self.new(noun)["id"]

@@ -14,8 +14,12 @@ RULES = [
 def test_a_rule_is_reached_under_its_policy_and_by_its_alias(admin, kind, amount, defaults):
     policy = Policy(admin)
     rule = policy.add(kind, **{amount: 8}).ok()[f"{kind}_rule"]
-    assert rule == {"id": rule["id"], amount: 8, **defaults}
-    named = admin.request("GET", f"{policy.path}/{kind}_rules/{rule['id']}?fields=qos_policy_id")
+    own, path = {"id": rule["id"], amount: 8, **defaults}, f"{policy.path}/{kind}_rules"
+    assert rule == {**own, "qos_policy_id": policy.id}
+    assert admin.request("GET", path).ok()[f"{kind}_rules"] == [rule]
+    for method, body in [("GET", None), ("PUT", {f"{kind}_rule": {amount: 8}})]:
+        assert admin.request(method, f"{path}/{rule['id']}", body).ok() == {f"{kind}_rule": own}
+    named = admin.request("GET", f"{path}/{rule['id']}?fields=qos_policy_id")
     assert named.ok() == {f"{kind}_rule": {"qos_policy_id": policy.id}}
     name = f"alias_{kind}_rule"
     alias = f"/v2.0/qos/{name.replace('_', '-')}s/{rule['id']}"

@@ -20,8 +20,12 @@ DSCP_MARKS = (0, *range(8, 42, 2), 44, 46, 48, 56)
 
 _POLICY_MANAGER = ADMIN | of_parent("manager of the policy's project", MANAGER)
 _POLICY = Field("qos_policy_id", "Its policy.", values.uuid, write=None)
-# The SDK takes it from the path. With a second copy, one rule would not compare equal to itself.
-_POLICY_IN_PATH = replace(_POLICY, about="Its policy. Shown if `fields` names it.", on_request=True)
+# The SDK would keep a second copy from a show or an update, and not find that rule in a list.
+_POLICY_IN_PATH = replace(
+    _POLICY,
+    about="Its policy. An update's reply leaves it out, as does a show unless `fields` names it.",
+    repeats_path=True,
+)
 
 
 class _Parameter(NamedTuple):

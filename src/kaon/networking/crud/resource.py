@@ -52,7 +52,7 @@ class Field:
     replies alone. `load` gives it in Python; `load_if` says for which objects that is needed. With
     none of these it is only an input. Columns and `sql` can be filtered and sorted on, unless they
     are JSON. One that `drops_blank` takes a blank value as if the field had not been given.
-    One that is shown `on_request` is in a reply only if the query's `fields` name it.
+    One that `repeats_path` is left out of a show or an update, unless `fields` names it.
     """
 
     name: str
@@ -73,7 +73,7 @@ class Field:
     filter: Filter | None = None
     max_entries: int = MAX_ENTRIES
     drops_blank: bool = False
-    on_request: bool = False
+    repeats_path: bool = False
 
     @cached_property
     def attribute(self) -> str:
@@ -174,6 +174,12 @@ class Resource:
     @cached_property
     def by_name(self) -> Mapping[str, Field]:
         return {field.name: field for field in self.fields}
+
+    @cached_property
+    def shown_by_id(self) -> tuple[str, ...]:
+        """The fields of a show or an update. Empty if that is all of them."""
+        names = tuple(field.name for field in self.fields if not field.repeats_path)
+        return names if len(names) < len(self.fields) else ()
 
     def rule_name(self, verb: str, field_name: str = "") -> str:
         """Neutron's, such as `update_port`, `update_port:fixed_ips` or `add_subports`."""

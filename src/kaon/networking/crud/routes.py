@@ -86,7 +86,8 @@ class _Objects:
 
     def show(self, request: Request) -> Reply:
         def work(ctx: Context) -> views.View:
-            plan = views.plan(ctx, self.resource, listing.wanted_fields(request))
+            only = listing.wanted_fields(request) or self.resource.shown_by_id
+            plan = views.plan(ctx, self.resource, only)
             return views.show(ctx, plan, self._id(ctx, request))
 
         return Reply({self.resource.member: self.service.read(request, work)})

@@ -81,14 +81,16 @@ def show(ctx: Context, plan: Plan, object_id: str) -> View:
     raise plan.resource.table.not_found(object_id)
 
 
-def written(ctx: Context, resource: Resource, ids: Sequence[str]) -> list[View]:
+def written(
+    ctx: Context, resource: Resource, ids: Sequence[str], only: Collection[str] = ()
+) -> list[View]:
     """The reply to a write, which may have moved the objects out of the writer's sight."""
-    views = among_ids(ctx, plan(ctx, resource, as_admin=True), ids)
+    views = among_ids(ctx, plan(ctx, resource, only, as_admin=True), ids)
     return [views[object_id] for object_id in ids]
 
 
 def wrapped(ctx: Context, resource: Resource, object_id: str) -> Body:
-    return {resource.member: written(ctx, resource, [object_id])[0]}
+    return {resource.member: written(ctx, resource, [object_id], resource.shown_by_id)[0]}
 
 
 def stored_value(ctx: Context, resource: Resource, object_id: str, name: str) -> object:
@@ -125,7 +127,7 @@ def _plan(
 ) -> Plan:
     anyone = Caller("", None, roles)
     shown_on = {name: resource.readable(anyone, name) for name in resource.by_name} | dict(ruled)
-    asked = (f for f in resource.fields if (not f.on_request if only is None else f.name in only))
+    asked = (field for field in resource.fields if only is None or field.name in only)
     fields = [field for field in asked if shown_on[field.name] is not false()]
     conditional = tuple(field.name for field in fields if shown_on[field.name] is not true())
     shows = [func.coalesce(shown_on[name], false()) for name in conditional]
