@@ -50,6 +50,8 @@ class Cloud:
         routers.new_router(admin, routers.gateway(self.outside), inside=[inside])
         self.behind = boot("behind", admin.port(inside, dns_name="behind"), "host1")
         probe.apply_changes(lab)
+        for guest in self.sender, self.bystander:  # one group with members on both hosts
+            guest.run("ip", "address", "add", "239.2.2.2/32", "dev", probe.DEVICE, "autojoin")
 
     def _cable(self, binding):
         port = self.admin.port(self.outside, binding)
@@ -76,6 +78,8 @@ def cloud(lab_tools):
         lab.up()
         with probe.booting(lab) as boot:
             yield Cloud(lab, boot)
+        lab.down()
+        assert lab.admin.list("agent") == [], "hosts that shared a multicast group must go too"
 
 
 def test_global_dhcp_options_reach_every_guest_below_its_own(cloud):

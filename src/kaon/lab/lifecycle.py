@@ -255,13 +255,23 @@ def _agents(lab: Lab, cloud: Cloud) -> list[Json]:
 
 
 def _delete_chassis(lab: Lab, socket: Path) -> None:
-    commands = []
-    for host in HOST_NAMES:
-        commands += ["--", "--if-exists", "chassis-del", lab.chassis_name(host)]
-    # By its name in its directory, since OVN splits an address at commas and spaces.
-    options = [f"--db=unix:{socket.name}", "--timeout=10"]
+    def sbctl(commands: list[list[str]]) -> list[str]:
+        # By its name in its directory, since OVN splits an address at commas and spaces.
+        options = [f"--db=unix:{socket.name}", "--timeout=10", "--bare"]
+        words = [word for command in commands for word in ("--", *command)]
+        place = {"OVS_RUNDIR": str(socket.parent)}
+        return programs.run("ovn-sbctl", *options, *words, env=place).split() if words else []
+
+    names = [lab.chassis_name(host) for host in HOST_NAMES]
+    find = "--columns=_uuid", "find"
     try:
-        programs.run("ovn-sbctl", *options, *commands, env={"OVS_RUNDIR": str(socket.parent)})
+        uuids = sbctl([[*find, "Chassis", f'name="{name}"'] for name in names])
+        # Two hosts' rows for one multicast group would be alike without them, which OVN refuses.
+        groups = sbctl([[*find, "IGMP_Group", f"chassis={uuid}"] for uuid in uuids])
+        sbctl(
+            [["--if-exists", "destroy", "IGMP_Group", uuid] for uuid in groups]
+            + [["--if-exists", "chassis-del", name] for name in names]
+        )
     except KaonError:
         raise KaonError(f"The southbound database at {socket} does not answer.") from None
 

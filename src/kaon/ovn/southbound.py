@@ -197,5 +197,8 @@ def _port_id(row: Columns) -> str:
 
 
 def remove_chassis(name: str) -> list[Operation]:
-    where = [["name", "==", name]]
-    return [{"op": "delete", "table": t, "where": where} for t in ("Chassis_Private", "Chassis")]
+    named = [["name", "==", name]]
+    # Its multicast groups lose their chassis, and must not then equal those of one that just went.
+    orphaned = [["chassis", "==", ["set", []]]]
+    rows = {"IGMP_Group": orphaned, "Chassis_Private": named, "Chassis": named}
+    return [{"op": "delete", "table": table, "where": where} for table, where in rows.items()]
