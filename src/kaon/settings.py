@@ -131,7 +131,7 @@ class Settings:
     geneve_ranges: tuple[Span, ...] = ((1, 65536),)
     vxlan_ranges: tuple[Span, ...] = ()
     gre_ranges: tuple[Span, ...] = ()
-    # None allows any physnet.
+    # None allows any physnet. One that is named without a range has every ID.
     vlan_ranges: Mapping[str, tuple[Span, ...]] | None = None
     flat_physnets: tuple[str, ...] | None = None
     segment_range_api: bool = True

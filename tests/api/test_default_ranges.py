@@ -44,6 +44,16 @@ def test_ranges_keep_their_uuids_and_shrinking_strands_no_network(new_database):
         assert segment_of(admin.create("network")) == ("geneve", None, 1)
 
 
+def test_a_physnet_without_a_range_gives_its_vlans_last():
+    text = config("", "a,b:10:10") + "[ml2]\ntenant_network_types = flat,vlan,geneve"
+    with Server(config=text) as server:
+        admin = server.admin
+        assert defaults(server).keys() == {("a", 1, 4094), ("b", 10, 10)}
+        admin.create(RANGE, network_type="vlan", physical_network="a", minimum=20, maximum=20)
+        taken = [segment_of(admin.create("network"))[1:] for _ in range(3)]
+        assert taken == [("a", 20), ("b", 10), ("a", 1)]
+
+
 def test_with_the_api_off_the_config_file_alone_applies():
     with Server(config=config("5:9", "")) as server:
         server.admin.create(RANGE, network_type="geneve", minimum=5, maximum=6, project_id="other")

@@ -24,7 +24,7 @@ MEANT = Settings(
     dns_domain="cloud.example.",
     network_types=("geneve", "vlan", "flat"),
     project_network_types=("vlan", "geneve"),
-    vlan_ranges={"a": ((100, 199), (300, 399)), "b": ((1, 4094),)},
+    vlan_ranges={"a": ((100, 199), (300, 399)), "b": ()},
     shared_range_fallback=False,
 )
 SAVED = {

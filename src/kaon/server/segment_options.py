@@ -46,14 +46,16 @@ def _tunnel_ranges(network_type: str) -> Callable[[str], tuple[Span, ...]]:
 
 def _vlan_ranges(text: str) -> dict[str, tuple[Span, ...]]:
     ranges: dict[str, tuple[Span, ...]] = {}
+    alone: dict[str, tuple[Span, ...]] = {}
     for item in ini.items(text):
         physnet, colon, ids = map(str.strip, item.partition(":"))
-        span = _span("vlan", ids) if colon else SEGMENT_ID_BOUNDS["vlan"]
         if not physnet:
             raise ValueError(f"{item!r} names no physnet")
-        if is_physnet(physnet):
-            ranges[physnet] = (*ranges.get(physnet, ()), span)
-    return ranges
+        if colon:
+            ranges[physnet] = (*ranges.get(physnet, ()), _span("vlan", ids))
+        else:
+            alone[physnet] = ()
+    return {physnet: own for physnet, own in (ranges | alone).items() if is_physnet(physnet)}
 
 
 def _flat_physnets(text: str) -> tuple[str, ...] | None:

@@ -7,7 +7,7 @@ under it: the network keeps working, and its ID is not handed out again.
 from kaon.networking.model import spans
 from kaon.networking.model.segments import SEGMENT_RANGES, SegmentRange
 from kaon.networking.subjects.segments import ids
-from kaon.settings import Settings
+from kaon.settings import SEGMENT_ID_BOUNDS, Settings
 from kaon.store.tables import replace
 from kaon.store.transaction import Transaction
 
@@ -31,11 +31,12 @@ def _overlap(one: SegmentRange, other: SegmentRange) -> bool:
 
 
 def _configured(settings: Settings) -> list[SegmentRange]:
+    every_vlan = (SEGMENT_ID_BOUNDS["vlan"],)
     by_space = {
         ("geneve", ""): settings.geneve_ranges,
         ("vxlan", ""): settings.vxlan_ranges,
         ("gre", ""): settings.gre_ranges,
-        **{("vlan", physnet): ranges for physnet, ranges in (settings.vlan_ranges or {}).items()},
+        **{("vlan", name): own or every_vlan for name, own in (settings.vlan_ranges or {}).items()},
     }
     return [
         SegmentRange(

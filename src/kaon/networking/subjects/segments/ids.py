@@ -40,14 +40,13 @@ class FreeIds:
     def __init__(self, tx: Transaction, settings: Settings, alike: int = 1) -> None:
         lock(tx)
         self._tx, self._settings, self._alike = tx, settings, alike
-        order = [*settings.project_network_types, *settings.network_types]
         ranges = [
             each
             for each in SEGMENT_RANGES.find(tx)
             if each.network_type in settings.network_types
             and (each.default or settings.segment_range_api)
         ]
-        ranges.sort(key=lambda r: (order.index(r.network_type), r.physical_network, r.minimum))
+        ranges.sort(key=self._preference)
         self._physnets = {(each.network_type, each.physical_network) for each in ranges}
         self._by_project: dict[str | None, list[SegmentRange]] = defaultdict(list)
         self._reserved: dict[str, list[Span]] = defaultdict(list)
@@ -77,6 +76,13 @@ class FreeIds:
             space=id_space(kind, physnet),
             number=number or 0,
         )
+
+    def _preference(self, source: SegmentRange) -> tuple[int, bool, str, int]:
+        """IDs that somebody chose come first, since the fabric is surer to carry them."""
+        settings, physnet = self._settings, source.physical_network
+        order = [*settings.project_network_types, *settings.network_types]
+        is_implied = source.default and (settings.vlan_ranges or {}).get(physnet) == ()
+        return order.index(source.network_type), is_implied, physnet, source.minimum
 
     def _check(self, wanted: WantedSegment) -> None:
         kind, physnet, number = wanted.network_type, wanted.physical_network, wanted.segmentation_id
