@@ -18,7 +18,7 @@ NOTHING = {
     "network": {"availability_zone_hints": [], "vlan_transparent": False, "qinq": "False"},
     "subnet": {"dns_publish_fixed_ip": False},
     "port": {"device_profile": None, "numa_affinity_policy": None, "pvlan_type": None},
-    "router": {"ha": True, "availability_zone_hints": [], "flavor_id": ""},
+    "router": {"ha": True, "availability_zone_hints": [], "flavor_id": "", "distributed": False},
 }
 
 
@@ -131,6 +131,7 @@ def test_a_blank_of_any_type_is_taken_where_neutron_takes_it(admin, blank):
         ("network", "availability_zone_hints", ["a"]),
         ("port", "pvlan_type", "isolated"),
         ("router", "availability_zone_hints", ["a"]),
+        ("router", "distributed", True),
     ],
 )
 def test_a_value_that_asks_for_an_absent_extension_is_refused_with_its_name(

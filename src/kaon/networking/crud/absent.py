@@ -1,4 +1,4 @@
-"""The fields of extensions that Neutron with OVN has and Kaon lacks.
+"""The fields of extensions that Neutron has and Kaon lacks.
 
 Clients send them unasked. A value that asks for nothing is dropped, and any other is refused.
 """
@@ -41,11 +41,15 @@ FIELDS: Mapping[str, Mapping[str, Absent]] = {
         "dns_publish_fixed_ip": Absent("subnet-dns-publish-fixed-ip", False),
     },
     "port": {
+        "data_plane_status": Absent("data-plane-status"),
+        "hints": Absent("port-hints"),
         "pvlan_community": Absent("pvlan"),
         "pvlan_type": Absent("pvlan"),
     },
     "router": {
         "availability_zone_hints": Absent("router_availability_zone", ()),
+        "distributed": Absent("dvr", False),
+        "enable_ndp_proxy": Absent("l3-ext-ndp-proxy", False),
         "flavor_id": Absent("l3-flavors"),
     },
 }
