@@ -68,15 +68,29 @@ def switch(text: str) -> bool:
 
 def integer(minimum: int = -(2**63), maximum: int = 2**31 - 1) -> Callable[[str], int]:
     def parse(text: str) -> int:
-        try:
-            number = int(text.strip().removesuffix(".0"))
-        except ValueError:
-            raise ValueError(f"{text[:80]!r} is not an integer") from None
-        if not minimum <= number <= maximum:
+        if not minimum <= (number := _number(text)) <= maximum:
             raise ValueError(f"{number} is not between {minimum} and {maximum}")
         return number
 
     return parse
+
+
+def up_to(highest: int, minimum: int = 0) -> Callable[[str], int]:
+    """Neutron's integers have no ceiling, and a huge one is meant as "no limit"."""
+
+    def parse(text: str) -> int:
+        if (number := _number(text)) < minimum:
+            raise ValueError(f"{number} is less than {minimum}")
+        return min(number, highest)
+
+    return parse
+
+
+def _number(text: str) -> int:
+    try:
+        return int(text.strip().removesuffix(".0"))
+    except ValueError:
+        raise ValueError(f"{text[:80]!r} is not an integer") from None
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,7 @@ def test_rows_follow_the_file_and_what_an_operator_added_stays(ovn_tools):
     [
         ("ovn_dhcp4_global_options = ntp_server:10.0.0.1,10.0.0.2", "put a semicolon"),
         ("live_migration_activation_strategy = garp", "neither rarp nor empty"),
-        ("mac_binding_age_threshold = -1", "not between 0 and"),
+        ("mac_binding_age_threshold = -1", "-1 is less than 0"),
     ],
 )
 def test_a_value_that_neutron_refuses_is_refused_with_the_cause(tmp_path, line, cause):

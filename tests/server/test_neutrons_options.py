@@ -92,6 +92,15 @@ def test_a_deployers_file_passes_in_silence(load):
         ("[DEFAULT]\ndhcp_lease_duration = -1", {"dhcp_lease_seconds": 2**32 - 1}),
         ("[ovn]\ndhcp_default_lease_time = 4294967295", {"dhcp_lease_seconds": 2**32 - 1}),
         ("[ovn]\novn_nb_connection = unix:nb", {"ovn_southbound": "tcp:127.0.0.1:6642"}),
+        (
+            "[ovn]\novn_dhcp4_global_options = ntp_server:10.0.0.1 ; 10.0.0.2, wpad:",
+            {"dhcp4_options": {"ntp_server": "10.0.0.1,10.0.0.2", "wpad": ""}},
+        ),
+        (
+            "[ovn]\novn_dhcp4_global_options = ntp_server:10.0.0.1;10.0.0.2 ; our own",
+            {"dhcp4_options": {"ntp_server": "10.0.0.1,10.0.0.2"}},
+        ),
+        ("[ml2_type_vlan]\nnetwork_vlan_ranges = a,a:1:2", {"vlan_ranges": {"a": ()}}),
         ("[quotas]\nquota_port = -2", {"quotas": {"port": -1}}),
         ("[quotas]\nquota_port = 99999999999", {"quotas": {"port": 2**31 - 1}}),
         ("[quotas]\nquota_router_route = -1\n[DEFAULT]\nmax_routes = 5", {"max_routes": -1}),

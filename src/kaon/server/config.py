@@ -31,11 +31,6 @@ from kaon.settings import UNLIMITED, Cors, Settings
 RESOLVERS = Path("/etc/resolv.conf")
 
 
-def _up_to(highest: int, minimum: int = 0) -> Callable[[str], int]:
-    """Neutron's integers have no ceiling, and a huge one is meant as "no limit"."""
-    return lambda text: min(ini.integer(minimum, 10**40)(text), highest)
-
-
 def _vnic_types(text: str) -> tuple[str, ...]:
     return tuple(map(values.one_of(*VNIC_TYPES), ini.items(text)))
 
@@ -81,7 +76,7 @@ def _auth(text: str) -> str:
 
 
 def _quota(text: str) -> int:
-    return max(_up_to(_LARGEST, -(10**40))(text), UNLIMITED)
+    return max(ini.up_to(_LARGEST, -(2**63))(text), UNLIMITED)
 
 
 def _page_limit(text: str) -> int:
@@ -102,7 +97,7 @@ def _ovsdb_addresses(text: str) -> str:
 
 
 _LARGEST = 2**31 - 1
-_COUNT = _up_to(_LARGEST)
+_COUNT = ini.up_to(_LARGEST)
 
 OPTIONS: ini.Options = {
     ("default", "debug"): ("debug", ini.switch),
@@ -136,7 +131,7 @@ OPTIONS: ini.Options = {
     ("default", "dns_domain"): ("dns_domain", _domain),
     ("default", "agent_down_time"): ("agent_down_seconds", ini.integer(1)),
     ("default", "max_dns_nameservers"): ("max_dns_nameservers", _COUNT),
-    ("default", "max_subnet_host_routes"): ("max_host_routes", _up_to(MAX_ROUTES - 1)),
+    ("default", "max_subnet_host_routes"): ("max_host_routes", ini.up_to(MAX_ROUTES - 1)),
     ("default", "max_allowed_address_pair"): ("max_address_pairs", _COUNT),
     ("quotas", "quota_router_route"): ("max_routes", _quota),
     ("default", "max_routes"): ("max_routes", _COUNT),
@@ -161,10 +156,10 @@ OPTIONS: ini.Options = {
         "dns_servers",
         lambda t: tuple(map(str, map(ip_address, ini.items(t)))),
     ),
-    ("ovn", "dhcp_default_lease_time"): ("dhcp_lease_seconds", _up_to(2**32 - 1, 1)),
+    ("ovn", "dhcp_default_lease_time"): ("dhcp_lease_seconds", ini.up_to(2**32 - 1, 1)),
     ("ovn", "ovn_l3_scheduler"): ("gateway_scheduler", values.one_of(*SCHEDULERS)),
-    ("ovn", "bfd_min_tx"): ("bfd_min_tx", _up_to(3_600_000, 1)),
-    ("ovn", "bfd_min_rx"): ("bfd_min_rx", _up_to(3_600_000, 1)),
+    ("ovn", "bfd_min_tx"): ("bfd_min_tx", ini.up_to(3_600_000, 1)),
+    ("ovn", "bfd_min_rx"): ("bfd_min_rx", ini.up_to(3_600_000, 1)),
     ("ovn", "bfd_mult"): ("bfd_multiplier", ini.integer(1, 255)),
     ("quotas", "default_quota"): ("default_quota", _quota),
     ("quotas", "quota_driver"): ("enforce_quotas", lambda text: not text.endswith("DriverNull")),
@@ -224,7 +219,7 @@ def _with_implied(settings: Settings, files: ini.Files) -> Settings:
         versions = {ip_address(server).version for server in settings.dns_servers}
         own = [server for server in _resolvers() if ip_address(server).version not in versions]
         return replace(settings, dns_servers=(*settings.dns_servers, *own))
-    lease = files.settings({unhonoured.LEASE_OF_AGENTS: ("lease", _up_to(2**32 - 1, -1))})
+    lease = files.settings({unhonoured.LEASE_OF_AGENTS: ("lease", ini.up_to(2**32 - 1, -1))})
     if lease.get("lease") and not files.words(("ovn", "dhcp_default_lease_time")):
         return replace(settings, dhcp_lease_seconds=lease["lease"] % 2**32)  # -1 is for ever
     return settings
@@ -241,7 +236,7 @@ def _resolvers() -> Iterator[str]:
 
 def _with_pipeline(settings: Settings, files: ini.Files, pipeline: paste.Paste) -> Settings:
     if pipeline.limits_bodies:
-        given = files.settings({unhonoured.BODY_LIMIT: ("limit", _up_to(MAX_BYTES, 1))})
+        given = files.settings({unhonoured.BODY_LIMIT: ("limit", ini.up_to(MAX_BYTES, 1))})
         settings = replace(settings, max_body_bytes=given.get("limit", pipeline.BODY_BYTES))
     return replace(settings, disable_file=pipeline.disable_file or settings.disable_file)
 

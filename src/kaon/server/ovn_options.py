@@ -12,7 +12,10 @@ def _dhcp_options(text: str) -> dict[str, str]:
         name, colon, value = item.partition(":")
         if not (colon and name.strip()):
             raise ValueError(f"{item!r} is not NAME:VALUE. Between two values, put a semicolon")
-        options[name.strip()] = value.strip()
+        first, *more = map(str.strip, value.split(";"))
+        if any(" " in each for each in more):  # which is how a comment is told from a value
+            raise ValueError(f"{item!r} has a space within a value of its list")
+        options[name.strip()] = ",".join([first, *more])
     return options
 
 
@@ -22,10 +25,8 @@ def _activation(text: str) -> bool:
     return bool(text)
 
 
-def _count(text: str) -> int:
-    """Neutron's have no ceiling. OVN's have, and some releases keep the age in 32 bits of ms."""
-    return min(ini.integer(0, 10**40)(text), (2**32 - 1) // 1000)
-
+# Some releases of OVN keep an age in 32 bits of milliseconds.
+_COUNT = ini.up_to((2**32 - 1) // 1000)
 
 OPTIONS: ini.Options = {
     ("ovs", "igmp_snooping_enable"): ("igmp_snooping", ini.switch),
@@ -37,8 +38,8 @@ OPTIONS: ini.Options = {
     ("ovn", "disable_ovn_dhcp_for_baremetal_ports"): ("no_dhcp_for_bare_metal", ini.switch),
     ("ovn", "dns_records_ovn_owned"): ("owns_dns_names", ini.switch),
     ("ovn", "localnet_learn_fdb"): ("learns_outside_macs", ini.switch),
-    ("ovn", "fdb_age_threshold"): ("fdb_age_seconds", _count),
-    ("ovn", "mac_binding_age_threshold"): ("neighbour_age_seconds", _count),
+    ("ovn", "fdb_age_threshold"): ("fdb_age_seconds", _COUNT),
+    ("ovn", "mac_binding_age_threshold"): ("neighbour_age_seconds", _COUNT),
     ("ovn", "broadcast_arps_to_all_routers"): ("arp_to_all_routers", ini.switch),
     ("ovn", "ovn_emit_need_to_frag"): ("reports_too_big", ini.switch),
     ("ovn", "ovn_router_indirect_snat"): ("indirect_snat", ini.switch),
@@ -46,8 +47,8 @@ OPTIONS: ini.Options = {
     ("ovn", "live_migration_activation_strategy"): ("migration_awaits_rarp", _activation),
     ("ovn", "ha_failover_strategy"): ("failover_strategy", values.one_of(*FAILOVER_STRATEGIES)),
     ("ovn_nb_global", "ignore_lsp_down"): ("answers_for_down_ports", ini.switch),
-    ("ovn_nb_global", "fdb_removal_limit"): ("fdb_removal_limit", _count),
-    ("ovn_nb_global", "mac_binding_removal_limit"): ("neighbour_removal_limit", _count),
+    ("ovn_nb_global", "fdb_removal_limit"): ("fdb_removal_limit", _COUNT),
+    ("ovn_nb_global", "mac_binding_removal_limit"): ("neighbour_removal_limit", _COUNT),
 }
 # An empty value means something.
 MAY_BE_EMPTY = {"migration_awaits_rarp"}
