@@ -102,3 +102,13 @@ def test_ports_wait_for_a_dead_agent_until_it_is_deleted(ovn):
     chassis.wait_until(alive=False)
     admin.delete("agent", {"id": chassis.id})
     eventually(lambda: doctor.checks(late) == ["binding-stranded", "metadata-leftover"])
+
+
+def test_a_gateway_host_that_serves_a_node_needs_an_agent_too(ovn):
+    admin = ovn.admin
+    gateway = Chassis(ovn, mappings="public:br-ex", cms_options="enable-chassis-as-gw").register()
+    flat = {"provider:network_type": "flat", "provider:physical_network": "public"}
+    node = {"binding:host_id": "node", "binding:vnic_type": "baremetal"}
+    admin.port(admin.network("10.0.0.0/24", **flat), node)
+    findings = Doctor(admin).findings()
+    assert gateway.id in [f["object"]["id"] for f in findings if f["check"] == "metadata-unserved"]

@@ -1,5 +1,6 @@
 """Hosts whose guests get no metadata."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from sqlalchemy import func, select
@@ -9,7 +10,10 @@ from kaon.doctor.findings import ERROR, WARNING, Finding, shell
 from kaon.networking.model.agents import CHASSIS, METADATA, Agent
 from kaon.networking.model.context import Context
 from kaon.networking.model.hosts import Host
+from kaon.networking.model.port_addresses import locate
 from kaon.networking.model.ports import ON_THE_SWITCH, PORTS
+from kaon.networking.subjects.routers import external_ports
+from kaon.store.transaction import Transaction
 from kaon.wording import counted
 
 _GUESTS = (
@@ -28,7 +32,7 @@ def check(ctx: Context, agents: list[Agent], known: dict[str, Host]) -> Iterator
     if not ctx.settings.metadata:
         yield from map(_unused, own)
         return
-    guests: dict[str, int] = dict(ctx.tx.tuples(_GUESTS))
+    guests: Counter[str] = Counter(dict(ctx.tx.tuples(_GUESTS))) + _stood_in_for(ctx.tx, agents)
     for name, count in guests.items():
         chassis = known[name].agents.get(CHASSIS)
         if chassis and chassis.alive and METADATA not in known[name].agents:
@@ -41,7 +45,15 @@ def check(ctx: Context, agents: list[Agent], known: dict[str, Host]) -> Iterator
         elif not chassis or known[agent.host].agents[METADATA].alive:
             yield _leftover(agent)
         elif chassis.alive:  # else the whole host is named
-            yield _dead(agent, guests.get(agent.host, 0))
+            yield _dead(agent, guests[agent.host])
+
+
+def _stood_in_for(tx: Transaction, agents: list[Agent]) -> Counter[str]:
+    """How many SR-IOV and bare-metal ports each host serves."""
+    ports = PORTS.find_among(tx, "id", external_ports.all_ids(tx))
+    serving = external_ports.serving_hosts(tx, locate(tx, ports))
+    host_of = {agent.id: agent.host for agent in agents}
+    return Counter(host_of[chassis[0]] for chassis in serving.values() if chassis)
 
 
 def _missing(chassis: Agent, count: int) -> Finding:
