@@ -119,3 +119,18 @@ def test_tls_towards_nova_checks_both_ends(load, tmp_path):
     assert ask(own + trust)[0].status == 503
     with pytest.raises(KaonError, match=r"absent\.pem"):
         ask("auth_ca_cert = absent.pem")
+
+
+def test_trouble_with_nova_is_told_until_an_answer_shows_that_it_is_over():
+    def troubles_after(path):
+        asyncio.run(
+            nova.ask(Guest("unknown", True, "project"), "10.0.0.2", Question(b"GET", path, b""))
+        )
+        return "".join(nova.problems.current)
+
+    with NovaStandIn() as stand_in:
+        nova = Nova(config.NovaConfig(port=stand_in.server_port, secret=SECRET), lambda _: None)
+        stand_in.statuses["/behind-a-balancer"] = 503
+        assert "it answers 503" in troubles_after(b"/behind-a-balancer")
+        assert troubles_after(b"/")
+        assert not troubles_after(b"/openstack")

@@ -82,7 +82,7 @@ class _Exchange(BaseHTTPRequestHandler):
         elif self.path == "/slow":
             self.server.may_answer.wait(30)
         content = self.server.files.get(self.path, content.encode())
-        self.send_response(status)
+        self.send_response(self.server.statuses.get(self.path, status))
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
         self.wfile.write(content)
@@ -102,7 +102,7 @@ class NovaStandIn(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Exchange)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.projects, self.files = {}, {}
+        self.projects, self.files, self.statuses = {}, {}, {}
         self.may_answer = threading.Event()
 
     def __enter__(self):

@@ -17,6 +17,8 @@ from kaon.host.problems import Problems
 
 TIMEOUT = 60
 MAX_ANSWER_BYTES = 8 * 1024 * 1024
+# What a load balancer answers for a Nova that is down.
+_FROM_A_PROXY = HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.GATEWAY_TIMEOUT
 
 
 class Nova:
@@ -41,14 +43,20 @@ class Nova:
             return self._fail(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
         except h11.RemoteProtocolError as error:
             return self._fail(HTTPStatus.BAD_GATEWAY, str(error))
-        if answer.status == HTTPStatus.FORBIDDEN:
+        self._judge(answer, question)
+        return answer
+
+    def _judge(self, answer: Answer, question: Question) -> None:
+        if answer.status in _FROM_A_PROXY:
+            self.problems.note(f"Cannot ask Nova at {self.url}: it answers {answer.status}.")
+        elif answer.status == HTTPStatus.FORBIDDEN:
             self.problems.note(
                 f"Nova at {self.url} refuses the signature. metadata_proxy_shared_secret must be"
                 " as in its [neutron] section."
             )
-        elif answer.status == HTTPStatus.OK:
+        # Nova checks the signature before it looks for the server, but not for its root.
+        elif answer.status in (HTTPStatus.OK, HTTPStatus.NOT_FOUND) and question.target != b"/":
             self.problems.note()
-        return answer
 
     def _request(self, guest: Guest, address: str, question: Question) -> h11.Request:
         instance_id = quote(guest.id)  # a user's text, and a UUID if it is Nova's
