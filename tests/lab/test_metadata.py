@@ -176,6 +176,30 @@ def test_a_borrowed_address_gets_nothing_and_nobody_poses_as_the_service(lab, bo
     probe.expect(lab, [probe.Tcp(owner, posing, 4, 81)], dropped=[probe.Tcp(owner, posing, 4, 80)])
 
 
+def test_a_late_answer_does_not_reach_the_next_port_with_its_address(lab, boot, nova):
+    admin, network = lab.admin, lab.admin.network("10.9.0.0/24")
+    boot("neighbour", admin.port(network), "host1")  # so the door stays
+    first = boot("first", nova.know(admin.port(network, of_new_server())), "host1")
+    [door] = eventually(lambda: len(found := doors(lab, "host1")) == 1 and found)
+    nova.may_answer.clear()
+    with connect(first) as stream:
+        stream.sendall(b"GET /slow HTTP/1.1\r\nHost: a\r\n\r\n")
+        assert document(first)["uuid"] == first.port["device_id"]
+        admin.delete("port", first.port)
+        heir = boot("heir", admin.port(network, fixed_ips=first.port["fixed_ips"]), "host1")
+        with lab.capture(door, "tcp src port 80", "host1") as sent:
+            nova.may_answer.set()
+            for _ in range(10):
+                assert document(heir)["uuid"] == heir.port["id"]
+        assert sent
+        assert not [line for line in sent if f".{stream.getsockname()[1]}:" in line]
+    nova.may_answer.clear()
+
+    lab.output("host1", "ip", "link", "del", door)
+    eventually(lambda: len(now := doors(lab, "host1")) == 1 and now != [door], what="a new door")
+    assert document(heir)["uuid"] == heir.port["id"]
+
+
 @contextmanager
 def vlan_device(guest, port, tag):
     """The machine's kernel may have no such devices, so a thread tags a tap's frames."""
@@ -343,13 +367,22 @@ def test_it_serves_through_the_servers_outage_and_its_own_restart(lab, boot, nov
 
     wrong = lab.agent_file.with_name("wrong.ini")
     wrong.write_text(lab.agent_file.read_text().replace(metadata.SECRET, "another"))
-    for file, status, checks in (wrong, 403, ["metadata-failing"]), (lab.agent_file, 200, []):
+    (empty := lab.agent_file.with_name("empty.ini")).touch()
+    failing = ["metadata-failing"]
+    for file, status, checks in (
+        (empty, 200, failing),
+        (wrong, 403, failing),
+        (lab.agent_file, 200, []),
+    ):
         [old] = doors(lab, "host1")
         lab.command("up", "--metadata-config", file)
         eventually(lambda old=old: len(now := doors(lab, "host1")) == 1 and now != [old])
         assert ask(guest)[0] == status
         eventually(lambda checks=checks: doctor.checks(port) == checks)
     assert admin.show("port", port)["status"] == "ACTIVE"
+    os.kill(metadata.agent_pid(lab, "host1"), signal.SIGTERM)
+    eventually(lambda: doors(lab, "host1") == [], what="a stopped agent to leave no interface")
+    lab.command("up")
 
 
 def test_the_demo_starts_the_agents_and_suggests_a_request(lab_tools):

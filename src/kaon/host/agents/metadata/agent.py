@@ -38,6 +38,10 @@ from kaon.ovsdb.replica import Change, Replica
 LOCK = "kaon_metadata_agent"
 # Between looks for OVN's flows, which no database tells of. The wait grows while nothing changes.
 FIRST_LOOK_SECONDS = 0.02
+_NO_NOVA = (
+    "No Nova is configured, so Nova's servers on this host get no key and no user data."
+    " Set nova_metadata_host and metadata_proxy_shared_secret."
+)
 
 
 def run(config: MetadataConfig, say: Callable[[str], None]) -> NoReturn:
@@ -68,7 +72,7 @@ class _Follower:
         self._config, self._plugs, self._say = config, plugs, say
         self._address = config.switch or switch.database
         self._problems = Problems(say)
-        self._told_problems = [plugs.problems, *([nova.problems] if nova else [])]
+        self._nova_problems = nova.problems if nova else Problems(say)
         self._started_at = datetime.now(UTC).isoformat(timespec="microseconds")
         self._changed = True
         self._pause = FIRST_LOOK_SECONDS
@@ -91,13 +95,18 @@ class _Follower:
 
     def _hold(self, local: Client, switch: Replica) -> NoReturn:
         """Keeps the lock while the southbound database comes and goes."""
-        while True:
-            try:
-                self._follow(local, switch)
-            except KaonError as error:
-                local.call("echo")  # if it is this one that has gone, say so instead
-                self._problems.note(str(error))
-                time.sleep(RETRY_SECONDS)
+        try:
+            while True:
+                try:
+                    self._follow(local, switch)
+                except KaonError as error:
+                    local.call("echo")  # if it is this one that has gone, say so instead
+                    self._problems.note(str(error))
+                    time.sleep(RETRY_SECONDS)
+        except SystemExit:  # or the switch would keep a broken interface for each door
+            with suppress(KaonError):
+                self._plugs.follow(local, switch.tables, {})
+            raise
 
     def _follow(self, local: Client, switch: Replica) -> None:
         """Until the host becomes another chassis, whose ports take another subscription."""
@@ -124,9 +133,7 @@ class _Follower:
             self._changed = True
             try:
                 while chassis in own.tables["Chassis"] and identity(switch.tables) == began_as:
-                    if self._changed or self._pause < PROBE_SECONDS:
-                        served = self._serve(local, switch, ports)
-                    self._tell(central, own, served)
+                    self._tell(central, own, self._serve(local, switch, ports))
                     self._problems.note()
                     _wait(local, central, 0 if self._changed else self._pause)
             except SystemExit:  # the doors end with this process
@@ -139,6 +146,10 @@ class _Follower:
         self._pause = FIRST_LOOK_SECONDS if self._changed else min(self._pause * 1.2, RETRY_SECONDS)
         self._changed = False
         networks = ports.networks()
+        if not self._config.nova:
+            callers = (each for network in networks.values() for each in network.callers.values())
+            has_servers = any(each.nic.description.is_novas for each in callers)
+            self._nova_problems.note(*([_NO_NOVA] if has_servers else []))
         self._plugs.follow(local, switch.tables, networks)
         ready = list(filter(self._plugs.is_open, networks.values()))
         if len(ready) == len(networks):
@@ -149,7 +160,7 @@ class _Follower:
         """In the one row that is the host's alone, and that no other host follows."""
         heartbeat = max((row["nb_cfg"] for row in own.tables["SB_Global"].values()), default=0)
         wanted = {STARTED_KEY: self._started_at, HEARTBEAT_KEY: str(heartbeat)}
-        problems = (text for each in self._told_problems for text in each.current)
+        problems = *self._plugs.problems.current, *self._nova_problems.current
         wanted[PROBLEM_KEY] = " ".join(problems)[:MAX_PROBLEM]
         wanted |= {SERVED_PREFIX + port_id: "" for port_id in served}
         for uuid, row in list(own.tables["Chassis_Private"].items()):

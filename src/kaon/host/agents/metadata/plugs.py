@@ -1,6 +1,7 @@
 """Keeps a door on the integration bridge for each network with ports on the host."""
 
 import re
+import socket
 import time
 from collections.abc import Callable, Mapping, Sequence
 
@@ -37,9 +38,7 @@ class Plugs:
         if name not in bridges:
             raise KaonError(f"Open vSwitch has no bridge {name}. ovn-controller makes it.")
         uuid, bridge = bridges[name]
-        for port_name, door in list(self._doors.items()):
-            if port_name not in networks or networks[port_name].addresses != door.addresses:
-                self._close(port_name)
+        self._close_unfit(networks)
         self._retry_at = {key: each for key, each in self._retry_at.items() if key in networks}
         now = time.monotonic()
         due = [key for key in networks if self._retry_at.get(key, (now,))[0] <= now]
@@ -55,6 +54,14 @@ class Plugs:
         """Whether its guests' requests are answered."""
         return network.port_name in self._wired
 
+    def _close_unfit(self, networks: Mapping[str, Network]) -> None:
+        """Someone may have deleted a veth, which Open vSwitch does not always tell."""
+        devices = {device for _, device in socket.if_nameindex()}
+        for name, door in list(self._doors.items()):
+            is_wanted = name in networks and networks[name].addresses == door.addresses
+            if not is_wanted or door.device not in devices:
+                self._close(name)
+
     def _keep(self, network: Network, *, in_userspace: bool) -> None:
         """A network that fails holds no other back."""
         name = network.port_name
@@ -62,6 +69,7 @@ class Plugs:
             if name not in self._doors:
                 self._doors[name] = Door(network.addresses, in_userspace=in_userspace)
                 self._server.open(self._doors[name])
+            self._server.dismiss_others(self._doors[name], network.callers)
             self._doors[name].admit(network.callers)
             self._retry_at.pop(name, None)
         except (KaonError, OSError) as error:

@@ -8,9 +8,9 @@ import asyncio
 import socket
 import struct
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from http import HTTPStatus
 from http.client import responses
 from urllib.parse import urlsplit
@@ -36,14 +36,22 @@ TIDY_SECONDS = 60
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 
+@dataclass(frozen=True)
+class _Visit:
+    connection: socket.socket
+    door: Door
+    address: str
+    share: Share
+
+
 class Server:
-    """`run` is for a thread of its own. Any other may call `open` and `close`."""
+    """`run` is for a thread of its own. Another calls the other public methods."""
 
     def __init__(self, nova: Nova | None, rates: Sequence[Rate]) -> None:
         self._nova = nova
         self._loop = asyncio.new_event_loop()
         self._shares: dict[Guest, Share] = defaultdict(lambda: Share(rates))
-        self._conversations: set[asyncio.Task[None]] = set()
+        self._visits: dict[asyncio.Task[None], _Visit] = {}
 
     def run(self) -> None:
         self._tidy()
@@ -54,9 +62,23 @@ class Server:
             self._loop.call_soon_threadsafe(self._listen, door, listener)
 
     def close(self, door: Door) -> None:
+        self.dismiss_others(door, {})
         for listener in door.listeners:
             self._loop.call_soon_threadsafe(self._loop.remove_reader, listener)
             self._loop.call_soon_threadsafe(listener.close)
+
+    def dismiss_others(self, door: Door, callers: Mapping[str, Caller]) -> None:
+        """Reset the connections from each address that is leaving its port.
+
+        An answer that is still on its way would otherwise go to the next port with that address.
+        """
+        leaving = {
+            address
+            for address, caller in door.callers.items()
+            if address not in callers or callers[address].nic.port_id != caller.nic.port_id
+        }
+        if leaving:
+            asyncio.run_coroutine_threadsafe(self._dismiss(door, leaving), self._loop).result()
 
     def _listen(self, door: Door, listener: socket.socket) -> None:
         self._loop.add_reader(listener, self._accept, door, listener)
@@ -74,49 +96,54 @@ class Server:
                 return
             caller = door.callers.get(address := address.partition("%")[0])
             if caller is None or self._shares[caller.guest].connections >= MAX_CONNECTIONS:
-                connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+                _discard_unsent(connection)
                 connection.close()
                 continue
-            share = self._shares[caller.guest]
-            share.connections += 1
-            task = self._loop.create_task(self._converse(connection, door, address, caller, share))
-            self._conversations.add(task)
-            task.add_done_callback(self._conversations.discard)
+            visit = _Visit(connection, door, address, self._shares[caller.guest])
+            visit.share.connections += 1
+            task = self._loop.create_task(self._converse(visit))
+            self._visits[task] = visit
+            task.add_done_callback(self._end)
 
-    async def _converse(
-        self, connection: socket.socket, door: Door, address: str, first: Caller, share: Share
-    ) -> None:
-        try:
-            with connection, suppress(OSError, h11.ProtocolError):
-                # Or the kernel would keep, for minutes, what a guest that stalls does not take.
-                limit = PATIENCE_SECONDS * 1000
-                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, limit)
-                reader, writer = await asyncio.open_connection(sock=connection)
-                writer.transport.set_write_buffer_limits(0)
-                try:
-                    stream = Stream(h11.SERVER, reader, writer)
-                    await self._exchange_all(stream, door, address, first, share)
-                finally:
-                    writer.transport.abort()
-                    await writer.wait_closed()
-        finally:
-            share.connections -= 1
+    def _end(self, task: asyncio.Task[None]) -> None:
+        visit = self._visits.pop(task)
+        visit.connection.close()
+        visit.share.connections -= 1
 
-    async def _exchange_all(
-        self, stream: Stream, door: Door, address: str, first: Caller, share: Share
-    ) -> None:
+    async def _dismiss(self, door: Door, addresses: set[str]) -> None:
+        door.callers = {a: caller for a, caller in door.callers.items() if a not in addresses}
+        tasks = [t for t, v in self._visits.items() if v.door is door and v.address in addresses]
+        for task in tasks:
+            _discard_unsent(self._visits[task].connection)
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _converse(self, visit: _Visit) -> None:
+        with suppress(OSError, h11.ProtocolError):
+            # Or the kernel would keep, for minutes, what a guest that stalls does not take.
+            limit = PATIENCE_SECONDS * 1000
+            visit.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, limit)
+            reader, writer = await asyncio.open_connection(sock=visit.connection)
+            writer.transport.set_write_buffer_limits(0)
+            try:
+                await self._exchange_all(Stream(h11.SERVER, reader, writer), visit)
+                # The guest closes first: what a closed socket still resends cannot be dismissed.
+                writer.write_eof()
+                async with asyncio.timeout(PATIENCE_SECONDS):
+                    await reader.read(1)
+            finally:
+                writer.transport.abort()
+                await writer.wait_closed()
+
+    async def _exchange_all(self, stream: Stream, visit: _Visit) -> None:
         # The first request is paid for in advance, so that a connection without one counts too.
-        is_in_rate = await _pay(share)
+        is_in_rate = await _pay(visit.share)
         question = await _next_question(stream)
-        while question:
-            # The address may have gone to another port since the connection began.
-            caller = door.callers.get(address)
-            if caller is None or caller.nic.port_id != first.nic.port_id:
-                return
+        while question and (caller := visit.door.callers.get(visit.address)):
             if is_bare := question.method == b"HEAD":
                 question = replace(question, method=b"GET")
             if is_in_rate:
-                answer = await self._answer(caller, address, question)
+                answer = await self._answer(caller, visit.address, question)
             else:
                 answer = Answer.refusal(HTTPStatus.TOO_MANY_REQUESTS)
             await _reply(stream, answer, is_last=not is_in_rate, is_bare=is_bare)
@@ -124,7 +151,7 @@ class Server:
                 return
             stream.http.start_next_cycle()
             if question := await _next_question(stream):
-                is_in_rate = await _pay(share)
+                is_in_rate = await _pay(visit.share)
 
     async def _answer(self, caller: Caller, address: str, question: Question) -> Answer:
         if self._nova and caller.guest.has_device:
@@ -133,6 +160,12 @@ class Server:
             if is_novas or answer.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.BAD_REQUEST):
                 return answer
         return documents.answer(caller, question)
+
+
+def _discard_unsent(connection: socket.socket) -> None:
+    """Closing it will then reset it."""
+    with suppress(OSError):  # it is closed already
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
 
 
 async def _pay(share: Share) -> bool:
