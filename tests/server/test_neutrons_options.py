@@ -9,7 +9,8 @@ from kaon.settings import Settings
 DEPLOYED = """\
 [DEFAULT]
 core_plugin = neutron.plugins.ml2.plugin.Ml2Plugin
-service_plugins = neutron.services.ovn_l3.plugin.OVNL3RouterPlugin,qos,trunk,segments
+service_plugins = neutron.services.ovn_l3.plugin.OVNL3RouterPlugin,qos,trunk,segments,
+    neutron.services.auto_allocate.plugin.Plugin
 transport_url = rabbit://u:p@10.0.0.1:5672,u:p@10.0.0.2:5672//
 state_path = /srv/neutron
 log_dir = /var/log/neutron
@@ -121,6 +122,11 @@ def test_a_value_means_what_it_does_to_neutron(load, text, meant):
     ("text", "option", "effect"),
     [
         ("[DEFAULT]\nservice_plugins = qos,metering", "service_plugins", "not counted by label"),
+        (
+            "[DEFAULT]\nservice_plugins = neutron.services.metering.metering_plugin.MeteringPlugin",
+            "service_plugins",
+            "not counted by label",
+        ),
         ("[DEFAULT]\nservice_plugins = acme.Plugin", "service_plugins", "without 'acme.plugin'"),
         ("[DEFAULT]\nauth_strategy = http_basic", "auth_strategy", "clients need a token"),
         ("[DEFAULT]\nmax_subnet_host_routes = 28", "max_subnet_host_routes", "27 routes at most"),

@@ -1,5 +1,6 @@
 """Neutron's plugins and drivers, by what Kaon has in their place."""
 
+import re
 from collections.abc import Mapping
 
 # For each: the extension that shows that Kaon has it, and the effect until then.
@@ -60,10 +61,15 @@ _CLASSES = {
     "timestampplugin": "timestamp",
     "portforwardingplugin": "port_forwarding",
     "loggingplugin": "log",
+    "meteringplugin": "metering",
+    "flavorsplugin": "flavors",
+    "localipplugin": "local_ip",
+    "ndpproxyplugin": "ndp_proxy",
+    "bgpplugin": "bgp",
 }
 
 
 def short_name(name: str) -> str:
-    if name == "neutron.services.segments.plugin.plugin":
-        return "segments"
+    if plain := re.fullmatch(r"neutron\.services\.(\w+)\.plugin\.plugin", name):
+        return plain[1]
     return _CLASSES.get(name.rpartition(".")[2], name)
