@@ -136,6 +136,17 @@ vhostuser_socket_dir = sockets
     assert (config.vhostuser_socket_dir, config.ignored) == ("sockets", [])
 
 
+def test_local_ip_follows_my_ip_and_without_it_is_left_open(files):
+    text = "[ovs]\nlocal_ip = $my_ip\n"
+    assert load_ovs(files(text, OWN)).switch == {}
+    named = load_ovs(files(text + "[DEFAULT]\nmy_ip = 192.0.2.7", OWN))
+    assert named.switch == {"ovn-encap-ip": "192.0.2.7"}
+
+
+def test_the_sriov_agent_never_polls_without_a_pause(files):
+    assert load_sriov(files("[agent]\npolling_interval = 0", OWN)).polling_seconds == 1
+
+
 def test_what_neutrons_sriov_agent_starts_with(files):
     text = """
 [sriov_nic]

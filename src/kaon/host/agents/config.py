@@ -105,7 +105,7 @@ OVS_OPTIONS: ini.Options = {
     ),
     ("ovs", "vhostuser_socket_dir"): ("vhostuser_socket_dir", str),
     ("ml2", "tunnelled_network_rp_name"): ("tunnels_device", parsers.name),
-    ("ovs", "local_ip"): ("switch.ovn-encap-ip", values.address),
+    ("ovs", "local_ip"): ("switch.ovn-encap-ip", parsers.local_ip),
     ("agent", "dont_fragment"): ("switch.ovn-encap-df_default", parsers.truth),
     ("agent", "tunnel_csum"): ("switch.ovn-encap-csum", parsers.truth),
     ("agent", "dscp"): ("switch.ovn-encap-tos", lambda text: str(ini.integer(0, 63)(text) << 2)),
@@ -117,14 +117,15 @@ SRIOV_OPTIONS: ini.Options = {
     **_shared_options("sriov_nic"),
     ("sriov_nic", "physical_device_mappings"): ("mappings", parsers.device_mappings),
     ("sriov_nic", "exclude_devices"): ("excluded", parsers.excluded_functions),
-    ("agent", "polling_interval"): ("polling_seconds", ini.integer(1)),
+    ("agent", "polling_interval"): ("polling_seconds", parsers.polling_seconds),
     ("kaon", "sysfs"): ("sysfs", Path),
 }
 
 
 def load_ovs(paths: Sequence[Path]) -> OvsConfig:
     chosen = _read(paths, OVS_OPTIONS, unhonoured.OVS)
-    switch = chosen.setdefault("switch", {})
+    given = chosen.get("switch", {})
+    switch = chosen["switch"] = {key: value for key, value in given.items() if value is not None}
     if "mappings" in chosen:  # a file that was left out must not cut the host off its physnets
         pairs = (f"{physnet}:{bridge}" for physnet, [bridge] in chosen["mappings"].items())
         switch["ovn-bridge-mappings"] = ",".join(pairs)

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from kaon import ini
 from kaon.errors import KaonError
 from kaon.ovsdb.transport import members
+from kaon.rest import values
 
 PCI_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _KBPS = ini.integer(0, 2**63 - 1)  # the server tells of one that is too much for Placement
@@ -20,6 +21,15 @@ def name(text: str) -> str:
 
 def truth(text: str) -> str:
     return str(ini.switch(text)).lower()
+
+
+def local_ip(text: str) -> str | None:
+    """None for a `$my_ip` that no file sets, which Neutron too leaves to the machine's routes."""
+    return None if text in ("$my_ip", "${my_ip}") else values.address(text)
+
+
+def polling_seconds(text: str) -> int:
+    return max(ini.integer()(text), 1)
 
 
 def url(text: str) -> str:
