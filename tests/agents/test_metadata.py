@@ -29,6 +29,7 @@ ovsdb_connection = tcp:127.0.0.1:6640
 ovsdb_connection_timeout = 180
 
 [ovn]
+ovn_nb_connection = tcp:192.0.2.1:6641
 ovn_sb_connection = tcp:192.0.2.1:6642,tcp:192.0.2.2:6642
 
 [metadata_rate_limiting]
@@ -54,6 +55,7 @@ def test_neutrons_file_is_read_as_it_is(load, newline, encoding):
     assert read.switch == "tcp:127.0.0.1:6640"
     assert read.southbound == "tcp:192.0.2.1:6642,tcp:192.0.2.2:6642"
     assert read.rates == [(6, 60), (10, 10)]
+    assert "did you mean" not in "".join(read.ignored)
     assert "a$b" not in repr(read)
     share = Share(read.rates)
     assert [share.take_request() for _ in range(7)] == [True] * 6 + [False]

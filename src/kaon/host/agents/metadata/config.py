@@ -77,12 +77,14 @@ OPTIONS: ini.Options = {
         for option, part in (("query_rate_limit", "limit"), ("window_duration", "seconds"))
     },
 }
-# They are for haproxy, workers and helpers, of which this agent has none.
+# They are for haproxy, workers and helpers, of which this agent has none, or for the server.
 _OF_NO_USE = {
     *(("default", f"metadata_proxy_{end}") for end in ("socket", "socket_mode", "user", "group")),
     *(("default", option) for option in ("metadata_workers", "metadata_backlog", "state_path")),
     ("agent", "root_helper"),
     ("agent", "root_helper_daemon"),
+    ("ovn", "ovn_nb_connection"),
+    ("ovn", "ovn_metadata_enabled"),
 }
 
 
