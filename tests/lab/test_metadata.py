@@ -6,6 +6,7 @@ import os
 import re
 import select
 import signal
+import socket
 import struct
 import subprocess
 import sys
@@ -77,6 +78,18 @@ def vlan(physnet, tag):
 def doors(lab, host):
     ports = probe.switch_of(lab, host).vsctl("list-ports", "br-int").split()
     return [name for name in ports if name.startswith("kmd")]
+
+
+def addresses_served(lab, host):
+    """The routes in the namespaces that its agent holds."""
+    found = []
+    for held in Path(f"/proc/{metadata.agent_pid(lab, host)}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            if str(held.readlink()).startswith("net:"):
+                with inside(held) as ip:
+                    routes = ip.get_routes(family=socket.AF_INET, table=254)
+                    found += [route.get("RTA_DST") for route in routes]
+    return found
 
 
 def test_a_guest_with_no_router_gateway_or_rule_is_told_of_its_port(lab, boot):
@@ -350,6 +363,7 @@ def test_it_serves_through_the_servers_outage_and_its_own_restart(lab, boot, nov
     admin, doctor = lab.admin, Doctor(lab.admin)
     port = nova.know(admin.port(admin.network("10.8.0.0/24"), of_new_server()))
     guest = boot("guest", port, "host1")
+    leaver = boot("leaver", admin.port(admin.show("network", {"id": port["network_id"]})), "host1")
     [agent] = admin.list("agent", binary=AGENT, host="host1")
     assert (agent["agent_type"], agent["alive"]) == ("OVN Metadata agent", True)
     second = lab.kaon_on("host1", "agent", "metadata", "--config-file", lab.agent_file)
@@ -361,6 +375,10 @@ def test_it_serves_through_the_servers_outage_and_its_own_restart(lab, boot, nov
             os.kill(pid, signal.SIGKILL)
         log = lab.run_dir("host1") / "kaon-metadata.log"
         eventually(lambda: "Cannot reach OVN_Southbound" in log.read_text())
+        # For all that the agent knows, the address of a NIC that has left is now another port's.
+        assert leaver.addresses[4] in addresses_served(lab, "host1")
+        nic.unplug(probe.switch_of(lab, "host1"), leaver.port["id"])
+        eventually(lambda: leaver.addresses[4] not in addresses_served(lab, "host1"))
         assert document(guest)["uuid"] == port["device_id"]
     finally:
         lab.server.start()

@@ -74,6 +74,7 @@ class _Follower:
         self._problems = Problems(say)
         self._nova_problems = nova.problems if nova else Problems(say)
         self._started_at = datetime.now(UTC).isoformat(timespec="microseconds")
+        self._ports = guests.Ports()
         self._changed = True
         self._pause = FIRST_LOOK_SECONDS
 
@@ -102,6 +103,7 @@ class _Follower:
                 except KaonError as error:
                     local.call("echo")  # if it is this one that has gone, say so instead
                     self._problems.note(str(error))
+                    self._serve(local, switch)
                     time.sleep(RETRY_SECONDS)
         except SystemExit:  # or the switch would keep a broken interface for each door
             with suppress(KaonError):
@@ -129,11 +131,12 @@ class _Follower:
                 self._on_change(change)
 
             Replica(central, guests.COLUMNS, on_binding, guests.conditions(chassis))
+            self._ports = ports
             self._say(f"Serving the guests of chassis {name}.")
             self._changed = True
             try:
                 while chassis in own.tables["Chassis"] and identity(switch.tables) == began_as:
-                    self._tell(central, own, self._serve(local, switch, ports))
+                    self._tell(central, own, self._serve(local, switch))
                     self._problems.note()
                     _wait(local, central, 0 if self._changed else self._pause)
             except SystemExit:  # the doors end with this process
@@ -141,11 +144,12 @@ class _Follower:
                     self._tell(central, own, set())
                 raise
 
-    def _serve(self, local: Client, switch: Replica, ports: guests.Ports) -> set[str]:
+    def _serve(self, local: Client, switch: Replica) -> set[str]:
         """Returns the IDs of the ports whose requests are answered."""
         self._pause = FIRST_LOOK_SECONDS if self._changed else min(self._pause * 1.2, RETRY_SECONDS)
         self._changed = False
-        networks = ports.networks()
+        nics = switch.tables["Interface"].values()
+        networks = self._ports.networks({row["external_ids"].get("iface-id") for row in nics})
         if not self._config.nova:
             callers = (each for network in networks.values() for each in network.callers.values())
             has_servers = any(each.nic.description.is_novas for each in callers)

@@ -1,7 +1,7 @@
 """The ports that a host serves, from the southbound database."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -92,8 +92,12 @@ class Ports:
             elif self._services.get(row["datapath"], ("",))[0] == uuid:
                 del self._services[row["datapath"]]
 
-    def networks(self) -> dict[str, Network]:
-        """By the name of the service's port."""
+    def networks(self, plugged: Container[str]) -> dict[str, Network]:
+        """By the name of the service's port.
+
+        A port whose NIC is not among the `plugged` is left out. The bindings may be out of date,
+        and its address another port's by now.
+        """
         by_datapath = defaultdict(list)
         for row in self._local.values():
             by_datapath[row["datapath"]].append(row)
@@ -104,6 +108,9 @@ class Ports:
             network = Network(service["logical_port"], uuid, _addresses(service)[1:])
             found[network.port_name] = network
             for row in by_datapath[datapath]:
+                nic = row["parent_port"] or row["logical_port"]
+                if row["type"] != "external" and nic not in plugged:
+                    continue
                 network.port_ids.add(row["logical_port"])
                 if caller := callers.get(row["logical_port"]):
                     network.callers |= dict.fromkeys(_sources(_addresses(row)), caller)
