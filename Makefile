@@ -52,7 +52,7 @@ horizon: .venv/has-dev bytecode
 
 # A real Nova against Kaon and two lab hosts. It needs root.
 interop: .venv/has-dev bytecode
-	@$(PACKAGES) lab interop
+	@$(PACKAGES) lab interop $(if $(filter --libvirt,$(ARGS)),libvirt)
 	$(BIN)/pytest interop --verbose --disable-warnings $(ARGS)
 
 # As an installed wheel has it. Under PYTHONDONTWRITEBYTECODE, every start would compile it anew.

@@ -14,6 +14,7 @@ import pytest
 from benchmarks import upstream
 from interop import deployments
 from interop.cloud import FLAVOR, HOSTS, Cloud, placement, providers, until
+from interop.libvirt_stack import LibvirtNova
 from interop.nova_stack import Nova
 from tests.outside.cloud import exported_by
 from tests.support.lab import succeeded
@@ -23,12 +24,22 @@ STATE = Path(os.environ.get("INTEROP_STATE") or Path(__file__).parents[1] / ".in
 
 def pytest_addoption(parser):
     parser.addoption("--agent", action="store_true", help="the hosts run `kaon agent ovs`")
+    parser.addoption("--libvirt", action="store_true", help="boot a real guest, in qemu")
     parser.addoption("--outside", action="store_true", help="start a real Keystone and Placement")
     parser.addoption("--openrc", type=Path, help="an admin's: use its Keystone and Placement")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    if config.getoption("libvirt") and (config.getoption("outside") or config.getoption("openrc")):
+        raise pytest.UsageError("--libvirt runs with Kaon's own identity service and Placement.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
+
+
+def pytest_ignore_collect(collection_path, config):
+    """A real guest takes minutes to boot, so it has scenarios of its own."""
+    if collection_path.match("interop/test_*.py"):
+        return (collection_path.name == "test_guest.py") != config.getoption("libvirt")
+    return None
 
 
 @pytest.fixture(scope="session")
@@ -44,7 +55,8 @@ def outside_login(pytestconfig):
 
 @pytest.fixture(scope="session")
 def shared_cloud(lab_tools, outside_login, pytestconfig):
-    nova, placeholders = Nova(STATE / "venv", STATE / "logs"), dict.fromkeys(HOSTS)
+    kind = LibvirtNova if pytestconfig.getoption("libvirt") else Nova
+    nova, placeholders = kind(STATE / "venv", STATE / "logs"), dict.fromkeys(HOSTS)
     nova.install()
     with ExitStack() as stack:
         if outside_login:
