@@ -47,12 +47,12 @@ PARENTS = select(PAIRED_ADDRESSES.c.port_id).where(
     PAIRED_ADDRESSES.c.port_id != FIXED_IPS.c.port_id,
 )
 _IS_UNBOUND = PORTS.c.binding_vif_type == UNBOUND
-_RESERVED = select(PAIRED_ADDRESSES.c.port_id, PAIRED_ADDRESSES.c.ip_address).where(
+_HELD = select(PAIRED_ADDRESSES.c.port_id, FIXED_IPS.c.ip_address, FIXED_IPS.c.port_id).where(
     among(PAIRED_ADDRESSES.c.port_id, "ids"),
     FIXED_IPS.c.ip_address == PAIRED_ADDRESSES.c.ip_address,
-    PORTS.c.id == FIXED_IPS.c.port_id,
-    PORTS.c.network_id == PAIRED_ADDRESSES.c.network_id,
-    _IS_UNBOUND,
+    SUBNETS.c.id == FIXED_IPS.c.subnet_id,
+    SUBNETS.c.network_id == PAIRED_ADDRESSES.c.network_id,
+    FIXED_IPS.c.port_id != PAIRED_ADDRESSES.c.port_id,
 )
 _DETAILS = select(PORTS.c.id, PORTS.c.binding_vif_details).where(
     among(PORTS.c.id, "ids"), _IS_UNBOUND
@@ -150,9 +150,12 @@ def behind_other_macs(tx: Transaction, ports: Iterable[Port]) -> dict[str, set[s
         for port in ports
         if any(pair.mac_address != port.mac_address for pair in port.allowed_address_pairs)
     ]
+    held = tx.tuples(_HELD, ids=ids) if ids else []
+    holders = PORTS.by_id(tx, {holder_id for *_, holder_id in held})
     found = defaultdict(set)
-    for port_id, address in tx.tuples(_RESERVED, ids=ids) if ids else ():
-        found[port_id].add(address)
+    for port_id, address, holder_id in held:
+        if holders[holder_id].binding_vif_type == UNBOUND:
+            found[port_id].add(address)
     return found
 
 
