@@ -86,7 +86,8 @@ def test_a_host_is_told_its_functions_settings(admin, reporter, physnet):
         {
             **{"id": port["id"], "mac_address": port["mac_address"], "vnic_type": "macvtap"},
             **{"physical_network": physnet, "vlan": 7, "min_kbps": 2000, "max_kbps": 5000},
-            **{"admin_state_up": True, "spoof_check": False, **SLOT},
+            **{"admin_state_up": True, "spoof_check": False, "propagate_uplink_status": True},
+            **SLOT,
         }
     ]
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from kaon.host import programs
-from kaon.ovn.rows import COLUMNS, MEMBER_COLUMNS
+from kaon.ovn.rows import COLUMNS, MEMBER_COLUMNS, NEWER_COLUMNS
 from tests.bandwidth.helpers import Policy
 from tests.faults.load import SOAK, Workload
 from tests.support import routers
@@ -133,7 +133,8 @@ def harm_and_see_it_healed(north, table, uuid):
     north.delete(table, uuid, lists)
     heals(north, table, uuid, before)
 
-    copy = {column: row[column] for column in COLUMNS[table]}
+    lacked = {column for of, column in NEWER_COLUMNS if of == table and column not in row}
+    copy = {column: row[column] for column in COLUMNS[table] if column not in lacked}
     distinct, value = next(iter(WRONG[table].items()))
     their_value = f"{value}0" if isinstance(value, str) else value
     theirs = north.add(table, copy | {distinct: their_value}, lists)
