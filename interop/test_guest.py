@@ -204,6 +204,6 @@ def test_cloud_init_finishes_on_a_tap_that_nova_knows_nothing_of(cloud, private)
         finished = until(lambda: FINISHED.search(shown()), "cloud-init", BOOT_SECONDS)
         assert finished[1] == "DataSourceOpenStackLocal"
         assert "WARNING" not in shown()
-        until(lambda: "plugged login:" in shown(), "the port's name as the host name")
+        assert "root@plugged" in shown()  # on its SSH host key: it has the port's name
         floating = cloud.member.network.update_ip(next(cloud.member.network.ips()), port_id=port.id)
         until(lambda: cloud.lab.pings("internet", floating.floating_ip_address), "an answer")
