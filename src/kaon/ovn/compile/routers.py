@@ -51,7 +51,8 @@ def router_rows(topology: Topology, settings: Settings) -> list[NbRow]:
         options=options,
         external_ids={"neutron:router_name": topology.router.name},
     )
-    watched = topology.watched_paths()
+    # northd 25.03 crashes, at every start, on a session whose router is disabled.
+    watched = topology.watched_paths() if topology.router.admin_state_up else {}
     # BFD packets take the route to their peer, so two ports on one subnet would send through the
     # same one. A table of its own ties each port's packets to it.
     on_network = Counter(gateway.network.id for gateway in topology.gateways)
