@@ -19,6 +19,7 @@ class Network(Owned):
     mtu: int = 0
     dns_domain: str
     qos_policy_id: QosPolicyId = None
+    availability_zone_hints: tuple[str, ...] = ()
 
 
 NETWORKS = ObjectTable(
@@ -52,6 +53,7 @@ class NetworkDraft(OwnedDraft):
     port_security_enabled: bool = True
     mtu: Maybe[int] = UNSET
     dns_domain: str = ""
+    availability_zone_hints: tuple[str, ...] = ()
     qos_policy_id: Maybe[str | None] = UNSET
     provider_network_type: Maybe[str | None] = UNSET
     provider_physical_network: Maybe[str | None] = UNSET

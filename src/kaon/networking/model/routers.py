@@ -15,6 +15,24 @@ from kaon.networking.model.subnets import Route
 from kaon.store.tables import Column, Record, Table, Value, reference, replace
 
 
+class HostChoice(Value, omit_defaults=True):
+    """What an admin has made of a router's hosts. While it is empty, the scheduler chooses."""
+
+    # By agent. The highest comes first.
+    priorities: Mapping[str, int] = {}
+    removed: tuple[str, ...] = ()
+    # Whether the admin gave a priority. Until then, several gateways keep to different hosts.
+    is_ordered: bool = False
+
+    @property
+    def is_made(self) -> bool:
+        return bool(self.priorities or self.removed)
+
+    @property
+    def best_first(self) -> list[str]:
+        return sorted(self.priorities, key=lambda host: -self.priorities[host])
+
+
 class Router(Owned):
     name: Indexed
     admin_state_up: bool
@@ -22,6 +40,8 @@ class Router(Owned):
     enable_default_route_ecmp: bool = False
     enable_default_route_bfd: bool = False
     routes: tuple[Route, ...] = ()
+    availability_zone_hints: tuple[str, ...] = ()
+    host_choice: HostChoice = HostChoice()
 
 
 ROUTERS = ObjectTable("routers", Router, noun="router", has_tags=True, in_ovn=True)
@@ -46,6 +66,7 @@ class WantedGateway(Value):
 class RouterDraft(OwnedDraft):
     admin_state_up: bool = True
     ha: bool = True
+    availability_zone_hints: tuple[str, ...] = ()
     external_gateway_info: WantedGateway | None = None
     enable_default_route_ecmp: Maybe[bool] = UNSET
     enable_default_route_bfd: Maybe[bool] = UNSET

@@ -32,8 +32,16 @@ def upgrade() -> None:
         Column("empty_at", Double, nullable=False, index=True),
     )
     _extend_placement()
+    _add_zones()
     _add_nic_choice()
     _add_projects_defaults()
+
+
+def _add_zones() -> None:
+    for table in "networks", "routers":
+        hints = Column("availability_zone_hints", JSON, nullable=False, server_default="[]")
+        op.add_column(table, hints)
+    op.add_column("routers", Column("host_choice", JSON, nullable=False, server_default="{}"))
 
 
 def _add_nic_choice() -> None:
