@@ -138,6 +138,7 @@ OTHER_ROUTES = {
     ),
     f"{PREFIX}/security-groups-default-statefulness/{{id}}": "One such setting",
     f"{PREFIX}/availability_zones": "The zones that gateway hosts say they are in",
+    f"{PREFIX}/log/loggable-resources": "What can be [logged](logging.md): security groups",
     f"{PREFIX}/service-providers": "What provides each service. There is one: OVN, for routing",
     f"{PREFIX}/routers/{{id}}/l3-agents": "The hosts that may carry its gateways, best first",
     f"{PREFIX}/agents/{{id}}/l3-routers": "The routers whose gateways that host may carry",

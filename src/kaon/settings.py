@@ -188,6 +188,9 @@ class Settings:
     indirect_snat: bool = True
     stateless_nat: bool = False
     migration_awaits_rarp: bool = True
+    # Lines a second for each logged rule, and how many may come at once.
+    log_rate: int = 100
+    log_burst: int = 25
 
     enforce_quotas: bool = True
     default_quota: int = UNLIMITED

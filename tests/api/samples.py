@@ -46,6 +46,7 @@ SAMPLES = {
         "used_in_non_default_sg": False,
     },
     "address_group": lambda w: {"addresses": ["10.0.0.0/24"]},
+    "log": lambda w: {"resource_type": "security_group"},
     "subnetpool": lambda w: {"prefixes": ["10.0.0.0/16"]},
     "address_scope": lambda w: {"ip_version": 4},
     "rbac_policy": lambda w: grant("network", w.new("network"), unique()),

@@ -54,6 +54,10 @@ class Cloud:
         admin, key = self.admin, "security_groups_default_statefulness"
         setting = {key: {"project_id": None, "stateful": False}}
         admin.request("POST", f"/v2.0/{key.replace('_', '-')}", setting).ok()
+        [group] = admin.list("security_group", name=NAME)
+        [port] = admin.list("port", security_groups=group["id"])
+        logged = {"resource_id": group["id"], "target_id": port["id"], "event": "DROP"}
+        admin.create("log", logged, name=NAME, resource_type="security_group")
         outside, *_ = admin.list("network", **{"router:external": True})
         admin.update("network", outside, is_default=True)
         routers.add_default_pool(admin)

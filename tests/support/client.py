@@ -39,7 +39,8 @@ def plural(noun):
 
 
 def path_of(noun, *rest):
-    return "/".join(["/v2.0", plural(noun).replace("_", "-"), *rest])
+    root = "/v2.0/log" if noun == "log" else "/v2.0"
+    return "/".join([root, plural(noun).replace("_", "-"), *rest])
 
 
 class Client:

@@ -16,6 +16,7 @@ from kaon.doctor import (
     guaranteed,
     host_options,
     hosts,
+    logs,
     metadata,
     offers,
     one_port,
@@ -135,6 +136,7 @@ def examine(ctx: Context, port_id: str | None, api_url: str, outside: Outside | 
         *offers.check_reports(claims.agents),
         *best_effort.check(claims.ports, known, ctx.settings),
         *([] if claims.port else fullness.check(ctx.tx)),
+        *logs.check(ctx.tx),
         *settings.check(ctx.settings),
     ]
     if isinstance(placement, Survey):

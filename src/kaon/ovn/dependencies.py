@@ -7,13 +7,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, select, union_all
+from sqlalchemy import ColumnElement, Select, exists, select, union_all
 
+from kaon.networking.model.logs import IS_OF_PROJECT, LOGGED_PROJECT, LOGS
 from kaon.networking.model.networks import NETWORKS
 from kaon.networking.model.port_addresses import FIXED_IPS
 from kaon.networking.model.ports import PORTS
 from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS
-from kaon.networking.model.security import GROUP_MEMBERS, SECURITY_GROUP_RULES
+from kaon.networking.model.security import GROUP_MEMBERS, SECURITY_GROUP_RULES, SECURITY_GROUPS
 from kaon.networking.model.segments import SEGMENTS
 from kaon.networking.model.subnets import SUBNETS
 from kaon.networking.model.trunks import TRUNKS
@@ -55,6 +56,21 @@ _PORTS_TRUNK = _ids(_port.id, TRUNKS.c.port_id).where(_port.trunk_id == TRUNKS.c
 _ROUTERS_FLOATING = _ids(_floating.id, _floating.router_id)
 _ROUTERS_EXTERNAL = _ids(SERVED.c.port_id, SERVED.c.router_id)
 
+_group = SECURITY_GROUPS.c
+_PORTS_GROUPS = _ids(_member.security_group_id, _member.port_id)
+# Where nothing is logged, no group's members are gone through.
+_GROUPS_IF_LOGS = _ids(_group.id, _group.id).where(exists(LOGS.sql.select()))
+# The members that have logged copies of the group's rules for themselves.
+_GROUPS_LOGGED_PORTS = _ids(_port.id, _group.id).where(
+    _member.security_group_id == _group.id,
+    _member.port_id == _port.id,
+    _port.id.in_(select(LOGS.c.target_id))
+    | (
+        (_port.project_id != _group.project_id)
+        & _port.project_id.in_(select(LOGS.c.project_id).where(IS_OF_PROJECT))
+    ),
+)
+
 # A port with DHCP options of its own has a copy of its subnet's, which are made of these.
 _DHCP = {"mtu", "dns_domain", "gateway_ip", "dns_nameservers", "host_routes"}
 
@@ -65,6 +81,14 @@ _READERS = {
         Reader("port", (), [_POLICYS_NETWORKS, _NETWORKS_PORTS]),
         Reader("floatingip", (), [_ids(_floating.id, _floating.qos_policy_id)]),
         Reader("floatingip", (), [_POLICYS_NETWORKS, _NETWORKS_FLOATING]),
+    ],
+    LOGGED_PROJECT: [
+        Reader("security_group", (), [_ids(_group.id, _group.project_id)]),
+        Reader("port", (), [_ids(_port.id, _port.project_id)]),
+    ],
+    "security_group": [
+        Reader("security_group", {"name"}, [_GROUPS_IF_LOGS]),
+        Reader("port", {"name", "stateful"}, [_GROUPS_IF_LOGS, _GROUPS_LOGGED_PORTS]),
     ],
     "network": [
         Reader("segment", {"router_external"}, [_ids(SEGMENTS.c.id, SEGMENTS.c.network_id)]),
@@ -129,7 +153,8 @@ _NEEDED = {
         *_switches(_floating.id, _floating.floating_network_id),
     ),
     "port": _marks_of(
-        _ids(_member.security_group_id, _member.port_id),
+        _PORTS_GROUPS,
+        _ids(_port.project_id, _port.id),
         _ids(SUBNETS.c.id, _held.port_id).where(
             SUBNETS.c.id == _held.subnet_id, SUBNETS.c.enable_dhcp
         ),
@@ -176,4 +201,7 @@ def with_needed(tx: Transaction, owners: Iterable[Owner]) -> set[Owner]:
     for kind, query in _NEEDED.items() if MARKS.get(tx) else ():
         for owner in altered(MARKS.all(tx, query, ids=by_kind[kind]) if by_kind[kind] else ()):
             by_kind[owner.kind].add(owner.id)
+        # A project's log gives each of its groups a further port group, which its ports join.
+        if kind == "port" and by_kind[LOGGED_PROJECT]:
+            by_kind["security_group"].update(tx.scalars(_PORTS_GROUPS, ids=by_kind["port"]))
     return {Owner(kind, key) for kind, ids in by_kind.items() for key in ids}

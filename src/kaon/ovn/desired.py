@@ -1,7 +1,7 @@
 """Loads stored objects with what their rows depend on, and compiles them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar
@@ -10,6 +10,7 @@ from sqlalchemy import Select, select
 
 from kaon.networking.model.agents import AGENTS
 from kaon.networking.model.base import Identified
+from kaon.networking.model.logs import logged_events, logs_of
 from kaon.networking.model.networks import NETWORKS, Network
 from kaon.networking.model.objects import ObjectTable
 from kaon.networking.model.port_addresses import locate
@@ -32,12 +33,13 @@ from kaon.networking.model.trunks import trunk_parents
 from kaon.networking.subjects import rbac
 from kaon.networking.subjects.ports import dhcp_options, virtual_ips
 from kaon.networking.subjects.routers import external_ports
-from kaon.ovn.compile import dhcp, metadata, qos, security, switches, tunnels
+from kaon.ovn.compile import dhcp, logs, metadata, qos, security, switches, tunnels
 from kaon.ovn.compile.floating_ips import floating_ip_rows
 from kaon.ovn.compile.ports import PortInputs, port_rows
 from kaon.ovn.compile.routers import router_rows
 from kaon.ovn.rows import NbRow, Owner
 from kaon.settings import Settings
+from kaon.store.marks import CLOUD_ID, CLOUD_KIND
 from kaon.store.transaction import Transaction
 
 T = TypeVar("T", bound=Identified)
@@ -46,7 +48,7 @@ Compiled = Iterator[list[NbRow]]
 Compiler = Callable[[Transaction, list[T], Settings], Compiled]
 
 # Owns what there is only one of.
-CLOUD = Owner("cloud", "all")
+CLOUD = Owner(CLOUD_KIND, CLOUD_ID)
 
 
 def _each(compile_one: Callable[[T], list[NbRow]]) -> Compiler[T]:
@@ -61,7 +63,10 @@ def _address_groups(tx: Transaction, groups: list[AddressGroup], _: Settings) ->
 
 def _security_groups(tx: Transaction, groups: list[SecurityGroup], _: Settings) -> Compiled:
     rules = SECURITY_GROUP_RULES.group_by(tx, "security_group_id", (group.id for group in groups))
-    return (security.group_rows(group, rules[group.id]) for group in groups)
+    in_force = logs_of(tx, groups)
+    for group in groups:
+        own = rules[group.id]
+        yield security.group_rows(group, own) + logs.group_rows(group, own, in_force)
 
 
 def _networks(tx: Transaction, networks: list[Network], settings: Settings) -> Compiled:
@@ -103,6 +108,7 @@ def _ports(tx: Transaction, ports: list[Port], settings: Settings) -> Compiled:
     virtual_parents = virtual_ips.parents_of(tx, located)
     behind_other_macs = virtual_ips.behind_other_macs(tx, ports)
     serving_hosts = external_ports.serving_hosts(tx, located)
+    logged = _logs_of_ports(tx, ports, groups)
     for each, policy_id, translation in zip(located, policy_ids, translations, strict=True):
         port_id = each.port.id
         inputs = PortInputs(
@@ -117,8 +123,24 @@ def _ports(tx: Transaction, ports: list[Port], settings: Settings) -> Compiled:
             virtual_parents=virtual_parents.get(port_id),
             virtual_ips=behind_other_macs.get(port_id, ()),
             serving_hosts=serving_hosts.get(port_id, ()),
+            logs=logged.get(port_id),
         )
         yield port_rows(inputs, settings)
+
+
+def _logs_of_ports(
+    tx: Transaction, ports: list[Port], group_ids: Mapping[str, list[str]]
+) -> dict[str, logs.PortLogs]:
+    if not (in_force := logs_of(tx, ports)):
+        return {}
+    filtered = (port for port in ports if port.port_security_enabled)
+    ids = [port.id for port in filtered if port.id in in_force or port.project_id in in_force]
+    groups = SECURITY_GROUPS.by_id(tx, (key for port_id in ids for key in group_ids[port_id]))
+    rules = SECURITY_GROUP_RULES.group_by(tx, "security_group_id", groups)
+    return {
+        port_id: logs.PortLogs(in_force, [groups[key] for key in group_ids[port_id]], rules)
+        for port_id in ids
+    }
 
 
 def _routers(tx: Transaction, routers: list[Router], settings: Settings) -> Compiled:
@@ -176,7 +198,10 @@ def rows_of(
     """An object that does not exist has no rows."""
     compiled: dict[Owner, list[NbRow]] = {owner: [] for owner in owners}
     if CLOUD in compiled:
-        compiled[CLOUD] = security.drop_group_rows() + metadata.group_rows(settings)
+        events = logged_events(tx)
+        compiled[CLOUD] = security.drop_group_rows(logs.drop_priority(events))
+        compiled[CLOUD] += metadata.group_rows(settings)
+        compiled[CLOUD] += logs.meter_rows(settings) if events else []
     for name, ids in _ids_by_kind(owners).items():
         records = KINDS[name].table.find_among(tx, "id", ids)
         rows = KINDS[name].compile(tx, records, settings)

@@ -7,6 +7,7 @@ import structlog
 
 from kaon.errors import KaonError
 from kaon.ovn import dependencies, desired
+from kaon.ovn.compile.logs import METER_UUID
 from kaon.ovn.compile.security import DROP_GROUP
 from kaon.ovn.northbound import Difference, Northbound
 from kaon.ovn.rows import NbRow, Owner
@@ -89,7 +90,9 @@ class Reconciler:
     def _rows_with_needed(self, tx: Transaction, owners: list[Owner]) -> dict[Owner, list[NbRow]]:
         """From one snapshot and for one write, so that no port is ahead of its switch or group."""
         needed = dependencies.with_needed(tx, owners)
-        if desired.CLOUD not in self._northbound.owned:
+        # The last log may have gone with its port or its group, which leaves no mark of its own.
+        has_logs = METER_UUID in self._northbound.tables["Meter"]
+        if has_logs or desired.CLOUD not in self._northbound.owned:
             needed.add(desired.CLOUD)
         return desired.rows_of(tx, needed, self._settings)
 

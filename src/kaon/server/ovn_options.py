@@ -27,6 +27,8 @@ def _activation(text: str) -> bool:
 
 # Some releases of OVN keep an age in 32 bits of milliseconds.
 _COUNT = ini.up_to((2**32 - 1) // 1000)
+# Open vSwitch counts a meter's packets in thousandths, in 32 bits.
+_LINES = ini.up_to(1_000_000, 1)
 
 OPTIONS: ini.Options = {
     ("ovs", "igmp_snooping_enable"): ("igmp_snooping", ini.switch),
@@ -46,6 +48,8 @@ OPTIONS: ini.Options = {
     ("ovn", "stateless_nat_enabled"): ("stateless_nat", ini.switch),
     ("ovn", "live_migration_activation_strategy"): ("migration_awaits_rarp", _activation),
     ("ovn", "ha_failover_strategy"): ("failover_strategy", values.one_of(*FAILOVER_STRATEGIES)),
+    ("network_log", "rate_limit"): ("log_rate", _LINES),
+    ("network_log", "burst_limit"): ("log_burst", _LINES),
     ("ovn_nb_global", "ignore_lsp_down"): ("answers_for_down_ports", ini.switch),
     ("ovn_nb_global", "fdb_removal_limit"): ("fdb_removal_limit", _COUNT),
     ("ovn_nb_global", "mac_binding_removal_limit"): ("neighbour_removal_limit", _COUNT),

@@ -12,7 +12,7 @@ SERVICES: _Needs = {
     **dict.fromkeys(("network_segment_range", "network_ip_availability"), _BUILT_IN),
     **dict.fromkeys(("auto_allocate", "revisions", "tag", "timestamp"), _BUILT_IN),
     "port_forwarding": ("floating-ip-port-forwarding", "floating IPs forward no single ports"),
-    "log": ("logging", "security groups log no packets"),
+    "log": _BUILT_IN,
     "flavors": ("flavors", "routers have no flavors"),
     "metering": ("metering", "routers' traffic is not counted by label"),
     "conntrack_helper": ("l3-conntrack-helper", "routers cannot be given conntrack helpers"),

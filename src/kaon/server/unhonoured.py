@@ -11,7 +11,6 @@ from kaon.server.paste import Paste
 from kaon.settings import NETWORK_TYPES, SEGMENT_ID_BOUNDS, Difference, Settings
 
 _OFF, _ON = "false no off 0", "true yes on 1"
-_NO_LOG = "security groups log no packets"
 _HEALTH = "anyone may ask /healthcheck, and it tells only whether the server can serve"
 _OUTGOING_TLS = "", "calls to this service use Python's TLS versions and ciphers"
 
@@ -72,9 +71,10 @@ EFFECTS: Mapping[ini.Name, tuple[str, str]] = {
         "",
         "OVN decides which frames pass port security, and makes no exception for {}",
     ),
-    ("network_log", "rate_limit"): ("100", _NO_LOG),
-    ("network_log", "burst_limit"): ("25", _NO_LOG),
-    ("network_log", "local_output_log_base"): ("", _NO_LOG),
+    ("network_log", "local_output_log_base"): (
+        "",
+        "logged packets are written to the log of each host's ovn-controller",
+    ),
     ("ovn", "enable_distributed_floating_ip"): (
         _OFF,
         "a floating IP's packets pass through its router's gateway host, not the guest's own",

@@ -12,6 +12,8 @@ from kaon.store.transaction import Transaction
 # The kind of a mark that stands for many, and so for every object. It is also its project,
 # and its ID is their number.
 FOLDED = "folded"
+# The kind and the ID of the mark for what the cloud has only one of.
+CLOUD_KIND, CLOUD_ID = "cloud", "all"
 
 _SERIAL = Column(
     sql_type=BigInteger().with_variant(Integer(), "sqlite"), primary_key=True, is_serial=True

@@ -15,7 +15,7 @@ _EXTENSIONS = {
     "qos": None,
     "dhcp": None,
     "fdb": "no NIC is told the MACs of normal ports, so its virtual functions may not reach them",
-    "log": "this agent logs no packet for a security group",
+    "log": "logged packets are written to the log of ovn-controller",
     "local_ip": "there are no local IPs",
     "metadata_path": "this agent serves no metadata",
     "dns_forwarder": "no DNS query is forwarded, so guests must reach their subnet's servers",

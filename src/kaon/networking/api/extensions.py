@@ -60,6 +60,7 @@ ALIASES = {
     "ip_allocation": ("IP Allocation", "ip_allocation on ports"),
     "l2_adjacency": ("L2 Adjacency", "l2_adjacency on networks"),
     "l3-ha": ("HA Router extension", "ha on routers, which is always true"),
+    "logging": ("Logging API Extension", "Logs of what security groups let through and drop"),
     "multi-provider": ("Multi Provider Network", "Networks with several segments"),
     "net-mtu": ("Network MTU", "mtu on networks"),
     "net-mtu-writable": ("Network MTU (writable)", "Setting a network's mtu"),

@@ -49,8 +49,9 @@ def is_callers(table: sqlalchemy.Table) -> Clause:
 class ObjectTable(Table[T]):
     """`noun` names an object in messages and, if it is `in_ovn`, in the controller's marks.
 
-    Those whom `sees_all` does not allow see the objects that are `visible`. An object with a
-    `parent`, such as a port's network, is locked after it, and together with its `company`.
+    Those whom `sees_all` does not allow see the objects that are `visible`, if they have the
+    `reading_role`. An object with a `parent`, such as a port's network, is locked after it, and
+    together with its `company`.
     """
 
     def __init__(
@@ -63,6 +64,7 @@ class ObjectTable(Table[T]):
         company: Callable[[Transaction, Collection[T]], Iterable[str]] = lambda *_: (),
         sees_all: Rule = ADMIN,
         visible: Callable[[sqlalchemy.Table], Clause] = is_callers,
+        reading_role: str | None = None,
         has_tags: bool = False,
         in_ovn: bool = False,
         not_found_kind: str | None = None,
@@ -72,6 +74,7 @@ class ObjectTable(Table[T]):
         self.parent, self.parent_field = parent, f"{parent.noun}_id" if parent else ""
         self.tags = _tag_table(self.sql) if has_tags else None
         self.in_ovn, self._company = in_ovn, company
+        self._reading_role = reading_role
         self._stamps = {"created_at", "updated_at"}.intersection(self.c.keys())
         self._not_found_kind = not_found_kind or f"{noun.title().replace('_', '')}NotFound"
         self._only: tuple[Clause, ...] = ()
@@ -92,7 +95,12 @@ class ObjectTable(Table[T]):
         """The objects that the caller may read. Equal sights are one object, to cache by."""
         if caller.policy and (ruled := caller.policy.sight(self.noun)) is not None:
             return ruled
-        return true() if self.sees_all.allows(caller) else self.visible
+        if self.sees_all.allows(caller):
+            return true()
+        return false() if self.is_closed_to(caller) else self.visible
+
+    def is_closed_to(self, caller: Caller) -> bool:
+        return self._reading_role is not None and self._reading_role not in caller.roles
 
     def seen(self, sight: Clause) -> Select[Any]:
         """It takes `caller_project`."""

@@ -229,6 +229,7 @@ def _security() -> Iterator[dict[str, Default]]:
     defaults = "security_groups_default_statefulness"
     yield _each(f"get_{defaults}", _READER)
     yield _set(defaults, _MANAGER) | _each(f"delete_{defaults}", _MANAGER)
+    yield _each("get_log create_log update_log delete_log get_loggable_resource", _MANAGER)
     yield _owned("address_group", "rule:shared_address_groups")
     yield _each("add_addresses remove_addresses", _MEMBER, _OWNER)
     yield _owned("rbac_policy")

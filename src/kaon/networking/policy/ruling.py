@@ -86,6 +86,8 @@ class Ruling:
             return _sight(resource, verdict, self._reaches_all)
         if table.sees_all.allows(self.caller):
             return true()
+        if table.is_closed_to(self.caller):
+            return false()
         return table.visible if "reader" in self.caller.roles else _open_to_everyone(table)
 
     def reach(self, noun: str) -> Clause | None:

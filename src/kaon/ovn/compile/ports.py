@@ -12,7 +12,7 @@ from kaon.networking.model.qos import QosRule
 from kaon.networking.model.routers import RouterLink
 from kaon.networking.model.subnets import Route, Subnet
 from kaon.networking.subjects.ports import dhcp_options, dns
-from kaon.ovn.compile import dhcp, metadata, qos, routers, security, switches, tunnels
+from kaon.ovn.compile import dhcp, logs, metadata, qos, routers, security, switches, tunnels
 from kaon.ovn.rows import NbRow, Place, named, place, uuid_of
 from kaon.rest import values
 from kaon.settings import Settings
@@ -41,6 +41,7 @@ class PortInputs(Value):
     virtual_ips: Collection[str]
     # The chassis that stand in for an external port, best first.
     serving_hosts: Sequence[str]
+    logs: logs.PortLogs | None
 
 
 def port_rows(inputs: PortInputs, settings: Settings) -> list[NbRow]:
@@ -76,9 +77,13 @@ def port_rows(inputs: PortInputs, settings: Settings) -> list[NbRow]:
         group = tunnels.ranked_group(f"neutron-extport-{port.id}", port.id, inputs.serving_hosts)
         columns |= {"type": "external", "options": {}, "ha_chassis_group": group[0].uuid}
     places = _places(switch, port.port_security_enabled, *inputs.security_group_ids)
+    if inputs.logs:
+        places |= logs.port_places(port, inputs.logs)
     switch_port = NbRow("Logical_Switch_Port", port.id, columns, places)
     rows = [switch_port, *copies, *_dns(located, addresses, settings)]
     rows += metadata.port_rows(located, settings)
+    if inputs.logs:
+        rows += logs.port_rows(port, switch, inputs.logs)
     return group + rows if port.is_external else rows + qos.port_rows(located, inputs.qos_rules)
 
 

@@ -43,20 +43,30 @@ def _acl(group: str, direction: str, match: str, priority: int, action: str) -> 
     return NbRow("ACL", match, columns, frozenset({place("Port_Group", group, "acls")}))
 
 
-def drop_group_rows() -> list[NbRow]:
+def drop_acl(port_group: str, direction: str, priority: int) -> NbRow:
+    return _acl(port_group, direction, "ip", priority, "drop")
+
+
+def rule_acl(
+    port_group: str, group: SecurityGroup, rule: SecurityGroupRule, priority: int
+) -> NbRow:
+    action = "allow-related" if group.stateful else "allow-stateless"
+    return _acl(port_group, rule.direction, _match(rule), priority, action)
+
+
+def drop_group_rows(drop_priority: int = DROP) -> list[NbRow]:
     rows = [named("Port_Group", DROP_GROUP)]
     for direction, needed in _BOOTSTRAP.items():
-        rows.append(_acl(DROP_GROUP, direction, "ip", DROP, "drop"))
+        rows.append(drop_acl(DROP_GROUP, direction, drop_priority))
         rows += [_acl(DROP_GROUP, direction, match, ALLOW, "allow-stateless") for match in needed]
     return rows
 
 
 def group_rows(group: SecurityGroup, rules: list[SecurityGroupRule]) -> list[NbRow]:
     name = group_name(group.id)
-    action = "allow-related" if group.stateful else "allow-stateless"
     rows = [named("Port_Group", name, external_ids={"neutron:security_group_id": group.id})]
     for rule in rules:
-        rows.append(acl := _acl(name, rule.direction, _match(rule), ALLOW, action))
+        rows.append(acl := rule_acl(name, group, rule, ALLOW))
         acl.columns["external_ids"] = {"neutron:security_group_rule_id": rule.id}
     return rows
 

@@ -1,7 +1,7 @@
 """What hosts say that they enforce, which gateway hosts OVN may use, and failed logins."""
 
 from alembic import op
-from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey
+from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, Integer
 
 from kaon.store.schema import string
 
@@ -35,6 +35,7 @@ def upgrade() -> None:
     _add_zones()
     _add_nic_choice()
     _add_projects_defaults()
+    _add_logs()
 
 
 def _add_zones() -> None:
@@ -67,6 +68,25 @@ def _add_projects_defaults() -> None:
         Column("project_id", string(), primary_key=True),
         Column("network_id", string(36), network, nullable=False, index=True),
         Column("router_id", string(36), nullable=False),
+    )
+
+
+def _add_logs() -> None:
+    group, port = (ForeignKey(f"{t}.id", ondelete="CASCADE") for t in ("security_groups", "ports"))
+    op.create_table(
+        "logs",
+        Column("id", string(36), primary_key=True),
+        Column("description", string(), nullable=False),
+        Column("created_at", string(20), nullable=False),
+        Column("updated_at", string(20), nullable=False),
+        Column("revision_number", Integer, nullable=False),
+        Column("project_id", string(), nullable=False, index=True),
+        Column("name", string(), nullable=False),
+        Column("resource_type", string(36), nullable=False),
+        Column("resource_id", string(36), group, index=True),
+        Column("target_id", string(36), port, index=True),
+        Column("event", string(8), nullable=False),
+        Column("enabled", Boolean, nullable=False),
     )
 
 
