@@ -137,11 +137,19 @@ OTHER_ROUTES = {
         "Whether new security groups are [`stateful`](ports.md#filtering), by `project_id`"
     ),
     f"{PREFIX}/security-groups-default-statefulness/{{id}}": "One such setting",
-    f"{PREFIX}/availability_zones": "The zones that gateway hosts say they are in",
+    f"{PREFIX}/availability_zones": "The [zones](gateway-hosts.md) that hosts say they are in",
     f"{PREFIX}/log/loggable-resources": "What can be [logged](logging.md): security groups",
     f"{PREFIX}/service-providers": "What provides each service. There is one: OVN, for routing",
-    f"{PREFIX}/routers/{{id}}/l3-agents": "The hosts that may carry its gateways, best first",
-    f"{PREFIX}/agents/{{id}}/l3-routers": "The routers whose gateways that host may carry",
+    f"{PREFIX}/routers/{{id}}/l3-agents": (
+        "Its [hosts](gateway-hosts.md#moving-a-router), best first, with `ha_chassis_priority`."
+        " DELETE lets Kaon choose them again"
+    ),
+    f"{PREFIX}/agents/{{id}}/l3-routers": (
+        "The routers that a host may carry. POST takes `router_id` and `ha_chassis_priority`"
+    ),
+    f"{PREFIX}/agents/{{id}}/l3-routers/{{router_id}}": (
+        "One of them. PUT takes `ha_chassis_priority`"
+    ),
     f"{PREFIX}/networks/{{id}}/dhcp-agents": "Empty, since OVN answers DHCP on every host",
     f"{PREFIX}/agents/{{id}}/dhcp-networks": "Empty, since no agent serves DHCP",
     f"{PREFIX}/ports/{{id}}/bindings": (

@@ -159,6 +159,7 @@ class Settings:
     snat_by_default: bool = True
     default_route_ecmp: bool = False
     default_route_bfd: bool = False
+    default_zones: tuple[str, ...] = ()
     gateway_scheduler: str = "leastloaded"
     gateway_down_seconds: int = 9
     # In milliseconds. None leaves OVN's own default.

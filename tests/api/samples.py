@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from kaon.networking.api.assembly import PREFIX, RESOURCES
+from kaon.networking.model.agents import GATEWAY_AGENT
 from kaon.rest.http import Route
 from kaon.rest.policy import HOST
 from kaon.server.app import apis
@@ -110,6 +111,8 @@ BODIES = {
     "/remove_subports": lambda w: {"sub_ports": [w.subport()]},
     "/bindings": lambda w: {"binding": {"host": add_host(w.server), "profile": {}}},
     "/bindings/{host}": lambda w: {"binding": {"vnic_type": "normal", "profile": {"a": 1}}},
+    "/l3-routers": lambda w: {"router_id": w.new_id("router"), "ha_chassis_priority": 9},
+    "/l3-routers/{router_id}": lambda w: {"ha_chassis_priority": 9},
     "/activate": lambda w: None,
     "/kaon/host-tokens": lambda w: {"host_token": {"host": unique()}},
     "/agents/{kind}": lambda w: {
@@ -340,6 +343,15 @@ class World:
         made = Bindings(self.server.admin, port).create(add_host(self.server)).ok()["binding"]
         return {"id": port["id"], "host": made["host"]}
 
+    @cached_property
+    def hosted_router(self):
+        """The ID of an agent, and that of a router which an admin has put there."""
+        # A dead one, so that other tests' routers are not scheduled there.
+        agent_id = add_host(self.server, agent_type=GATEWAY_AGENT, alive=False)
+        body = {"router_id": self.new_id("router")}
+        self.server.admin.request("POST", f"{PREFIX}/agents/{agent_id}/l3-routers", body).ok()
+        return {"id": agent_id, **body}
+
     def statefulness_id(self):
         """Of the one setting that the owner's project can have."""
         admin, path = self.server.admin, f"{PREFIX}/{STATEFULNESS.replace('_', '-')}"
@@ -371,6 +383,8 @@ class World:
         noun, resource = name.removesuffix("_id"), endpoint.resource
         if "/bindings" in endpoint.path:
             return self.moving_port[name]
+        if "/l3-routers" in endpoint.path:
+            return self.hosted_router[name]
         if "-statefulness" in endpoint.path:
             return self.statefulness_id()
         if name == "host":

@@ -93,6 +93,7 @@ BRINGS = {
 READS = {
     "schedule": {"host", "segment"},
     "bindings": {"segment"},
+    "l3-routers|l3-agents": {"router"},
     "POST .*/(networks|segments|network-segment-ranges)$": {"network_segment_range"},
     "PUT .*/networks/{id}$|a network's policy": {"subnet", "segment"},
     "(POST|DELETE) .*/segments": {"segment"},

@@ -81,7 +81,7 @@ def test_a_routers_agents_are_the_hosts_of_its_gateways_best_first(server, admin
     agents = listed(f"routers/{router['id']}/l3-agents")
     assert sorted(ids(agents)) == sorted(hosts)
     assert ids(agents)[:2] == [first[0], second[0]]
-    assert agents[0] == admin.show("agent", agents[0])
+    assert agents[0] == admin.show("agent", agents[0]) | {"ha_chassis_priority": 5}
     assert listed(f"agents/{hosts[0]}/l3-routers?fields=id") == [{"id": router["id"]}]
     assert listed(f"networks/{outside['id']}/dhcp-agents") == []
     assert listed(f"agents/{hosts[0]}/dhcp-networks") == []
@@ -128,9 +128,7 @@ def test_a_blank_of_any_type_is_taken_where_neutron_takes_it(admin, blank):
     [
         ("network", "vlan_transparent", True),
         ("network", "vlan_transparent", []),
-        ("network", "availability_zone_hints", ["a"]),
         ("port", "pvlan_type", "isolated"),
-        ("router", "availability_zone_hints", ["a"]),
         ("router", "distributed", True),
     ],
 )

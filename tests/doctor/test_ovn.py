@@ -56,8 +56,7 @@ def test_lag_and_then_a_controller_that_is_gone(ovn, doctor, admin):
 def test_what_a_hosts_options_ask_for_in_vain(ovn, doctor, admin):
     options = "enable-chassis-as-gw,availability-zones=a:b,card-serial-number=MT21"
     host = Chassis(ovn, mappings="one:br-1, two:br-2", cms_options=options).register()
-    zones, card = (finding["cause"] for finding in found(doctor, "host-option-unhonoured"))
-    assert "availability-zones, but it is chosen" in zones
+    [card] = (finding["cause"] for finding in found(doctor, "host-option-unhonoured"))
     assert "no remote-managed port will bind" in card
     [misread] = found(doctor, "physnet-misread")
     assert misread["cause"].startswith("Ports bind on two, but")

@@ -68,6 +68,30 @@ def test_the_load_follows_the_lists(router):
     assert +load == load_of(slots)
 
 
+@given(
+    routers(),
+    st.dictionaries(st.sampled_from(HOSTS), st.sampled_from("wxyz").map(frozenset)),
+    st.sampled_from([least_loaded, chance]),
+)
+def test_a_gateways_hosts_are_in_as_many_zones_as_can_be_and_it_stays(router, zones, scheduler):
+    [slot, *_], alive = router
+    slot.zones, [before] = zones, actives([slot], alive)
+    lists = schedule(scheduler, [slot], alive)
+    [after] = actives([slot], alive)
+    assert before in (None, after)
+    room = LIVE_HOSTS - (after not in zones)
+    assert len(slot.zones_of(alive.intersection(slot.hosts))) >= min(
+        room, len(slot.zones_of(slot.fit & alive))
+    )
+    assert schedule(scheduler, [slot], alive) == lists
+
+
+def test_a_routers_gateways_start_in_different_zones():
+    zones = dict(zip("abc", map(frozenset, "xxy"), strict=True))
+    slots = [Slot([], set("abc"), zones) for _ in range(2)]
+    assert [hosts[0] for hosts in schedule(least_loaded, slots, set("abc"))] == ["a", "c"]
+
+
 def test_a_host_that_returns_gets_its_gateway_back():
     slots = [Slot([], set("abc")), Slot([], set("abc"))]
     first = schedule(least_loaded, slots, set("abc"))

@@ -29,6 +29,7 @@ NETWORKS_A_ROUTER = 5
 NETWORKS_OF_A_SOLE_ROUTER = 100
 
 _ROUTER_FIELDS = ("id", "name", "admin_state_up", "gateway_paths")
+_SHOWN_OF_ROUTERS = (*_ROUTER_FIELDS, "availability_zone_hints", "availability_zones")
 _NETWORK_FIELDS = (
     *("id", "name", "router:external", "segments"),
     *("provider:network_type", "provider:segmentation_id"),
@@ -68,7 +69,7 @@ def summarise(ctx: Context) -> Body:
             inside[router_id].append(network_id)
     drawn.update(key for ids in inside.values() for key in ids[:most])
     return {
-        "routers": list(queries.show(ctx, ROUTER_RESOURCE, router_ids, _ROUTER_FIELDS).values()),
+        "routers": list(queries.show(ctx, ROUTER_RESOURCE, router_ids, _SHOWN_OF_ROUTERS).values()),
         "interfaces": {
             key: {"network_ids": ids[:most], "omitted": len(ids[most:])}
             for key, ids in inside.items()

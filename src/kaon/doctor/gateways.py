@@ -4,14 +4,15 @@ from collections.abc import Iterator
 
 from sqlalchemy import select
 
-from kaon.doctor import host_commands, hosts
+from kaon.doctor import host_commands, hosts, zones
 from kaon.doctor.findings import ERROR, WARNING, Finding, Subject, shell
 from kaon.networking.model.agents import AGENTS, CHASSIS, CUT_OFF, GATEWAY_AGENT, Agent
 from kaon.networking.model.ports import ACTIVE
-from kaon.networking.model.routers import ROUTER_LINKS, ROUTERS
+from kaon.networking.model.routers import ROUTER_LINKS, ROUTERS, Router
 from kaon.networking.model.topology import Gateway, topologies, usable_hosts
 from kaon.networking.subjects.routers import health, scheduling
 from kaon.networking.subjects.routers.health import PathHealth
+from kaon.networking.subjects.zones import within
 from kaon.store.transaction import Transaction
 
 _WITH_GATEWAYS = select(ROUTERS.sql).where(
@@ -22,13 +23,15 @@ _WITH_GATEWAYS = select(ROUTERS.sql).where(
 
 def check(tx: Transaction) -> Iterator[Finding]:
     yield from map(_cut_off, AGENTS.find(tx, standing=CUT_OFF, alive=True))
-    disabled = AGENTS.find(tx, agent_type=GATEWAY_AGENT, admin_state_up=False)
+    yield from zones.check(tx)
+    candidates = AGENTS.find(tx, agent_type=GATEWAY_AGENT)
     for topology in topologies(tx, ROUTERS.all(tx, _WITH_GATEWAYS)).values():
         subject, paths = Subject.of("router", topology.router), health.paths(topology)
         for gateway in topology.gateways:
             if gateway.port.admin_state_up:
                 own = [path for path in paths if path.gateway is gateway]
-                yield from _check(subject, gateway, own, disabled)
+                add_host = _add_host(topology.router, gateway, candidates)
+                yield from _check(subject, gateway, own, add_host)
 
 
 def _cut_off(agent: Agent) -> Finding:
@@ -45,11 +48,10 @@ def _cut_off(agent: Agent) -> Finding:
 
 
 def _check(
-    router: Subject, gateway: Gateway, paths: list[PathHealth], disabled: list[Agent]
+    router: Subject, gateway: Gateway, paths: list[PathHealth], add_host: tuple[str, str]
 ) -> Iterator[Finding]:
     where = f"Its gateway on {Subject.of('network', gateway.network)}"
     down = {path.reason: path for path in paths if path.reason}
-    add_host = _add_host(gateway, disabled)
     for reason, path in down.items():
         cause = f"{where} is down. {reason}"
         cure = _mend(gateway, path.next_hop) if gateway.has_live_host else add_host
@@ -84,16 +86,29 @@ def _mend(gateway: Gateway, next_hop: str | None) -> tuple[str, str]:
     )
 
 
-def _add_host(gateway: Gateway, disabled: list[Agent]) -> tuple[str, str]:
+def _add_host(router: Router, gateway: Gateway, candidates: list[Agent]) -> tuple[str, str]:
     """How the gateway gets one more live host."""
     if dead := [agent.host for agent in gateway.hosts if not agent.alive]:
         return f"Bring {' or '.join(dead)} back.", host_commands.restart(CHASSIS)
-    physnet = gateway.physnet
-    for agent in sorted(disabled, key=lambda agent: not agent.alive):
-        if scheduling.reaching([agent], {physnet}):
+    physnet, hints, choice = gateway.physnet, router.availability_zone_hints, router.host_choice
+    spare = scheduling.reaching(candidates, {physnet}) - {agent.id for agent in gateway.hosts}
+    for agent in sorted(
+        (agent for agent in within(hints, candidates) if agent.id in spare),
+        key=lambda each: (
+            not each.alive,
+            each.id not in choice.priorities,
+            not each.admin_state_up,
+        ),
+    ):
+        if not agent.admin_state_up:
             when = "" if agent.alive else ", once it is back"
             command = shell("openstack network agent set --enable --", agent.id)
             return f"Enable {agent.host}{when}.", command
+        if choice.is_made and agent.alive:
+            command = shell("openstack network agent add router --l3 --", agent.id, router.id)
+            return f"An admin chose this router's hosts. Add {agent.host} to them.", command
+    if hints:
+        return zones.add_host(hints, physnet)
     return (
         f"Make a host{f' that maps {physnet}' if physnet else ''} a gateway candidate.",
         host_commands.add_to_switch(host_commands.CMS_OPTIONS, "enable-chassis-as-gw"),

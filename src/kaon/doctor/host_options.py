@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from kaon.doctor.findings import ERROR, WARNING, Finding, shell
 from kaon.doctor.hosts import subject
-from kaon.networking.model.agents import CHASSIS, GATEWAY_AGENT, Agent
-from kaon.networking.model.chassis_options import CARD_SERIAL, EXTPORT_HOST, ZONES, missed_by_ovn
+from kaon.networking.model.agents import CHASSIS, Agent
+from kaon.networking.model.chassis_options import CARD_SERIAL, EXTPORT_HOST, missed_by_ovn
 
 _SHOW_OPTIONS = "ovs-vsctl get Open_vSwitch . external_ids:ovn-cms-options"
 
@@ -28,8 +28,6 @@ def check(agents: list[Agent]) -> Iterator[Finding]:
 
 def _differences(agent: Agent) -> Iterator[tuple[str, str]]:
     is_extport_host = agent.configurations.get(EXTPORT_HOST)
-    if agent.availability_zone and (agent.agent_type == GATEWAY_AGENT or is_extport_host):
-        yield ZONES, "it is chosen for gateways and external ports whatever their zones"
     if agent.configurations.get(CARD_SERIAL):
         yield CARD_SERIAL, "no remote-managed port will bind to this SmartNIC"
     if is_extport_host and not agent.physnets:

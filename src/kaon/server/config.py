@@ -35,6 +35,10 @@ def _vnic_types(text: str) -> tuple[str, ...]:
     return tuple(map(values.one_of(*VNIC_TYPES), ini.items(text)))
 
 
+def _zones(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(ini.items(text)))
+
+
 def _ovn_listen(text: str) -> tuple[str, int]:
     try:
         return ovn_listener.parse(text)
@@ -135,6 +139,7 @@ OPTIONS: ini.Options = {
     ("default", "max_allowed_address_pair"): ("max_address_pairs", _COUNT),
     ("quotas", "quota_router_route"): ("max_routes", _quota),
     ("default", "max_routes"): ("max_routes", _COUNT),
+    ("default", "default_availability_zones"): ("default_zones", _zones),
     ("default", "enable_snat_by_default"): ("snat_by_default", ini.switch),
     ("default", "enable_default_route_ecmp"): ("default_route_ecmp", ini.switch),
     ("default", "enable_default_route_bfd"): ("default_route_bfd", ini.switch),

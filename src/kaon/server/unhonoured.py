@@ -29,10 +29,6 @@ EFFECTS: Mapping[ini.Name, tuple[str, str]] = {
         "the names of ports and floating IPs are not published to {}, nor removed there",
     ),
     ("default", "ipv6_pd_enabled"): (_OFF, "no subnet gets its prefix by delegation"),
-    ("default", "default_availability_zones"): (
-        "",
-        "routers' gateways are placed without regard to availability zones",
-    ),
     ("default", "vlan_transparent"): (
         _OFF,
         "no network can be VLAN transparent, so frames that guests tag are dropped",

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Boolean, ColumnElement, Float, MetaData, String, bindparam
+from sqlalchemy import Boolean, ColumnElement, Float, MetaData, String, bindparam, literal_column
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -68,3 +68,20 @@ def _among_in_sqlite(element: _Among, compiler: SQLCompiler, **options: Any) -> 
 def _among_in_postgresql(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
     column, values = (compiler.process(clause, **options) for clause in element.clauses)
     return f"({column} = {values})" if options.get("singly") else f"({column} = ANY({values}))"
+
+
+class _HoldsAny(FunctionElement[bool]):
+    type = Boolean()
+    inherit_cache = True
+
+
+def holds_any(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
+    """Whether a JSON list of texts has one of the parameter's."""
+    return _HoldsAny(column, among(literal_column("item.value"), parameter))
+
+
+@compiles(_HoldsAny)
+def _holds_any(element: _HoldsAny, compiler: SQLCompiler, **options: Any) -> str:
+    column, is_wanted = (compiler.process(clause, **options) for clause in element.clauses)
+    items = "json_each" if compiler.dialect.name == "sqlite" else "json_array_elements_text"
+    return f"EXISTS (SELECT 1 FROM {items}({column}) AS item WHERE {is_wanted})"

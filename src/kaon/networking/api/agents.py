@@ -41,7 +41,7 @@ AGENT_RESOURCE = Resource(
         Field("configurations", "Its mappings, its offer and more.", load=_with_offer),
         Field("resources_synced", "Whether Placement has its offer; null if it offers nothing."),
         Field("resources_problems", "What is wrong with its offer."),
-        Field("admin_state_up", "A disabled host takes no new ports.", values.boolean),
+        Field("admin_state_up", "A disabled host has no new port or gateway.", values.boolean),
         Field("description", "Free text.", values.optional(values.short_text, "")),
     ],
     update=Update(AgentPatch, AGENTS.apply, ADMIN),

@@ -1,11 +1,28 @@
-"""Availability zones, which are those that gateway hosts say they are in."""
+"""The list of availability zones, and the hints of routers and networks."""
 
-from kaon.networking.crud.resource import Body
+from sqlalchemy import ColumnElement
+
+from kaon.networking.crud.resource import Body, Field
 from kaon.networking.crud.service import Service
-from kaon.networking.model.agents import AGENTS, GATEWAY_AGENT
 from kaon.networking.model.context import Context
+from kaon.networking.subjects import zones
+from kaon.rest import values
 from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import ANYONE
+from kaon.store.schema import holds_any
+
+MAX_HINTS = 64
+
+
+def hints_field(column: ColumnElement[object], about: str) -> Field:
+    clause = holds_any(column, "zones")
+    return Field(
+        "availability_zone_hints",
+        f"{about} By default `default_availability_zones`.",
+        values.list_of(values.short_text, MAX_HINTS),
+        filter=lambda names: [(clause, {"zones": names})],
+        drops_blank=True,
+    )
 
 
 def routes(service: Service) -> list[Route]:
@@ -16,14 +33,10 @@ def routes(service: Service) -> list[Route]:
 
 
 def _zones(ctx: Context) -> list[Body]:
-    usable: dict[str, bool] = {}
-    for agent in AGENTS.find(ctx.tx, agent_type=GATEWAY_AGENT):
-        for name in filter(None, agent.availability_zone.split(", ")):
-            usable[name] = usable.get(name) or (agent.alive and agent.admin_state_up)
-    zones = (
-        {"name": name, "resource": "router", "state": "available" if is_up else "unavailable"}
-        for name, is_up in sorted(usable.items())
+    found = (
+        {"name": name, "resource": noun, "state": "available" if is_up else "unavailable"}
+        for (name, noun), is_up in sorted(zones.known(ctx.tx).items())
     )
     return [
-        zone for zone in zones if all(zone[key] in ctx.query.get(key, [zone[key]]) for key in zone)
+        zone for zone in found if all(zone[key] in ctx.query.get(key, [zone[key]]) for key in zone)
     ]

@@ -20,6 +20,10 @@ ALIASES = {
         "A project's network on demand",
     ),
     "availability_zone": ("Availability Zone", "The zones of gateway hosts"),
+    "availability_zone_filter": (
+        "Availability Zone Filter Extension",
+        "Filters on the list of zones",
+    ),
     "binding": ("Port Binding", "Binding a port to a host"),
     "binding-extended": ("Port Bindings Extended", "Bindings to several hosts, for migrations"),
     "default-subnetpools": ("Default Subnetpools", "A default subnet pool for each IP version"),
@@ -59,11 +63,17 @@ ALIASES = {
     ),
     "ip_allocation": ("IP Allocation", "ip_allocation on ports"),
     "l2_adjacency": ("L2 Adjacency", "l2_adjacency on networks"),
+    "l3-agent-scheduler-ha-chassis-priority": (
+        "L3 Agent Scheduler HA Chassis Priority",
+        "The order of a router's hosts",
+    ),
+    "l3_agent_scheduler": ("L3 Agent Scheduler", "Adding and removing a router's hosts"),
     "l3-ha": ("HA Router extension", "ha on routers, which is always true"),
     "logging": ("Logging API Extension", "Logs of what security groups let through and drop"),
     "multi-provider": ("Multi Provider Network", "Networks with several segments"),
     "net-mtu": ("Network MTU", "mtu on networks"),
     "net-mtu-writable": ("Network MTU (writable)", "Setting a network's mtu"),
+    "network_availability_zone": ("Network Availability Zone", "Zone hints on networks"),
     "network-ip-availability": ("Network IP Availability", "How full each network is"),
     "network-ip-availability-details": (
         "Network IP Availability Details Extension",
@@ -138,6 +148,7 @@ ALIASES = {
         "If-Match with a revision number",
     ),
     "router": ("Neutron L3 Router", "Routers and floating IPs"),
+    "router_availability_zone": ("Router Availability Zone", "Zone hints on routers"),
     "router-enable-snat": (
         'Exposes the router "enable_snat" read-only configuration flag',
         "enable_snat on routers",
@@ -235,6 +246,10 @@ ALIASES = {
     "kaon-host-agents": ("Kaon Host Agents", "Host tokens, and agents' reports at /kaon/hosts"),
     "kaon-ovn-diff": ("Kaon OVN Diff", "How OVN differs from the database, at /kaon/ovn-diff"),
     "kaon-resources-problems": ("Kaon Resource Problems", "resources_problems on agents"),
+    "kaon-router-hosts-reset": (
+        "Kaon Router Hosts Reset",
+        "DELETE /routers/ID/l3-agents lets the scheduler choose again",
+    ),
     "kaon-schedule": ("Kaon Schedule", "Binding ports to a host with room, at /kaon/schedule"),
     "kaon-trace": ("Kaon Trace", "The path of a packet, at /kaon/trace"),
 }

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from sqlalchemy import literal, select
 
+from kaon.networking.api.availability_zones import hints_field
 from kaon.networking.api.qos_fields import policy_field
 from kaon.networking.api.segments import SEGMENT_PARSERS
 from kaon.networking.crud import fields, filters
@@ -30,6 +31,7 @@ _SUBNETS = (
     .where(among(SUBNETS.c.network_id, "ids"))
     .order_by(SUBNETS.c.position)
 )
+_HINTS = NETWORKS.c.availability_zone_hints
 _PROVIDER = {f"provider:{key}": parse for key, parse in SEGMENT_PARSERS.items()}
 _HAVING_SEGMENT = filters.through(NETWORKS.c.id, SEGMENTS.c.network_id)
 
@@ -112,6 +114,8 @@ NETWORK_RESOURCE = Resource(
             ),
             drops_blank=True,
         ),
+        hints_field(_HINTS, "The zones whose hosts answer its bare-metal and SR-IOV ports."),
+        Field("availability_zones", "The same, as in Neutron with OVN.", shown=_HINTS),
         Field("subnets", "The IDs of its subnets.", load=_load_subnets),
         Field("l2_adjacency", "False if it is routed.", load=_load_subnets),
         Field("ipv4_address_scope", "That of its IPv4 subnets' pool.", load=_load_subnets),

@@ -8,6 +8,7 @@ from typing import TypeVar
 from sqlalchemy import literal
 
 from kaon.errors import BadRequest
+from kaon.networking.api.availability_zones import hints_field
 from kaon.networking.api.ports import parse_fixed_ips
 from kaon.networking.api.qos_fields import parse_policy_id
 from kaon.networking.api.subnets import ROUTE
@@ -19,6 +20,7 @@ from kaon.networking.model.subnets import Route
 from kaon.networking.model.topology import Gateway, outsides
 from kaon.networking.operations import router_gateways, router_interfaces, router_ports, routers
 from kaon.networking.operations.router_interfaces import Interface
+from kaon.networking.subjects import zones
 from kaon.networking.subjects.routers import health
 from kaon.rest import values
 from kaon.rest.policy import ADMIN, ANYONE
@@ -111,7 +113,10 @@ def _load_gateways(ctx: Context, found: list[Router]) -> Iterator[Body]:
     for topology in outsides(ctx.tx, found).values():
         shown = list(map(_show_gateway, topology.gateways))
         snat = topology.router.enable_snat
+        hosts = (host for gateway in topology.gateways for host in gateway.hosts)
+        in_zones = zones.of_hosts(topology.router.availability_zone_hints, hosts).values()
         yield {
+            "availability_zones": sorted({zone for own in in_zones for zone in own}),
             "external_gateways": shown,
             "external_gateway_info": {**shown[0], "enable_snat": snat} if shown else None,
             "gateway_paths": [_show_path(path, with_hosts) for path in health.paths(topology)],
@@ -167,6 +172,8 @@ ROUTER_RESOURCE = Resource(
             follows="external_gateway_info",
             load=_load_gateways,
         ),
+        hints_field(ROUTERS.c.availability_zone_hints, "The zones that its gateways keep to."),
+        Field("availability_zones", "Those that its gateways' hosts are in.", load=_load_gateways),
         Field("enable_snat", "As set with the first gateway; it holds for all."),
         Field(
             "enable_default_route_ecmp",

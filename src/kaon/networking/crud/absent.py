@@ -17,7 +17,7 @@ class Absent(NamedTuple):
     # The extension's.
     alias: str
     # What holds without it. Null and the empty string ask for nothing too.
-    anyway: bool | tuple[()] | None = None
+    anyway: bool | None = None
 
     def holds(self, value: object) -> bool:
         if value is None or value == "":
@@ -25,13 +25,12 @@ class Absent(NamedTuple):
         if isinstance(self.anyway, bool):
             with suppress(ValueError):
                 return values.boolean(value) is self.anyway
-        return self.anyway == () and value == []
+        return False
 
 
 # By resource and field.
 FIELDS: Mapping[str, Mapping[str, Absent]] = {
     "network": {
-        "availability_zone_hints": Absent("network_availability_zone", ()),
         "ha": Absent("network_ha", False),
         "pvlan": Absent("pvlan", False),
         "qinq": Absent("qinq", False),
@@ -47,7 +46,6 @@ FIELDS: Mapping[str, Mapping[str, Absent]] = {
         "pvlan_type": Absent("pvlan"),
     },
     "router": {
-        "availability_zone_hints": Absent("router_availability_zone", ()),
         "distributed": Absent("dvr", False),
         "enable_ndp_proxy": Absent("l3-ext-ndp-proxy", False),
         "flavor_id": Absent("l3-flavors"),

@@ -167,6 +167,10 @@ class Agent(Identified):
     def kind(self) -> AgentKind:
         return KINDS[self.binary]
 
+    @property
+    def zones(self) -> frozenset[str]:
+        return frozenset(filter(None, self.availability_zone.split(", ")))
+
     def devices_on(self, physnet: str) -> list[str]:
         """The bridge or the NICs that carry it."""
         return self.bridges.get(physnet, "").split(",")

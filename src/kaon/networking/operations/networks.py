@@ -18,7 +18,7 @@ from kaon.networking.model.ports import PORTS
 from kaon.networking.model.rbac import EXTERNAL
 from kaon.networking.model.segments import SEGMENTS, Segment, max_mtu, segments_of
 from kaon.networking.model.subnets import SUBNETS
-from kaon.networking.subjects import allocator, qos, quotas, rbac, subnets
+from kaon.networking.subjects import allocator, qos, quotas, rbac, subnets, zones
 from kaon.networking.subjects.bandwidth import claims
 from kaon.networking.subjects.routers import dependencies
 from kaon.networking.subjects.security import groups
@@ -31,6 +31,7 @@ from kaon.store.transaction import Transaction
 def create(ctx: Context, drafts: list[NetworkDraft]) -> None:
     tx, project_ids = ctx.tx, sorted({draft.project_id for draft in drafts})
     quotas.claim(ctx, "network", drafts)
+    drafts = zones.hinted(ctx, "network", drafts)
     wishes = [_wanted_segments(draft, ctx.settings) for draft in drafts]
     are_alike = len(project_ids) == len(set(wishes)) == len(wishes[0]) == 1
     free = ids.FreeIds(tx, ctx.settings, len(drafts) if are_alike else 1)

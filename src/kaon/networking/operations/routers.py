@@ -11,7 +11,7 @@ from kaon.networking.model.routers import ROUTER_LINKS, ROUTERS, Router, RouterD
 from kaon.networking.model.subnets import Route
 from kaon.networking.model.topology import outside_of
 from kaon.networking.operations import router_gateways
-from kaon.networking.subjects import quotas
+from kaon.networking.subjects import quotas, zones
 from kaon.networking.subjects.routers import validation
 from kaon.settings import Settings
 from kaon.store.tables import replace
@@ -19,6 +19,7 @@ from kaon.store.tables import replace
 
 def create(ctx: Context, drafts: list[RouterDraft]) -> None:
     quotas.claim(ctx, "router", drafts)
+    drafts = zones.hinted(ctx, "router", drafts)
     ROUTERS.add(ctx.tx, (_new(draft, ctx.settings) for draft in drafts))
     gateways = {d.id: d.external_gateway_info for d in drafts if d.external_gateway_info}
     router_gateways.connect_new(ctx, gateways)

@@ -130,6 +130,8 @@ function pathTable(paths) {
 }
 
 function routerTable(routers) {
+  const zones = (router) => router.availability_zones ?? [];
+  const hints = (router) => router.availability_zone_hints ?? [];
   return table(routers, (router) => router.id, {
     Router: (router) => [
       link(router.href, nameOf(router)),
@@ -140,6 +142,12 @@ function routerTable(routers) {
       router.omitted > 0 && [" and ", link(router.href, `${number(router.omitted)} more`)],
       router.inside.length === 0 && quiet("None"),
     ],
+    Zones:
+      routers.some((router) => zones(router).length + hints(router).length > 0) &&
+      ((router) => [
+        zones(router).join(", ") || quiet("None"),
+        hints(router).length > 0 && quiet(` (keeps to ${hints(router).join(", ")})`),
+      ]),
   });
 }
 

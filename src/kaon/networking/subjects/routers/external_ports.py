@@ -4,8 +4,10 @@ The first of those answers the port's DHCP, and OVN lets no other host route for
 replies come from its gateway's host, which is where the physnet's switches then send the port's
 frames. So behind a router, the port has that gateway's hosts, in the same order. Otherwise it has
 those that are set aside for such ports or, if none of them is on its physnet, gateway hosts.
+Those keep to the availability zones of its network.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from hashlib import blake2b
 
@@ -16,6 +18,7 @@ from kaon.networking.model.chassis_options import EXTPORT_HOST
 from kaon.networking.model.port_addresses import LocatedPort
 from kaon.networking.model.ports import OUTSIDE_THE_SWITCH, PORTS
 from kaon.networking.model.topology import Topology, routers_on, topologies_by_id, usable_hosts
+from kaon.networking.subjects import zones
 from kaon.networking.subjects.routers.spreading import LIVE_HOSTS
 from kaon.store.schema import among
 from kaon.store.transaction import Transaction
@@ -56,10 +59,11 @@ def serving_hosts(tx: Transaction, ports: Iterable[LocatedPort]) -> dict[str, li
     nearby = topologies_by_id(tx, routers_on(tx, {port.network.id for port in external})).values()
 
     def serving(port: LocatedPort) -> list[str]:
+        hints = port.network.availability_zone_hints
         hosts = (
             _reaching(port, _gateway_hosts(port, nearby))
-            or _drawn(port, _elsewhere(port, _reaching(port, set_aside)))
-            or _drawn(port, _reaching(port, gateways))
+            or _drawn(port, _elsewhere(port, _reaching(port, zones.within(hints, set_aside))))
+            or _drawn(port, _reaching(port, zones.within(hints, gateways)))
         )
         return [host.id for host in usable_hosts(hosts)[:LIVE_HOSTS]]
 
@@ -90,5 +94,13 @@ def _elsewhere(port: LocatedPort, hosts: list[Agent]) -> list[Agent]:
 
 
 def _drawn(port: LocatedPort, hosts: list[Agent]) -> list[Agent]:
-    """Networks spread over the hosts, and a host that comes or goes moves only its own."""
-    return sorted(hosts, key=lambda host: blake2b(f"{port.network.id} {host.id}".encode()).digest())
+    """Networks spread over the hosts, and a host that comes or goes moves only its own.
+
+    The first backups are in other zones.
+    """
+    turns: Counter[frozenset[str]] = Counter()
+    places: dict[str, tuple[int, int]] = {}
+    for host in sorted(hosts, key=lambda h: blake2b(f"{port.network.id} {h.id}".encode()).digest()):
+        turns[host.zones] += 1
+        places[host.id] = turns[host.zones], len(places)
+    return sorted(hosts, key=lambda host: places[host.id])

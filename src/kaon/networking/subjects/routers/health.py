@@ -91,6 +91,10 @@ def paths(topology: Topology) -> list[PathHealth]:
 def _trouble(router: Router, gateway: Gateway, next_hop: str, bfd: str | None) -> str | None:
     if not (router.admin_state_up and gateway.port.admin_state_up):
         return "The router or this gateway's port is disabled."
+    if not gateway.hosts and router.host_choice.is_made and not router.host_choice.priorities:
+        return "An admin has removed all the router's hosts."
+    if not gateway.hosts and router.availability_zone_hints:
+        return "No gateway host in the router's availability zones can carry this gateway."
     if not gateway.hosts:
         return "No gateway host maps this network's physnet. An admin must add one."
     if not gateway.has_live_host:

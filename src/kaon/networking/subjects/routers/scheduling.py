@@ -2,11 +2,16 @@
 
 A new port reaches OVN with its whole list. One that gains a backup later is claimed by two hosts
 for a moment, which can leave its BFD session stuck.
+
+Where an admin has chosen a router's hosts, a port gets just those that can carry it. Others stand
+in only while none of those lives, and never one that the admin removed.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
+import msgspec
 from sqlalchemy import and_, func, or_, select
 
 from kaon.networking.model.agents import AGENTS, GATEWAY_AGENT, Agent
@@ -16,9 +21,11 @@ from kaon.networking.model.routers import (
     ROUTER_LINKS,
     ROUTERS,
     GatewayHost,
+    HostChoice,
     RouterLink,
 )
 from kaon.networking.model.segments import SEGMENTS
+from kaon.networking.subjects import zones
 from kaon.networking.subjects.routers import spreading
 from kaon.networking.subjects.routers.external_ports import IS_EXTERNAL
 from kaon.settings import Settings
@@ -41,7 +48,9 @@ _ITS_SEGMENT = (SEGMENTS.c.network_id == PORTS.c.network_id) & or_(
 )
 _GATEWAYS = (
     select(_link.router_id, _link.port_id, SEGMENTS.c.physical_network)
+    .add_columns(ROUTERS.c.availability_zone_hints, ROUTERS.c.host_choice)
     .join_from(ROUTER_LINKS.sql, PORTS.sql)
+    .join(ROUTERS.sql, ROUTERS.c.id == _link.router_id)
     .outerjoin(SEGMENTS.sql, _ITS_SEGMENT)
     .where(_link.is_gateway)
     .order_by(_link.router_id, _link.position)
@@ -99,6 +108,14 @@ _LAST_LIVE_HOSTS = (
 )
 
 
+class _Gateway(NamedTuple):
+    router_id: str
+    port_id: str
+    physnet: str | None
+    hints: tuple[str, ...]
+    choice: HostChoice
+
+
 def lock(tx: Transaction) -> None:
     """Before a gateway's port is deleted, since whoever has this lock may be giving it hosts."""
     tx.lock_name("gateway hosts")
@@ -110,30 +127,75 @@ def schedule(
     """The gateways of these routers, or of all."""
     lock(tx)
     found = tx.tuples(_GATEWAYS if router_ids is None else _GATEWAYS_OF, ids=router_ids)
+    by_router = defaultdict(list)
+    for row in found:
+        gateway = msgspec.convert(row, _Gateway)
+        by_router[gateway.router_id].append(gateway)
     offered = AGENTS.find(tx, agent_type=GATEWAY_AGENT, admin_state_up=True)
-    alive = {agent.id for agent in offered if agent.alive}
     load = Counter({(agent_id, rank): count for agent_id, rank, count in tx.tuples(_LOAD)})
-    ranked = GATEWAY_HOSTS.group_by(tx, "port_id", (port_id for _, port_id, _ in found))
-    # By router and gateway, the hosts that reach its physnet.
-    able: dict[str, dict[str, set[str]]] = defaultdict(dict)
-    for router_id, port_id, physnet in found:
-        able[router_id][port_id] = reaching(offered, {physnet})
-    served = served_physnets(tx, able.keys())
-    for router_id, own in able.items():
-        before = {port_id: [host.agent_id for host in ranked[port_id]] for port_id in own}
-        # A host that cannot also serve the ports behind the router is only a last resort.
-        serving = reaching(offered, served.get(router_id, ()))
-        slots = [
-            spreading.Slot(list(before[key]), fit & serving or fit) for key, fit in own.items()
-        ]
-        spreading.SCHEDULERS[settings.gateway_scheduler](slots, alive, load)
-        for (port_id, fit), slot in zip(own.items(), slots, strict=True):
-            spare = [*(host for host in before[port_id] if host in fit), *sorted(fit & alive)]
-            last_resorts = [host for host in dict.fromkeys(spare) if host not in slot.fit]
-            slot.hosts += last_resorts[: spreading.shortfall(slot, alive)]
-            if slot.hosts != before[port_id]:
-                _save(tx, port_id, slot.hosts)
+    planner = _Planner(offered, spreading.SCHEDULERS[settings.gateway_scheduler], load)
+    ranked = GATEWAY_HOSTS.group_by(tx, "port_id", (port_id for _, port_id, *_ in found))
+    served = served_physnets(tx, by_router.keys())
+    for router_id, own in by_router.items():
+        before = [[host.agent_id for host in ranked[gateway.port_id]] for gateway in own]
+        after = planner.lists(own, before, served.get(router_id, ()))
+        for gateway, old, new in zip(own, before, after, strict=True):
+            if new != old:
+                _save(tx, gateway.port_id, new)
                 ROUTERS.mark(tx, [router_id])
+
+
+class _Planner:
+    def __init__(
+        self, offered: list[Agent], scheduler: spreading.Scheduler, load: spreading.Load
+    ) -> None:
+        self._offered, self._scheduler, self._load = offered, scheduler, load
+        self._alive = {agent.id for agent in offered if agent.alive}
+
+    def lists(
+        self, gateways: list[_Gateway], before: list[list[str]], served: Collection[str]
+    ) -> list[list[str]]:
+        """The hosts of each of one router's gateways."""
+        hints, choice = gateways[0].hints, gateways[0].choice
+        hosts = zones.within(hints, self._offered)
+        fits = [reaching(hosts, {gateway.physnet}) for gateway in gateways]
+        in_zones = zones.of_hosts(hints, hosts)
+        if choice.is_made:
+            return self._as_chosen(choice, fits, before, in_zones)
+        # A host that cannot also serve the ports behind the router is only a last resort.
+        serving = reaching(hosts, served)
+        slots = [
+            spreading.Slot(list(old), fit & serving or fit, in_zones)
+            for old, fit in zip(before, fits, strict=True)
+        ]
+        self._scheduler(slots, self._alive, self._load)
+        for old, fit, slot in zip(before, fits, slots, strict=True):
+            spare = [*(host for host in old if host in fit), *sorted(fit & self._alive)]
+            last_resorts = [host for host in dict.fromkeys(spare) if host not in slot.fit]
+            slot.hosts += last_resorts[: spreading.shortfall(slot, self._alive)]
+        return [slot.hosts for slot in slots]
+
+    def _as_chosen(
+        self,
+        choice: HostChoice,
+        fits: list[set[str]],
+        before: list[list[str]],
+        in_zones: Mapping[str, frozenset[str]],
+    ) -> list[list[str]]:
+        is_spread = len(fits) > 1 and not choice.is_ordered
+        slots = []
+        for old, fit in zip(before, fits, strict=True):
+            chosen = [host for host in choice.best_first if host in fit]
+            kept = [host for host in old if host in chosen] if is_spread else []
+            slots.append(spreading.Slot(list(dict.fromkeys(kept + chosen)), set(chosen)))
+        if is_spread:
+            self._scheduler(slots, self._alive, Counter())
+        for old, fit, slot in zip(before, fits, slots, strict=True):
+            if choice.priorities and self._alive.isdisjoint(slot.hosts):
+                stand_ins = spreading.Slot([*old], fit - {*choice.removed, *slot.hosts}, in_zones)
+                self._scheduler([stand_ins], self._alive, self._load)
+                slot.hosts += stand_ins.hosts
+        return [slot.hosts for slot in slots]
 
 
 def carried_by(tx: Transaction, agent_ids: Collection[str]) -> list[RouterLink]:

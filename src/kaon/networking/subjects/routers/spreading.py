@@ -2,12 +2,14 @@
 
 A port's hosts are a list, best first, and the first that lives carries it. A host keeps its place
 for as long as it is fit for the port, dead or alive, so a restart moves nothing. A port moves
-only when that frees it, or a sibling, from sharing a host.
+only when that frees it, or a sibling, from sharing a host. Its backups are in other availability
+zones where they can be, and one that adds no zone gives way to a host that does.
 """
 
 import random
 from collections import Counter, deque
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 
 # The one that is active, and its backups. Each pair of them keeps a BFD session on their tunnel.
 LIVE_HOSTS = 3
@@ -24,6 +26,11 @@ class Slot:
 
     hosts: list[str]
     fit: set[str]
+    # Those of each host that is in any.
+    zones: Mapping[str, frozenset[str]] = field(default_factory=dict)
+
+    def zones_of(self, hosts: Iterable[str | None]) -> set[str]:
+        return {zone for host in hosts if host for zone in self.zones.get(host, ())}
 
 
 def least_loaded(slots: list[Slot], alive: set[str], load: Load) -> None:
@@ -36,7 +43,7 @@ def least_loaded(slots: list[Slot], alive: set[str], load: Load) -> None:
             others = [host for host in slot.hosts if host != carrier]
             place = next((n for n, host in enumerate(others) if host in alive), len(others))
             slot.hosts = [*others[:place], carrier, *others[place:]]
-        while spare := _spare(slot, alive):
+        while spare := _make_room(slot, alive):
             # A backup that carries no sibling keeps them apart after a failure too.
             rank = len(slot.hosts)
             slot.hosts.append(min(spare, key=lambda h: (h in carriers, load[h, rank], h)))
@@ -46,11 +53,12 @@ def least_loaded(slots: list[Slot], alive: set[str], load: Load) -> None:
 def chance(slots: list[Slot], alive: set[str], load: Load) -> None:
     for slot in slots:
         slot.hosts = [host for host in slot.hosts if host in slot.fit]
-        while spare := _spare(slot, alive):
+        while spare := _make_room(slot, alive):
             slot.hosts.append(random.choice(sorted(spare)))
 
 
-SCHEDULERS = {"leastloaded": least_loaded, "chance": chance}
+Scheduler = Callable[[list[Slot], set[str], Load], None]
+SCHEDULERS: Mapping[str, Scheduler] = {"leastloaded": least_loaded, "chance": chance}
 
 
 def shortfall(slot: Slot, alive: set[str]) -> int:
@@ -66,8 +74,18 @@ def _first_alive(slot: Slot, alive: set[str]) -> str | None:
     return next((host for host in slot.hosts if host in alive), None)
 
 
-def _spare(slot: Slot, alive: set[str]) -> set[str]:
-    return (slot.fit & alive).difference(slot.hosts) if shortfall(slot, alive) else set()
+def _make_room(slot: Slot, alive: set[str]) -> set[str]:
+    """For one more host. Returns those that may take the place, or none if the list is done."""
+    live = [host for host in slot.hosts if host in alive]
+    spare, covered = (slot.fit & alive).difference(live), slot.zones_of(live)
+    elsewhere = {host for host in spare & slot.zones.keys() if slot.zones[host] - covered}
+    if shortfall(slot, alive):
+        return elsewhere or spare
+    for backup in reversed(live[1:]) if elsewhere else ():
+        if slot.zones_of(set(live) - {backup}) == covered:
+            slot.hosts.remove(backup)
+            return elsewhere
+    return set()
 
 
 def _carriers(slots: list[Slot], alive: set[str], load: Load) -> list[str | None]:
@@ -82,7 +100,11 @@ def _carriers(slots: list[Slot], alive: set[str], load: Load) -> list[str | None
         chains = _chains(usable, present, holders)
         if not (free := chains.keys() - holders.keys()):
             break
-        _, _, best = min((chains[host][0], load[host, 0], host) for host in free)
+        taken = slots[0].zones_of(holders)
+        *_, best = min(
+            (chains[host][0], len(slots[0].zones_of([host]) & taken), load[host, 0], host)
+            for host in free
+        )
         holders |= chains[best][1]
     seated = {index: host for host, index in holders.items()}
     carriers = [seated.get(index, host) for index, host in enumerate(present)]

@@ -11,6 +11,8 @@ Once ovn-controller has lost the southbound database it changes no flow, so a si
 tunnel still reaches keeps what it has, even if the tunnel goes later, unless two peers agree
 that it has gone. So does one that was listed alone because the tunnels broke: if it then falls
 silent, the fault has more likely spread than the host died.
+
+A disabled host counts as absent. So when it is enabled, it is listed only once its tunnels are up.
 """
 
 from collections import defaultdict
@@ -45,6 +47,7 @@ class Member(Value):
     # The gateway hosts with which it shares a physnet, and those whose tunnel it reports on.
     peers: frozenset[str]
     watched_peers: frozenset[str]
+    is_drained: bool = False
 
 
 class Evidence(Value):
@@ -59,9 +62,10 @@ class Evidence(Value):
 
 
 def load(tx: Transaction) -> dict[str, Member]:
-    """The hosts of the pools that are watched, and those that have only just left one."""
+    """The hosts of the pools that are watched, those that just left one, and the disabled."""
     chassis = AGENTS.find(tx, binary=CHASSIS.binary)
     offered = [a for a in chassis if a.agent_type == GATEWAY_AGENT and a.admin_state_up]
+    drained = {a.id for a in chassis if a.agent_type == GATEWAY_AGENT and not a.admin_state_up}
     peers: dict[str, set[str]] = defaultdict(set)
     for physnet in scheduling.physnets_in_use(tx) if len(offered) > 1 else ():
         if len(pool := scheduling.reaching(offered, {physnet})) <= MAX_WATCHED_HOSTS:
@@ -73,9 +77,10 @@ def load(tx: Transaction) -> dict[str, Member]:
             standing=agent.standing,
             peers=frozenset(peers[agent.id]),
             watched_peers=frozenset(agent.watched_peers),
+            is_drained=agent.id in drained,
         )
         for agent in chassis
-        if peers[agent.id] or agent.watched_peers or agent.standing != LISTED
+        if peers[agent.id] or agent.watched_peers or agent.standing != LISTED or agent.id in drained
     }
 
 
@@ -102,6 +107,7 @@ def judge(members: Mapping[str, Member], seen: Evidence) -> dict[str, Member]:
             standings[name] = CUT_OFF
         else:
             standings[name] = LISTED if both_ways <= seen.up else members[name].standing
+    standings |= {name: ABSENT for name, member in members.items() if member.is_drained}
     # With no BFD towards it, such a host cannot regain a tunnel and take back what it last knew of.
     gone = {name for name in members.keys() - live if standings[name] == ABSENT}
     return {
