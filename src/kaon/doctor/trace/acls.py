@@ -9,9 +9,10 @@ from kaon.doctor.trace.report import Ending, Report, dropped
 from kaon.networking.model import spans
 from kaon.networking.model.ports import Port
 from kaon.networking.model.security import SecurityGroup, SecurityGroupRule
-from kaon.ovn.compile import security
+from kaon.ovn.compile import logs, security
 
 _ACL = re.compile(r"(in|out)port == @(\w+)")
+_LOG = r'log\(name="neutron-(\S+) .*verdict=(\w+)'
 
 
 def follow(lookups: Lookups, report: Report, stage: Stage, packet: Packet) -> None:
@@ -20,11 +21,18 @@ def follow(lookups: Lookups, report: Report, stage: Stage, packet: Packet) -> No
     direction = "egress" if acl[1] == "in" else "ingress"
     port = lookups.port(stage.outport or stage.inport).port
     groups = lookups.groups_of(port.id)
-    if acl[2] == security.DROP_GROUP:
+    if line := stage.find(_LOG):
+        host = port.binding_host_id or "its host"
+        report.notes.append(
+            f"For log {line[1]}, ovn-controller on {host} writes a line with verdict={line[2]}."
+        )
+    if acl[2] == security.DROP_GROUP or (line and line[2] == "drop"):
         raise _refusal(port, groups, direction, packet)
-    for group in (group for group in groups if security.group_name(group.id) == acl[2]):
+    port_group = acl[2].removesuffix(logs.OWN_PORTS)
+    match = stage.match.replace(acl[2], port_group)
+    for group in (group for group in groups if security.group_name(group.id) == port_group):
         subject, way = Subject.of("security_group", group), "out" if acl[1] == "in" else "in"
-        rule_ids = _rule_ids(group, lookups.rules_of(group), stage)
+        rule_ids = _rule_ids(group, lookups.rules_of(group), match)
         rules = [Subject("security_group_rule", key) for key in rule_ids[:1]]
         by = "".join(f", by rule {rule.id}" for rule in rules)
         report.tell("security_group", f"Let {way} by {subject}{by}", subject, *rules)
@@ -32,12 +40,10 @@ def follow(lookups: Lookups, report: Report, stage: Stage, packet: Packet) -> No
             report.notes.append(f"The {subject} is stateless, so replies need a rule of their own.")
 
 
-def _rule_ids(group: SecurityGroup, rules: list[SecurityGroupRule], stage: Stage) -> list[str]:
+def _rule_ids(group: SecurityGroup, rules: list[SecurityGroupRule], match: str) -> list[str]:
     """Longest match first: that of a wider rule can be the start of a narrower one's."""
     acls = [row.columns for row in security.group_rows(group, rules) if row.table == "ACL"]
-    met = sorted(
-        (acl for acl in acls if acl["match"] in stage.match), key=lambda a: -len(a["match"])
-    )
+    met = sorted((acl for acl in acls if acl["match"] in match), key=lambda a: -len(a["match"]))
     return [acl["external_ids"]["neutron:security_group_rule_id"] for acl in met]
 
 
