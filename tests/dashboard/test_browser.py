@@ -157,8 +157,12 @@ def test_an_admin_sees_each_subject_even_on_a_narrow_screen(page, cloud):
     cloud.admin.update(
         "port", cloud.ports["one-too-many"], numa_affinity_policy="socket", trusted=False
     )
+    for name, port in ("watch", "one-too-many"), ("elsewhere", "web-1"):
+        fields = {"resource_type": "security_group", "target_id": cloud.ports[port]["id"]}
+        cloud.admin.create("log", fields, name=name, event="DROP")
     page.reload()
-    shows(page, "NUMA affinity socket", "Trusted No")
+    shows(page, "NUMA affinity socket", "Trusted No", "Logs watch what is dropped")
+    expect(page.get_by_role("main")).not_to_contain_text("elsewhere")
 
 
 def test_a_member_sees_only_their_own_and_names_stay_text(page, cloud):
