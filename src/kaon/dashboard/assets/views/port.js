@@ -10,6 +10,8 @@ import { statusBadge } from "./ports.js";
 
 const NAMES_SECONDS = 10;
 const FIELDS = ["id", "name"];
+const LOG_FIELDS = [...FIELDS, "project_id", "resource_id", "target_id", "event"];
+const EVENTS = { ACCEPT: "what passes", DROP: "what is dropped", ALL: "what passes or is dropped" };
 
 export default {
   title: "Port",
@@ -19,16 +21,18 @@ export default {
     if (!port) return {};
     const policyId = port.qos_policy_id ?? port.qos_network_policy_id;
     const related = (path, query) => optional(recent(NAMES_SECONDS, `/v2.0/${path}`, query));
-    const [network, policy, groups, floating, doctor, projectName] = await Promise.all([
+    const [network, policy, groups, floating, logs, doctor, projectName] = await Promise.all([
       related(`networks/${port.network_id}`, { fields: FIELDS }),
       policyId && related(`qos/policies/${policyId}`),
       port.security_groups.length > 0 &&
         related("security-groups", { id: port.security_groups, fields: FIELDS }),
       related("floatingips", { port_id: port.id }),
+      port.port_security_enabled && related("log/logs", { enabled: true, fields: LOG_FIELDS }),
       isAdmin() && optional(recent(FINDINGS_SECONDS, "/v2.0/kaon/findings", { port_id: port.id })),
       projectNames(),
     ]);
-    return { port, projectName, ...network, ...policy, ...groups, ...floating, ...doctor };
+    const found = { ...network, ...policy, ...groups, ...floating, ...logs, ...doctor };
+    return { port, projectName, ...found };
   },
 
   render(data) {
@@ -99,7 +103,7 @@ function binding({ port, policy }) {
   });
 }
 
-function connection({ port, network, security_groups: groups, floatingips, projectName }) {
+function connection({ port, network, security_groups: groups, floatingips, logs, projectName }) {
   const known = new Map((groups ?? []).map((group) => [group.id, group]));
   const groupNames = port.security_groups.map((id) => nameOf(known.get(id) ?? { id })).join(", ");
   const floating = (ip) => [ip.floating_ip_address, " ", quiet(ip.status_reason)];
@@ -114,11 +118,22 @@ function connection({ port, network, security_groups: groups, floatingips, proje
     "Security groups": port.port_security_enabled
       ? groupNames || "None, so all IP is dropped"
       : "Port security is off",
+    Logs: lines((logs ?? []).filter((log) => covers(log, port)).map(logLine)),
     Subports: lines((port.trunk_details?.sub_ports ?? []).map(subport)),
     Project: projectName(port.project_id),
     ID: port.id,
     Updated: new Date(port.updated_at).toLocaleString(),
   });
+}
+
+function covers(log, port) {
+  if (log.resource_id && !port.security_groups.includes(log.resource_id)) return false;
+  if (log.target_id) return log.target_id === port.id;
+  return Boolean(log.resource_id) || log.project_id === port.project_id;
+}
+
+function logLine(log) {
+  return [nameOf(log), " ", quiet(EVENTS[log.event])];
 }
 
 function subport({ port_id: id, segmentation_id: tag }) {
