@@ -21,6 +21,7 @@ from kaon.store.database import Database
 from tests.api.helpers import add_host, grant, unique
 from tests.support.client import Client
 from tests.support.nova import Bindings, of_new_server
+from tests.support.routers import forwarding
 from tests.support.trunks import add_subports, tagged
 
 # The fields of a new object. `w` is a World, which makes what the object refers to.
@@ -55,6 +56,10 @@ SAMPLES = {
     "floatingip": lambda w: {
         "floating_network_id": w.outside,
         "port_id": w.new("port", network_id=w.inside)["id"],
+    },
+    "port_forwarding": lambda w: {
+        "floatingip_id": w.free_floating_ip(),
+        **forwarding(w.new("port", network_id=w.inside), 80),
     },
     "qos_policy": lambda w: {},
     "minimum_bandwidth_rule": lambda w: {"qos_policy_id": w.new_id("qos_policy"), "min_kbps": 1},
@@ -298,7 +303,9 @@ class World:
             return admin.request("POST", f"/identity/v3/{noun}s", {noun: fields}).ok()[noun]
         usual = {"project_id": self.owner.project_id, "tags": [TAG]}
         fields = {f.name: usual[f.name] for f in resource.fields if f.name in usual} | fields
-        return creation(resource, fields).by(admin).ok()[resource.member]
+        made = creation(resource, fields).by(admin).ok()[resource.member]
+        parent = resource.table.parent_field  # which a reply may leave to the path
+        return {parent: fields[parent]} | made if is_nested(resource) else made
 
     def new_id(self, noun):
         return self.new(noun)["id"]
@@ -315,6 +322,9 @@ class World:
     def inside(self):
         """The ID of a network that a router joins to `outside`."""
         return self.subnet_on(self.new("router"))["network_id"]
+
+    def free_floating_ip(self):
+        return self.new("floatingip", port_id=None)["id"]
 
     def subnet_on(self, router):
         subnet = self.new("subnet", cidr=f"10.8.{next(self._serial)}.0/24")
@@ -392,7 +402,7 @@ class World:
         if resource and name in ("id", "child_id"):
             of_parent = name == "id" and is_nested(resource)
             if of_parent and endpoint.method == "POST":
-                return self.new_id(resource.table.parent.noun)
+                return self.fields(resource.name)[resource.table.parent_field]
             return self[resource.name][resource.table.parent_field if of_parent else "id"]
         if noun in IDENTITY_SAMPLES and noun != "domain":
             return self[noun]["id"]

@@ -102,6 +102,7 @@ READS = {
     "external subnets|POST .*/routers$|_external_gateways": {"router"},
     "external subnets|remove_router_interface|_external_gateways": {"floatingip"},
     "_router_interface|routes$|_external_gateways": {"interface"},
+    "POST .*/port_forwardings$": {"floatingip"},  # for the project's limit
     "_router_interface": {"segment"},
     "remove_router_interface|_external_gateways|SLAAC|network's policy|minimum.*rules": {"port"},
     "PUT .*/trunks/{id}|subports": {"subport"},

@@ -122,7 +122,7 @@ def test_odd_values_that_pass_the_parsers(server, admin, send, dice, resource, v
         if verb == "update":
             send(Call("PUT", url(resource, world[noun]), {resource.member: fields}))
         elif (reply := send(creation(resource, sample | fields))).status == 201:
-            send(Call("DELETE", url(resource, reply.body[resource.member])))
+            send(Call("DELETE", url(resource, sample | reply.body[resource.member])))
 
 
 @pytest.mark.parametrize("resource", RESOURCES, ids=name_of)

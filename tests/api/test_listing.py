@@ -87,6 +87,8 @@ def test_each_field_can_be_asked_for_alone_and_finds_its_object(server, admin, r
     shown = get(url(resource, whole), fields=["id", "unknown"])
     assert shown == {resource.member: {"id": whole["id"]}}
     for name, value in whole.items():
+        if name not in resource.by_name:  # the parent, which only the path names
+            continue
         query = {"id": whole["id"], "fields": name}
         if isinstance(value, str | int) and name in filters.available(resource):
             query[name] = value

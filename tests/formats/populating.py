@@ -147,6 +147,9 @@ class Cloud:
         outside = routers.external(self.admin, "172.16.0.0/24", physnet="public")
         routers.new_router(self.admin, routers.gateway(outside), inside=[self.inside], name=NAME)
         routers.floating_ip(self.admin, outside, port)
+        shared = self.admin.create("floatingip", floating_network_id=outside["id"])
+        behind = self.admin.port(self.inside)
+        routers.forward(self.admin, shared, behind, "8000:8009", 80, description=NAME).ok()
 
     def _tag(self, collections):
         for collection in collections:

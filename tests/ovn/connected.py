@@ -50,6 +50,13 @@ class ConnectedChanges:
             routers.floating_ip(admin, network, port)
             for network, port in zip(self.outside, self.ports[::3], strict=True)
         ]
+        self.forwarded_to = [admin.port(network) for network in self.inside]
+        self.forwarding = [
+            admin.create("floatingip", floating_network_id=network["id"])
+            for network in self.outside
+        ]
+        for number, floating in enumerate(self.forwarding):
+            routers.forward(admin, floating, self.forwarded_to[number], "80:82").ok()
 
     def step(self, number):
         """Each kind of change takes its turn, in an order that differs from round to round."""
@@ -130,6 +137,16 @@ class ConnectedChanges:
         reply = self.admin.post("floatingip", floating_network_id=network["id"], port_id=port["id"])
         self.floating += [reply.body["floatingip"]] if reply.status < 300 else []
         return reply
+
+    def change_port_forwardings(self):
+        floating, number = self.pick(self.forwarding), self.random.randint(1000, 60000)
+        present = self.admin.show("floatingip", floating)["port_forwardings"]
+        if not present or self.pick([True, False, False]):
+            port, protocol = self.pick(self.forwarded_to), self.pick(["tcp", "udp"])
+            return routers.forward(self.admin, floating, port, number, number, protocol)
+        path, body = routers.forwardings_path(floating, present[0]), {"internal_port": number}
+        method = self.pick(["PUT", "DELETE"])
+        return self.admin.request(method, path, {"port_forwarding": body})
 
     def change_qos_rule(self):
         kind = self.pick(list(RULES))

@@ -47,7 +47,7 @@ def new_router(client, *gateways, inside=(), **fields):
 def disconnect(client, router):
     """Remove its gateways, and what needs them."""
     for floating in client.list("floatingip", router_id=router["id"]):
-        client.delete("floatingip", floating)
+        delete_floating_ip(client, floating)
     client.update("router", router, routes=[])
     change_gateways(client, router, "update").ok()
 
@@ -64,6 +64,34 @@ def floating_ip(client, network, port, **fields):
     return client.create(
         "floatingip", fields, floating_network_id=network["id"], port_id=port["id"]
     )
+
+
+def forwardings_path(floating, forwarding=None):
+    path = path_of("floatingip", floating["id"], "port_forwardings")
+    return f"{path}/{forwarding['id']}" if forwarding else path
+
+
+def forwarding(port, external, internal=None, protocol="tcp"):
+    """The fields of one. The ports are numbers, or ranges as text."""
+    ports = {"external_port": external, "internal_port": internal or external}
+    return {
+        "protocol": protocol,
+        "internal_port_id": port["id"],
+        "internal_ip_address": port["fixed_ips"][0]["ip_address"],
+        **{f"{k}_range" if isinstance(v, str) else k: v for k, v in ports.items()},
+    }
+
+
+def forward(client, floating, *arguments, **more):
+    """Takes what `forwarding` does, and returns the Reply."""
+    body = {"port_forwarding": forwarding(*arguments) | more}
+    return client.request("POST", forwardings_path(floating), body)
+
+
+def delete_floating_ip(client, floating):
+    for each in client.show("floatingip", floating)["port_forwardings"]:
+        client.request("DELETE", forwardings_path(floating, each)).ok()
+    client.delete("floatingip", floating)
 
 
 def public_addresses(router):

@@ -48,9 +48,9 @@ class _Server(socketserver.ThreadingTCPServer):
 
 
 @contextmanager
-def serving(lab, place):
+def serving(lab, place, port=PORT):
     with namespace(lab, place):
-        server = _Server(("::", PORT), _Echo)
+        server = _Server(("::", port), _Echo)
     server.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_SYNCNT, 3)  # give up within 15 s
     with server:
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()

@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Select, exists, select, union_all
 from kaon.networking.model.logs import IS_OF_PROJECT, LOGGED_PROJECT, LOGS
 from kaon.networking.model.networks import NETWORKS
 from kaon.networking.model.port_addresses import FIXED_IPS
+from kaon.networking.model.port_forwardings import FORWARDS_PORTS
 from kaon.networking.model.ports import PORTS
 from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS
 from kaon.networking.model.security import GROUP_MEMBERS, SECURITY_GROUP_RULES, SECURITY_GROUPS
@@ -36,6 +37,8 @@ class Reader(NamedTuple):
     fields: Collection[str]
     # Each query takes the IDs that the one before gave.
     path: Sequence[Select[Any]]
+    # Then a new port, whose mark names no fields, takes no statement.
+    reads_only_fields: bool = False
 
 
 def _ids(key: ColumnElement[str], given: ColumnElement[str]) -> Select[Any]:
@@ -54,6 +57,8 @@ _SUBNETS_ROUTERS = _ids(_link.router_id, _held.subnet_id).where(_link.port_id ==
 _PORTS_ROUTER = _ids(_link.router_id, _link.port_id)
 _PORTS_TRUNK = _ids(_port.id, TRUNKS.c.port_id).where(_port.trunk_id == TRUNKS.c.id)
 _ROUTERS_FLOATING = _ids(_floating.id, _floating.router_id)
+_ROUTERS_FORWARDING = _ROUTERS_FLOATING.where(FORWARDS_PORTS)
+_PORTS_FORWARDING = _ids(_floating.id, _floating.floating_port_id).where(FORWARDS_PORTS)
 _ROUTERS_EXTERNAL = _ids(SERVED.c.port_id, SERVED.c.router_id)
 
 _group = SECURITY_GROUPS.c
@@ -73,6 +78,11 @@ _GROUPS_LOGGED_PORTS = _ids(_port.id, _group.id).where(
 
 # A port with DHCP options of its own has a copy of its subnet's, which are made of these.
 _DHCP = {"mtu", "dns_domain", "gateway_ip", "dns_nameservers", "host_routes"}
+# A floating IP's front copies its router's.
+_ROUTING = {
+    *("admin_state_up", "enable_snat", "routes"),
+    *("enable_default_route_ecmp", "enable_default_route_bfd"),
+}
 
 # By the kind that they read. Those who read agents are marked by the observer.
 _READERS = {
@@ -97,6 +107,7 @@ _READERS = {
         Reader("port", {"dns_domain"}, [_NETWORKS_PORTS.where(_port.dns_name != "")]),
         Reader("port", _DHCP, [_NETWORKS_PORTS.where(HAS_OPTIONS)]),
         Reader("router", {"mtu"}, [_NETWORKS_ROUTERS]),
+        Reader("floatingip", {"mtu"}, [_NETWORKS_ROUTERS, _ROUTERS_FORWARDING]),
         Reader("floatingip", {"qos_policy_id"}, [_NETWORKS_FLOATING]),
     ],
     "subnet": [
@@ -112,9 +123,17 @@ _READERS = {
         Reader("port", {"segment_id"}, [_PORTS_ROUTER, _ROUTERS_EXTERNAL]),
         Reader("router", {"segment_id", "mac_address", "admin_state_up"}, [_PORTS_ROUTER]),
         Reader("floatingip", {"segment_id", "device_owner"}, [_PORTS_ROUTER, _ROUTERS_FLOATING]),
+        Reader(
+            "floatingip",
+            {"admin_state_up"},
+            [_PORTS_ROUTER, _ROUTERS_FORWARDING],
+            reads_only_fields=True,
+        ),
+        Reader("floatingip", {"mac_address"}, [_PORTS_FORWARDING], reads_only_fields=True),
     ],
     "router": [
         Reader("port", (), [_ROUTERS_EXTERNAL]),
+        Reader("floatingip", _ROUTING, [_ROUTERS_FORWARDING]),
         Reader("floatingip", (), [_ROUTERS_FLOATING]),
     ],
 }
@@ -151,6 +170,12 @@ _NEEDED = {
     "floatingip": _marks_of(
         _ids(_floating.router_id, _floating.id),
         *_switches(_floating.id, _floating.floating_network_id),
+        *(
+            query.where(
+                FORWARDS_PORTS, _link.router_id == _floating.router_id, _port.id == _link.port_id
+            )
+            for query in _switches(_floating.id, _port.network_id)
+        ),
     ),
     "port": _marks_of(
         _PORTS_GROUPS,
@@ -184,7 +209,8 @@ def affected(tx: Transaction, marks: Collection[Mark], settings: Settings) -> se
     for kind, readers in (*_READERS.items(), *optional.items()):
         own = [mark for mark in marks if mark.kind == kind]
         for reader in readers:
-            ids = {mark.object_id for mark in own if mark.concerns(reader.fields)}
+            marked = (mark for mark in own if mark.fields) if reader.reads_only_fields else own
+            ids = {mark.object_id for mark in marked if mark.concerns(reader.fields)}
             for query in reader.path:
                 ids = set(tx.scalars(query, ids=ids)) if ids else ids
             owners.update(Owner(reader.kind, key) for key in ids)

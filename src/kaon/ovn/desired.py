@@ -14,6 +14,7 @@ from kaon.networking.model.logs import logged_events, logs_of
 from kaon.networking.model.networks import NETWORKS, Network
 from kaon.networking.model.objects import ObjectTable
 from kaon.networking.model.port_addresses import locate
+from kaon.networking.model.port_forwardings import PORT_FORWARDINGS
 from kaon.networking.model.ports import PORTS, Port
 from kaon.networking.model.qos import QOS_RULES
 from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS, ROUTERS, FloatingIp, Router
@@ -35,6 +36,7 @@ from kaon.networking.subjects.ports import dhcp_options, virtual_ips
 from kaon.networking.subjects.routers import external_ports
 from kaon.ovn.compile import dhcp, logs, metadata, qos, security, switches, tunnels
 from kaon.ovn.compile.floating_ips import floating_ip_rows
+from kaon.ovn.compile.port_forwardings import forwarding_rows
 from kaon.ovn.compile.ports import PortInputs, port_rows
 from kaon.ovn.compile.routers import router_rows
 from kaon.ovn.rows import NbRow, Owner
@@ -152,8 +154,14 @@ def _floating_ips(tx: Transaction, found: list[FloatingIp], settings: Settings) 
     networks = NETWORKS.by_id(tx, (floating.floating_network_id for floating in found))
     policy_ids = [f.qos_policy_id or networks[f.floating_network_id].qos_policy_id for f in found]
     rules = QOS_RULES.group_by(tx, "qos_policy_id", policy_ids)
+    forwarders = [floating for floating in found if floating.forwards_ports]
+    forwardings = PORT_FORWARDINGS.group_by(tx, "floatingip_id", (f.id for f in forwarders))
+    holders = PORTS.by_id(tx, (floating.floating_port_id for floating in forwarders))
     for floating, policy_id in zip(found, policy_ids, strict=True):
-        if topology := routers.get(floating.router_id or ""):
+        if (topology := routers.get(floating.router_id or "")) and floating.forwards_ports:
+            own = holders[floating.floating_port_id], forwardings[floating.id]
+            yield forwarding_rows(floating, *own, topology, rules[policy_id], settings)
+        elif topology:
             limits = qos.floating_ip_rows(floating, topology, rules[policy_id])
             yield floating_ip_rows(floating, topology, settings) + limits
         else:

@@ -45,21 +45,25 @@ COLUMNS: Mapping[str, tuple[str, ...]] = {
     "Meter_Band": ("action", "rate", "burst_size"),
     "Address_Set": ("name", "addresses"),
     "Logical_Router": ("name", "enabled", "options"),
-    "Logical_Router_Port": ("name", "mac", "networks", "enabled", "options", "ipv6_ra_configs"),
+    "Logical_Router_Port": (
+        *("name", "mac", "networks", "enabled", "options", "ipv6_ra_configs"),
+        "peer",
+    ),
     "Gateway_Chassis": ("name", "chassis_name", "priority"),
     "Logical_Router_Static_Route": ("ip_prefix", "nexthop", "output_port", "route_table", "bfd"),
     "Logical_Router_Policy": ("priority", "match", "action", "nexthops"),
     "NAT": ("type", "external_ip", "logical_ip", "gateway_port", "options"),
+    "Load_Balancer": ("name", "protocol", "vips"),
     "BFD": ("logical_port", "dst_ip", "min_tx", "min_rx", "detect_mult"),
 }
 # Those that an older OVN lacks, and is not given.
 NEWER_COLUMNS = {("DNS", "options")}
 # Columns that list members. Others may add their own rows to them.
 MEMBER_COLUMNS: Mapping[str, tuple[str, ...]] = {
-    "Logical_Switch": ("ports", "dns_records", "qos_rules", "acls"),
+    "Logical_Switch": ("ports", "dns_records", "qos_rules", "acls", "load_balancer"),
     "Port_Group": ("ports", "acls"),
     "HA_Chassis_Group": ("ha_chassis",),
-    "Logical_Router": ("ports", "static_routes", "policies", "nat"),
+    "Logical_Router": ("ports", "static_routes", "policies", "nat", "load_balancer"),
     "Logical_Router_Port": ("gateway_chassis",),
 }
 

@@ -11,7 +11,7 @@ SERVICES: _Needs = {
     **dict.fromkeys(("router", "ovn-router", "qos", "segments", "trunk", "placement"), _BUILT_IN),
     **dict.fromkeys(("network_segment_range", "network_ip_availability"), _BUILT_IN),
     **dict.fromkeys(("auto_allocate", "revisions", "tag", "timestamp"), _BUILT_IN),
-    "port_forwarding": ("floating-ip-port-forwarding", "floating IPs forward no single ports"),
+    "port_forwarding": _BUILT_IN,
     "log": _BUILT_IN,
     "flavors": ("flavors", "routers have no flavors"),
     "metering": ("metering", "routers' traffic is not counted by label"),

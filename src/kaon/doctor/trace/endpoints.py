@@ -68,6 +68,15 @@ def resolve(lookups: Lookups, source_text: str, destination_text: str) -> tuple[
     return replace(source, address=own), replace(destination, address=other)
 
 
+def forwarded(lookups: Lookups, end: Endpoint, protocol: str, port: int | None) -> Endpoint:
+    """With the guest's port, if it is a floating IP that forwards this port."""
+    if end.floating and end.floating.forwards_ports and port:
+        for each in lookups.forwardings(floatingip_id=end.floating.id, protocol=protocol):
+            if port in each.external_ports:
+                return replace(end, ports=lookups.ports(id=each.internal_port_id))
+    return end
+
+
 def _end(lookups: Lookups, text: str) -> Endpoint:
     with suppress(ValueError):
         return _at_address(lookups, values.address(text.strip()))

@@ -7,6 +7,7 @@ from sqlalchemy import bindparam, select
 
 from kaon.errors import Conflict
 from kaon.networking.model.port_addresses import FIXED_IPS, PAIRED_ADDRESSES, LocatedPort, locate
+from kaon.networking.model.port_forwardings import PORT_FORWARDINGS, PortForwarding
 from kaon.networking.model.ports import ACTIVE, PORTS, Port
 from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS, FloatingIp
 from kaon.networking.model.security import (
@@ -18,10 +19,12 @@ from kaon.networking.model.security import (
 )
 from kaon.networking.model.topology import Topology, routers_on, topologies_by_id
 from kaon.ovn.compile import floating_ips as floating_rows
+from kaon.ovn.compile import port_forwardings as forwarding_rows
 from kaon.ovn.compile import routers as router_rows
 from kaon.ovn.rows import uuid_of
 from kaon.settings import Settings
 from kaon.store.database import Database
+from kaon.store.tables import replace
 from kaon.store.transaction import Transaction
 
 _HOLDERS = (
@@ -48,6 +51,9 @@ class Lookups:
     def floating_ips(self, **equal: str) -> list[FloatingIp]:
         return self.read(lambda tx: FLOATING_IPS.find(tx, **equal))
 
+    def forwardings(self, **equal: str) -> list[PortForwarding]:
+        return self.read(lambda tx: PORT_FORWARDINGS.find(tx, **equal))
+
     def ports(self, **equal: str) -> list[LocatedPort]:
         return self._located(lambda tx: PORTS.find(tx, **equal))
 
@@ -56,6 +62,9 @@ class Lookups:
         port_id = ovn_name.removeprefix("cr-").removeprefix(router_rows.port_name(""))
         for found in self.ports(id=port_id):
             return found
+        for floating in self.floating_ips(id=port_id.removeprefix(forwarding_rows.FRONT_PREFIX)):
+            if floating.router_id:  # its front stands for the gateway
+                return forwarding_rows.carrier(floating, self.router(floating.router_id))
         raise _unknown(f"port {port_id}")
 
     def with_address(self, address: str) -> list[LocatedPort]:
@@ -71,7 +80,14 @@ class Lookups:
             return next(iter(found), None)
         for floating in self.floating_ips(floating_port_id=found[0].id):
             if floating.router_id:
-                return next(iter(self.router(floating.router_id).gateways_for(floating)), None)
+                topology = self.router(floating.router_id)
+                if floating.forwards_ports and forwarding_rows.has_front(topology):
+                    gateway, mac = (
+                        forwarding_rows.carrier(floating, topology),
+                        found[0].port.mac_address,
+                    )
+                    return replace(gateway, port=replace(gateway.port, mac_address=mac))
+                return next(iter(topology.gateways_for(floating)), None)
         return None
 
     def router(self, router_id: str) -> Topology:

@@ -60,6 +60,7 @@ def _trace(lookups: Lookups, asked: _Asked) -> Body:
     source, destination = endpoints.resolve(lookups, asked.source, asked.destination)
     protocol = "tcp" if asked.tcp else "udp" if asked.udp else "icmp"
     packet = Packet(source.address, destination.address, protocol, asked.tcp or asked.udp)
+    destination = endpoints.forwarded(lookups, destination, protocol, packet.port)
     trace = Trace(lookups, source, destination, packet)
     _check_reachable(lookups.settings)
     status = lookups.read(state.read)

@@ -7,6 +7,7 @@ ask for one, the trace ends and another begins at that router's port.
 """
 
 import re
+from dataclasses import replace
 from typing import NoReturn
 
 from kaon.doctor.findings import Subject, shell
@@ -19,6 +20,7 @@ from kaon.errors import Unavailable
 from kaon.networking.model import spans
 from kaon.networking.model.port_addresses import LocatedPort
 from kaon.networking.model.topology import Topology
+from kaon.ovn.compile.port_forwardings import LINK_ENDS
 
 MAX_ROUTERS = 16
 # For a sender or a receiver on the physical network.
@@ -28,6 +30,7 @@ _ADDRESS = r"([0-9a-f.:]+)"
 _ROUTE = re.compile(r"ip[46]\.dst == ([0-9a-f.:]+/\d+)")
 # With connection tracking, and without.
 _NAT = rf"(?:ct_[sd]nat\w*\()?ip[46]\.(src|dst) ?= ?{_ADDRESS}[);]"
+_FORWARDING = r"ct_lb\w*\(backends=([0-9.]+):(\d+)"
 
 
 class Trace:
@@ -53,6 +56,12 @@ class Trace:
         end = self._destination
         if end.floating and not end.ports:
             floating = Subject("floatingip", end.floating.id, end.address)
+            if end.floating.forwards_ports:
+                protocol, port = self._packet.protocol.upper(), self._packet.port
+                what = f"{protocol} port {port}" if port else "pings"
+                command = shell("openstack floating ip port forwarding list", floating.id)
+                text = f"floating IP {end.address} forwards no {what}."
+                raise dropped("nat", text, floating, command=command)
             command = shell("openstack floating ip set --port PORT", floating.id)
             text = f"floating IP {end.address} is not associated with a port."
             raise dropped("nat", text, floating, command=command)
@@ -102,6 +111,8 @@ class Trace:
         if not (stages := ovn_trace.run(self._lookups.settings, self._packet, inport, macs)):
             raise Unavailable(f"OVN does not have port {inport} yet. See `kaon ovn status`.")
         for stage in stages:
+            if forwarding := stage.find(_FORWARDING):
+                self._forward(forwarding[1], int(forwarding[2]))
             if stage.name.startswith("lr_"):
                 self._in_router(stage)
             else:
@@ -120,7 +131,8 @@ class Trace:
 
     def _in_router(self, stage: Stage) -> None:
         if stage.name == "lr_in_admission":
-            self._enter_router(self._lookups.port(stage.inport))
+            if not stage.inport.endswith(LINK_ENDS):  # a front is told as a part of its router
+                self._enter_router(self._lookups.port(stage.inport))
         elif stage.name == "lr_in_ip_input":
             self._stop_if_answered(stage)
         elif stage.name.startswith(("lr_in_ip_routing", "lr_in_policy")):
@@ -154,7 +166,7 @@ class Trace:
         if hop := stage.find(rf"(?:xx)?reg0 = (?:ip[46]\.dst|{_ADDRESS});"):
             self._next_hop = hop[1] or self._packet.destination
         if way_out := stage.find('outport = "([^"]+)"'):
-            self._way_out = way_out[1]
+            self._way_out = "" if way_out[1].endswith(LINK_ENDS) else way_out[1]
 
     def _leave_router(self) -> None:
         self._on, self._way_out = self._lookups.port(self._way_out), ""
@@ -180,6 +192,13 @@ class Trace:
         text = f"{kind}: the {field} {getattr(self._packet, field)} becomes {address}"
         self.report.tell("nat", text, self._router)
         self._packet = self._packet.with_address(field, address)
+
+    def _forward(self, address: str, port: int) -> None:
+        before = f"{self._packet.destination}:{self._packet.port}"
+        self.report.tell(
+            "nat", f"Port forwarding: the destination {before} becomes {address}:{port}"
+        )
+        self._packet = replace(self._packet, destination=address, port=port)
 
     def _arrival(self, located: LocatedPort, answered_by: Subject | None = None) -> Ending:
         port = located.port

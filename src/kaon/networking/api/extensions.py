@@ -52,6 +52,26 @@ ALIASES = {
     ),
     "filter-validation": ("Filter parameters validation", "An unknown filter is refused"),
     "fip-port-details": ("Floating IP Port Details Extension", "port_details on floating IPs"),
+    "expose-port-forwarding-in-fip": (
+        "Expose Floating IP port forwardings",
+        "port_forwardings on floating IPs",
+    ),
+    "floating-ip-port-forwarding": (
+        "Floating IP Port Forwarding",
+        "Leading single ports of a floating IP to guests",
+    ),
+    "floating-ip-port-forwarding-description": (
+        "Floating IP Port Forwarding new attribute description",
+        "description on port forwardings",
+    ),
+    "floating-ip-port-forwarding-detail": (
+        "Floating IP port forwarding detail",
+        "id and internal_port_id in a floating IP's port_forwardings",
+    ),
+    "floating-ip-port-forwarding-port-ranges": (
+        "Floating IP Port Forwarding support port ranges",
+        "Forwarding a range of ports",
+    ),
     "floating-ip-router-writable": (
         "Floating IP Router (writable)",
         "Choosing a floating IP's router",

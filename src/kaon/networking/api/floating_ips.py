@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, case, exists, select
 
-from kaon.networking.api import qos_fields
+from kaon.networking.api import port_forwardings, qos_fields
 from kaon.networking.crud import fields
 from kaon.networking.crud.resource import Body, Create, Delete, Field, Resource, Update
 from kaon.networking.crud.service import Service
@@ -103,17 +103,18 @@ FLOATING_IP_RESOURCE = Resource(
         Field("router_id", "By default the one on the port's subnet.", _ID),
         Field(
             "status",
-            "ACTIVE while it is associated and its router has a working gateway on its network.",
+            "ACTIVE while it leads somewhere and its router has a working gateway on its network.",
             sql=case((_HAS_WORKING_GATEWAY, ACTIVE), else_=DOWN),
         ),
         Field(
             "status_reason",
             "Why it is DOWN.",
-            shown=case((FLOATING_IPS.c.port_id.is_(None), "It has no port.")),
+            shown=case((FLOATING_IPS.c.router_id.is_(None), "It has no port.")),
             load=_load_reasons,
             load_if=FLOATING_IPS.c.router_id.is_not(None) & ~_HAS_WORKING_GATEWAY,
         ),
         Field("port_details", "Some fields of the port.", shown=_PORT_DETAILS.scalar_subquery()),
+        port_forwardings.FLOATING_IPS_FIELD,
         Field("dns_name", "Information only.", values.dns_name),
         Field("dns_domain", "Information only.", values.dns_zone),
         qos_fields.policy_field("Limits and marks for its traffic."),

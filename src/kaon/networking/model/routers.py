@@ -118,6 +118,11 @@ class FloatingIp(Owned):
     dns_domain: str
     qos_policy_id: QosPolicyId = None
 
+    @property
+    def forwards_ports(self) -> bool:
+        """It has a router, but no port, from its first port forwarding to its last."""
+        return bool(self.router_id and not self.port_id)
+
     def disassociated(self) -> "FloatingIp":
         return replace(self, port_id=None, fixed_ip_address=None, router_id=None)
 

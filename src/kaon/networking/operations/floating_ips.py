@@ -12,6 +12,7 @@ from kaon.networking.model.base import drafted, given, patched
 from kaon.networking.model.context import Context
 from kaon.networking.model.networks import NETWORKS
 from kaon.networking.model.port_addresses import FIXED_IPS, FixedIp, fixed_ips_of
+from kaon.networking.model.port_forwardings import PORT_FORWARDINGS
 from kaon.networking.model.ports import FLOATING_IP, PORTS, Port, PortDraft, WantedIp
 from kaon.networking.model.routers import (
     FLOATING_IPS,
@@ -94,12 +95,24 @@ def lock_own_port(ctx: Context, floating: FloatingIp) -> None:
 
 
 def delete(ctx: Context, floating: FloatingIp) -> None:
+    if floating.forwards_ports:
+        raise _in_use(floating)
     FLOATING_IPS.remove(ctx, floating)  # before the port that it refers to
     router_ports.delete(ctx, floating.floating_port_id)
     nova_events.queue_changed(ctx.tx, [floating.port_id])
 
 
+def _in_use(floating: FloatingIp) -> Conflict:
+    message = f"Floating IP {floating.id} has port forwardings. Delete them first."
+    return Conflict(message, "FipInUseByPortForwarding")
+
+
 def _patched(floating: FloatingIp, patch: FloatingIpPatch) -> FloatingIp:
+    if floating.forwards_ports:  # they choose its router, and there is no port to give up
+        other_router = patch.router_id and patch.router_id != floating.router_id
+        if patch.port_id or patch.fixed_ip_address or other_router:
+            raise _in_use(floating)
+        return replace(patched(floating, patch), router_id=floating.router_id)
     # As in Neutron, an empty update disassociates.
     after = floating.disassociated() if patch == FloatingIpPatch() else patched(floating, patch)
     if _association(after) == _association(floating):
@@ -161,6 +174,7 @@ def _lock_targets(
 
 def _associated(ctx: Context, wanted: list[FloatingIp]) -> list[FloatingIp]:
     routed = _routed(ctx, wanted)
+    _check_not_forwarded_to(ctx, routed)
     leading_to = FLOATING_IPS.group_by(ctx.tx, "port_id", (each.port_id for each in routed))
     for floating in (each for each in routed if each.port_id):
         for other in leading_to[floating.port_id]:
@@ -178,6 +192,19 @@ def _associated(ctx: Context, wanted: list[FloatingIp]) -> list[FloatingIp]:
     return routed
 
 
+def _check_not_forwarded_to(ctx: Context, wanted: list[FloatingIp]) -> None:
+    """A floating IP may take all of an address's replies, those for forwarded ports too."""
+    targets = {(each.port_id, each.fixed_ip_address) for each in wanted if each.port_id}
+    port_ids = {port_id for port_id, _ in targets}
+    for each in PORT_FORWARDINGS.find_among(ctx.tx, "internal_port_id", port_ids):
+        if (each.internal_port_id, each.internal_ip_address) in targets:
+            raise BadRequest(
+                f"Floating IP {each.floatingip_id} forwards ports to {each.internal_ip_address} of"
+                f" port {each.internal_port_id}. Delete those port forwardings first.",
+                "PortHasPortForwarding",
+            )
+
+
 def _routed(ctx: Context, wanted: list[FloatingIp]) -> list[FloatingIp]:
     """With the fixed IP and the router checked or, where they name none, chosen."""
     if any(not each.port_id and (each.fixed_ip_address or each.router_id) for each in wanted):
@@ -185,13 +212,18 @@ def _routed(ctx: Context, wanted: list[FloatingIp]) -> list[FloatingIp]:
     ports = PORTS.fetch_all(ctx, [each.port_id for each in wanted if each.port_id])
     held = fixed_ips_of(ctx.tx, ports)
     named = ROUTERS.fetch_all(ctx, [each.router_id for each in wanted if each.router_id])
-    topologies, nearest = outsides(ctx.tx, named.values()), cache(partial(_nearest_router, ctx))
+    topologies, nearest = outsides(ctx.tx, named.values()), cache(partial(nearest_router, ctx))
 
     def routed(floating: FloatingIp, port: Port) -> FloatingIp:
         fixed_ip = _fixed_ip(ctx, floating, port, held[port.id])
         network_id, router_id = floating.floating_network_id, floating.router_id
         if not router_id:
-            router_id = nearest(fixed_ip.subnet_id, port.project_id, network_id)
+            if not (router_id := nearest(fixed_ip.subnet_id, port.project_id, network_id)):
+                raise NotFound(
+                    f"External network {network_id} is not reachable from subnet"
+                    f" {fixed_ip.subnet_id}. Connect them with a router first.",
+                    "ExternalGatewayForFloatingIPNotFound",
+                )
         elif not topologies[router_id].gateways_on(network_id):  # it may be further away
             message = f"Router {router_id} has no gateway on network {network_id}."
             raise Conflict(message, "FloatingIPRouterGatewayMismatch")
@@ -200,9 +232,13 @@ def _routed(ctx: Context, wanted: list[FloatingIp]) -> list[FloatingIp]:
     return [routed(each, ports[each.port_id]) if each.port_id else each for each in wanted]
 
 
-def _fixed_ip(ctx: Context, wanted: FloatingIp, port: Port, held: list[FixedIp]) -> FixedIp:
-    if not ADMIN.allows(ctx.caller) and port.project_id != wanted.project_id:
+def check_may_lead_to(ctx: Context, floating: FloatingIp, port: Port) -> None:
+    if not ADMIN.allows(ctx.caller) and port.project_id != floating.project_id:
         raise BadRequest(f"Port {port.id} belongs to another project.", "BadRequest")
+
+
+def _fixed_ip(ctx: Context, wanted: FloatingIp, port: Port, held: list[FixedIp]) -> FixedIp:
+    check_may_lead_to(ctx, wanted, port)
     ipv4 = [ip for ip in held if spans.version(ip.ip_address) == 4]
     fitting = [ip for ip in ipv4 if wanted.fixed_ip_address in (None, ip.ip_address)]
     if len(fitting) != 1:
@@ -212,15 +248,10 @@ def _fixed_ip(ctx: Context, wanted: FloatingIp, port: Port, held: list[FixedIp])
     return fitting[0]
 
 
-def _nearest_router(ctx: Context, subnet_id: str, project_id: str, network_id: str) -> str:
+def nearest_router(ctx: Context, subnet_id: str, project_id: str, network_id: str) -> str:
+    """The ID of the one that joins the subnet to that external network, or an empty one."""
     between = {"subnet_id": subnet_id, "network_id": network_id}
-    if router_id := ctx.tx.scalar(_TRUSTED_ROUTER, project_id=project_id, **between):
-        return str(router_id)
-    raise NotFound(
-        f"External network {network_id} is not reachable from subnet {subnet_id}."
-        " Connect them with a router first.",
-        "ExternalGatewayForFloatingIPNotFound",
-    )
+    return str(ctx.tx.scalar(_TRUSTED_ROUTER, project_id=project_id, **between) or "")
 
 
 def _check_routers(ctx: Context, floating_ips: list[FloatingIp]) -> None:

@@ -8,6 +8,7 @@ from kaon.errors import BadRequest, Conflict, NotFound
 from kaon.networking.model.context import Context
 from kaon.networking.model.networks import NETWORKS
 from kaon.networking.model.port_addresses import FIXED_IPS, LocatedPort, locate
+from kaon.networking.model.port_forwardings import PORT_FORWARDINGS
 from kaon.networking.model.ports import (
     PORTS,
     ROUTER_INTERFACE,
@@ -76,10 +77,10 @@ def remove(ctx: Context, router: Router, subnet_id: str, port_id: str) -> Interf
     interface = _find(ctx, router, subnet_id, port_id)
     leaving = {s.id: s for s in interface.subnets if port_id or s.id == subnet_id}
     for subnet in (subnet for subnet in leaving.values() if subnet.ip_version == 4):
-        for floating in FLOATING_IPS.find(ctx.tx, router_id=router.id):
-            if floating.fixed_ip_address and subnet.can_hold(floating.fixed_ip_address):
+        for floating_id, address in _reached_from_outside(ctx, router):
+            if subnet.can_hold(address):
                 raise Conflict(
-                    f"Floating IP {floating.id} needs the interface on subnet {subnet.id}.",
+                    f"Floating IP {floating_id} needs the interface on subnet {subnet.id}.",
                     "RouterInterfaceInUseByFloatingIP",
                 )
     if staying := tuple(ip.wanted for ip in interface.fixed_ips if ip.subnet_id not in leaving):
@@ -90,6 +91,17 @@ def remove(ctx: Context, router: Router, subnet_id: str, port_id: str) -> Interf
     validation.check_subnets(ctx.tx, router)
     ROUTERS.change(ctx.tx, router, router, parts_changed=True)
     return Interface(interface.port, list(leaving))
+
+
+def _reached_from_outside(ctx: Context, router: Router) -> list[tuple[str, str]]:
+    """Each address that one of its floating IPs leads to, after that one's ID."""
+    own = FLOATING_IPS.find(ctx.tx, router_id=router.id)
+    forwarders = [floating.id for floating in own if floating.forwards_ports]
+    forwardings = PORT_FORWARDINGS.find_among(ctx.tx, "floatingip_id", forwarders)
+    return [
+        *((each.id, each.fixed_ip_address) for each in own if each.fixed_ip_address),
+        *((each.floatingip_id, each.internal_ip_address) for each in forwardings),
+    ]
 
 
 def _join(ctx: Context, router: Router, subnet: Subnet) -> str:

@@ -209,6 +209,10 @@ def _routers() -> Iterator[dict[str, Default]]:
             yield _each(f"{listed}:enable_snat {listed}:external_fixed_ips", _ADMIN)
     yield _each("create_floatingip:floating_ip_address", _MANAGER)
     yield _set("floatingip:router_id", _MEMBER)
+    forwarding, older = "floatingip_port_forwarding", "rule:admin_or_ext_parent_owner"
+    yield _each(f"get_{forwarding}", _of_parent("reader"), older)
+    for verb in "create", "update", "delete":
+        yield _each(f"{verb}_{forwarding}", _of_parent("member"), older)
     yield _each("get_floatingip_pool", _READER, _ANYONE)
 
 

@@ -71,7 +71,7 @@ USERS = {
             ROUTERS.c.id == ROUTER_LINKS.c.router_id,
         ),
         _projects(FLOATING_IPS.c.floating_network_id, FLOATING_IPS.c.project_id).where(
-            FLOATING_IPS.c.port_id.is_not(None)
+            FLOATING_IPS.c.router_id.is_not(None)
         ),
     ),
     ("security_group", SHARED): union(

@@ -39,7 +39,15 @@ def floating_ip_rows(floating: FloatingIp, topology: Topology, rules: Rules) -> 
     ]
 
 
-def _rows(located: LocatedPort, rules: Rules, priority: int, address: str = "") -> list[NbRow]:
+def front_rows(gateway: LocatedPort, front_port: str, rules: Rules) -> list[NbRow]:
+    """For a floating IP that has a switch port of its own, beside the gateway's."""
+    return _rows(gateway, rules, FLOATING_IP_PRIORITY, name=front_port)
+
+
+def _rows(
+    located: LocatedPort, rules: Rules, priority: int, address: str = "", *, name: str = ""
+) -> list[NbRow]:
+    name = name or located.id
     switch = switches.switch_name(located.network.id, located.segment)
     on_switch = frozenset({place("Logical_Switch", switch, "qos_rules")})
     rows = []
@@ -47,9 +55,9 @@ def _rows(located: LocatedPort, rules: Rules, priority: int, address: str = "") 
         ("egress", "from-lport", "inport", "src"),
         ("ingress", "to-lport", "outport", "dst"),
     ):
-        terms = [f'{side} == "{located.id}"', *([f"ip4.{end} == {address}"] if address else [])]
+        terms = [f'{side} == "{name}"', *([f"ip4.{end} == {address}"] if address else [])]
         if located.port.device_owner == GATEWAY:  # meter it once, where it passes
-            terms.append(f'is_chassis_resident("cr-{routers.port_name(located.id)}")')
+            terms.append(f'is_chassis_resident("cr-{routers.port_name(name)}")')
         if effects := _effects(rules, direction):
             match = " && ".join(terms)
             columns = {"direction": stage, "priority": priority, "match": match, **effects}

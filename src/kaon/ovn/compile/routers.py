@@ -40,15 +40,19 @@ def member(router_id: str, table: str, column: str, key: str, **columns: object)
     return NbRow(table, f"{router_id} {key}", dict(columns), inside)
 
 
-def router_rows(topology: Topology, settings: Settings) -> list[NbRow]:
+def router_options(settings: Settings) -> dict[str, str]:
     options = {"always_learn_from_arp_request": "false", "dynamic_neigh_routers": "true"}
     if settings.neighbour_age_seconds:
         options[AGE_OPTION] = str(settings.neighbour_age_seconds)
+    return options
+
+
+def router_rows(topology: Topology, settings: Settings) -> list[NbRow]:
     logical_router = named(
         "Logical_Router",
         router_name(topology.router.id),
         enabled=topology.router.admin_state_up,
-        options=options,
+        options=router_options(settings),
         external_ids={"neutron:router_name": topology.router.name},
     )
     # northd 25.03 crashes, at every start, on a session whose router is disabled.
@@ -136,6 +140,11 @@ def _gateway(gateway: Gateway, has_own_table: bool, inside_mtus: list[int]) -> I
     if has_own_table:
         options["route_table"] = gateway.id
     yield (row := _port(gateway, options=options))
+    yield from host_rows(row, gateway)
+
+
+def host_rows(row: NbRow, gateway: Gateway) -> Iterator[NbRow]:
+    """Give the router port in `row` the gateway's hosts."""
     on_port = place(row.table, row.key, "gateway_chassis")
     ranks = {host.id: rank for rank, host in enumerate(gateway.hosts)}
     for chassis in [host.id for host in usable_hosts(gateway.hosts)] or [NO_HOST]:

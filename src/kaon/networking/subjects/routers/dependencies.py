@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, exists, select, union_all
 
 from kaon.errors import BadRequest, Conflict
 from kaon.networking.model.context import Context
 from kaon.networking.model.networks import Network
 from kaon.networking.model.port_addresses import FIXED_IPS, FixedIp
+from kaon.networking.model.port_forwardings import PORT_FORWARDINGS, PortForwarding
 from kaon.networking.model.ports import GATEWAY, PORTS, Port
 from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS, ROUTERS, WantedGateway
 from kaon.networking.model.segments import Segment
@@ -27,6 +28,24 @@ _ROUTER_PORTS_ON_FIRST_SEGMENT = (
     select(PORTS.c.id)
     .join_from(PORTS.sql, ROUTER_LINKS.sql)
     .where(PORTS.c.network_id == bindparam("network_id"), PORTS.c.segment_id.is_(None))
+)
+_forwarding = PORT_FORWARDINGS.c
+# By an association or by port forwardings. Most ports have neither, and one statement shows it.
+_LEADING_TO = select(FLOATING_IPS.sql).where(
+    FLOATING_IPS.c.id.in_(
+        union_all(
+            select(FLOATING_IPS.c.id)
+            .where(FLOATING_IPS.c.port_id == bindparam("port_id"))
+            .correlate(None),
+            select(_forwarding.floatingip_id).where(
+                _forwarding.internal_port_id == bindparam("port_id")
+            ),
+        )
+    )
+)
+_WITHOUT_FORWARDINGS = select(FLOATING_IPS.c.id).where(
+    among(FLOATING_IPS.c.id, "ids"),
+    ~exists().where(_forwarding.floatingip_id == FLOATING_IPS.c.id),
 )
 _NEXT_HOPS = select(SUBNETS.c.network_id, SUBNETS.c.gateway_ip).where(
     among(SUBNETS.c.network_id, "network_ids"), among(SUBNETS.c.gateway_ip, "addresses")
@@ -59,8 +78,13 @@ def check_address_change(
     by_router: bool,
 ) -> None:
     kept = {ip.ip_address for ip in wanted}
-    for floating in FLOATING_IPS.find(tx, port_id=port.id):
-        if floating.fixed_ip_address not in kept:
+    leading_here = FLOATING_IPS.all(tx, _LEADING_TO, port_id=port.id)
+    if forwarders := [floating.id for floating in leading_here if floating.forwards_ports]:
+        FLOATING_IPS.lock(tx, forwarders)
+        own = PORT_FORWARDINGS.find(tx, internal_port_id=port.id)
+        remove_forwardings(tx, [each for each in own if each.internal_ip_address not in kept])
+    for floating in leading_here:
+        if floating.port_id and floating.fixed_ip_address not in kept:
             raise Conflict(
                 f"Floating IP {floating.floating_ip_address} leads to"
                 f" {floating.fixed_ip_address}. Disassociate it first.",
@@ -75,11 +99,23 @@ def check_address_change(
 def release_port(tx: Transaction, port: Port) -> None:
     """Before it is deleted."""
     _check_not_in_service(tx, port)
-    if leading_here := FLOATING_IPS.find(tx, port_id=port.id):
+    if leading_here := FLOATING_IPS.all(tx, _LEADING_TO, port_id=port.id):
         # One of them may be on its way to another port, so look again once they are held.
         FLOATING_IPS.lock(tx, [floating.id for floating in leading_here])
         for floating in FLOATING_IPS.find(tx, port_id=port.id):
             FLOATING_IPS.change(tx, floating, floating.disassociated())
+        if any(floating.forwards_ports for floating in leading_here):
+            remove_forwardings(tx, PORT_FORWARDINGS.find(tx, internal_port_id=port.id))
+
+
+def remove_forwardings(tx: Transaction, forwardings: Sequence[PortForwarding]) -> None:
+    """Their floating IPs are held. One that loses its last gives up its router."""
+    PORT_FORWARDINGS.delete_among(tx, "id", [each.id for each in forwardings])
+    parents = FLOATING_IPS.by_id(tx, (each.floatingip_id for each in forwardings))
+    emptied = set(tx.scalars(_WITHOUT_FORWARDINGS, ids=parents))
+    for floating in parents.values():
+        after = floating.disassociated() if floating.id in emptied else floating
+        FLOATING_IPS.change(tx, floating, after, parts_changed=True)
 
 
 def check_subnet_unused(tx: Transaction, subnet: Subnet) -> None:
@@ -135,7 +171,7 @@ def check_not_next_hop(tx: Transaction, wanted: Iterable[WantedGateway]) -> None
 
 def delete_unused_floating_ips(tx: Transaction, network: Network) -> None:
     """Those that lead nowhere go with their network."""
-    unused = [f for f in FLOATING_IPS.find(tx, floating_network_id=network.id) if not f.port_id]
+    unused = [f for f in FLOATING_IPS.find(tx, floating_network_id=network.id) if not f.router_id]
     FLOATING_IPS.delete_among(tx, "id", [floating.id for floating in unused])
     PORTS.delete_among(tx, "id", [floating.floating_port_id for floating in unused])
 

@@ -5,8 +5,9 @@ from collections.abc import Collection, Mapping
 from sqlalchemy import select
 
 from kaon.networking.model import spans
+from kaon.networking.model.port_forwardings import FORWARDS_PORTS
 from kaon.networking.model.ports import ACTIVE, DOWN, PORTS
-from kaon.networking.model.routers import ROUTER_LINKS, Router
+from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS, Router
 from kaon.networking.model.topology import Gateway, Topology
 from kaon.store.schema import among
 from kaon.store.tables import Value
@@ -16,6 +17,12 @@ _STORED = (
     select(PORTS.c.id, PORTS.c.binding_host_id, ROUTER_LINKS.c.bfd)
     .join_from(ROUTER_LINKS.sql, PORTS.sql)
     .where(ROUTER_LINKS.c.is_gateway, among(ROUTER_LINKS.c.port_id, "ids"))
+)
+
+_FORWARDING = select(FLOATING_IPS.c.id).where(
+    among(ROUTER_LINKS.c.port_id, "ids"),
+    FLOATING_IPS.c.router_id == ROUTER_LINKS.c.router_id,
+    FORWARDS_PORTS,
 )
 
 
@@ -61,6 +68,8 @@ def record(tx: Transaction, gateways: list[GatewayState]) -> None:
         seen = {"bfd": gateway.bfd, "uplink_answers": "up" in ipv4 or not ipv4}
         PORTS.set_fields(tx, gateway.port_id, binding_host_id=gateway.host)
         tx.update(ROUTER_LINKS.sql, seen, port_id=gateway.port_id)
+    # Each is served through one gateway, which should be one whose uplink answers.
+    FLOATING_IPS.mark(tx, tx.scalars(_FORWARDING, ids=[gateway.port_id for gateway in gateways]))
 
 
 def paths(topology: Topology) -> list[PathHealth]:

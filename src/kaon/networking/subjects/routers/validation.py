@@ -3,12 +3,13 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from kaon.errors import BadRequest, Conflict
 from kaon.networking.model import spans
 from kaon.networking.model.context import Context
 from kaon.networking.model.port_addresses import FIXED_IPS
+from kaon.networking.model.port_forwardings import FORWARDS_PORTS, link_number
 from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS, FloatingIp, Router
 from kaon.networking.model.subnets import SUBNETS, Route
 from kaon.networking.model.topology import Topology, outside_of
@@ -22,6 +23,9 @@ _LINKED = (
     .join_from(ROUTER_LINKS.sql, FIXED_IPS.sql, FIXED_IPS.c.port_id == ROUTER_LINKS.c.port_id)
     .join(SUBNETS.sql)
     .where(among(ROUTER_LINKS.c.router_id, "ids"))
+)
+_FORWARDING = select(FLOATING_IPS.sql).where(
+    FLOATING_IPS.c.router_id == bindparam("router_id"), FORWARDS_PORTS
 )
 
 
@@ -73,7 +77,24 @@ def check_floating_ips(tx: Transaction, router: Router) -> None:
                 f" {floating.floating_network_id} for floating IP {floating.id}.",
                 "RouterExternalGatewayInUseByFloatingIp",
             )
-        check_can_carry(topology, floating)
+        if floating.port_id:
+            check_can_carry(topology, floating)
+    check_can_forward(tx, topology)
+
+
+def check_can_forward(tx: Transaction, topology: Topology) -> None:
+    """With several gateways, each floating IP with port forwardings needs a link of its own."""
+    if len(topology.gateways) < 2:
+        return
+    by_link: dict[int, FloatingIp] = {}
+    for floating in FLOATING_IPS.all(tx, _FORWARDING, router_id=topology.router.id):
+        if (other := by_link.setdefault(link_number(floating), floating)) is not floating:
+            raise Conflict(
+                f"Router {topology.router.id} has several gateways, so it cannot forward ports of"
+                f" both {other.floating_ip_address} and {floating.floating_ip_address}, whose last"
+                " 23 bits are the same. Use another floating IP.",
+                "FloatingIPGatewayLayoutNotSupported",
+            )
 
 
 def check_can_carry(topology: Topology, floating: FloatingIp) -> None:

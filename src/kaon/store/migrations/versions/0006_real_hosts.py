@@ -1,7 +1,7 @@
 """What hosts say that they enforce, which gateway hosts OVN may use, and failed logins."""
 
 from alembic import op
-from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, Integer
+from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, Integer, UniqueConstraint
 
 from kaon.store.schema import string
 
@@ -35,6 +35,7 @@ def upgrade() -> None:
     _add_zones()
     _add_nic_choice()
     _add_projects_defaults()
+    _add_port_forwardings()
     _add_logs()
 
 
@@ -87,6 +88,23 @@ def _add_logs() -> None:
         Column("target_id", string(36), port, index=True),
         Column("event", string(8), nullable=False),
         Column("enabled", Boolean, nullable=False),
+    )
+
+
+def _add_port_forwardings() -> None:
+    op.create_table(
+        "port_forwardings",
+        Column("id", string(36), primary_key=True),
+        Column("floatingip_id", string(36), ForeignKey("floating_ips.id"), nullable=False),
+        Column("protocol", string(8), nullable=False),
+        Column("external_port_start", Integer, nullable=False),
+        Column("external_port_end", Integer, nullable=False),
+        Column("internal_port_id", string(36), ForeignKey("ports.id"), nullable=False, index=True),
+        Column("internal_ip_address", string(64), nullable=False),
+        Column("internal_port_start", Integer, nullable=False),
+        Column("internal_port_end", Integer, nullable=False),
+        Column("description", string(), nullable=False),
+        UniqueConstraint("floatingip_id", "external_port_start", "protocol"),
     )
 
 
