@@ -12,6 +12,7 @@ import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import urlsplit
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
@@ -23,6 +24,7 @@ from tests.support.ovn import Ovn
 from tests.support.waiting import eventually
 
 PEER = "auth_type = none\nendpoint_override = {}\n"
+BUS = "[oslo_messaging_notifications]\ndriver = messagingv2\ntransport_url = rabbit://u:p@{}\n"
 
 
 def main():
@@ -67,6 +69,10 @@ def fill(server, format_name, down):
         restart(server, f"{usual}[placement]\n{PEER.format(down)}")
         server.admin.delete("port", cloud.spare)
         server.admin.delete("agent", cloud.agents[1].agent)
+    if format_name >= "0006":
+        # What stands for the broker speaks no AMQP, so they stay queued.
+        restart(server, usual + BUS.format(urlsplit(down).netloc))
+        server.admin.create("address_scope", name="not yet told of", ip_version=4)
     restart(server, usual)
     if has_hosts:
         eventually(lambda: not query(server, "SELECT count(*) FROM agents WHERE sync_due"))

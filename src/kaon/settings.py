@@ -81,6 +81,53 @@ class PolicySources:
 
 
 @dataclass(frozen=True)
+class Broker:
+    host: str = "localhost"
+    port: int = 5672
+    user: str = "guest"
+    password: str = field(default="guest", repr=False)
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+@dataclass(frozen=True)
+class Bus:
+    """RabbitMQ, as oslo.messaging's options describe it."""
+
+    # "messagingv2", which puts a message in an envelope, and "messaging", which does not.
+    drivers: tuple[str, ...]
+    brokers: tuple[Broker, ...] = (Broker(),)
+    virtual_host: str = "/"
+    exchange: str = "neutron"
+    topics: tuple[str, ...] = ("notifications",)
+    max_queued: int = 500_000
+
+    amqp_durable_queues: bool = False
+    amqp_auto_delete: bool = False
+    rabbit_quorum_queue: bool = False
+    rabbit_quorum_delivery_limit: int = 0
+    rabbit_quorum_max_memory_length: int = 0
+    rabbit_quorum_max_memory_bytes: int = 0
+    rabbit_login_method: str = "AMQPLAIN"
+    ssl: bool = False
+    ssl_ca_file: str | None = None
+    ssl_cert_file: str | None = None
+    ssl_key_file: str | None = None
+    ssl_enforce_hostname_verification: bool = True
+    tls_minimum_version: str = ""
+    tls_maximum_version: str = ""
+
+
+@dataclass(frozen=True)
+class Notifications:
+    # What each `publisher_id` ends in.
+    host: str
+    to_log: bool
+    bus: Bus | None
+
+
+@dataclass(frozen=True)
 class Settings:
     differences: tuple[Difference, ...] = ()
     debug: bool = False
@@ -124,6 +171,8 @@ class Settings:
     # Which of its ports' changes Nova is told of.
     notify_of_status: bool = True
     notify_of_data: bool = True
+    # None without a driver that does something.
+    notifications: Notifications | None = None
 
     network_types: tuple[str, ...] = NETWORK_TYPES
     project_network_types: tuple[str, ...] = ("geneve",)
@@ -215,6 +264,10 @@ class Settings:
     ovn_authority: str | None = None
     # Paths of PEM files, by `nb_private_key`, `sb_ca_cert` and so on.
     ovn_tls: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def bus(self) -> Bus | None:
+        return self.notifications.bus if self.notifications else None
 
     @property
     def tunnel_timers(self) -> BfdTimers:

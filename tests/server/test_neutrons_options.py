@@ -145,7 +145,7 @@ def test_a_value_means_what_it_does_to_neutron(load, text, meant):
             "no colon or tab",
         ),
         ("[securitygroup]\nfirewall_driver = noop", "firewall_driver", "OVN enforces"),
-        ("[oslo_messaging_notifications]\ndriver = log\ndriver = noop", "driver", "are sent"),
+        ("[oslo_messaging_notifications]\ndriver = sms\ndriver = noop", "driver", "by 'sms'"),
         ("[oslo_middleware]\nmax_request_body_size = 9", "max_request_body_size", "no sizelimit"),
         (
             "[DEFAULT]\ndhcp_lease_duration = 600\n[ml2]\nmechanism_drivers = ovn",

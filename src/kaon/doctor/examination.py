@@ -18,6 +18,7 @@ from kaon.doctor import (
     hosts,
     logs,
     metadata,
+    notifications,
     offers,
     one_port,
     ovn,
@@ -138,6 +139,7 @@ def examine(ctx: Context, port_id: str | None, api_url: str, outside: Outside | 
         *([] if claims.port else fullness.check(ctx.tx)),
         *logs.check(ctx.tx),
         *settings.check(ctx.settings),
+        *notifications.check(ctx),
     ]
     if isinstance(placement, Survey):
         report.notes += [OUTSIDE_NOTE] if outside else []

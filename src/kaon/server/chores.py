@@ -43,12 +43,21 @@ def run(database: Database, settings: Settings, notifier: Notifier) -> None:
         Chore("watch agents", heartbeats.Watch(database, settings).step),
         *_for_placement(database, settings),
         Chore("notify Nova", notifier.step),
+        *_for_notifications(database, settings),
         Chore("fold marks", partial(controller.fold_idle_marks, database)),
     ]
     database.warm_up()
     for chore in chores:
         threading.Thread(target=_repeat, args=[chore], daemon=True).start()
     threading.Event().wait()
+
+
+def _for_notifications(database: Database, settings: Settings) -> list[Chore]:
+    if not settings.bus:
+        return []
+    from kaon.server.announcer import Announcer  # and with it the AMQP library, an extra
+
+    return [Chore("send notifications", Announcer(database, settings.bus).step)]
 
 
 def _for_placement(database: Database, settings: Settings) -> list[Chore]:

@@ -17,6 +17,7 @@ from kaon.networking.subjects.routers.spreading import SCHEDULERS
 from kaon.rest import values
 from kaon.rest.transfers import MAX_BYTES
 from kaon.server import (
+    notification_options,
     ovn_listener,
     ovn_options,
     paste,
@@ -197,15 +198,16 @@ def load(paths: Sequence[Path]) -> tuple[Settings, list[str]]:
     options = {name: how for name, how in OPTIONS.items() if name not in unread}
     chosen = files.settings(options, _LISTS | ovn_options.MAY_BE_EMPTY)
     known = {*OPTIONS, *sections.borrow_logins(files, chosen), *unhonoured.NAMES, paste.OPTION}
-    known.update(policy.NAMES)
+    known.update(policy.NAMES, notification_options.NAMES)
     notes = files.notes(known, quiet={e.name for e in files.entries if plumbing.includes(e.name)})
     notes += sections.drop_unused(chosen)
     chosen["policy"], without_effect = policy.sources(files, paths)
     notes += without_effect
     chosen["cors"] = Cors(**chosen.get("cors", {}))
+    chosen["notifications"], unsent = notification_options.read(files)
     pipeline = paste.Paste(files)
     settings = _with_pipeline(_with_implied(Settings(**chosen), files), files, pipeline)
-    differences = unhonoured.differences(files, pipeline, settings, OPTIONS)
+    differences = (*unhonoured.differences(files, pipeline, settings, OPTIONS), *unsent)
     notes += [*map(str, differences), *_unlimited(settings, files)]
     return replace(settings, differences=differences), notes
 

@@ -13,7 +13,7 @@ from prometheus_client.core import (
 )
 
 from kaon.errors import Unavailable
-from kaon.networking.subjects import usage
+from kaon.networking.subjects import outbox, usage
 from kaon.networking.subjects.ports import activation_times
 from kaon.ovn.state import State
 from kaon.server import request_times
@@ -67,6 +67,18 @@ class Page:
         self._gauge("nova_lag_seconds", "Age of the oldest of them.", now.nova_lag_seconds)
         if now.ovn:
             self._add_ovn(now.ovn)
+        if now.notifications:
+            self._add_notifications(now.notifications)
+
+    def _add_notifications(self, backlog: outbox.Backlog) -> None:
+        self._gauge(
+            "notifications_pending", "Those that the broker has not taken.", backlog.pending
+        )
+        self._gauge("notifications_lag_seconds", "Age of the oldest of them.", backlog.lag_seconds)
+        meaning = "Those that were too many to keep, or too large for the broker."
+        self._families.append(
+            CounterMetricFamily("kaon_notifications_dropped", meaning, backlog.dropped)
+        )
 
     def _add_ovn(self, ovn: State) -> None:
         self._gauge("ovn_up", "Whether a controller keeps OVN in step.", not ovn.trouble)

@@ -15,6 +15,7 @@ from pathlib import Path
 from sqlalchemy import func, select
 
 from kaon.networking.model.port_events import NOVA_EVENTS
+from kaon.networking.subjects import outbox
 from kaon.ovn import state
 from kaon.ovn.state import LAG_SECONDS
 from kaon.rest.http import Api, Reply, Request, Route, keystone_error
@@ -43,6 +44,8 @@ class Condition:
     # Where SQLite writes. None on PostgreSQL.
     free_bytes: int | None
     database: Standing
+    # None if this server sends none to a broker.
+    notifications: outbox.Backlog | None
 
 
 class Health:
@@ -70,6 +73,7 @@ class Health:
             max(time.time() - oldest, 0) if oldest else 0,
             shutil.disk_usage(folder).free if folder else None,
             standing,
+            outbox.backlog(tx) if settings.bus else None,
         )
 
     def reasons(self, now: Condition) -> Iterator[str]:
@@ -87,6 +91,8 @@ class Health:
             yield "OVN refuses some objects. `kaon ovn status` names them."
         if now.nova_lag_seconds > NOVA_SECONDS:
             yield f"Events for Nova have waited more than {NOVA_SECONDS} s."
+        if now.notifications and now.notifications.lag_seconds > outbox.LAG_SECONDS:
+            yield f"Notifications have waited more than {outbox.LAG_SECONDS} s for the broker."
         if self._policy.is_stale:
             yield "The last reload refused the policy files, so older rules apply. See the log."
         if now.free_bytes is not None and now.free_bytes < FREE_BYTES:

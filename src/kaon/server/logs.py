@@ -119,6 +119,8 @@ def _secrets(settings: Settings) -> Iterator[str]:
     yield settings.metrics_token or ""
     for section in settings.keystone_authtoken, settings.placement, settings.nova:
         yield from (str(value) for name, value in section.items() if _SECRET_NAME.search(name))
+    if settings.bus:
+        yield from (broker.password for broker in settings.bus.brokers)
     with suppress(KaonError):  # which opening the database reports
         url = urls.parse(settings.database or "")
         yield from (url.password or "", str(url.query.get("password", "")))

@@ -29,8 +29,9 @@ _BY_PURPOSE = {
         "oslo_versionedobjects": "*",
         "privsep*": "*",
     },
-    "RPC": {
-        "default": "transport_url control_exchange rpc_* executor_thread_pool_size conn_pool_*",
+    "RPC, and what `notification_options` does not read of the message bus": {
+        "oslo_messaging_notifications": "retry",
+        "default": "rpc_* executor_thread_pool_size conn_pool_*",
         "oslo_messaging_[akmr]*": "*",
     },
     "connections and caches": {
@@ -72,7 +73,6 @@ _BY_PURPOSE = {
     "details of a feature whose own switch is reported": {
         "default": "allowed_conntrack_helpers",
         "oslo_middleware": "http_basic_auth_user_file",
-        "oslo_messaging_notifications": "transport_url topics retry",
         "audit*": "*",
         "designate": "*",
         "ironic": "*",

@@ -50,10 +50,6 @@ EFFECTS: Mapping[ini.Name, tuple[str, str]] = {
         _OFF,
         "routers fail over between OVN's gateway hosts and not by VRRP, so none has an HA network",
     ),
-    ("oslo_messaging_notifications", "driver"): (
-        "noop test",
-        "no notifications are sent, so Ceilometer and the like hear nothing",
-    ),
     ("ironic", "enable_notifications"): (_OFF, "Ironic is not told when a port's status changes"),
     ("service_providers", "service_provider"): (
         "",
@@ -101,8 +97,6 @@ EFFECTS: Mapping[ini.Name, tuple[str, str]] = {
     ("healthcheck", "disable_by_file_paths"): ("", "/healthcheck does not look for {}"),
     ("healthcheck", "enable_by_file_paths"): ("", "/healthcheck does not look for {}"),
 }
-# Each line of these adds to the earlier ones.
-_CUMULATIVE = {("oslo_messaging_notifications", "driver")}
 
 _SERVICE_PLUGINS = "default", "service_plugins"
 _EXTENSION_DRIVERS = "ml2", "extension_drivers"
@@ -141,10 +135,7 @@ def differences(
 
 def _of_switches(files: ini.Files) -> _Effects:
     for name, (harmless, effect) in EFFECTS.items():
-        given = files.words(name)
-        if name in _CUMULATIVE:
-            given = tuple(files.text(each).lower() for each in files.entries if each.name == name)
-        if asked := [word for word in given if word not in ("", *harmless.split())]:
+        if asked := [word for word in files.words(name) if word not in harmless.split()]:
             yield name, effect.format(_listed(asked))
 
 

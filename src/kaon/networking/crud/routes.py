@@ -7,7 +7,7 @@ from functools import partial
 from sqlalchemy import Table
 
 from kaon.errors import BadRequest, NotFound
-from kaon.networking.crud import inputs, listing, tags, views, writing
+from kaon.networking.crud import inputs, listing, notifying, tags, views, writing
 from kaon.networking.crud.resource import Action, Body, Resource
 from kaon.networking.crud.service import Service
 from kaon.networking.model.context import Context
@@ -213,5 +213,8 @@ class _Tags:
                 ctx.tx.delete(self.table, object_id=held.id)
                 tags.add(ctx.tx, self.table, {held.id: wanted})
                 self.resource.table.revise(ctx.tx, held)
+            if ctx.notices:
+                method, tag = request.raw.method, request.path.get("tag")
+                notifying.tagged(ctx.notices, self.resource, held.id, method, tag)
 
         self.service.write(request, work)

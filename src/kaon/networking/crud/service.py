@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol, TypeVar
 
 from kaon.networking.model.context import Context
@@ -30,6 +31,16 @@ class Service:
         return self.database.read(lambda tx: work(self._context(request, tx, BuiltIn(tx), False)))
 
     def write(self, request: Request, work: Callable[[Context], T]) -> T:
+        if not self.settings.notifications:
+            return self._write(request, work)
+        from kaon.networking.crud.messages import Messages
+
+        messages = Messages(request, self.settings.notifications)
+        result = self._write(request, partial(messages.collect, work))
+        messages.log()
+        return result
+
+    def _write(self, request: Request, work: Callable[[Context], T]) -> T:
         if self.writer:
             return self.writer(lambda tx, ledger: work(self._context(request, tx, ledger, True)))
         return self.database.write(lambda tx: work(self._context(request, tx, BuiltIn(tx), True)))

@@ -8,7 +8,7 @@ from functools import cached_property
 from msgspec import structs
 
 from kaon.errors import BadRequest, Conflict, Forbidden
-from kaon.networking.crud import inputs, tags
+from kaon.networking.crud import inputs, notifying, tags
 from kaon.networking.crud.attributes import Attributes
 from kaon.networking.crud.inputs import Asked
 from kaon.networking.crud.resource import Action, Field, Resource
@@ -58,6 +58,8 @@ def create(ctx: Context, resource: Resource, items: Sequence[Asked[Draft]]) -> N
         run(ctx, drafts)
     if table.tags is not None:
         tags.add(ctx.tx, table.tags, {draft.id: draft.tags for draft in drafts if draft.tags})
+    if ctx.notices:
+        notifying.created(ctx, ctx.notices, resource, [draft.id for draft in drafts])
 
 
 def update(
@@ -73,6 +75,8 @@ def update(
         value = getattr(asked.value, field.attribute)
         _authorise_field(ctx, resource, "update", field, target._replace(value=value))
     resource.update.run(ctx, held, asked.value)
+    if ctx.notices:
+        notifying.updated(ctx, ctx.notices, resource, object_id)
 
 
 def act(
@@ -92,7 +96,10 @@ def act(
         if isinstance(given, dict) and field.name in given:
             value = given[field.name]
             _authorise_field(ctx, resource, action.name, field, target._replace(value=value))
-    return action.run(ctx, held, body)
+    reply = action.run(ctx, held, body)
+    if ctx.notices:
+        notifying.acted(ctx.notices, action.name, reply)
+    return reply
 
 
 def hold_for_update(
@@ -122,6 +129,8 @@ def delete(ctx: Context, resource: Resource, object_id: str, if_match: str | Non
     held = resource.table.hold(ctx, object_id)
     authorise(ctx, resource, resource.rule("delete"), held)
     _check_revision(held, if_match)
+    if ctx.notices:
+        notifying.deleting(ctx, ctx.notices, resource, object_id)
     resource.delete.run(ctx, held)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from kaon.networking.model.ledger import Ledger
+from kaon.networking.model.notifications import Notices
 from kaon.rest.caller import Caller
 from kaon.settings import Settings
 from kaon.store.transaction import Transaction
@@ -24,3 +25,5 @@ class Context:
     placement: Ledger
     query: Mapping[str, list[str]] = field(default_factory=dict)
     is_write: bool = False
+    # Set for a write, if the cloud sends notifications.
+    notices: Notices | None = None

@@ -1,7 +1,17 @@
 """What hosts say that they enforce, which gateway hosts OVN may use, and failed logins."""
 
 from alembic import op
-from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, Integer, UniqueConstraint
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Integer,
+    Text,
+    UniqueConstraint,
+)
 
 from kaon.store.schema import string
 
@@ -35,6 +45,7 @@ def upgrade() -> None:
     _add_zones()
     _add_nic_choice()
     _add_projects_defaults()
+    _add_notifications()
     _add_port_forwardings()
     _add_logs()
 
@@ -105,6 +116,15 @@ def _add_port_forwardings() -> None:
         Column("internal_port_end", Integer, nullable=False),
         Column("description", string(), nullable=False),
         UniqueConstraint("floatingip_id", "external_port_start", "protocol"),
+    )
+
+
+def _add_notifications() -> None:
+    op.create_table(
+        "notifications",
+        Column("id", BigInteger().with_variant(Integer(), "sqlite"), primary_key=True),
+        Column("queued_at", BigInteger, nullable=False),
+        Column("message", Text, nullable=False),
     )
 
 

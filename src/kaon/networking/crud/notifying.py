@@ -1,0 +1,83 @@
+"""The event types and payloads of Neutron's notifications, for any resource.
+
+These are called only if the request has `notices`, as it does in a cloud with a driver.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kaon.networking.crud import views
+from kaon.networking.crud.resource import Resource
+from kaon.networking.model.context import Context
+from kaon.networking.model.notifications import Notices
+from kaon.rest.caller import Caller
+
+# Objects in one message of a bulk create. RabbitMQ 4 refuses a message of over 16 MiB.
+BULK = 1000
+
+_ALL_ROLES = frozenset({"admin", "service", "manager", "member", "reader"})
+# Neutron tells of no other action.
+_OF_INTERFACES = {
+    "add_router_interface": "router.interface.create",
+    "remove_router_interface": "router.interface.delete",
+}
+# By the method, and by whether the path names a tag.
+_OF_TAGS = {
+    ("POST", False): "tag.create",
+    ("PUT", True): "tag.create",
+    ("PUT", False): "tag.update",
+    ("DELETE", True): "tag.delete",
+    ("DELETE", False): "tag.delete_all",
+}
+
+
+def created(ctx: Context, notices: Notices, resource: Resource, ids: Sequence[str]) -> None:
+    event, body, many = f"{resource.member}.create", _body(notices), resource.collection
+    made, asked = _shown(ctx, resource, ids), body.get(many)
+    if resource.member in body or not isinstance(asked, list):
+        notices.tell_both(event, body, {resource.member: made[0]})
+        return
+    for first in range(0, len(made), BULK):
+        part = slice(first, first + BULK)
+        notices.tell_both(event, {many: asked[part]}, {many: made[part]})
+
+
+def updated(ctx: Context, notices: Notices, resource: Resource, object_id: str) -> None:
+    [now] = _shown(ctx, resource, [object_id])
+    asked = _body(notices) | {"id": object_id}
+    notices.tell_both(f"{resource.member}.update", asked, {resource.member: now})
+
+
+def deleting(ctx: Context, notices: Notices, resource: Resource, object_id: str) -> None:
+    """While the object is still there. If the delete then fails, nothing is sent."""
+    if resource.policy_prefix:  # Kaon's own, such as a host's token
+        return
+    [last] = _shown(ctx, resource, [object_id])
+    named = {f"{resource.member}_id": object_id}
+    notices.tell_both(f"{resource.member}.delete", named, {**named, resource.member: last})
+
+
+def acted(notices: Notices, action: str, reply: object) -> None:
+    if event_type := _OF_INTERFACES.get(action):
+        notices.tell(event_type, {"router_interface": reply})
+
+
+def tagged(
+    notices: Notices, resource: Resource, object_id: str, method: str, tag: str | None
+) -> None:
+    payload: dict[str, object] = {"obj_resource": resource.collection, "obj_resource_id": object_id}
+    if tag is not None:
+        payload["tags"] = [tag]
+    elif method != "DELETE":
+        payload["tags"] = _body(notices)["tags"]
+    notices.tell_both(_OF_TAGS[method, tag is not None], payload, payload)
+
+
+def _body(notices: Notices) -> dict[str, object]:
+    return notices.request_body if isinstance(notices.request_body, dict) else {}
+
+
+def _shown(ctx: Context, resource: Resource, ids: Sequence[str]) -> list[views.View]:
+    """With every field, so that a bill does not depend on what its project may read."""
+    admin = Caller(ctx.caller.user_id, ctx.caller.project_id, _ALL_ROLES)
+    return views.written(replace(ctx, caller=admin), resource, ids)

@@ -1,0 +1,158 @@
+"""Debian's RabbitMQ on loopback, with a node name, ports and directories of its own."""
+
+import os
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from tests.support import tls
+from tests.support.needs import unavailable
+from tests.support.waiting import eventually
+
+PROGRAMS = Path("/usr/lib/rabbitmq/bin")  # Debian's wrappers would change user
+USER, PASSWORD, VIRTUAL_HOST = "neutron", "p@ss,word:of%bus", "open/stack"
+MAX_MESSAGE_BYTES = 2 * 1024 * 1024
+_ERLANG = "+S 1:1 +sbwt none -start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
+
+
+def url_of(*ports, password=PASSWORD, host="127.0.0.1"):
+    hosts = (f"{USER}:{quote(password, safe='')}@{host}:{port}" for port in ports)
+    return f"rabbit://{','.join(hosts)}/{quote(VIRTUAL_HOST, safe='')}"
+
+
+@dataclass
+class RabbitMQ:
+    port: int
+    # It wants a client's certificate, and its own names 127.0.0.1.
+    tls_port: int
+    certificate: Path
+    key: Path
+    authority: Path
+    environment: dict
+
+    def control(self, *arguments):
+        command = [PROGRAMS / "rabbitmqctl", *arguments]
+        subprocess.run(command, env=self.environment, check=True, capture_output=True, timeout=60)
+
+
+@contextmanager
+def running_rabbitmq():
+    if not (PROGRAMS / "rabbitmq-server").exists() or not shutil.which("epmd"):
+        unavailable("RabbitMQ is not installed")
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rabbitmq-")))
+        port, tls_port, erlang_port, epmd_port = _free_ports(4)
+        certificate, key, authority = tls.issue(folder, "127.0.0.1")
+        options = {
+            "listeners.tcp.1": f"127.0.0.1:{port}",
+            "listeners.ssl.1": f"127.0.0.1:{tls_port}",
+            "distribution.listener.interface": "127.0.0.1",
+            "ssl_options.certfile": certificate,
+            "ssl_options.keyfile": key,
+            "ssl_options.cacertfile": authority,
+            "ssl_options.verify": "verify_peer",
+            "ssl_options.fail_if_no_peer_cert": "true",
+            "max_message_size": MAX_MESSAGE_BYTES,
+            "default_user": USER,
+            "default_pass": PASSWORD,
+            "default_vhost": VIRTUAL_HOST,
+        }
+        config = folder / "rabbitmq.conf"
+        config.write_text("".join(f"{name} = {value}\n" for name, value in options.items()))
+        variables = {
+            "PATH": os.environ["PATH"],
+            "LANG": "C.UTF-8",
+            "HOME": folder,
+            "ERL_EPMD_PORT": epmd_port,
+            "ERL_EPMD_ADDRESS": "127.0.0.1",
+            "RABBITMQ_DIST_PORT": erlang_port,
+            "RABBITMQ_NODENAME": f"kaon{port}@localhost",
+            "RABBITMQ_CONF_ENV_FILE": os.devnull,
+            "RABBITMQ_CONFIG_FILE": config,
+            "RABBITMQ_ADVANCED_CONFIG_FILE": folder / "advanced.config",
+            "RABBITMQ_LOGS": "-",
+            "RABBITMQ_LOG_BASE": folder,
+            "RABBITMQ_MNESIA_BASE": folder / "mnesia",
+            "RABBITMQ_ENABLED_PLUGINS_FILE": folder / "plugins",
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": _ERLANG,
+            "RABBITMQ_CTL_ERL_ARGS": _ERLANG,
+        }
+        environment = {name: str(value) for name, value in variables.items()}
+        log = folder / "log"
+        output = stack.enter_context(log.open("w"))
+        for command in ["epmd", "-port", str(epmd_port)], [PROGRAMS / "rabbitmq-server"]:
+            process = subprocess.Popen(
+                command, env=environment, cwd=folder, stdout=output, stderr=output, process_group=0
+            )
+            stack.callback(_end, process)
+        ready = "Server startup complete"
+        eventually(lambda: ready in log.read_text() or process.poll() is not None, 120, "RabbitMQ")
+        assert process.poll() is None, log.read_text()
+        yield RabbitMQ(port, tls_port, certificate, key, authority, environment)
+
+
+def _end(process):
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+def _free_ports(count):
+    with ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in held]
+
+
+class Wire:
+    """A way to a port, which a test can cut, or make swallow what the client sends."""
+
+    def __init__(self, target_port, *, is_cut=False):
+        self._target = "127.0.0.1", target_port
+        self._door = socket.create_server(("127.0.0.1", 0))
+        self.port = self._door.getsockname()[1]
+        self.is_cut, self.swallows, self.swallowed = is_cut, False, b""
+        self._is_closed = False
+        self._thread = threading.Thread(target=self._carry)
+
+    def __enter__(self):
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._is_closed = True
+        self._thread.join()
+
+    def _carry(self):
+        other_end, clients = {}, set()
+        while not self._is_closed:
+            ended = set(other_end) if self.is_cut else set()
+            for end in select.select([self._door, *other_end.keys() - ended], [], [], 0.02)[0]:
+                if end is self._door:
+                    clients.add(client := end.accept()[0])
+                    other_end[client] = socket.create_connection(self._target)
+                    other_end[other_end[client]] = client
+                elif not self._forward(end, other_end[end], end in clients):
+                    ended |= {end, other_end[end]}
+            for end in ended:
+                del other_end[end]
+                end.close()
+        for end in [self._door, *other_end]:
+            end.close()
+
+    def _forward(self, source, target, is_from_client):
+        with suppress(OSError):
+            data = source.recv(65536)
+            if self.swallows and is_from_client:
+                self.swallowed += data
+            else:
+                target.sendall(data)
+            return bool(data)
+        return False
