@@ -18,6 +18,7 @@ from kaon.networking.crud import absent, filters, inputs, tags
 from kaon.networking.crud.resource import MAX_BULK, MAX_ENTRIES
 from kaon.networking.crud.routes import routes_for
 from kaon.networking.model.objects import is_callers
+from kaon.networking.model.port_forwardings import MAX_FORWARDED_PORTS, MAX_FORWARDINGS
 from kaon.networking.operations import port_bindings, router_ports
 from kaon.networking.operations.router_gateways import MAX_GATEWAYS
 from kaon.networking.operations.router_interfaces import MAX_INTERFACES
@@ -189,6 +190,8 @@ LIMITS = {
     "Levels of nesting in a body": body.MAX_DEPTH,
     "Objects in a bulk create": MAX_BULK,
     "Routers or floating IPs in a bulk create": router_ports.MAX_BULK,
+    "Port forwardings of a project": MAX_FORWARDINGS,
+    "External ports that a project forwards": MAX_FORWARDED_PORTS,
     "RBAC policies in a bulk create": RBAC_POLICY_RESOURCE.max_bulk,
     "Entries in all the lists of a bulk create, such as `tags` and `addresses`": MAX_ENTRIES,
     "Segments in a bulk create of networks": NETWORK_RESOURCE.by_name["segments"].max_entries,

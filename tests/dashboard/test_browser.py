@@ -8,6 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.dashboard.cloud import Cloud
 from tests.outside.cloud import Cloud as OutsideCloud
+from tests.support import routers
 from tests.support.client import Client
 from tests.support.needs import unavailable
 from tests.support.ovn import managed_ovn
@@ -160,7 +161,12 @@ def test_an_admin_sees_each_subject_even_on_a_narrow_screen(page, cloud):
     for name, port in ("watch", "one-too-many"), ("elsewhere", "web-1"):
         fields = {"resource_type": "security_group", "target_id": cloud.ports[port]["id"]}
         cloud.admin.create("log", fields, name=name, event="DROP")
+    floating = cloud.shop.create("floatingip", floating_network_id=cloud.networks["isp-a"]["id"])
+    for port, *numbers in ("one-too-many", "80:81", 8080), ("web-1", 2222):
+        routers.forward(cloud.shop, floating, cloud.ports[port], *numbers).ok()
     page.reload()
+    shows(page, f"Forwarded ports TCP {floating['floating_ip_address']}:80-81 to port 8080 MAC")
+    routers.delete_floating_ip(cloud.shop, floating)
     shows(page, "NUMA affinity socket", "Trusted No", "Logs watch what is dropped")
     expect(page.get_by_role("main")).not_to_contain_text("elsewhere")
 

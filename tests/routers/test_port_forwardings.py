@@ -5,7 +5,10 @@ from functools import partial
 
 import pytest
 
+from kaon.doctor import port_forwardings as doctor
 from kaon.networking.model.port_forwardings import MAX_FORWARDED_PORTS, MAX_FORWARDINGS
+from kaon.networking.model.routers import FLOATING_IPS
+from kaon.ovn.compile.port_forwardings import MIN_SWITCHES, SWITCH_BUDGET
 from tests.api.helpers import grant
 from tests.support import routers
 from tests.support.routers import forwardings_path
@@ -218,3 +221,35 @@ def test_two_floating_ips_cannot_share_a_link(admin):
         (201, None),
         (409, "FloatingIPGatewayLayoutNotSupported"),
     ]
+
+
+def findings(database, floating):
+    found = database.read(lambda tx: list(doctor.check(tx)))
+    return [each for each in found if each.object.id == floating["id"]]
+
+
+def test_doctor_names_a_network_that_cannot_reach_a_wide_range(site, database):
+    networks = [site.member.network(f"10.1.{number}.0/24") for number in range(MIN_SWITCHES)]
+    routers.attach(site.member, site.router, *networks)
+    last = site.member.port(networks[-1])
+    site.made(22)
+    site.forward(last, 80).ok()
+    assert findings(database, site.floating) == []
+    site.forward(last, f"2000:{2000 + SWITCH_BUDGET}").ok()
+    [finding] = findings(database, site.floating)
+    assert finding.check == "forwarding-not-local"
+    assert f"1 network, such as network {networks[-2]['id']}" in finding.cause
+
+
+def test_doctor_finds_an_address_that_also_has_a_floating_ip(site, database):
+    other, address = site.new_floating(), site.made(22)["internal_ip_address"]
+    as_neutron_allows = {
+        "port_id": site.port["id"],
+        "fixed_ip_address": address,
+        "router_id": site.router["id"],
+    }
+    database.write(lambda tx: FLOATING_IPS.set_fields(tx, other["id"], **as_neutron_allows))
+    [finding] = findings(database, site.floating)
+    assert finding.command == f"openstack floating ip unset --port {other['id']}"
+    site.member.update("floatingip", other, port_id=None)
+    assert findings(database, site.floating) == []

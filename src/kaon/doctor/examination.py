@@ -22,6 +22,7 @@ from kaon.doctor import (
     offers,
     one_port,
     ovn,
+    port_forwardings,
     settings,
     survey,
     unenforced,
@@ -138,6 +139,7 @@ def examine(ctx: Context, port_id: str | None, api_url: str, outside: Outside | 
         *best_effort.check(claims.ports, known, ctx.settings),
         *([] if claims.port else fullness.check(ctx.tx)),
         *logs.check(ctx.tx),
+        *port_forwardings.check(ctx.tx),
         *settings.check(ctx.settings),
         *notifications.check(ctx),
     ]

@@ -22,7 +22,7 @@ from kaon.networking.model.routers import FloatingIp
 from kaon.networking.model.segments import max_mtu
 from kaon.networking.model.topology import EVERYWHERE, Gateway, RouterPort, Topology
 from kaon.ovn.compile import qos, routers, switches
-from kaon.ovn.rows import NbRow, Place, named, place, uuid_of
+from kaon.ovn.rows import NbRow, named, place, uuid_of
 from kaon.settings import Settings
 
 POLICY_PRIORITY = 110
@@ -70,7 +70,10 @@ def forwarding_rows(
     else:
         rows = [*_on_gateway(floating, gateway), *qos.floating_ip_rows(floating, topology, rules)]
         serving = router
-    places = [place("Logical_Router", serving, "load_balancer"), *_switches(topology, forwardings)]
+    places = [place("Logical_Router", serving, "load_balancer")]
+    for port in local_interfaces(topology, forwardings)[0]:
+        switch = switches.switch_name(port.network.id, port.segment)
+        places.append(place("Logical_Switch", switch, "load_balancer"))
     labels = {
         "neutron:device_owner": "port_forwarding_plugin",
         "neutron:fip_id": floating.id,
@@ -95,17 +98,20 @@ def _vips(floating: FloatingIp, forwardings: Forwardings) -> dict[str, str]:
     }
 
 
-def _switches(topology: Topology, forwardings: Forwardings) -> list[Place]:
-    """Only where the router is the default gateway: a switch translates for all of its guests."""
-    targets = {each.internal_ip_address for each in forwardings}
+def local_interfaces(
+    topology: Topology, forwardings: Forwardings
+) -> tuple[list[RouterPort], list[RouterPort]]:
+    """Those whose switches get the load balancers, and those for which there is no room.
+
+    A switch translates for all of its guests, so the router must be their default gateway.
+    """
     served = [port for port in topology.interfaces if _is_default_gateway(port)]
     most = max(MIN_SWITCHES, SWITCH_BUDGET // sum(len(each.external_ports) for each in forwardings))
     if len(served) > most:
         cidrs = spans.CidrMap({subnet.cidr: port.id for port in served for subnet in port.subnets})
-        with_targets = {cidrs.find(address) for address in targets}
+        with_targets = {cidrs.find(each.internal_ip_address) for each in forwardings}
         served.sort(key=lambda port: port.id not in with_targets)
-    names = (switches.switch_name(port.network.id, port.segment) for port in served[:most])
-    return [place("Logical_Switch", name, "load_balancer") for name in names]
+    return served[:most], served[most:]
 
 
 def _is_default_gateway(port: RouterPort) -> bool:

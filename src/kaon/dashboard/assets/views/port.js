@@ -10,6 +10,7 @@ import { statusBadge } from "./ports.js";
 
 const NAMES_SECONDS = 10;
 const FIELDS = ["id", "name"];
+const FORWARDING_FIELDS = ["floating_ip_address", "port_forwardings", "status_reason"];
 const LOG_FIELDS = [...FIELDS, "project_id", "resource_id", "target_id", "event"];
 const EVENTS = { ACCEPT: "what passes", DROP: "what is dropped", ALL: "what passes or is dropped" };
 
@@ -21,18 +22,19 @@ export default {
     if (!port) return {};
     const policyId = port.qos_policy_id ?? port.qos_network_policy_id;
     const related = (path, query) => optional(recent(NAMES_SECONDS, `/v2.0/${path}`, query));
-    const [network, policy, groups, floating, logs, doctor, projectName] = await Promise.all([
+    const [network, policy, groups, floating, own, logs, doctor, projectName] = await Promise.all([
       related(`networks/${port.network_id}`, { fields: FIELDS }),
       policyId && related(`qos/policies/${policyId}`),
       port.security_groups.length > 0 &&
         related("security-groups", { id: port.security_groups, fields: FIELDS }),
       related("floatingips", { port_id: port.id }),
+      related("floatingips", { project_id: port.project_id, fields: FORWARDING_FIELDS }),
       port.port_security_enabled && related("log/logs", { enabled: true, fields: LOG_FIELDS }),
       isAdmin() && optional(recent(FINDINGS_SECONDS, "/v2.0/kaon/findings", { port_id: port.id })),
       projectNames(),
     ]);
     const found = { ...network, ...policy, ...groups, ...floating, ...logs, ...doctor };
-    return { port, projectName, ...found };
+    return { port, projectName, forwarders: own?.floatingips ?? [], ...found };
   },
 
   render(data) {
@@ -103,7 +105,8 @@ function binding({ port, policy }) {
   });
 }
 
-function connection({ port, network, security_groups: groups, floatingips, logs, projectName }) {
+function connection({ port, network, security_groups: groups, floatingips, logs, ...more }) {
+  const { forwarders, projectName } = more;
   const known = new Map((groups ?? []).map((group) => [group.id, group]));
   const groupNames = port.security_groups.map((id) => nameOf(known.get(id) ?? { id })).join(", ");
   const floating = (ip) => [ip.floating_ip_address, " ", quiet(ip.status_reason)];
@@ -114,6 +117,7 @@ function connection({ port, network, security_groups: groups, floatingips, logs,
     ),
     Addresses: lines(port.fixed_ips.map((ip) => ip.ip_address)),
     "Floating IPs": lines((floatingips ?? []).map(floating)),
+    "Forwarded ports": lines(forwarders.flatMap((ip) => forwardings(ip, port))),
     MAC: port.mac_address,
     "Security groups": port.port_security_enabled
       ? groupNames || "None, so all IP is dropped"
@@ -134,6 +138,18 @@ function covers(log, port) {
 
 function logLine(log) {
   return [nameOf(log), " ", quiet(EVENTS[log.event])];
+}
+
+function forwardings(floating, port) {
+  const ports = (each, side) =>
+    each[`${side}_port`] ?? each[`${side}_port_range`].replace(":", "-");
+  return floating.port_forwardings
+    .filter((each) => each.internal_port_id === port.id)
+    .map((each) => [
+      `${each.protocol.toUpperCase()} ${floating.floating_ip_address}:${ports(each, "external")}`,
+      ` to port ${ports(each, "internal")} `,
+      quiet(floating.status_reason),
+    ]);
 }
 
 function subport({ port_id: id, segmentation_id: tag }) {
