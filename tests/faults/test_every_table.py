@@ -25,6 +25,8 @@ WRONG = {
     "DNS": {"records": ["map", [["wrong", "10.99.0.1"]]]},
     "Port_Group": {"name": "wrong"},
     "ACL": {"match": "wrong", "action": "reject"},
+    "Meter": {"name": "wrong", "fair": False},
+    "Meter_Band": {"rate": 1},
     "Address_Set": {"name": "wrong", "addresses": "10.99.0.0/24"},
     "Logical_Router": {"name": "wrong", "enabled": False},
     "Logical_Router_Port": {"name": "wrong", "networks": "10.99.0.1/24"},
@@ -77,6 +79,9 @@ class Northbound:
             operations.append(
                 {"op": "update", "table": "Logical_Switch_Port", "where": where, "row": row}
             )
+        if table == "Meter_Band":  # a meter must have one
+            where = [["bands", "includes", uuid]]
+            operations.append({"op": "delete", "table": "Meter", "where": where})
         self.transact(*operations)
 
 
@@ -101,6 +106,7 @@ def rows_in_every_table(ovn):
     admin.create("address_group", addresses=["10.1.0.0/16"])
     inside, group = admin.network("10.0.0.0/24"), admin.create("security_group")
     port = admin.port(inside, dns_name="db", qos_policy_id=policy.id, security_groups=[group["id"]])
+    admin.create("log", resource_type="security_group", target_id=port["id"])
     outside = [routers.external(admin, f"172.24.{number}.0/24") for number in (1, 2)]
     gateways = map(routers.gateway, outside)
     routers.new_router(admin, *gateways, inside=[inside], **routers.ECMP_AND_BFD)
@@ -132,6 +138,8 @@ def harm_and_see_it_healed(north, table, uuid):
     heals(north, table, uuid, before)
     north.delete(table, uuid, lists)
     heals(north, table, uuid, before)
+    if table == "Meter_Band":  # OVN keeps no further one beside its meter's
+        return
 
     lacked = {column for of, column in NEWER_COLUMNS if of == table and column not in row}
     copy = {column: row[column] for column in COLUMNS[table] if column not in lacked}

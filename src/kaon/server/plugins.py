@@ -10,9 +10,8 @@ _BUILT_IN = None, ""
 SERVICES: _Needs = {
     **dict.fromkeys(("router", "ovn-router", "qos", "segments", "trunk", "placement"), _BUILT_IN),
     **dict.fromkeys(("network_segment_range", "network_ip_availability"), _BUILT_IN),
-    **dict.fromkeys(("auto_allocate", "revisions", "tag", "timestamp"), _BUILT_IN),
+    **dict.fromkeys(("auto_allocate", "revisions", "tag", "timestamp", "log"), _BUILT_IN),
     "port_forwarding": _BUILT_IN,
-    "log": _BUILT_IN,
     "flavors": ("flavors", "routers have no flavors"),
     "metering": ("metering", "routers' traffic is not counted by label"),
     "conntrack_helper": ("l3-conntrack-helper", "routers cannot be given conntrack helpers"),
