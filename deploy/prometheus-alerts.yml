@@ -26,6 +26,10 @@ groups:
         expr: max(increase(kaon_ovn_drift_rows_total[1h])) > 0
         annotations:
           summary: Something else changes Kaon's rows in OVN.
+      - alert: KaonDropsNotifications
+        expr: max(increase(kaon_notifications_dropped_total[1h])) > 0
+        annotations:
+          summary: Billing and DNS have missed some changes. The log says why.
       - alert: KaonRunsOutOfRoom
         expr: kaon_segment_range_fullest_ratio > 0.9 or kaon_subnet_pool_fullest_ratio > 0.9
         for: 15m

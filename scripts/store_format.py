@@ -24,7 +24,13 @@ from tests.support.ovn import Ovn
 from tests.support.waiting import eventually
 
 PEER = "auth_type = none\nendpoint_override = {}\n"
-BUS = "[oslo_messaging_notifications]\ndriver = messagingv2\ntransport_url = rabbit://u:p@{}\n"
+BUS = """\
+[DEFAULT]
+host = ctl1
+transport_url = rabbit://u:p@{}
+[oslo_messaging_notifications]
+driver = messagingv2
+"""
 
 
 def main():

@@ -118,6 +118,7 @@ def _add(request: Request, ctx: Context) -> Reply:
     asked = inputs.parse_as(_Asked, "the request body", _NEW, request.body)
     router = ROUTERS.hold(ctx, asked.router_id)
     router_hosts.add(ctx, router, request.path["id"], asked.ha_chassis_priority)
+    _tell(request, ctx, "add", router.id)
     return Reply(None, 201)  # the SDK reads the body as JSON, and Neutron's is `null`
 
 
@@ -125,12 +126,20 @@ def _reorder(request: Request, ctx: Context) -> Reply:
     asked = inputs.parse_as(_Asked, "the request body", _CHANGED, request.body)
     router = ROUTERS.hold(ctx, request.path["router_id"])
     router_hosts.reorder(ctx, router, request.path["id"], asked.ha_chassis_priority)
+    _tell(request, ctx, "update", router.id)
     return Reply(None)
 
 
 def _remove(request: Request, ctx: Context) -> Reply:
     router_hosts.remove(ctx, ROUTERS.hold(ctx, request.path["router_id"]), request.path["id"])
+    _tell(request, ctx, "remove", request.path["router_id"])
     return NO_CONTENT
+
+
+def _tell(request: Request, ctx: Context, verb: str, router_id: str) -> None:
+    if ctx.notices:
+        payload = {"agent": {"id": request.path["id"], "router_id": router_id}}
+        ctx.notices.tell(f"l3_agent.router.{verb}", payload, publisher="router")
 
 
 def _hand_back(request: Request, ctx: Context) -> Reply:

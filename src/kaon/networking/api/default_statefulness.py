@@ -42,6 +42,7 @@ _SETTINGS = Resource(
     delete=Delete(STATEFULNESS.remove, _WRITERS),
     plural=_PLURAL,
     policy_noun=_PLURAL,
+    event_noun=_PLURAL,
 )
 
 

@@ -83,7 +83,10 @@ def _create(ctx: Context, port: Port, request: Request) -> Reply:
         binding_vnic_type=given(asked.vnic_type, "normal"),
         binding_profile=given(asked.profile, {}),
     )
-    return Reply({"binding": _view(port, bindings.create(ctx, port, patch))}, 201)
+    made = {"binding": _view(port, bindings.create(ctx, port, patch))}
+    if ctx.notices:
+        ctx.notices.tell_both("binding.create", request.body, made)
+    return Reply(made, 201)
 
 
 def _update(ctx: Context, port: Port, request: Request) -> Reply:
@@ -93,11 +96,20 @@ def _update(ctx: Context, port: Port, request: Request) -> Reply:
     patch = PortPatch(
         binding_host_id=asked.host, binding_vnic_type=asked.vnic_type, binding_profile=asked.profile
     )
-    return Reply({"binding": _view(port, bindings.update(ctx, port, found, patch))})
+    changed = {"binding": _view(port, bindings.update(ctx, port, found, patch))}
+    if ctx.notices:
+        ctx.notices.tell_both(
+            "binding.update", request.body | {"id": request.path["host"]}, changed
+        )
+    return Reply(changed)
 
 
 def _delete(ctx: Context, port: Port, request: Request) -> Reply:
-    bindings.delete(ctx, port, bindings.find(ctx, port, request.path["host"]))
+    found = bindings.find(ctx, port, request.path["host"])
+    bindings.delete(ctx, port, found)
+    if ctx.notices:
+        named = {"binding_id": request.path["host"]}
+        ctx.notices.tell_both("binding.delete", named, {**named, "binding": _view(port, found)})
     return NO_CONTENT
 
 

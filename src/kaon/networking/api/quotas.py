@@ -38,13 +38,24 @@ def routes(service: Service) -> list[Route]:
 
         def work(ctx: Context) -> Body:
             quotas.set_limits(ctx.tx, project_id, wanted, force=given.get("force", False))
-            return _limits(ctx, project_id)
+            limits = _limits(ctx, project_id)
+            if ctx.notices:
+                asked = {"quota": given, "id": project_id}
+                ctx.notices.tell_both("quota.update", asked, {"quota": limits, "id": project_id})
+            return limits
 
         return Reply({"quota": service.write(request, work)})
 
     def reset(request: Request) -> Reply:
         project_id = _project_id(request, _DELETE)
-        service.write(request, lambda ctx: QUOTAS.delete(ctx.tx, project_id=project_id))
+
+        def work(ctx: Context) -> None:
+            quotas.reset_limits(ctx.tx, project_id)
+            if ctx.notices:
+                named = {"quota_id": project_id}
+                ctx.notices.tell_both("quota.delete", named, {**named, "quota": {}})
+
+        service.write(request, work)
         return Reply(status=204)
 
     def own_project(request: Request) -> Reply:

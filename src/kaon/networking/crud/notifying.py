@@ -32,20 +32,20 @@ _OF_TAGS = {
 
 
 def created(ctx: Context, notices: Notices, resource: Resource, ids: Sequence[str]) -> None:
-    event, body, many = f"{resource.member}.create", _body(notices), resource.collection
+    noun, many, body = _noun(resource), resource.collection, _body(notices)
     made, asked = _shown(ctx, resource, ids), body.get(many)
-    if resource.member in body or not isinstance(asked, list):
-        notices.tell_both(event, body, {resource.member: made[0]})
+    if not isinstance(asked, list):
+        notices.tell_both(f"{noun}.create", body, {noun: made[0]})
         return
     for first in range(0, len(made), BULK):
         part = slice(first, first + BULK)
-        notices.tell_both(event, {many: asked[part]}, {many: made[part]})
+        notices.tell_both(f"{noun}.create", {many: asked[part]}, {many: made[part]})
 
 
 def updated(ctx: Context, notices: Notices, resource: Resource, object_id: str) -> None:
     [now] = _shown(ctx, resource, [object_id])
-    asked = _body(notices) | {"id": object_id}
-    notices.tell_both(f"{resource.member}.update", asked, {resource.member: now})
+    noun, asked = _noun(resource), _body(notices) | {"id": object_id}
+    notices.tell_both(f"{noun}.update", asked, {noun: now})
 
 
 def deleting(ctx: Context, notices: Notices, resource: Resource, object_id: str) -> None:
@@ -53,8 +53,9 @@ def deleting(ctx: Context, notices: Notices, resource: Resource, object_id: str)
     if resource.policy_prefix:  # Kaon's own, such as a host's token
         return
     [last] = _shown(ctx, resource, [object_id])
-    named = {f"{resource.member}_id": object_id}
-    notices.tell_both(f"{resource.member}.delete", named, {**named, resource.member: last})
+    noun = _noun(resource)
+    named = {f"{noun}_id": object_id}
+    notices.tell_both(f"{noun}.delete", named, {**named, noun: last})
 
 
 def acted(notices: Notices, action: str, reply: object) -> None:
@@ -71,6 +72,10 @@ def tagged(
     elif method != "DELETE":
         payload["tags"] = _body(notices)["tags"]
     notices.tell_both(_OF_TAGS[method, tag is not None], payload, payload)
+
+
+def _noun(resource: Resource) -> str:
+    return resource.event_noun or resource.member
 
 
 def _body(notices: Notices) -> dict[str, object]:

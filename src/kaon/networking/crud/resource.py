@@ -146,6 +146,7 @@ class Resource:
     wrapper: str | None = None
     plural: str | None = None
     policy_noun: str | None = None
+    event_noun: str | None = None
     own_paths: Sequence[str] = ()
     # `kaon_` for a resource that Neutron does not have.
     policy_prefix: str = ""

@@ -104,5 +104,10 @@ def set_limits(tx: Transaction, project_id: str, wanted: Mapping[str, int], *, f
         QUOTAS.insert(tx, [Quota(project_id=project_id, resource=resource, limit=limit)])
 
 
+def reset_limits(tx: Transaction, project_id: str) -> None:
+    tx.lock_name(f"quota {project_id}")
+    QUOTAS.delete(tx, project_id=project_id)
+
+
 def _default(settings: Settings, resource: str) -> int:
     return settings.quotas.get(resource, settings.default_quota)
