@@ -34,6 +34,7 @@ WRONG = {
     "Logical_Router_Static_Route": {"nexthop": "10.99.0.1", "route_table": "wrong"},
     "Logical_Router_Policy": {"match": "wrong", "action": "drop"},
     "NAT": {"external_ip": "10.99.0.1", "gateway_port": ["set", []]},
+    "Load_Balancer": {"name": "wrong", "vips": ["map", []]},
     "BFD": {"dst_ip": "10.99.0.1", "detect_mult": 77},
 }
 LISTS = [(table, column) for table, columns in MEMBER_COLUMNS.items() for column in columns]
@@ -111,6 +112,8 @@ def rows_in_every_table(ovn):
     gateways = map(routers.gateway, outside)
     routers.new_router(admin, *gateways, inside=[inside], **routers.ECMP_AND_BFD)
     routers.floating_ip(admin, outside[0], port)
+    forwarder = admin.create("floatingip", floating_network_id=outside[0]["id"])
+    routers.forward(admin, forwarder, admin.port(inside), 80).ok()
     return group, port
 
 
