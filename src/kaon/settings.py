@@ -185,6 +185,8 @@ class Settings:
     flat_physnets: tuple[str, ...] | None = None
     segment_range_api: bool = True
     shared_range_fallback: bool = True
+    vlan_transparent: bool = True
+    vlan_qinq: bool = True
 
     physnet_mtu: int = 1500
     physnet_mtus: Mapping[str, int] = field(default_factory=dict)
@@ -237,6 +239,7 @@ class Settings:
     reports_too_big: bool = True
     indirect_snat: bool = True
     stateless_nat: bool = False
+    distributes_floating_ips: bool = False
     migration_awaits_rarp: bool = True
     # Lines a second for each logged rule, and how many may come at once.
     log_rate: int = 100

@@ -126,8 +126,8 @@ def test_a_blank_of_any_type_is_taken_where_neutron_takes_it(admin, blank):
 @pytest.mark.parametrize(
     ("noun", "name", "value"),
     [
-        ("network", "vlan_transparent", True),
-        ("network", "vlan_transparent", []),
+        ("network", "pvlan", True),
+        ("network", "pvlan", []),
         ("port", "pvlan_type", "isolated"),
         ("router", "distributed", True),
     ],

@@ -92,6 +92,13 @@ def addresses_served(lab, host):
     return found
 
 
+def test_it_is_reached_on_a_transparent_network_where_ovn_answers_no_arp(lab, boot):
+    network = lab.admin.network("10.9.0.0/24", "2001:db8:9::/64", vlan_transparent=True)
+    guest = boot("guest", lab.admin.port(network), "host1")
+    for version in 4, 6:
+        assert document(guest, version=version)["uuid"] == guest.port["id"]
+
+
 def test_a_guest_with_no_router_gateway_or_rule_is_told_of_its_port(lab, boot):
     admin = lab.admin
     full = admin.network("10.1.0.0/30", subnet={"gateway_ip": None})

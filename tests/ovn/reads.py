@@ -16,6 +16,7 @@ TABLES = {kind: each.table for kind, each in desired.KINDS.items()}
 # No update changes these.
 FIXED = {
     *("id", "project_id", "network_id", "position", "physical_network"),
+    *("vlan_transparent", "qinq"),
     *("cidr", "ip_version", "ipv6_address_mode", "ipv6_ra_mode"),
 }
 

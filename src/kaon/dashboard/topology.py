@@ -31,7 +31,7 @@ NETWORKS_OF_A_SOLE_ROUTER = 100
 _ROUTER_FIELDS = ("id", "name", "admin_state_up", "gateway_paths")
 _SHOWN_OF_ROUTERS = (*_ROUTER_FIELDS, "availability_zone_hints", "availability_zones")
 _NETWORK_FIELDS = (
-    *("id", "name", "router:external", "segments"),
+    *("id", "name", "router:external", "segments", "vlan_transparent", "qinq"),
     *("provider:network_type", "provider:segmentation_id"),
 )
 

@@ -79,9 +79,14 @@ def _networks(tx: Transaction, networks: list[Network], settings: Settings) -> C
 
 
 def _segments(tx: Transaction, segments: list[Segment], settings: Settings) -> Compiled:
-    external = rbac.external_among(tx, {segment.network_id for segment in segments})
+    # A network's first segment has no rows if it is a tunnel's.
+    with_rows = {each.network_id for each in segments if each.position or each.physical_network}
+    networks, external = NETWORKS.by_id(tx, with_rows), rbac.external_among(tx, with_rows)
     for segment in segments:
-        rows = switches.segment_rows(segment, settings, is_external=segment.network_id in external)
+        rows = []
+        if network := networks.get(segment.network_id):
+            is_external = network.id in external
+            rows = switches.segment_rows(segment, network, settings, is_external=is_external)
         yield rows + metadata.segment_rows(segment, settings)
 
 

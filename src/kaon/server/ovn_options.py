@@ -31,6 +31,8 @@ _COUNT = ini.up_to((2**32 - 1) // 1000)
 _LINES = ini.up_to(1_000_000, 1)
 
 OPTIONS: ini.Options = {
+    ("default", "vlan_transparent"): ("vlan_transparent", ini.switch),
+    ("default", "vlan_qinq"): ("vlan_qinq", ini.switch),
     ("ovs", "igmp_snooping_enable"): ("igmp_snooping", ini.switch),
     ("ovs", "igmp_flood"): ("igmp_flood", ini.switch),
     ("ovs", "igmp_flood_reports"): ("igmp_flood_reports", ini.switch),

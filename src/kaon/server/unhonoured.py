@@ -29,14 +29,6 @@ EFFECTS: Mapping[ini.Name, tuple[str, str]] = {
         "the names of ports and floating IPs are not published to {}, nor removed there",
     ),
     ("default", "ipv6_pd_enabled"): (_OFF, "no subnet gets its prefix by delegation"),
-    ("default", "vlan_transparent"): (
-        _OFF,
-        "no network can be VLAN transparent, so frames that guests tag are dropped",
-    ),
-    ("default", "vlan_qinq"): (
-        _OFF,
-        "no network can be QinQ, so frames that guests tag are dropped",
-    ),
     ("default", "enable_ndp_proxy_by_default"): (
         _OFF,
         "routers answer neighbour discovery for none of their guests' addresses",

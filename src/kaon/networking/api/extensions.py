@@ -117,6 +117,7 @@ ALIASES = {
     "port-trusted-vif": ("Port trusted vif", "trusted on ports"),
     "project-id": ("project_id field enabled", "project_id beside tenant_id"),
     "provider": ("Provider Network", "The provider attributes of networks"),
+    "qinq": ("QinQ networks", "Guests' tags inside an 802.1ad VLAN"),
     "qos": ("Quality of Service", "QoS policies and rules"),
     "qos-bw-limit-direction": (
         "Direction for QoS bandwidth limit rule",
@@ -248,6 +249,7 @@ ALIASES = {
         "Uplink status propagation updatable extension",
         "Changing propagate_uplink_status",
     ),
+    "vlan-transparent": ("Vlantransparent", "Networks that carry their guests' tags"),
     "kaon-binding-failure-reason": (
         "Kaon Binding Failure Reason",
         "binding:failure_reason on ports",
@@ -287,8 +289,13 @@ RANGE_ALIASES = {
 
 def routes(settings: Settings) -> list[Route]:
     aliases = ALIASES | (RANGE_ALIASES if settings.segment_range_api else {})
-    if not settings.filter_validation:
-        del aliases["filter-validation"]
+    for alias, is_on in (
+        ("filter-validation", settings.filter_validation),
+        ("qinq", settings.vlan_qinq),
+        ("vlan-transparent", settings.vlan_transparent),
+    ):
+        if not is_on:
+            del aliases[alias]
     extensions = {
         alias: {
             "alias": alias,

@@ -100,6 +100,18 @@ NETWORK_RESOURCE = Resource(
         Field("port_security_enabled", "The default for its new ports.", values.boolean),
         Field("mtu", "By default the most that its segments carry.", values.integer(0)),
         Field("dns_domain", "A zone in which its ports' names are answered too.", values.dns_zone),
+        Field(
+            "vlan_transparent",
+            "Whether it carries frames that guests have tagged. It cannot change.",
+            values.boolean,
+            drops_blank=True,
+        ),
+        Field(
+            "qinq",
+            "The same for a VLAN whose own tag is to be 802.1ad's. It cannot change.",
+            values.boolean,
+            drops_blank=True,
+        ),
         policy_field("For its ports that have none. By default the project's default."),
         _provider("provider:network_type", f"One of {', '.join(NETWORK_TYPES)}."),
         _provider("provider:physical_network", "For vlan and flat."),

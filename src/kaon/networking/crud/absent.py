@@ -33,8 +33,6 @@ FIELDS: Mapping[str, Mapping[str, Absent]] = {
     "network": {
         "ha": Absent("network_ha", False),
         "pvlan": Absent("pvlan", False),
-        "qinq": Absent("qinq", False),
-        "vlan_transparent": Absent("vlan-transparent", False),
     },
     "subnet": {
         "dns_publish_fixed_ip": Absent("subnet-dns-publish-fixed-ip", False),

@@ -19,6 +19,9 @@ class Network(Owned):
     mtu: int = 0
     dns_domain: str
     qos_policy_id: QosPolicyId = None
+    # Either lets guests tag their frames. With the second, its own VLAN's tag is 802.1ad's.
+    vlan_transparent: bool = False
+    qinq: bool = False
     availability_zone_hints: tuple[str, ...] = ()
 
 
@@ -53,6 +56,8 @@ class NetworkDraft(OwnedDraft):
     port_security_enabled: bool = True
     mtu: Maybe[int] = UNSET
     dns_domain: str = ""
+    vlan_transparent: bool = False
+    qinq: bool = False
     availability_zone_hints: tuple[str, ...] = ()
     qos_policy_id: Maybe[str | None] = UNSET
     provider_network_type: Maybe[str | None] = UNSET
@@ -69,6 +74,8 @@ class NetworkPatch(Patch):
     port_security_enabled: Maybe[bool] = UNSET
     mtu: Maybe[int] = UNSET
     dns_domain: Maybe[str] = UNSET
+    vlan_transparent: Maybe[bool] = UNSET
+    qinq: Maybe[bool] = UNSET
     qos_policy_id: Maybe[str | None] = UNSET
     provider_network_type: Maybe[str | None] = UNSET
     provider_physical_network: Maybe[str | None] = UNSET

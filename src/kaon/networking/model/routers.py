@@ -91,6 +91,8 @@ class RouterLink(Record):
     # What the controller last saw of a gateway: each next hop's BFD status, and their sum for IPv4.
     bfd: Mapping[str, str] = {}
     uplink_answers: bool = True
+    # False for a moment, to make its host announce the floating IPs anew.
+    announces: bool = True
 
 
 ROUTER_LINKS = Table("router_ports", RouterLink, Index(None, "router_id", "is_gateway", "position"))
@@ -117,6 +119,9 @@ class FloatingIp(Owned):
     dns_name: str
     dns_domain: str
     qos_policy_id: QosPolicyId = None
+    # What the controller last saw of its rows in OVN.
+    distributed: bool = False
+    centralized_reason: str | None = None
 
     @property
     def forwards_ports(self) -> bool:

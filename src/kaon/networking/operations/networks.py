@@ -22,7 +22,7 @@ from kaon.networking.subjects import allocator, qos, quotas, rbac, subnets, zone
 from kaon.networking.subjects.bandwidth import claims
 from kaon.networking.subjects.routers import dependencies
 from kaon.networking.subjects.security import groups
-from kaon.networking.subjects.segments import ids
+from kaon.networking.subjects.segments import guest_tags, ids
 from kaon.settings import Settings
 from kaon.store.tables import replace
 from kaon.store.transaction import Transaction
@@ -43,6 +43,8 @@ def create(ctx: Context, drafts: list[NetworkDraft]) -> None:
         if draft.qos_policy_id is UNSET:
             network = replace(network, qos_policy_id=default_policies[draft.project_id])
         own = [free.take(wanted, network, n) for n, wanted in enumerate(wish)]
+        if network.vlan_transparent or network.qinq:
+            guest_tags.check_new(ctx.settings, network, own)
         networks.append(replace(network, mtu=_fit_mtu(ctx.settings, network.mtu, own)))
         segments += own
         if draft.shared:
@@ -60,6 +62,7 @@ def create(ctx: Context, drafts: list[NetworkDraft]) -> None:
 
 def update(ctx: Context, before: Network, patch: NetworkPatch) -> Network:
     tx, network = ctx.tx, patched(before, patch)
+    guest_tags.check_unchanged(before, patch)
     names_segments = _update_segments(ctx, before, patch)
     if network.qos_policy_id != before.qos_policy_id:
         qos.check_change(ctx, before.qos_policy_id, network.qos_policy_id)

@@ -11,7 +11,7 @@ from kaon.networking.model.segments import SEGMENTS, Segment, SegmentDraft, max_
 from kaon.networking.model.subnets import SUBNETS
 from kaon.networking.operations.networks import update as update_network
 from kaon.networking.subjects.routers import dependencies
-from kaon.networking.subjects.segments import ids
+from kaon.networking.subjects.segments import guest_tags, ids
 from kaon.store.tables import replace
 from kaon.store.transaction import Transaction
 
@@ -25,6 +25,7 @@ def create(ctx: Context, drafts: list[SegmentDraft], parents: Mapping[str, Netwo
             raise InvalidInput(f"A network has at most {ids.MAX_SEGMENTS} segments.")
         position = siblings[-1].position + 1 if siblings else 0
         segment = free.take(drafted(WantedSegment, draft), network, position)
+        guest_tags.check_segment(network, segment)
         siblings.append(segment)
         new.append(replace(segment, id=draft.id, name=draft.name, description=draft.description))
         mtu = max_mtu(ctx.settings, segment.network_type, segment.physical_network)

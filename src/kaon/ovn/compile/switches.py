@@ -16,23 +16,29 @@ def switch_name(network_id: str, segment: Segment | None) -> str:
 
 def network_rows(network: Network, settings: Settings, *, is_external: bool) -> list[NbRow]:
     label = {"neutron:network_name": network.name}
-    name, config = switch_name(network.id, None), _config(settings, is_external)
+    name, config = switch_name(network.id, None), _config(network, settings, is_external)
     return [named("Logical_Switch", name, external_ids=label, other_config=config)]
 
 
-def segment_rows(segment: Segment, settings: Settings, *, is_external: bool) -> list[NbRow]:
+def segment_rows(
+    segment: Segment, network: Network, settings: Settings, *, is_external: bool
+) -> list[NbRow]:
     switch = switch_name(segment.network_id, segment)
     rows = []
     if segment.position:
-        rows.append(named("Logical_Switch", switch, other_config=_config(settings, is_external)))
+        config = _config(network, settings, is_external)
+        rows.append(named("Logical_Switch", switch, other_config=config))
     if segment.physical_network:
+        options = {"network_name": segment.physical_network, **_localnet_options(settings)}
+        if network.qinq:
+            options["ethtype"] = "802.11ad"  # misspelt, as 23.03 needs it and later releases allow
         localnet = named(
             "Logical_Switch_Port",
             f"provnet-{segment.id}",
             place("Logical_Switch", switch, "ports"),
             type="localnet",
             addresses={"unknown"},
-            options={"network_name": segment.physical_network, **_localnet_options(settings)},
+            options=options,
             tag_request=segment.segmentation_id,
             tag=segment.segmentation_id,  # northd sets it from the above, but never clears it
         )
@@ -40,11 +46,13 @@ def segment_rows(segment: Segment, settings: Settings, *, is_external: bool) -> 
     return rows
 
 
-def _config(settings: Settings, is_external: bool) -> dict[str, str]:
+def _config(network: Network, settings: Settings, is_external: bool) -> dict[str, str]:
     """Only what differs from OVN's defaults. A release that lacks a key passes over it."""
     config = {}
     if settings.fdb_age_seconds:  # any switch learns, from its ports without port security
         config["fdb_age_threshold"] = str(settings.fdb_age_seconds)
+    if network.vlan_transparent or network.qinq:  # ovn-controller lifts the switch's vlan-limit
+        config["vlan-passthru"] = "true"
     if settings.igmp_snooping:
         config["mcast_snoop"] = "true"
         config["mcast_flood_unregistered"] = str(settings.igmp_flood_unregistered).lower()

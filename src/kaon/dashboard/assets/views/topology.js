@@ -72,7 +72,8 @@ function arrange(answer) {
 
 function describe(network, contents) {
   const [type, tag] = [network["provider:network_type"], network["provider:segmentation_id"]];
-  const single = [type, tag].filter(Boolean).join(" ");
+  const guestTags = (network.qinq && "QinQ") || (network.vlan_transparent && "transparent");
+  const single = [type, tag, guestTags].filter(Boolean).join(" ");
   return {
     ...network,
     ...contents,

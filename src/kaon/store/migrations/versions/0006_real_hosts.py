@@ -44,6 +44,8 @@ def upgrade() -> None:
     _extend_placement()
     _add_zones()
     _add_nic_choice()
+    _add_guests_tags()
+    _add_distributed_floating_ips()
     _add_projects_defaults()
     _add_notifications()
     _add_port_forwardings()
@@ -55,6 +57,18 @@ def _add_zones() -> None:
         hints = Column("availability_zone_hints", JSON, nullable=False, server_default="[]")
         op.add_column(table, hints)
     op.add_column("routers", Column("host_choice", JSON, nullable=False, server_default="{}"))
+
+
+def _add_guests_tags() -> None:
+    for name in "vlan_transparent", "qinq":
+        op.add_column("networks", Column(name, Boolean, nullable=False, server_default="0"))
+
+
+def _add_distributed_floating_ips() -> None:
+    op.add_column("router_ports", Column("announces", Boolean, nullable=False, server_default="1"))
+    distributed = Column("distributed", Boolean, nullable=False, server_default="0")
+    op.add_column("floating_ips", distributed)
+    op.add_column("floating_ips", Column("centralized_reason", string()))
 
 
 def _add_nic_choice() -> None:
