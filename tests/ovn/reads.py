@@ -16,7 +16,7 @@ TABLES = {kind: each.table for kind, each in desired.KINDS.items()}
 # No update changes these.
 FIXED = {
     *("id", "project_id", "network_id", "position", "physical_network"),
-    *("vlan_transparent", "qinq"),
+    *("vlan_transparent", "qinq", "availability_zone_hints"),
     *("cidr", "ip_version", "ipv6_address_mode", "ipv6_ra_mode"),
 }
 
@@ -24,7 +24,8 @@ FIXED = {
 def unfollowed_reads(server):
     """Each (reader, kind, field) for which a change of the field would leave stale rows."""
     with closing(Database(server.database)) as database:
-        off, on = (partial(_unfollowed, settings=Settings(metadata=m)) for m in (False, True))
+        with_options = Settings(metadata=True, distributes_floating_ips=True)
+        off, on = (partial(_unfollowed, settings=each) for each in (Settings(), with_options))
         return database.read(off) | database.read(on)
 
 

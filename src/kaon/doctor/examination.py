@@ -11,6 +11,7 @@ from kaon.doctor import (
     allocations,
     best_effort,
     bindings,
+    floating_ips,
     fullness,
     gateways,
     guaranteed,
@@ -165,6 +166,8 @@ def _of_ovn(
         return
     yield from ovn.check(ctx, status, claims.agents)
     yield from gateways.check(ctx.tx)
+    if ctx.settings.distributes_floating_ips:
+        yield from floating_ips.check(ctx.tx, known)
     yield from unenforced.check_switches(claims.ports, known, ctx.settings)
 
 

@@ -22,7 +22,6 @@ from kaon.ovn.backlog import INTAKE, Backlog
 from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.doorbell import Doorbell
 from kaon.ovn.leadership import Leader
-from kaon.ovn.neighbours import Neighbours
 from kaon.ovn.northbound import Northbound
 from kaon.ovn.observer import Observer
 from kaon.ovn.reconciler import Reconciler
@@ -111,8 +110,9 @@ class _Term:
         self._capabilities = Capabilities(south)
         self._unhonoured: list[features.Unhonoured] = []
         self._follow_capabilities()
-        neighbours = Neighbours(database, self._northbound, south)
-        self._observer = Observer(database, settings, south, self._capabilities, neighbours, leader)
+        self._observer = Observer(
+            database, settings, self._northbound, south, self._capabilities, leader
+        )
         self._observer.before_first_pass()
         self._reported_refusals: dict[Owner, str] | None = None
         self._next_poll = self._next_retry = self._next_full_pass = time.monotonic()

@@ -20,7 +20,7 @@ from kaon.networking.model.segments import SEGMENTS
 from kaon.networking.model.subnets import SUBNETS
 from kaon.networking.model.trunks import TRUNKS
 from kaon.networking.subjects.ports.dhcp_catalog import HAS_OPTIONS
-from kaon.networking.subjects.ports.virtual_ips import PARENTS
+from kaon.networking.subjects.ports.virtual_ips import HELD_BY, PARENTS
 from kaon.networking.subjects.routers.external_ports import IS_EXTERNAL
 from kaon.networking.subjects.routers.scheduling import SERVED
 from kaon.ovn.rows import Owner
@@ -145,6 +145,23 @@ _METADATA_READERS = {
     "port": [Reader("port", {"device_id"}, [])],
 }
 
+# Where a floating IP is distributed to follows from its port, and from its gateway's QoS rules.
+_PORTS_FLOATING = _ids(_floating.id, _floating.port_id)
+_POLICYS_GATEWAYS = _ids(_link.router_id, _port.qos_policy_id).where(_link.port_id == _port.id)
+_BINDING = {"binding_host_id", "binding_profile", "binding_vif_type"}
+_WHEREABOUTS = {*_BINDING, "binding_vif_details", "segment_id", "trunk_id", "vlan_tag"}
+_DISTRIBUTION_READERS = {
+    "qos_policy": [Reader("floatingip", (), [_POLICYS_GATEWAYS, _ROUTERS_FLOATING])],
+    "port": [
+        Reader("floatingip", _WHEREABOUTS, [_PORTS_FLOATING]),
+        Reader("floatingip", _WHEREABOUTS, [HELD_BY, _PORTS_FLOATING]),
+        Reader("floatingip", _BINDING, [_PORTS_TRUNK, _PORTS_FLOATING]),
+        Reader("floatingip", _BINDING, [_PORTS_TRUNK, HELD_BY, _PORTS_FLOATING]),
+        Reader("floatingip", {"mac_address"}, [_ids(_floating.id, _floating.floating_port_id)]),
+        Reader("floatingip", {"qos_policy_id"}, [_PORTS_ROUTER, _ROUTERS_FLOATING]),
+    ],
+}
+
 # An object's own rows, and its status, are taken to depend on all but its description and these.
 _UNREAD = {
     "address_group": {"name"},
@@ -206,7 +223,8 @@ def affected(tx: Transaction, marks: Collection[Mark], settings: Settings) -> se
     """Every object whose rows these changes can alter."""
     owners = altered(marks)
     optional = _METADATA_READERS if settings.metadata else {}
-    for kind, readers in (*_READERS.items(), *optional.items()):
+    distributed = _DISTRIBUTION_READERS if settings.distributes_floating_ips else {}
+    for kind, readers in (*_READERS.items(), *optional.items(), *distributed.items()):
         own = [mark for mark in marks if mark.kind == kind]
         for reader in readers:
             marked = (mark for mark in own if mark.fields) if reader.reads_only_fields else own

@@ -29,13 +29,13 @@ from kaon.networking.model.security import (
 )
 from kaon.networking.model.segments import SEGMENTS, Segment
 from kaon.networking.model.subnets import SUBNETS, Subnet, all_host_routes
-from kaon.networking.model.topology import topologies, topologies_by_id
+from kaon.networking.model.topology import Topology, topologies, topologies_by_id
 from kaon.networking.model.trunks import trunk_parents
 from kaon.networking.subjects import rbac
 from kaon.networking.subjects.ports import dhcp_options, virtual_ips
-from kaon.networking.subjects.routers import external_ports
+from kaon.networking.subjects.routers import distribution, external_ports
 from kaon.ovn.compile import dhcp, logs, metadata, qos, security, switches, tunnels
-from kaon.ovn.compile.floating_ips import floating_ip_rows
+from kaon.ovn.compile.floating_ips import AT_GATEWAY, Site, floating_ip_rows
 from kaon.ovn.compile.port_forwardings import forwarding_rows
 from kaon.ovn.compile.ports import PortInputs, port_rows
 from kaon.ovn.compile.routers import router_rows
@@ -151,7 +151,23 @@ def _logs_of_ports(
 
 
 def _routers(tx: Transaction, routers: list[Router], settings: Settings) -> Compiled:
-    return (router_rows(topology, settings) for topology in topologies(tx, routers).values())
+    found = topologies(tx, routers)
+    is_on = settings.distributes_floating_ips
+    lacking = distribution.lacking_router_macs(tx, found.values()) if is_on else {}
+    for key, topology in found.items():
+        yield router_rows(topology, settings, everywhere=is_on and not lacking[key])
+
+
+def _sites(
+    tx: Transaction, found: list[FloatingIp], routers: Mapping[str, Topology]
+) -> dict[str, Site]:
+    obstacles = distribution.obstacles(tx, found, routers)
+    free = [each for each in found if each.id in obstacles and not obstacles[each.id]]
+    own_ports = PORTS.by_id(tx, (each.floating_port_id for each in free))
+    return {
+        **{key: Site(centralized_reason=each.reason) for key, each in obstacles.items() if each},
+        **{each.id: Site(mac=own_ports[each.floating_port_id].mac_address) for each in free},
+    }
 
 
 def _floating_ips(tx: Transaction, found: list[FloatingIp], settings: Settings) -> Compiled:
@@ -162,13 +178,15 @@ def _floating_ips(tx: Transaction, found: list[FloatingIp], settings: Settings) 
     forwarders = [floating for floating in found if floating.forwards_ports]
     forwardings = PORT_FORWARDINGS.group_by(tx, "floatingip_id", (f.id for f in forwarders))
     holders = PORTS.by_id(tx, (floating.floating_port_id for floating in forwarders))
+    sites = _sites(tx, found, routers) if settings.distributes_floating_ips else {}
     for floating, policy_id in zip(found, policy_ids, strict=True):
         if (topology := routers.get(floating.router_id or "")) and floating.forwards_ports:
             own = holders[floating.floating_port_id], forwardings[floating.id]
             yield forwarding_rows(floating, *own, topology, rules[policy_id], settings)
         elif topology:
-            limits = qos.floating_ip_rows(floating, topology, rules[policy_id])
-            yield floating_ip_rows(floating, topology, settings) + limits
+            site, limits = sites.get(floating.id, AT_GATEWAY), rules[policy_id]
+            rows = qos.floating_ip_rows(floating, topology, limits, is_distributed=bool(site.mac))
+            yield floating_ip_rows(floating, topology, settings, site) + rows
         else:
             yield []
 

@@ -74,7 +74,7 @@ class Neighbours:
     def __init__(self, database: Database, northbound: Northbound, south: Client) -> None:
         self._database = database
         self._northbound = northbound
-        northbound.on_change = self._on_northbound_change
+        northbound.listeners.append(self._on_northbound_change)
         # The MACs of ports that have just gone, and until when that counts.
         self._departed: dict[str, float] = {}
         # By row: what was known at the last look, and the IDs and addresses that it depends on.

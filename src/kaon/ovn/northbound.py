@@ -44,7 +44,7 @@ class Northbound:
     def __init__(self, client: Client) -> None:
         self.owned: dict[Owner, dict[str, str]] = {}  # each owner's rows: UUID -> table
         # Told of every change, Kaon's own too.
-        self.on_change: Callable[[Change], None] = lambda _: None
+        self.listeners: list[Callable[[Change], None]] = []
         # The rows that changed since the last look, each with the owner that it had before.
         self._touched: dict[str, Owner | None] = {}
         self._owner_of: dict[str, Owner] = {}
@@ -54,7 +54,7 @@ class Northbound:
             table: (*columns, *MEMBER_COLUMNS.get(table, ()), "external_ids")
             for table, columns in COLUMNS.items()
         }
-        watched["NB_Global"] = "external_ids", "options"
+        watched["NB_Global"] = "external_ids", "options", "nb_cfg"
         self._types = replica.column_types(client, watched, optional=NEWER_COLUMNS)
         kept = {
             table: {n: t for n, t in types.items() if n not in MEMBER_COLUMNS.get(table, ())}
@@ -152,7 +152,8 @@ class Northbound:
             yield on_row(table, uuid, "mutate", mutations=mutations)
 
     def _on_change(self, change: Change) -> None:
-        self.on_change(change)
+        for listener in self.listeners:
+            listener(change)
         for column in MEMBER_COLUMNS.get(change.table, ()):
             place = Place(change.table, change.uuid, column)
             moved = self._members.get(place) if change.deleted else change.diff.get(column)

@@ -14,12 +14,14 @@ from kaon.networking.operations.agents import record_chassis, record_reports, st
 from kaon.networking.subjects.ports import status, virtual_ips
 from kaon.networking.subjects.routers import external_ports, health, scheduling, standing
 from kaon.networking.subjects.routers.standing import Member
+from kaon.ovn import announcements, floating_ips
 from kaon.ovn.bfd import BfdSessions
 from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.chassis import HEARTBEAT, ChassisMonitor
 from kaon.ovn.live_migration import MigrationTargets
 from kaon.ovn.metadata_agents import MetadataAgents
 from kaon.ovn.neighbours import Neighbours
+from kaon.ovn.northbound import Northbound
 from kaon.ovn.rows import Owner
 from kaon.ovn.southbound import Southbound, remove_chassis
 from kaon.ovn.tunnels import Tunnels
@@ -46,9 +48,9 @@ class Observer:
         self,
         database: Database,
         settings: Settings,
+        northbound: Northbound,
         south: Client,
         capabilities: Capabilities,
-        neighbours: Neighbours,
         leader: Leader,
     ) -> None:
         self._database = database
@@ -60,7 +62,11 @@ class Observer:
         self._tunnels = Tunnels(self._southbound, database.read(standing.load), settings)
         self._metadata = MetadataAgents(self._southbound, database, settings)
         self._migrations = MigrationTargets(self._southbound, self._metadata)
-        self._neighbours = neighbours
+        self._neighbours = Neighbours(database, northbound, south)
+        self._floating_ips = floating_ips.FloatingIps(database, settings, northbound)
+        self._announcements = announcements.Announcements(
+            database, settings, northbound, self._southbound
+        )
         self._last_heartbeat = time.monotonic()
         self._southbound.changed_ports.update(database.read(status.active_ids))
         self._southbound.changed_ports.update(database.read(virtual_ips.shown_ids))
@@ -77,6 +83,7 @@ class Observer:
         port_ids = {owner.id for owner in marked if owner.kind == "port"}
         self._southbound.changed_ports.update(self._southbound.claims(port_ids))
         self._southbound.changed_ports.update(self._southbound.virtual_hosts(port_ids))
+        self._announcements.after_changes(port_ids)
         if names := {owner.id for owner in marked if owner.kind == "agent"}:
             for name in names - {agent.id for agent in self._database.read(stored_chassis)}:
                 if self._chassis.forget(name):
@@ -106,12 +113,19 @@ class Observer:
             self._leader.record(
                 partial(status.record_ready_at_destination, hosts_by_port=ready), durable=True
             )
+        if gateways := self._announcements.changes():
+            self._leader.record(partial(announcements.record, announces=gateways))
+        if ways := self._floating_ips.outdated():
+            self._leader.record(partial(floating_ips.record, ways=ways))
         self._write()
 
     def _write(self) -> None:
         writes = self._bfd.writes()
         is_time = time.monotonic() >= self._last_heartbeat + self._chassis.interval
-        if any([self._migrations.need_heartbeat(), self._tunnels.need_heartbeat(), is_time]):
+        needs = [
+            each.need_heartbeat() for each in (self._migrations, self._tunnels, self._announcements)
+        ]
+        if is_time or any(needs):
             self._last_heartbeat = time.monotonic()
             writes.north += [HEARTBEAT] if self._southbound.chassis else []
         if writes.north:
@@ -155,6 +169,8 @@ class Observer:
             PORTS.mark(tx, external_ports.all_ids(tx) if altered else ())
 
         self._leader.record(work, durable=True)
+        if self._floating_ips.have_hosts_changed():
+            self._leader.record(floating_ips.reconsider_all)
         self._watch()
 
     def _record_ports(self, port_ids: set[str]) -> None:
@@ -175,3 +191,5 @@ class Observer:
         hosts = self._southbound.virtual_hosts(port_ids)
         if moved := self._database.read(lambda tx: virtual_ips.outdated(tx, port_ids, hosts)):
             self._leader.record(lambda tx: virtual_ips.record(tx, moved.keys(), hosts))
+            if self._settings.distributes_floating_ips:
+                self._leader.record(partial(floating_ips.reconsider, port_ids=moved.keys()))

@@ -52,7 +52,10 @@ COLUMNS: Mapping[str, tuple[str, ...]] = {
     "Gateway_Chassis": ("name", "chassis_name", "priority"),
     "Logical_Router_Static_Route": ("ip_prefix", "nexthop", "output_port", "route_table", "bfd"),
     "Logical_Router_Policy": ("priority", "match", "action", "nexthops"),
-    "NAT": ("type", "external_ip", "logical_ip", "gateway_port", "options"),
+    "NAT": (
+        *("type", "external_ip", "logical_ip", "gateway_port", "options"),
+        *("logical_port", "external_mac"),
+    ),
     "Load_Balancer": ("name", "protocol", "vips"),
     "BFD": ("logical_port", "dst_ip", "min_tx", "min_rx", "detect_mult"),
 }

@@ -48,6 +48,7 @@ OPTIONS: ini.Options = {
     ("ovn", "ovn_emit_need_to_frag"): ("reports_too_big", ini.switch),
     ("ovn", "ovn_router_indirect_snat"): ("indirect_snat", ini.switch),
     ("ovn", "stateless_nat_enabled"): ("stateless_nat", ini.switch),
+    ("ovn", "enable_distributed_floating_ip"): ("distributes_floating_ips", ini.switch),
     ("ovn", "live_migration_activation_strategy"): ("migration_awaits_rarp", _activation),
     ("ovn", "ha_failover_strategy"): ("failover_strategy", values.one_of(*FAILOVER_STRATEGIES)),
     ("network_log", "rate_limit"): ("log_rate", _LINES),

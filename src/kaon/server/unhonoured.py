@@ -36,7 +36,7 @@ EFFECTS: Mapping[ini.Name, tuple[str, str]] = {
     ("default", "enable_new_agents"): (_ON, "a new host's agent is enabled, and takes ports"),
     ("default", "router_distributed"): (
         _OFF,
-        "every host routes between subnets, but no router is a DVR with floating IPs on each host",
+        "every host routes between subnets, but only enable_distributed_floating_ip spreads NAT",
     ),
     ("default", "l3_ha"): (
         _OFF,
@@ -58,10 +58,6 @@ EFFECTS: Mapping[ini.Name, tuple[str, str]] = {
     ("network_log", "local_output_log_base"): (
         "",
         "logged packets are written to the log of each host's ovn-controller",
-    ),
-    ("ovn", "enable_distributed_floating_ip"): (
-        _OFF,
-        "a floating IP's packets pass through its router's gateway host, not the guest's own",
     ),
     ("ovn", "neutron_sync_mode"): (
         "log repair",

@@ -4,8 +4,10 @@ from kaon.doctor.findings import Subject, shell
 from kaon.doctor.trace.report import Ending, Report, dropped
 from kaon.networking.model import spans
 from kaon.networking.model.port_addresses import LocatedPort
-from kaon.networking.model.ports import ACTIVE
+from kaon.networking.model.ports import ACTIVE, Port
+from kaon.networking.model.routers import FloatingIp
 from kaon.networking.model.topology import Topology
+from kaon.networking.subjects.ports.virtual_ips import PARENT_HOST
 from kaon.networking.subjects.routers import health
 
 
@@ -32,6 +34,17 @@ def pass_gateway(
     way = "Out" if next_hop else "In"
     text = f"{way} by the gateway of {router} on {network}, on {gateway.port.binding_host_id}"
     report.tell("gateway", text, Subject.of("port", gateway.port), router, network)
+
+
+def pass_own_host(
+    report: Report, way: str, floating: FloatingIp, port: Port, gateway: LocatedPort
+) -> None:
+    """In place of `pass_gateway`, for a floating IP that is distributed to this port's host."""
+    subject = Subject("floatingip", floating.id, floating.floating_ip_address)
+    network = Subject.of("network", gateway.network)
+    host = port.binding_vif_details.get(PARENT_HOST) or port.binding_host_id
+    text = f"{way} by the distributed floating IP {subject.name} on {network}, on {host}"
+    report.tell("gateway", text, subject, network)
 
 
 def _carries(path: health.PathHealth, far_end: str, next_hop: str | None) -> bool:

@@ -19,6 +19,7 @@ from kaon.doctor.trace.report import DELIVERED, UNKNOWN, Ending, Report, Step, d
 from kaon.errors import Unavailable
 from kaon.networking.model import spans
 from kaon.networking.model.port_addresses import LocatedPort
+from kaon.networking.model.ports import GATEWAY
 from kaon.networking.model.topology import Topology
 from kaon.ovn.compile.port_forwardings import LINK_ENDS
 
@@ -150,7 +151,22 @@ class Trace:
         if self._routers_met > MAX_ROUTERS:
             text = f"it has met {MAX_ROUTERS} routers, so their routes form a loop."
             raise dropped("route", text, self._router)
-        routing.pass_gateway(self.report, self._topology, located.id, self._packet.source)
+        if not self._passes_own_host("In", floating_ip_address=self._packet.destination):
+            routing.pass_gateway(self.report, self._topology, located.id, self._packet.source)
+
+    def _passes_own_host(self, way: str, **address: str) -> bool:
+        """Whether it crosses a gateway with a floating IP that is distributed."""
+        if self._on.port.device_owner != GATEWAY:
+            return False
+        for floating in self._lookups.floating_ips(router_id=self._topology.router.id, **address):
+            if floating.distributed and floating.port_id:
+                port = self._lookups.port(floating.port_id).port
+                routing.pass_own_host(self.report, way, floating, port, self._on)
+                return True
+            if reason := floating.centralized_reason:
+                note = f"Floating IP {floating.floating_ip_address} is not distributed. {reason}"
+                self.report.notes.append(note)
+        return False
 
     def _stop_if_answered(self, stage: Stage) -> None:
         """From here on, ovn-trace would follow the answer."""
@@ -177,7 +193,8 @@ class Trace:
         text = f"Routed by {router} to {network}: {self._route}{via}{among}"
         self.report.tell("router", text, router, network)
         outside_ovn.check_enabled(self._lookups, self._on.port)
-        routing.pass_gateway(self.report, self._topology, self._on.id, far_end, self._next_hop)
+        if not self._passes_own_host("Out", fixed_ip_address=self._packet.source):
+            routing.pass_gateway(self.report, self._topology, self._on.id, far_end, self._next_hop)
 
     def _find_neighbour(self) -> NoReturn:
         """ovn-trace follows the router's question, and so never gets to the packet's NAT."""

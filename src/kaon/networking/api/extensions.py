@@ -257,6 +257,10 @@ ALIASES = {
     "kaon-bulk-delete": ("Kaon Bulk Delete", "Deleting many ports at once, at /kaon/delete-ports"),
     "kaon-dashboard": ("Kaon Dashboard", "The summaries that /ui reads, such as /kaon/topology"),
     "kaon-dhcp-opts-ignored": ("Kaon Ignored DHCP Options", "extra_dhcp_opts_ignored on ports"),
+    "kaon-distributed-floating-ips": (
+        "Kaon Distributed Floating IPs",
+        "distributed and centralized_reason on floating IPs",
+    ),
     "kaon-doctor": (
         "Kaon Doctor",
         "What is wrong, at /kaon/findings, and healing it, at /kaon/repairs",

@@ -51,6 +51,12 @@ def _is_on_its_subnet(port_id: ColumnElement[str]) -> Clause:
     return is_beside.where(other.c.port_id == port_id).correlate_except(own, other)
 
 
+_HAS_PORT = FLOATING_IPS.c.port_id.is_not(None)
+_IS_DISTRIBUTED = _HAS_PORT & FLOATING_IPS.c.distributed
+_CENTRALIZED_REASON = case(
+    (_HAS_PORT, FLOATING_IPS.c.centralized_reason),
+    (FLOATING_IPS.c.router_id.is_not(None), "It forwards single ports, which only a gateway does."),
+)
 _sibling = ROUTER_LINKS.sql.alias()
 _HAS_GATEWAY_ON_ITS_SUBNET = (
     exists()
@@ -70,7 +76,8 @@ _HAS_WORKING_GATEWAY = exists().where(
     ROUTER_LINKS.c.uplink_answers,
     PORTS.c.id == ROUTER_LINKS.c.port_id,
     PORTS.c.network_id == FLOATING_IPS.c.floating_network_id,
-    PORTS.c.status == ACTIVE,
+    # One that is distributed needs no host to carry the gateway.
+    (PORTS.c.status == ACTIVE) | (_IS_DISTRIBUTED & PORTS.c.admin_state_up),
     exists().where(FIXED_IPS.c.port_id == PORTS.c.id).correlate(PORTS.sql),
     _is_on_its_subnet(PORTS.c.id) | ~_HAS_GATEWAY_ON_ITS_SUBNET,
 )
@@ -112,6 +119,17 @@ FLOATING_IP_RESOURCE = Resource(
             shown=case((FLOATING_IPS.c.router_id.is_(None), "It has no port.")),
             load=_load_reasons,
             load_if=FLOATING_IPS.c.router_id.is_not(None) & ~_HAS_WORKING_GATEWAY,
+        ),
+        Field(
+            "distributed",
+            "Whether its traffic enters and leaves by its port's own host.",
+            values.boolean,
+            sql=_IS_DISTRIBUTED,
+        ),
+        Field(
+            "centralized_reason",
+            "Why it is not distributed, in a cloud that distributes floating IPs.",
+            shown=_CENTRALIZED_REASON,
         ),
         Field("port_details", "Some fields of the port.", shown=_PORT_DETAILS.scalar_subquery()),
         port_forwardings.FLOATING_IPS_FIELD,

@@ -8,6 +8,8 @@ GATEWAY = "enable-chassis-as-gw"
 EXTPORT_HOST = "enable-chassis-as-extport-host"
 ZONES = "availability-zones"
 CARD_SERIAL = "card-serial-number"
+# A setting beside those two: for each physnet, the MAC that stands in for routers' on this host.
+ROUTER_MACS = "ovn-chassis-mac-mappings"
 
 # Neutron finds these three anywhere in an option, as after a stray quote or semicolon.
 _OFFER = re.compile(

@@ -97,6 +97,19 @@ class Topology(Value):
     def ports(self) -> list[RouterPort]:
         return [*self.interfaces, *self.gateways]
 
+    @property
+    def needs_no_tunnel(self) -> bool:
+        """Whether it can route on its gateway's host alone, which all its networks reach by cable.
+
+        A tunnelled network is routed on every host whatever is asked. Its packets would enter a
+        VLAN from any of them with the router's MAC, and the switches would send the replies there.
+        """
+        return (
+            len(self.gateways) == 1
+            and self.gateways[0].has_live_host
+            and all(interface.physnet for interface in self.interfaces)
+        )
+
     def gateways_on(self, network_id: str) -> list[Gateway]:
         return [gateway for gateway in self.gateways if gateway.network.id == network_id]
 

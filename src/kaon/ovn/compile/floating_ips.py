@@ -15,11 +15,25 @@ from kaon.networking.model.topology import Topology
 from kaon.ovn.compile import routers
 from kaon.ovn.rows import NbRow
 from kaon.settings import Settings
+from kaon.store.tables import Value
 
 PIN_PRIORITY = 100
+REASON_KEY = "kaon:centralized_reason"
 
 
-def floating_ip_rows(floating: FloatingIp, topology: Topology, settings: Settings) -> list[NbRow]:
+class Site(Value):
+    """Where it is translated: on its port's host if it has a MAC, and otherwise at its gateway."""
+
+    mac: str | None = None
+    centralized_reason: str | None = None
+
+
+AT_GATEWAY = Site()
+
+
+def floating_ip_rows(
+    floating: FloatingIp, topology: Topology, settings: Settings, site: Site = AT_GATEWAY
+) -> list[NbRow]:
     """For one that is associated."""
     outside, inside = floating.floating_ip_address, floating.fixed_ip_address
     assert inside is not None
@@ -29,6 +43,10 @@ def floating_ip_rows(floating: FloatingIp, topology: Topology, settings: Setting
     for row in rows:
         row.key += f" {floating.id}"  # another floating IP may take the port in the same pass
         row.columns["options"] = {"stateless": "true"} if is_stateless else {}
+        if site.mac:
+            row.columns |= {"logical_port": floating.port_id, "external_mac": site.mac}
+        elif site.centralized_reason:
+            row.columns.setdefault("external_ids", {})[REASON_KEY] = site.centralized_reason
     uplinks = [path for g in own for path in g.uplinks if spans.version(path.next_hop) == 4]
     others = {gateway.id for gateway in topology.gateways} - {gateway.id for gateway in own}
     if not (uplinks and others):

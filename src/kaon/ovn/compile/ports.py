@@ -109,7 +109,8 @@ def _placement(port: Port, trunk_parent: Port | None, settings: Settings) -> dic
 def _router_peer(port: Port, link: RouterLink, switch: str) -> NbRow:
     options = {"router-port": routers.port_name(port.id)}
     if link.is_gateway:
-        options["nat-addresses"] = "router"  # announce them when the gateway changes hosts
+        if link.announces:
+            options["nat-addresses"] = "router"  # announce them when the gateway changes hosts
         # But not the private addresses of load balancers that others have hung on the router.
         options["exclude-lb-vips-from-garp"] = "true"
     return named(

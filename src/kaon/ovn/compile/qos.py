@@ -31,11 +31,14 @@ def port_options(port: Port, rules: Rules) -> dict[str, str]:
     return {}
 
 
-def floating_ip_rows(floating: FloatingIp, topology: Topology, rules: Rules) -> list[NbRow]:
+def floating_ip_rows(
+    floating: FloatingIp, topology: Topology, rules: Rules, *, is_distributed: bool = False
+) -> list[NbRow]:
+    address, beside = floating.floating_ip_address, floating.port_id if is_distributed else None
     return [
         row
         for gateway in topology.gateways_on(floating.floating_network_id)
-        for row in _rows(gateway, rules, FLOATING_IP_PRIORITY, floating.floating_ip_address)
+        for row in _rows(gateway, rules, FLOATING_IP_PRIORITY, address, beside=beside)
     ]
 
 
@@ -45,8 +48,15 @@ def front_rows(gateway: LocatedPort, front_port: str, rules: Rules) -> list[NbRo
 
 
 def _rows(
-    located: LocatedPort, rules: Rules, priority: int, address: str = "", *, name: str = ""
+    located: LocatedPort,
+    rules: Rules,
+    priority: int,
+    address: str = "",
+    *,
+    name: str = "",
+    beside: str | None = None,
 ) -> list[NbRow]:
+    """For a gateway, `beside` is the port on whose host they act, if not on the gateway's."""
     name = name or located.id
     switch = switches.switch_name(located.network.id, located.segment)
     on_switch = frozenset({place("Logical_Switch", switch, "qos_rules")})
@@ -57,7 +67,8 @@ def _rows(
     ):
         terms = [f'{side} == "{name}"', *([f"ip4.{end} == {address}"] if address else [])]
         if located.port.device_owner == GATEWAY:  # meter it once, where it passes
-            terms.append(f'is_chassis_resident("cr-{routers.port_name(name)}")')
+            resident = beside or f"cr-{routers.port_name(name)}"
+            terms.append(f'is_chassis_resident("{resident}")')
         if effects := _effects(rules, direction):
             match = " && ".join(terms)
             columns = {"direction": stage, "priority": priority, "match": match, **effects}

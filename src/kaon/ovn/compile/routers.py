@@ -47,7 +47,8 @@ def router_options(settings: Settings) -> dict[str, str]:
     return options
 
 
-def router_rows(topology: Topology, settings: Settings) -> list[NbRow]:
+def router_rows(topology: Topology, settings: Settings, *, everywhere: bool = False) -> list[NbRow]:
+    """`everywhere` routes even its VLANs on every host, as distributed floating IPs need."""
     logical_router = named(
         "Logical_Router",
         router_name(topology.router.id),
@@ -61,7 +62,7 @@ def router_rows(topology: Topology, settings: Settings) -> list[NbRow]:
     # same one. A table of its own ties each port's packets to it.
     on_network = Counter(gateway.network.id for gateway in topology.gateways)
     tied = {path.via.id for path in watched.values() if on_network[path.via.network.id] > 1}
-    is_central = _is_central(topology)
+    is_central = topology.needs_no_tunnel and not everywhere
     inside_mtus = [port.network.mtu for port in topology.interfaces]
     largest_mtu = max(inside_mtus, default=0)
     if not is_central:  # even a VLAN's traffic then reaches its gateway by tunnel
@@ -98,19 +99,6 @@ def _interface(interface: RouterPort, is_central: bool, largest_mtu: int) -> NbR
     if interface.network.mtu < largest_mtu:  # so that a sender is told, by ICMP
         options["gateway_mtu"] = str(interface.network.mtu)
     return _port(interface, options=options, ipv6_ra_configs=_advertisements(interface))
-
-
-def _is_central(topology: Topology) -> bool:
-    """Whether it routes on its gateway's host alone, which its VLANs then reach with no tunnel.
-
-    A tunnelled network is routed on every host whatever is asked. Its packets would enter a VLAN
-    from any of them with the router's MAC, and the switches would send the replies there.
-    """
-    return (
-        len(topology.gateways) == 1
-        and topology.gateways[0].has_live_host
-        and all(interface.physnet for interface in topology.interfaces)
-    )
 
 
 def _advertisements(interface: RouterPort) -> dict[str, str]:

@@ -109,14 +109,13 @@ function connection({ port, network, security_groups: groups, floatingips, logs,
   const { forwarders, projectName } = more;
   const known = new Map((groups ?? []).map((group) => [group.id, group]));
   const groupNames = port.security_groups.map((id) => nameOf(known.get(id) ?? { id })).join(", ");
-  const floating = (ip) => [ip.floating_ip_address, " ", quiet(ip.status_reason)];
   return facts({
     Network: link(
       address("topology", { search: port.network_id }),
       nameOf(network ?? { id: port.network_id }),
     ),
     Addresses: lines(port.fixed_ips.map((ip) => ip.ip_address)),
-    "Floating IPs": lines((floatingips ?? []).map(floating)),
+    "Floating IPs": lines((floatingips ?? []).map(floatingLine)),
     "Forwarded ports": lines(forwarders.flatMap((ip) => forwardings(ip, port))),
     MAC: port.mac_address,
     "Security groups": port.port_security_enabled
@@ -150,6 +149,13 @@ function forwardings(floating, port) {
       ` to port ${ports(each, "internal")} `,
       quiet(floating.status_reason),
     ]);
+}
+
+function floatingLine(ip) {
+  const way = ip.distributed
+    ? "Distributed to this port's host."
+    : ip.centralized_reason && `Not distributed. ${ip.centralized_reason}`;
+  return [ip.floating_ip_address, " ", quiet(ip.status_reason ?? way)];
 }
 
 function subport({ port_id: id, segmentation_id: tag }) {

@@ -54,6 +54,8 @@ _HELD = select(PAIRED_ADDRESSES.c.port_id, FIXED_IPS.c.ip_address, FIXED_IPS.c.p
     SUBNETS.c.network_id == PAIRED_ADDRESSES.c.network_id,
     FIXED_IPS.c.port_id != PAIRED_ADDRESSES.c.port_id,
 )
+# The other way round: the ports whose addresses the ports `ids` may take over.
+HELD_BY = _HELD.with_only_columns(FIXED_IPS.c.port_id)
 _DETAILS = select(PORTS.c.id, PORTS.c.binding_vif_details).where(
     among(PORTS.c.id, "ids"), _IS_UNBOUND
 )
