@@ -21,9 +21,9 @@ class Doctor:
         return sorted(finding["check"] for finding in self.findings(port))
 
     def only(self, check, port=None):
-        [finding] = self.findings(port)
-        assert finding["check"] == check
-        return finding
+        findings = self.findings(port)
+        assert [finding["check"] for finding in findings] == [check], findings
+        return findings[0]
 
     def repair(self, finding):
         return self.admin.request("POST", "/v2.0/kaon/repairs", {"repair": finding["repair"]})

@@ -1,5 +1,6 @@
 """`kaon agent`."""
 
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -134,7 +135,8 @@ def revoke(
 def _begin(ignored: Sequence[str]) -> None:
     """An agent has nothing to finish: what it has set up stays."""
     for number in signal.SIGTERM, signal.SIGINT:
-        signal.signal(number, lambda *_: sys.exit())
+        # Not by an exception: one that lands inside a netlink call ends in tracebacks.
+        signal.signal(number, lambda *_: os._exit(0))
     for note in ignored:
         _say(note)
 
