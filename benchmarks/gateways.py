@@ -13,7 +13,9 @@ from itertools import pairwise
 
 from benchmarks.measuring import Figure, timed
 from kaon.lab import faults
+from kaon.lab.fabric import PHYSNETS
 from kaon.lab.nodes import Lab
+from kaon.ovn.bfd import HANDOVER_SECONDS
 from kaon.settings import Settings
 from kaon.state import StateDir
 from tests.support import routers
@@ -30,6 +32,8 @@ OUTAGE_SAMPLES = 3
 # OVN's hash ignores UDP ports, so it takes many addresses to use every path.
 ADDRESSES = [f"203.0.113.{number}" for number in range(1, 17)]
 PROBE_SECONDS = 0.01
+# Long enough to see a late restart of a BFD session.
+DRAIN_SECONDS = HANDOVER_SECONDS + 2
 
 
 def add():
@@ -75,6 +79,7 @@ def outages():
             site.wait_for_paths("hosts", ["host1"], ["host2"])
             alone = median(kill, site.lab.up, Settings().gateway_down_seconds + 3)
         yield Figure("outage at 100 ms x 3: host killed, no backup", alone)
+    yield from _maintenance()
 
 
 def two_hosts():
@@ -91,6 +96,31 @@ def two_hosts():
         outages = [_outage(edge, kill, edge.lab.up, 10) for _ in range(OUTAGE_SAMPLES)]
     yield Figure("one of two hosts killed: outage", statistics.median(outages), 10_000)
     yield Figure("one of two hosts killed: until its path says so", statistics.median(told), 10_000)
+
+
+def _maintenance():
+    """With every timer at its default."""
+    with new_edge() as edge, edge.two_networks():
+        yield from _drains(edge, "two hosts, two gateways")
+    with new_site(1000, Settings().gateway_down_seconds) as site:
+        site.lab.map_physnets("host3", *PHYSNETS)
+        with site.one_gateway():
+            yield from _drains(site, "three hosts, one gateway")
+
+
+def _drains(site, name):
+    def switch(agent, is_enabled):
+        change = partial(site.admin.update, "agent", agent, admin_state_up=is_enabled)
+        return _outage(site, change, lambda: None, DRAIN_SECONDS)
+
+    samples = []
+    for _ in range(OUTAGE_SAMPLES):
+        host = site.paths("hosts")[0][0]
+        [agent] = site.admin.list("agent", host=host, binary="ovn-controller")
+        samples.append([switch(agent, False), switch(agent, True)])
+    disabled, enabled = map(statistics.median, zip(*samples, strict=True))
+    yield Figure(f"outage, {name}: host disabled", disabled, 1000)
+    yield Figure(f"outage, {name}: enabled again", enabled, 1000)
 
 
 def _outage(site, fail, repair, seconds):

@@ -93,7 +93,7 @@ BRINGS = {
 READS = {
     "schedule": {"host", "segment"},
     "bindings": {"segment"},
-    "l3-routers|l3-agents": {"router"},
+    "l3-routers|l3-agents": {"router", "interface", "port"},  # as for any change of gateways
     "POST .*/(networks|segments|network-segment-ranges)$": {"network_segment_range"},
     "PUT .*/networks/{id}$|a network's policy": {"subnet", "segment"},
     "(POST|DELETE) .*/segments": {"segment"},

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from kaon.host import programs
+from kaon.lab.fabric import PHYSNETS
 from tests.support import routers
 from tests.support.traffic import INTERNET, LOST, sources
 from tests.support.waiting import eventually
@@ -174,6 +175,31 @@ class TestOneNetwork(Layout):
                 site.wait_for_paths("status", "DOWN", "DOWN")
                 assert sources(site.lab, site.guest, INTERNET, seconds=0.5) == {LOST: 1}
             site.wait_until_healthy()
+
+
+def test_a_drained_gateway_keeps_its_only_route_unless_the_new_host_hears_no_upstream(site):
+    def switch(host, is_enabled):
+        [agent] = site.admin.list("agent", host=host, binary="ovn-controller")
+        site.admin.update("agent", agent, admin_state_up=is_enabled)
+
+    site.lab.map_physnets("host3", *PHYSNETS)
+    try:
+        with site.one_gateway():
+            first, second, third = eventually(lambda: len(h := site.paths("hosts")[0]) == 3 and h)
+            switch(first, False)
+            site.wait_for_paths("host", second)
+            site.wait_until_healthy()
+            switch(first, True)
+            site.wait_for_paths("hosts", [second, third, first])
+            with cut(site, third):
+                switch(second, False)
+                site.wait_for_paths("host", third)
+                assert column(site, "BFD", "status") == {"init"}  # with which OVN keeps the route
+                eventually(lambda: column(site, "BFD", "status") == {"down"}, what="a restart")
+    finally:
+        for host in "host1", "host2", "host3":
+            switch(host, True)
+        site.lab.map_physnets("host3", "public")
 
 
 def test_two_upstreams_on_two_subnets_of_one_network(site):

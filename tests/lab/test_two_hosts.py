@@ -150,6 +150,17 @@ def test_a_host_that_loses_both_lets_go_and_takes_nothing_back_unasked(edge):
             assert holders(edge) == [{"host2"}, {"host2"}]
 
 
+def test_a_disabled_host_hands_over_and_is_not_listed_again_without_its_tunnel(edge):
+    staying, leaving = edge.paths("host")
+    edge.admin.update("agent", chassis(edge, leaving), admin_state_up=False)
+    wait_until_carried_by(edge, staying)
+    with tunnels_cut(edge, leaving):
+        edge.admin.update("agent", chassis(edge, leaving), admin_state_up=True)
+        edge.ovn.sync()
+        for _ in range(2):  # listed with it, the other host would let go
+            assert holders(edge) == [{staying}, {staying}]
+
+
 def test_nothing_moves_when_all_hosts_only_look_silent(edge):
     def rows():
         return {row["_uuid"] for row in edge.ovn.rows("Gateway_Chassis")}

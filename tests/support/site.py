@@ -55,6 +55,10 @@ class Site:
         gateways = [routers.gateway(one), routers.gateway(two)]
         return self.routed(gateways, [(network["subnets"][0], None) for network in (one, two)])
 
+    def one_gateway(self):
+        network = routers.external(self.admin, "172.24.1.0/24", physnet="physnet0")
+        return self.routed([routers.gateway(network)], [(network["subnets"][0], None)])
+
     def one_network(self):
         network = routers.external(self.admin, "172.24.1.0/24", physnet="physnet0")
         return self.routed([routers.gateway(network)] * 2, [(network["subnets"][0], None)])

@@ -14,13 +14,20 @@ in the northbound database and later in the southbound, and the other write does
 are made. But northd replaces it at once, and a busy host may never see it. So the first tries are
 close together.
 
+A restart withdraws the route for seconds, which is no gain if the router has no other. So before
+Kaon itself moves all of a router's working sessions, it sets them to `init`. OVN keeps such a
+route, and the new host writes `up` once it hears its peer, which may take only milliseconds. If it
+does not, the session is restarted after all.
+
 Where the southbound row has a `chassis_name`, a host under OVN's role `ovn-controller` may write
 the row only if it names that host. northd leaves it empty for a gateway port, so it is set here.
 """
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from kaon.networking.model.topology import PathKey, Topology, usable_hosts
 from kaon.ovn.compile.routers import bfd_key, port_name
 from kaon.ovn.northbound import on_row
 from kaon.ovn.rows import uuid_of
@@ -29,6 +36,8 @@ from kaon.ovsdb.client import Operation
 
 # Before each try; the last repeats. A try costs northd a pass.
 WAIT_SECONDS = (*[4] * 8, 8, 16, 32, 64)
+# For a new host to bring a session up. Until then, its ends may send only one packet a second.
+HANDOVER_SECONDS = 8
 
 
 @dataclass
@@ -39,12 +48,12 @@ class Writes:
     def name_writer(self, port_id: str, next_hop: str, chassis: str) -> None:
         self.south.append(_update_south(port_id, next_hop, chassis_name=chassis))
 
-    def restart(self, port_id: str, next_hop: str, *, if_status: str) -> None:
+    def restart(self, port_id: str, next_hop: str, *, if_up: bool) -> None:
         row = uuid_of("BFD", bfd_key(port_id, next_hop))
         self.north.append(on_row("BFD", row, "update", row={"status": "admin_down"}))
         self.south.append(_update_south(port_id, next_hop, status="admin_down"))
         for operation in self.north[-1], self.south[-1]:
-            operation["where"].append(["status", "==", if_status])
+            operation["where"].append(["status", "==" if if_up else "!=", "up"])
 
 
 class BfdSessions:
@@ -53,14 +62,42 @@ class BfdSessions:
         # The chassis, if any, that had each port with sessions at the last look.
         self._carriers: dict[str, str | None] = {}
         self._writes = Writes()
+        # Those that were set to `init`, until they are up again.
+        self._handed_over: set[PathKey] = set()
         # By port and next hop, for each session that is down: when to restart it, and its tries.
         self._down: dict[str, dict[str, tuple[float, int]]] = {}
+
+    def about_to_move(self, routers: Iterable[Topology]) -> list[PathKey]:
+        """The working sessions of each router that will have none left on its present host."""
+        moving = []
+        for topology in routers:
+            working = [
+                path
+                for path in topology.watched_paths().values()
+                if self._southbound.sessions.get(path.via.id, {}).get(path.next_hop) == "up"
+            ]
+            if {path.via.id for path in working} <= self._changing_hosts(topology):
+                moving += [path.key for path in working]
+        return moving
+
+    def note_handover(self, sessions: Iterable[PathKey]) -> None:
+        self._handed_over.update(sessions)
+
+    def _changing_hosts(self, topology: Topology) -> set[str]:
+        changing = set()
+        for gateway in topology.gateways:
+            heir = next((host.id for host in usable_hosts(gateway.hosts) if host.alive), None)
+            if heir and self._southbound.carrier(gateway.id) not in (None, heir):
+                changing.add(gateway.id)
+        return changing
 
     def note(self, port_id: str) -> None:
         """After the port's claim or one of its sessions changed."""
         earlier = self._down.pop(port_id, {})
         if not (sessions := self._southbound.sessions.get(port_id)):
             self._carriers.pop(port_id, None)
+            if self._handed_over:
+                self._handed_over = {key for key in self._handed_over if key[0] != port_id}
             return
         carrier = self._southbound.carrier(port_id)
         for next_hop in sessions:
@@ -69,10 +106,14 @@ class BfdSessions:
                 self._writes.name_writer(port_id, next_hop, carrier)
             # At the first look, the writer tells of a move that no controller saw.
             if carrier and self._carriers.get(port_id, writer or carrier) != carrier:
-                self._writes.restart(port_id, next_hop, if_status="up")
+                if (port_id, next_hop) not in self._handed_over:
+                    self._writes.restart(port_id, next_hop, if_up=True)
                 earlier = {}
+            if sessions[next_hop] == "up":
+                self._handed_over.discard((port_id, next_hop))
         self._carriers[port_id] = carrier
-        first = time.monotonic() + WAIT_SECONDS[0], 0
+        is_handed_over = any((port_id, next_hop) in self._handed_over for next_hop in sessions)
+        first = time.monotonic() + (HANDOVER_SECONDS if is_handed_over else WAIT_SECONDS[0]), 0
         if down := [next_hop for next_hop, state in sessions.items() if state == "down"]:
             self._down[port_id] = {next_hop: earlier.get(next_hop, first) for next_hop in down}
 
@@ -84,8 +125,15 @@ class BfdSessions:
                 if due <= now:
                     following = min(tries + 1, len(WAIT_SECONDS) - 1)
                     own[next_hop] = now + WAIT_SECONDS[following], following
-                    writes.restart(port_id, next_hop, if_status="down")
+                    writes.restart(port_id, next_hop, if_up=False)
         return writes
+
+
+def handover(port_id: str, next_hop: str) -> Operation:
+    """For the southbound database, before the session moves."""
+    operation = _update_south(port_id, next_hop, status="init")
+    operation["where"].append(["status", "==", "up"])
+    return operation
 
 
 def _update_south(port_id: str, next_hop: str, **row: str) -> Operation:

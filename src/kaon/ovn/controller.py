@@ -166,6 +166,7 @@ class _Term:
             self._whole_pass()
         self._has_more = bool(self._backlog)
         owners, finished = self._backlog.next_turn()
+        self._observer.before_changes(owners)
         if repairs := len(self._reconciler.write(owners, self._leader.transact) & self._touched):
             self._leader.record(partial(state.note_repairs, count=repairs))
         self._finish(finished)

@@ -1,7 +1,7 @@
 """Carries what the hosts say into the store: who lives, which ports are up, which paths work."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Protocol
 
@@ -9,13 +9,13 @@ import structlog
 
 from kaon.networking.model.ports import ACTIVE, PORTS
 from kaon.networking.model.routers import ROUTERS
-from kaon.networking.model.topology import routers_on
+from kaon.networking.model.topology import outsides_by_id, routers_on
 from kaon.networking.operations.agents import record_chassis, record_reports, stored_chassis
 from kaon.networking.subjects.ports import status, virtual_ips
 from kaon.networking.subjects.routers import external_ports, health, scheduling, standing
 from kaon.networking.subjects.routers.standing import Member
 from kaon.ovn import announcements, floating_ips
-from kaon.ovn.bfd import BfdSessions
+from kaon.ovn.bfd import BfdSessions, handover
 from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.chassis import HEARTBEAT, ChassisMonitor
 from kaon.ovn.live_migration import MigrationTargets
@@ -76,6 +76,15 @@ class Observer:
         if self._settings.neighbour_age_seconds and (renewals := self._neighbours.renewals()):
             self._write_south(renewals, "OVN refused to renew routers' neighbours")
 
+    def before_changes(self, owners: Iterable[Owner]) -> None:
+        """Called with the objects whose rows are about to be written."""
+        if self._southbound.sessions and (ids := [o.id for o in owners if o.kind == "router"]):
+            routers = self._database.read(partial(outsides_by_id, router_ids=ids))
+            moving = self._bfd.about_to_move(routers.values())
+            writes = [handover(*session) for session in moving]
+            if writes and self._write_south(writes, "OVN refused a change to BFD sessions"):
+                self._bfd.note_handover(moving)
+
     def after_changes(self, marked: set[Owner]) -> None:
         """Called with the objects that requests changed, once OVN has them."""
         self._neighbours.note(marked)
@@ -135,12 +144,14 @@ class Observer:
         if deletions := self._neighbours.deletions():
             self._write_south(deletions, "OVN refused to forget a neighbour's old MAC")
 
-    def _write_south(self, operations: list[Operation], complaint: str) -> None:
+    def _write_south(self, operations: list[Operation], complaint: str) -> bool:
         """An operator's own OVN may let Kaon only read there, and all else must go on."""
         try:
             self._leader.transact_south(operations)
         except (Forbidden, Refused) as refusal:
             log.error(complaint, cause=str(refusal))
+            return False
+        return True
 
     def _follow(self, router_ids: set[str], port_ids: set[str]) -> None:
         """After these changed. A router's hosts must also suit the external ports behind it."""
