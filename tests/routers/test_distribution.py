@@ -71,6 +71,8 @@ def test_it_depends_on_where_the_port_is_bound(site):
     assert floating["id"] in [each["id"] for each in admin.list("floatingip", distributed="true")]
     admin.update("floatingip", floating, port_id=site.port("misread")["id"])
     site.expect(floating, distribution.UNMAPPED)
+    kept = admin.list("floatingip", centralized_reason=distribution.UNMAPPED, id=floating["id"])
+    assert len(kept) == 1
     freed = admin.update("floatingip", floating, port_id=None)
     assert (freed["distributed"], freed["centralized_reason"]) == (False, None)
 

@@ -129,7 +129,7 @@ FLOATING_IP_RESOURCE = Resource(
         Field(
             "centralized_reason",
             "Why it is not distributed, in a cloud that distributes floating IPs.",
-            shown=_CENTRALIZED_REASON,
+            sql=_CENTRALIZED_REASON,
         ),
         Field("port_details", "Some fields of the port.", shown=_PORT_DETAILS.scalar_subquery()),
         port_forwardings.FLOATING_IPS_FIELD,
