@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import kaon
-from kaon.networking.api.assembly import PREFIX, RESOURCES
+from kaon.networking.api.assembly import PREFIX, RESOURCES, RULED
 from kaon.networking.policy import defaults
 from kaon.networking.policy.rulebook import binders_of
 from tests.api.helpers import dump
@@ -14,7 +14,7 @@ from tests.api.samples import DISTINCT, ENDPOINTS, World, home, is_nested, name_
 
 ROUTES = [e.route for e in ENDPOINTS if e.path.startswith(PREFIX)]
 USERS = [e for e in DISTINCT if e.path.startswith(PREFIX) and not e.is_for_hosts]
-NAMES = binders_of(RESOURCES, ROUTES)
+NAMES = binders_of(RULED, ROUTES)
 # It changes no decision, but has a file decide each rule that Neutron has a default for.
 ALL_DEFAULTS = {name: default.text for name, default in defaults.DEFAULTS.items() if name in NAMES}
 
@@ -53,7 +53,7 @@ def test_a_file_closes_each_route_by_its_name(server, governed, admin, world):
 
 
 def test_a_route_that_shares_a_resources_rule_judges_the_object_itself():
-    of_objects = binders_of(RESOURCES, [])
+    of_objects = binders_of(RULED, [])
     assert [r.path for r in ROUTES if r.policy.name in of_objects and not r.screens] == []
 
 
@@ -97,6 +97,15 @@ def test_neutrons_defaults_in_a_file_show_what_no_file_shows(governed, admin, me
                 plain.status,
                 plain.body if plain.status < 300 else None,
             ), call.path
+
+
+def test_a_file_without_rules_changes_no_answer_to_a_read(server, governed, admin, members):
+    governed.by({})
+    reader = server.user("reader", beside=members.owner)
+    calls = [members.call(e) for e in USERS if e.method == "GET" and not e.resource]
+    for client in reader, admin:
+        for call in calls:
+            assert call.by(governed(client)).status == call.by(client).status, call.path
 
 
 def test_no_rule_opens_another_projects_objects_without_global_access(

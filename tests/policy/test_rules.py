@@ -264,6 +264,18 @@ def test_a_default_group_is_made_only_for_those_whom_the_file_allows(governed, m
     assert client.list("security_group", project_id=member.project_id) == []
 
 
+def test_default_statefulness_follows_its_rules(server, governed, member):
+    noun = "security_groups_default_statefulness"
+    path, client = "/v2.0/security-groups-default-statefulness", governed(member)
+    governed.by({f"create_{noun}": "rule:owner", f"get_{noun}": f"field:{noun}:stateful=False"})
+    made = client.request("POST", path, {noun: {"stateful": False}}).ok()[noun]
+    assert client.request("GET", path).ok() == {noun: [made]}
+    change = f"{path}/{made['id']}", {noun: {"stateful": True}}
+    assert client.request("PUT", *change).status == 403
+    governed(server.admin).request("PUT", *change).ok()
+    assert client.request("GET", path).ok() == {noun: []}
+
+
 def test_by_the_older_defaults_any_role_makes_an_owner_and_an_admin_may_do_all(
     server, by_older_defaults, netops, stranger
 ):

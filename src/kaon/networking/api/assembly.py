@@ -81,6 +81,8 @@ RESOURCES = (
     agents.AGENT_RESOURCE,
     host_tokens.HOST_TOKEN_RESOURCE,
 )
+# All that policy files can rule, whoever makes their routes.
+RULED = (*RESOURCES, default_statefulness.RESOURCE)
 _WITH_OWN_ROUTES = (
     *(quotas, scheduler, port_bindings, ports, trunks, floating_ips),
     *(host_tokens, agent_reports, virtual_functions, availability_zones, agent_schedulers),

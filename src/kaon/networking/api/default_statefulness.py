@@ -20,11 +20,11 @@ from kaon.networking.model.security import (
 from kaon.networking.subjects.security import statefulness
 from kaon.rest import values
 from kaon.rest.http import Reply, Request, Route
-from kaon.rest.policy import ADMIN, ANYONE, MANAGER, WRITER, Target
+from kaon.rest.policy import ADMIN, ANYONE, MANAGER, WRITER
 
 _PLURAL = "security_groups_default_statefulness"
 _WRITERS = ADMIN | MANAGER
-_SETTINGS = Resource(
+RESOURCE = Resource(
     STATEFULNESS,
     "The default of `stateful` for new security groups.",
     [
@@ -48,44 +48,42 @@ _SETTINGS = Resource(
 
 def routes(service: Service) -> list[Route]:
     def index(request: Request) -> Reply:
-        _check_may_read(request)
-        page = service.read(request, lambda ctx: listing.list_page(ctx, _SETTINGS, request, None))
+        page = service.read(request, lambda ctx: listing.list_page(ctx, RESOURCE, request, None))
         return Reply(page)
 
     def show(request: Request) -> Reply:
         def work(ctx: Context) -> views.View:
-            plan = views.plan(ctx, _SETTINGS, listing.wanted_fields(request))
+            plan = views.plan(ctx, RESOURCE, listing.wanted_fields(request))
             return views.show(ctx, plan, request.path["id"])
 
-        _check_may_read(request)
         return _reply(service.read(request, work))
 
     def create(request: Request) -> Reply:
         own = {"project_id": project} if (project := request.caller.project_id) else {}
-        [asked] = inputs.drafts(_SETTINGS, _body(request), own)
+        [asked] = inputs.drafts(RESOURCE, _body(request), own)
 
         def work(ctx: Context) -> views.View:
-            writing.create(ctx, _SETTINGS, [asked])
-            return views.written(ctx, _SETTINGS, [asked.value.id])[0]
+            writing.create(ctx, RESOURCE, [asked])
+            return views.written(ctx, RESOURCE, [asked.value.id])[0]
 
         return _reply(service.write(request, work), 201)
 
     def update(request: Request) -> Reply:
-        asked = inputs.patch(_SETTINGS, _body(request))
+        asked = inputs.patch(RESOURCE, _body(request))
 
         def work(ctx: Context) -> views.View:
-            writing.update(ctx, _SETTINGS, request.path["id"], asked, None)
-            return views.written(ctx, _SETTINGS, [request.path["id"]])[0]
+            writing.update(ctx, RESOURCE, request.path["id"], asked, None)
+            return views.written(ctx, RESOURCE, [request.path["id"]])[0]
 
         return _reply(service.write(request, work))
 
     def delete(request: Request) -> Reply:
-        service.write(request, lambda ctx: writing.delete(ctx, _SETTINGS, request.path["id"], None))
+        service.write(request, lambda ctx: writing.delete(ctx, RESOURCE, request.path["id"], None))
         return NO_CONTENT
 
-    [every, *_] = _SETTINGS.paths
+    [every, *_] = RESOURCE.paths
     return [
-        Route(method, path, handler, rule.named(_SETTINGS.rule_name(verb)), screens=True)
+        Route(method, path, handler, rule.named(RESOURCE.rule_name(verb)), screens=True)
         for method, path, handler, rule, verb in (
             ("GET", every, index, ANYONE, "get"),
             ("POST", every, create, WRITER, "create"),
@@ -96,15 +94,10 @@ def routes(service: Service) -> list[Route]:
     ]
 
 
-def _check_may_read(request: Request) -> None:
-    caller = request.caller
-    _SETTINGS.rule("get").in_force(caller).enforce(caller, Target(caller.project_id))
-
-
 def _body(request: Request) -> object:
-    is_sdks = isinstance(request.body, dict) and _SETTINGS.member in request.body
-    return {_SETTINGS.member: inputs.unwrap(request.body, _SETTINGS.member if is_sdks else _PLURAL)}
+    is_sdks = isinstance(request.body, dict) and RESOURCE.member in request.body
+    return {RESOURCE.member: inputs.unwrap(request.body, RESOURCE.member if is_sdks else _PLURAL)}
 
 
 def _reply(view: views.View, status: int = 200) -> Reply:
-    return Reply(dict.fromkeys((_PLURAL, _SETTINGS.member), view), status)
+    return Reply(dict.fromkeys((_PLURAL, RESOURCE.member), view), status)
