@@ -1,11 +1,14 @@
 """What a project gets without naming it: a network, and whether its groups are stateful."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
+from kaon.store.database import Database
 from tests.api.helpers import set_quota
 from tests.api.samples import STATEFULNESS
+from tests.policy.conftest import Governed
 
 TOPOLOGY = "/v2.0/auto-allocated-topology"
 SETTINGS = "/v2.0/security-groups-default-statefulness"
@@ -60,6 +63,18 @@ def test_a_project_gets_one_network_however_many_ask(server, admin, member, stra
     member.delete("port", port)
     admin.request("DELETE", f"{TOPOLOGY}/{member.project_id}").ok()
     assert owned(member) == []
+
+
+def test_a_policy_file_lets_a_reader_have_one_made_only_if_it_may_make_networks(
+    server, member, defaults, tmp_path
+):
+    reader = server.user("reader", beside=member)
+    with closing(Database(server.database)) as database:
+        governed = Governed(database, tmp_path)
+        governed.by({"create_router": "rule:admin_only"})
+        assert (topology(governed(reader)).status, owned(member)) == (403, [])
+        governed.by({"create_network": "role:reader"})
+        assert topology(governed(reader)).status == 200
 
 
 def test_a_topology_past_a_quota_leaves_nothing(admin, member, defaults):

@@ -1,6 +1,7 @@
 """`/auto-allocated-topology/{project}`, whose first GET makes the project's network."""
 
 from kaon.errors import BadRequest
+from kaon.networking.api.networks import NETWORK_RESOURCE
 from kaon.networking.crud import inputs, listing
 from kaon.networking.crud.routes import NO_CONTENT
 from kaon.networking.crud.service import Service
@@ -8,6 +9,7 @@ from kaon.networking.model.auto_topologies import AUTO_TOPOLOGIES
 from kaon.networking.model.context import Context
 from kaon.networking.operations import auto_topologies
 from kaon.rest import values
+from kaon.rest.caller import Caller
 from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import ADMIN, ANYONE, MEMBER, READER, Rule, Target
 
@@ -24,8 +26,7 @@ def routes(service: Service) -> list[Route]:
             if found := AUTO_TOPOLOGIES.get(ctx.tx, project_id=project_id):
                 return found.network_id
             auto_topologies.defaults(ctx)
-            if not ctx.caller.policy:  # unlike in Neutron, a reader makes nothing
-                (ADMIN | MEMBER).enforce(ctx.caller, Target(project_id), _GET.name)
+            _check_may_make(ctx.caller, Target(project_id))
             return None
 
         if not (fields := listing.wanted_fields(request)):
@@ -50,6 +51,12 @@ def routes(service: Service) -> list[Route]:
         Route("GET", path, show, ANYONE.named(_GET.name), screens=True),
         Route("DELETE", path, delete, ANYONE.named(_DELETE.name), screens=True),
     ]
+
+
+def _check_may_make(caller: Caller, project: Target) -> None:
+    """Unlike in Neutron, a reader makes nothing, unless a policy file lets it make networks."""
+    if not NETWORK_RESOURCE.rule("create").in_force(caller).allows(caller, project):
+        (ADMIN | MEMBER).enforce(caller, project, _GET.name)
 
 
 def _project_id(request: Request, rule: Rule) -> str:
