@@ -27,7 +27,7 @@ class Governed:
     def by(self, rules):
         self._file.write_text(json.dumps(rules))
         self._policy.reload()
-        assert not self._policy.is_stale
+        assert not self._policy.trouble.refusal
 
     def __call__(self, client):
         return _InProcess(self.app, client)

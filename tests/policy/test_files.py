@@ -1,5 +1,7 @@
 """Where policy files are found, what is refused, and how a rule is read."""
 
+import errno
+import os
 import re
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,11 +12,12 @@ from hypothesis import strategies as st
 from oslo_policy import policy as oslo
 
 from kaon.errors import KaonError
-from kaon.networking.api.assembly import PREFIX, RESOURCES
+from kaon.networking.api.assembly import PREFIX, RESOURCES, RULED
 from kaon.networking.policy import files
 from kaon.networking.policy.rulebook import Rulebook
 from kaon.networking.policy.ruling import Ruling
 from kaon.rest.caller import Caller
+from kaon.rest.http import Api
 from kaon.rest.policy import ADMIN, Target
 from kaon.server import config, policy
 from kaon.settings import PolicySources
@@ -43,7 +46,7 @@ def found(root, *configs):
 
 def book_of(root, content):
     write(root, policy_yaml=content)
-    return Rulebook(files.read([root / "policy.yaml"]), PolicySources(), RESOURCES, ROUTES)
+    return Rulebook(files.read([root / "policy.yaml"]), PolicySources(), RULED, ROUTES)
 
 
 def test_the_last_config_file_with_a_policy_beside_it_wins_and_then_the_usual_folders(tmp_path):
@@ -82,6 +85,37 @@ def test_a_link_to_nowhere_is_no_absent_file(tmp_path):
     (tmp_path / "policy.yaml").symlink_to("gone")
     with pytest.raises(KaonError, match="Cannot read the policy file"):
         files.read(policy.find(PolicySources((tmp_path,))))
+
+
+def loaded(folder):
+    rules = policy.Policy(PolicySources((folder,)), database=None)
+    rules.govern(Api(PREFIX, ROUTES, str))
+    return rules
+
+
+@pytest.mark.parametrize("code", [errno.EACCES, errno.ESTALE])
+def test_a_file_that_a_reload_cannot_reach_is_not_taken_for_deleted(tmp_path, monkeypatch, code):
+    def fail(_):
+        raise OSError(code, os.strerror(code))
+
+    write(tmp_path, policy_yaml="context_is_admin: role:boss")
+    rules, admin = loaded(tmp_path), Caller("u", "p", frozenset({"admin"}))
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "lstat", fail)  # no mode keeps root out
+        rules.reload()
+    assert f"{tmp_path}/policy.yaml: {os.strerror(code)}" in rules.trouble.refusal
+    assert not ADMIN.allows(rules.applied_to(admin))
+
+    (tmp_path / "policy.yaml").unlink()
+    rules.reload()
+    assert (rules.trouble.refusal, rules.applied_to(admin)) == ("", admin)
+
+
+def test_a_file_under_an_older_name_is_named_unless_there_is_a_policy_yaml(tmp_path):
+    write(tmp_path, policy_json="{}", policy_d__a="")
+    assert loaded(tmp_path).trouble.unread == tmp_path / "policy.json"
+    write(tmp_path, policy_yaml="")
+    assert loaded(tmp_path).trouble.unread is None
 
 
 def test_enforce_scope_is_named_when_it_is_off(tmp_path):

@@ -53,6 +53,9 @@ def test_a_reload_takes_a_new_file_in_every_worker_and_keeps_it_if_the_next_is_b
         assert statuses() == {403}
         assert "rule:admins, which is not defined" in server.log
         assert "policy files" in health()["reasons"][0]
+        [finding] = server.admin.request("GET", "/v2.0/kaon/findings").ok()["findings"]
+        assert finding["check"] == "policy-refused"
+        assert "rule:admins, which is not defined" in str(finding)
 
 
 def test_without_a_file_oslo_policy_is_not_imported():

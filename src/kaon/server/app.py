@@ -34,7 +34,7 @@ def apis(database: Database, settings: Settings, policy: Policy | None = None) -
                 *report.routes(database, settings),
                 *joining.routes(database, settings),
                 *dashboard.routes(service),
-                *doctor.routes(service),
+                *doctor.routes(service, lambda: policy.trouble),
                 *trace.routes(database, settings),
             ],
             service.writer,

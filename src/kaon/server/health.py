@@ -93,7 +93,7 @@ class Health:
             yield f"Events for Nova have waited more than {NOVA_SECONDS} s."
         if now.notifications and now.notifications.lag_seconds > outbox.LAG_SECONDS:
             yield f"Notifications have waited more than {outbox.LAG_SECONDS} s for the broker."
-        if self._policy.is_stale:
+        if self._policy.trouble.refusal:
             yield "The last reload refused the policy files, so older rules apply. See the log."
         if now.free_bytes is not None and now.free_bytes < FREE_BYTES:
             yield f"The database's disk has less than {FREE_BYTES // 2**20} MiB free."

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 import structlog
 
 from kaon import ini
+from kaon.doctor.policy import PolicyTrouble
 from kaon.errors import KaonError
 from kaon.identity import tokens
-from kaon.networking.api.assembly import RESOURCES
+from kaon.networking.api.assembly import RULED
 from kaon.rest.caller import Caller
 from kaon.rest.http import Api, Dialect, Route
 from kaon.settings import PolicySources
@@ -25,6 +26,8 @@ log = structlog.get_logger()
 
 # Where Neutron looks after the folders of its config files.
 USUAL_FOLDERS = ("~/.neutron", "~", "/etc/neutron", "/etc")
+# Older releases of Neutron fell back on the first.
+UNREAD_NAMES = ("policy.json", "policy.yml")
 CACHED_CALLERS = 1024
 
 _SECTION = "oslo_policy"
@@ -75,13 +78,7 @@ def _located(sources: PolicySources, name: str, set_by: object) -> Iterator[Path
     """The first of that name, if any. One that an option names must be there."""
     is_absolute = Path(name).is_absolute()
     for path in [Path(name)] if is_absolute else [folder / name for folder in sources.folders]:
-        try:
-            os.lstat(path)  # a link to nowhere counts, and fails when it is read
-        except PermissionError:
-            log.warning("cannot look for policy files here", path=str(path))
-        except OSError:
-            continue
-        else:
+        if _is_there(path, may_be_closed=not is_absolute):
             yield path
             return
     if set_by:
@@ -92,6 +89,27 @@ def _located(sources: PolicySources, name: str, set_by: object) -> Iterator[Path
         )
 
 
+def _is_there(path: Path, *, may_be_closed: bool = False) -> bool:
+    """A link to nowhere counts, and fails when it is read."""
+    try:
+        path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except OSError as error:
+        if not (may_be_closed and isinstance(error, PermissionError)):
+            raise KaonError(f"Cannot look for the policy at {path}: {error.strerror}.") from None
+        log.warning("cannot look for policy files here", path=str(path))
+        return False
+    return True
+
+
+def _unread(sources: PolicySources, found: Sequence[Path]) -> Path | None:
+    if sources.file or any(folder / "policy.yaml" in found for folder in sources.folders):
+        return None
+    candidates = (folder / name for folder in sources.folders for name in UNREAD_NAMES)
+    return next(filter(os.path.isfile, candidates), None)
+
+
 class Policy(Dialect):
     """The rules in force. The supervisor loads them, and each worker inherits them at its fork."""
 
@@ -100,8 +118,8 @@ class Policy(Dialect):
         self._routes: Sequence[Route] = ()
         self._ruling: Callable[[Caller], Ruling] | None = None
         self._asks_for_account = False
-        # Whether the last reload failed, so that the rules in force are not those in the files.
-        self.is_stale = False
+        self._in_force: Sequence[Path] = ()
+        self.trouble = PolicyTrouble()
 
     def govern(self, api: Api) -> Api:
         """Load the files for that API, which comes back under them."""
@@ -112,9 +130,8 @@ class Policy(Dialect):
     def reload(self) -> None:
         try:
             self._load()
-            self.is_stale = False
         except Exception as error:  # whatever it is, the server must go on
-            self.is_stale = True
+            self.trouble = self.trouble._replace(refusal=str(error) or repr(error))
             log.error(
                 "the policy files are refused, so the rules from before stay in force",
                 cause=str(error),
@@ -141,7 +158,17 @@ class Policy(Dialect):
         return self._ruling(caller)
 
     def _load(self) -> None:
-        paths, sources = find(self._sources), self._sources
+        for path in self._in_force:
+            _is_there(path)  # or a folder that has been closed to Kaon would take its rules away
+        paths = find(self._sources)
+        self._apply(paths)
+        if unread := _unread(self._sources, paths):
+            hint = "Name it policy.yaml, or set [oslo_policy] policy_file."
+            log.warning("a policy file is not in force", path=str(unread), hint=hint)
+        self._in_force, self.trouble = paths, PolicyTrouble(unread=unread)
+
+    def _apply(self, paths: Sequence[Path]) -> None:
+        sources = self._sources
         if not paths and sources.new_defaults and sources.default_rule == "default":
             if self._ruling:
                 log.warning("the policy files are gone, so the default rules are in force")
@@ -150,7 +177,7 @@ class Policy(Dialect):
         from kaon.networking.policy import files, rulebook, ruling
 
         written = files.read(paths)
-        book = rulebook.Rulebook(written, sources, RESOURCES, self._routes)
+        book = rulebook.Rulebook(written, sources, RULED, self._routes)
         for note in book.notes:
             log.warning(note)
         log.info("policy files loaded", files=list(map(str, paths)), rules=len(written))
