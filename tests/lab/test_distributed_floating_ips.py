@@ -157,7 +157,7 @@ def test_it_follows_a_virtual_ip(cloud):
 
 def test_a_vlan_needs_a_mac_on_each_host(cloud):
     vlan = cloud.admin.network("10.0.1.0/24", **provider("vlan", "public", 1601))
-    cloud.route(vlan)
+    router = cloud.route(vlan)
     guest, plain = cloud.guest("host2", vlan), cloud.guest("host3", vlan)
     floating = cloud.floating_ip(guest.port)
     cloud.expect(floating, guest, "host1", distributed=False, because="lacks a MAC")
@@ -169,11 +169,30 @@ def test_a_vlan_needs_a_mac_on_each_host(cloud):
     assert cloud.findings() == []
 
     eventually(lambda: cloud.lab.pings(plain.port, INTERNET), what="SNAT from host3")
-    shared = cloud.admin.create("floatingip", floating_network_id=cloud.outside["id"])
-    routers.forward(cloud.admin, shared, plain.port, traffic.PORT).ok()
-    assert "single ports" in cloud.admin.show("floatingip", shared)["centralized_reason"]
-    with traffic.serving(cloud.lab, plain.port):
-        traffic.wait_for_sources(cloud.lab, "internet", shared["floating_ip_address"], INTERNET)
+    check_forwarding_beside_other_routed_traffic(cloud, router, plain)
+    probe.expect(cloud.lab, [probe.Tcp(guest, plain, 4, 80)], [probe.Udp(guest, plain, 4)])
+
+
+def check_forwarding_beside_other_routed_traffic(cloud, router, target):
+    """A connection's two halves are routed on different hosts, and so cross different VLANs."""
+    admin, lab = cloud.admin, cloud.lab
+    second = admin.network("10.0.2.0/24", **provider("vlan", "public", 1602))
+    routers.attach(admin, router, second)
+    client = cloud.guest("host2", second)
+    floating = admin.create("floatingip", floating_network_id=cloud.outside["id"])
+    routers.forward(admin, floating, target.port, traffic.PORT).ok()
+    assert "single ports" in admin.show("floatingip", floating)["centralized_reason"]
+    probe.apply_changes(lab)
+    address, [shared] = floating["floating_ip_address"], routers.public_addresses(router)
+    with traffic.serving(lab, target.port):
+        for place, to, seen in (
+            ("internet", address, INTERNET),
+            (client.port, address, client.addresses[4]),
+            (client.port, target.addresses[4], client.addresses[4]),
+            (target.port, INTERNET, shared),
+        ):
+            traffic.wait_for_sources(lab, place, to, seen, count=2)
+    assert "Delivered" in Doctor(admin).trace(client.port, address, tcp=traffic.PORT)["text"]
 
 
 def test_it_keeps_its_qos_and_outlives_the_gateways_host(cloud):

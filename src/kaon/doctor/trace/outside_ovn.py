@@ -11,6 +11,7 @@ from kaon.networking.model import spans
 from kaon.networking.model.port_addresses import LocatedPort
 from kaon.networking.model.ports import ACTIVE, Port
 from kaon.networking.subjects.ports.virtual_ips import PARENT_HOST
+from kaon.ovn.compile.switches import localnet_name
 
 # Beside which port a packet enters from the physical network, and whom it asks for.
 Entrance = tuple[LocatedPort, str]
@@ -19,7 +20,7 @@ Entrance = tuple[LocatedPort, str]
 def localnet_of(located: LocatedPort) -> str:
     """OVN's port between its switch and the physical network."""
     assert located.segment is not None
-    return f"provnet-{located.segment.id}"
+    return localnet_name(located.segment)
 
 
 def guests_next_hop(located: LocatedPort, packet: Packet) -> str | None:

@@ -81,7 +81,7 @@ def segment_rows(segment: Segment, settings: Settings) -> list[NbRow]:
     switch = switches.switch_name(segment.network_id, segment)
     rows = _switch_rows(switch, settings) if segment.position else []
     if settings.metadata and segment.physical_network:
-        rows.append(_guard(switch, f"provnet-{segment.id}", settings))
+        rows.append(_guard(switch, switches.localnet_name(segment), settings))
     return rows
 
 
@@ -91,7 +91,7 @@ def port_rows(located: LocatedPort, settings: Settings) -> list[NbRow]:
     port, segment = located.port, located.segment
     switch = switches.switch_name(port.network_id, segment)
     if port.is_external and segment:
-        inport, rows = f"provnet-{segment.id}", []
+        inport, rows = switches.localnet_name(segment), []
     elif port.allowed_address_pairs or not port.port_security_enabled:
         inport, rows = port.id, [_guard(switch, port.id, settings)]
     else:

@@ -19,13 +19,15 @@ from kaon.networking.model import spans
 from kaon.networking.model.port_forwardings import PortForwarding, link_number
 from kaon.networking.model.ports import Port
 from kaon.networking.model.routers import FloatingIp
-from kaon.networking.model.segments import max_mtu
+from kaon.networking.model.segments import Segment, max_mtu
 from kaon.networking.model.topology import EVERYWHERE, Gateway, RouterPort, Topology
 from kaon.ovn.compile import qos, routers, switches
 from kaon.ovn.rows import NbRow, named, place, uuid_of
 from kaon.settings import Settings
 
 POLICY_PRIORITY = 110
+# Below every ACL that drops.
+_UNTRACKED_PRIORITY = 900
 # Starts the names of a front's ports, before the floating IP's ID. Those of its link end in these.
 FRONT_PREFIX = "pf-"
 LINK_ENDS = "-front", "-back"
@@ -74,6 +76,8 @@ def forwarding_rows(
     for port in local_interfaces(topology, forwardings)[0]:
         switch = switches.switch_name(port.network.id, port.segment)
         places.append(place("Logical_Switch", switch, "load_balancer"))
+        if port.segment and port.physnet:
+            rows += _untracked(floating, switch, port.segment)
     labels = {
         "neutron:device_owner": "port_forwarding_plugin",
         "neutron:fip_id": floating.id,
@@ -87,6 +91,20 @@ def forwarding_rows(
         columns = {"protocol": members[0].protocol, "vips": _vips(floating, members)}
         rows.append(named("Load_Balancer", name, *places, external_ids=labels, **columns))
     return rows
+
+
+def _untracked(floating: FloatingIp, switch: str, segment: Segment) -> Iterator[NbRow]:
+    """With a load balancer, a switch also tracks connections at its port to the physnet.
+
+    Each host routes for its own guests, so that port may see only one half of a connection. It
+    would drop that as invalid, and so end all routed TCP on the network, forwarded or not.
+    """
+    on_switch = frozenset({place("Logical_Switch", switch, "acls")})
+    for direction, field in ("from-lport", "inport"), ("to-lport", "outport"):
+        match = f'{field} == "{switches.localnet_name(segment)}"'
+        columns = {"direction": direction, "match": match, "priority": _UNTRACKED_PRIORITY}
+        columns["action"] = "allow-stateless"
+        yield NbRow("ACL", f"{floating.id} {match}", columns, on_switch)
 
 
 def _vips(floating: FloatingIp, forwardings: Forwardings) -> dict[str, str]:

@@ -14,6 +14,10 @@ def switch_name(network_id: str, segment: Segment | None) -> str:
     return f"neutron-{segment.id if segment and segment.position else network_id}"
 
 
+def localnet_name(segment: Segment) -> str:
+    return f"provnet-{segment.id}"
+
+
 def network_rows(network: Network, settings: Settings, *, is_external: bool) -> list[NbRow]:
     label = {"neutron:network_name": network.name}
     name, config = switch_name(network.id, None), _config(network, settings, is_external)
@@ -34,7 +38,7 @@ def segment_rows(
             options["ethtype"] = "802.11ad"  # misspelt, as 23.03 needs it and later releases allow
         localnet = named(
             "Logical_Switch_Port",
-            f"provnet-{segment.id}",
+            localnet_name(segment),
             place("Logical_Switch", switch, "ports"),
             type="localnet",
             addresses={"unknown"},
