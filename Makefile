@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := PYTHON=$(PYTHON) scripts/install-packages
 
-.PHONY: run check test test-newer test-kernel lint bench conformance horizon interop ansible ironic bytecode clean
+.PHONY: run check test test-newer test-kernel lint bench conformance horizon interop adoption ansible ironic bytecode clean
 
 run: .venv/has-client bytecode
 	@$(PACKAGES) lab || echo "Going on: the API works without them, but no packets flow."
@@ -55,6 +55,11 @@ interop: .venv/has-dev bytecode
 	@$(PACKAGES) lab interop $(if $(filter --libvirt,$(ARGS)),libvirt)
 	$(BIN)/pytest interop --verbose --disable-warnings $(ARGS)
 
+# From a real Neutron to Kaon and back, on two lab hosts. It needs root.
+adoption: .venv/has-dev bytecode
+	@$(PACKAGES) lab adoption
+	$(BIN)/pytest adoption --verbose --disable-warnings $(ARGS)
+
 # As an installed wheel has it. Under PYTHONDONTWRITEBYTECODE, every start would compile it anew.
 bytecode: | $(BIN)/pip
 	@$(BIN)/python -m compileall -q src
@@ -77,7 +82,7 @@ ironic: .venv/has-dev bytecode
 	$(BIN)/pip --python .venv/os-net-config install --quiet --disable-pip-version-check os-net-config==18.1.0
 
 clean:
-	rm -rf .venv .conformance .hypothesis .import_linter_cache .interop .mypy_cache .pytest_cache .ruff_cache dist
+	rm -rf .venv .adoption .conformance .hypothesis .import_linter_cache .interop .mypy_cache .pytest_cache .ruff_cache dist
 	find . -name __pycache__ -prune -exec rm -rf {} +
 
 $(BIN)/pip:

@@ -41,6 +41,7 @@ SUMMARY = (
     f"Neutron 29.0.0 with ML2/OVN: {WORKERS} uWSGI workers, MariaDB, tokens cached in memcached;"
     " no RPC, notifications or quotas"
 )
+NEUTRON_WORKERS = ("neutron-ovn-maintenance-worker", "neutron-periodic-workers")
 REGION = "RegionOne"
 INTERFACES = ("public", "internal", "admin")
 QUOTAS = ("network", "subnet", "port", "router", "security_group", "security_group_rule")
@@ -63,22 +64,27 @@ def running(*, neutron=True):
 class Upstream:
     """`login` has keystoneauth's options for an admin, and `session` is logged in with them."""
 
-    def __init__(self, services):
+    workers = WORKERS
+
+    def __init__(self, services, ports=None, password=None):
         self._services, self._folder = services, services.folder
-        *ports, self._memcached_port = free_ports(4)
+        *ports, self._memcached_port = ports or free_ports(4)
         names = "keystone", "placement", "neutron"
         self.urls = {n: f"http://127.0.0.1:{port}" for n, port in zip(names, ports, strict=True)}
         self.ovn = ManagedOvn(self._folder / "ovn")
         options = {
             "auth_url": f"{self.urls['keystone']}/v3",
             "username": "admin",
-            "password": secrets.token_hex(16),
+            "password": password or secrets.token_hex(16),
             "project_name": "admin",
             "user_domain_name": "Default",
             "project_domain_name": "Default",
         }
         self.login = {"auth_type": "password", **options}
         self.session = Session(Password(**options), timeout=600)
+        for name in names:
+            services.variables[f"OS_{name.upper()}_CONFIG_DIR"] = self._folder
+        services.variables["OS_NEUTRON_CONFIG_FILES"] = "neutron.conf"
 
     def start(self, neutron):
         services = self._services
@@ -91,14 +97,19 @@ class Upstream:
             services.spawn("schema", *self._command("neutron-db-manage"), "upgrade", "heads")
         self._start_keystone()
         services.run(*self._command("placement-manage"), "db", "sync")
-        self._serve("placement", "placement")
+        self.register("placement", self.urls["placement"])
+        self._serve("placement")
         if neutron:
             services.finish("schema")
-            self._serve("neutron", "network")
-            for worker in "neutron-ovn-maintenance-worker", "neutron-periodic-workers":
-                services.spawn(worker, *self._command(worker))
-            services.wait_until_quiet()
+            self.register("network", self.urls["neutron"])
+            self.start_neutron()
         self.session.invalidate()  # its token is older than the catalog
+
+    def start_neutron(self):
+        self._serve("neutron")
+        for worker in NEUTRON_WORKERS:
+            self._services.spawn(worker, *self._command(worker))
+        self._services.wait_until_quiet()
 
     def _start_keystone(self):
         manage, run = self._command("keystone-manage"), self._services.run
@@ -128,20 +139,19 @@ class Upstream:
             endpoint = {"service_id": made["id"], "interface": interface, "region_id": REGION}
             self._identity.post("/endpoints", json={"endpoint": {**endpoint, "url": url}})
 
-    def _serve(self, name, service_type=None):
+    def _serve(self, name):
         url = self.urls[name]
-        if service_type:
-            self.register(service_type, url)
         self._services.spawn(
             *[name, VENV / "bin/uwsgi", "--http-socket", url.removeprefix("http://")],
             *["--module", f"{name}.wsgi.api:application", "--virtualenv", VENV, "--master"],
-            *["--processes", WORKERS, "--enable-threads", "--lazy-apps", "--need-app"],
+            *["--processes", self.workers, "--enable-threads", "--lazy-apps", "--need-app"],
+            *["--die-on-term", "--worker-reload-mercy", 3],
             *["--thunder-lock", "--buffer-size", 65535, "--listen", 1024, "--disable-logging"],
             *["--add-header", "Connection: close", "--set", f"start-time={int(time.time())}"],
         )
 
         def answers():
-            with suppress(OSError), urlopen(url if service_type else f"{url}/v3", timeout=5):
+            with suppress(OSError), urlopen(f"{url}/v3" if name == "keystone" else url, timeout=5):
                 return True
 
         self._services.wait_for(name, answers)
@@ -186,8 +196,6 @@ class Upstream:
         }
         for name, sections in files.items():
             (self._folder / f"{name}.conf").write_text(ini(sections))
-            self._services.variables[f"OS_{name.upper()}_CONFIG_DIR"] = self._folder
-        self._services.variables["OS_NEUTRON_CONFIG_FILES"] = "neutron.conf"
 
     def _neutron_options(self):
         return {

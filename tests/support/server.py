@@ -27,11 +27,11 @@ def clean_environment():
 class Server:
     """A context manager. `stop` and `start` keep the state and the port."""
 
-    def __init__(self, *arguments, ovn="off", database=None, config=None):
+    def __init__(self, *arguments, ovn="off", database=None, config=None, state_dir=None):
         if ovn == "managed":
             require_ovn()
         # Not pytest's folder: the path must be short enough for unix sockets.
-        self.state_dir = Path(tempfile.mkdtemp(prefix="kaon-"))
+        self.state_dir = state_dir or Path(tempfile.mkdtemp(prefix="kaon-"))
         self.arguments = [*arguments, "--ovn", ovn]
         if database:
             self.arguments += ["--database", database]
