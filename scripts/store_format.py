@@ -70,6 +70,8 @@ def fill(server, format_name, down):
     restart(server, usual)
     if has_hosts:
         eventually(lambda: not query(server, "SELECT count(*) FROM agents WHERE sync_due"))
+    if format_name >= "0006":
+        cloud.fill_inheritance()
 
 
 def restart(server, config):

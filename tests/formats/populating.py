@@ -1,7 +1,11 @@
 """Puts something in every table, through the API. A new table needs a line here."""
 
+import json
 import uuid
+from contextlib import closing
 
+from kaon.ovn.inheritance import ADOPTED_OBJECTS, NEUTRON_ROWS, AdoptedObject, NeutronRow
+from kaon.store.database import Database
 from tests.agents.helpers import Reporter
 from tests.api.helpers import grant
 from tests.bandwidth.helpers import HOST
@@ -58,6 +62,17 @@ class Cloud:
         admin.update("network", outside, is_default=True)
         routers.add_default_pool(admin)
         self.member.request("GET", "/v2.0/auto-allocated-topology/None").ok()
+
+    def fill_inheritance(self):
+        """What only `kaon adopt` writes, which needs a Neutron: of a network that has gone."""
+        gone = str(uuid.uuid4())
+        content = json.dumps({"name": f"neutron-{gone}", "external_ids": {"name": NAME}})
+        place = {"table_name": "Logical_Switch", "owner": f"network {gone}"}
+        row = NeutronRow(uuid=gone, stands_for=str(uuid.uuid4()), content=content, **place)
+        network = AdoptedObject(collection="networks", id=gone, name=NAME, digests="")
+        with closing(Database(self.ovn.server.database)) as database:
+            database.write(lambda tx: NEUTRON_ROWS.insert(tx, [row]))
+            database.write(lambda tx: ADOPTED_OBJECTS.insert(tx, [network]))
 
     def _post(self, path, body):
         [made] = self.admin.request("POST", path, body).ok().values()

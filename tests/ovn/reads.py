@@ -16,7 +16,7 @@ TABLES = {kind: each.table for kind, each in desired.KINDS.items()}
 # No update changes these.
 FIXED = {
     *("id", "project_id", "network_id", "position", "physical_network"),
-    *("cidr", "ip_version", "ipv6_address_mode", "ipv6_ra_mode"),
+    *("cidr", "ip_version", "ipv6_address_mode", "ipv6_ra_mode", "dhcp_server_mac"),
 }
 
 

@@ -21,9 +21,7 @@ the row only if it names that host. northd leaves it empty for a gateway port, s
 import time
 from dataclasses import dataclass, field
 
-from kaon.ovn.compile.routers import bfd_key, port_name
-from kaon.ovn.northbound import on_row
-from kaon.ovn.rows import uuid_of
+from kaon.ovn.compile.routers import port_name
 from kaon.ovn.southbound import Southbound
 from kaon.ovsdb.client import Operation
 
@@ -37,14 +35,13 @@ class Writes:
     south: list[Operation] = field(default_factory=list)
 
     def name_writer(self, port_id: str, next_hop: str, chassis: str) -> None:
-        self.south.append(_update_south(port_id, next_hop, chassis_name=chassis))
+        self.south.append(_update(port_id, next_hop, chassis_name=chassis))
 
     def restart(self, port_id: str, next_hop: str, *, if_status: str) -> None:
-        row = uuid_of("BFD", bfd_key(port_id, next_hop))
-        self.north.append(on_row("BFD", row, "update", row={"status": "admin_down"}))
-        self.south.append(_update_south(port_id, next_hop, status="admin_down"))
-        for operation in self.north[-1], self.south[-1]:
-            operation["where"].append(["status", "==", if_status])
+        operation = _update(port_id, next_hop, status="admin_down")
+        operation["where"].append(["status", "==", if_status])
+        self.north.append(operation)
+        self.south.append(operation)
 
 
 class BfdSessions:
@@ -88,6 +85,7 @@ class BfdSessions:
         return writes
 
 
-def _update_south(port_id: str, next_hop: str, **row: str) -> Operation:
+def _update(port_id: str, next_hop: str, **row: str) -> Operation:
+    """In either database."""
     where = [["logical_port", "==", port_name(port_id)], ["dst_ip", "==", next_hop]]
     return {"op": "update", "table": "BFD", "where": where, "row": row}

@@ -9,7 +9,7 @@ import gc
 import select
 import time
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 
@@ -17,7 +17,7 @@ import structlog
 
 from kaon.errors import KaonError
 from kaon.networking.subjects.ports import dhcp_catalog
-from kaon.ovn import connect, dependencies, features, leadership, nb_global, state
+from kaon.ovn import connect, dependencies, features, inheritance, leadership, nb_global, state
 from kaon.ovn.backlog import INTAKE, Backlog
 from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.doorbell import Doorbell
@@ -53,6 +53,7 @@ def run(database: Database, settings: Settings, doorbell: Doorbell) -> None:
     while True:
         term, leader = str(uuid.uuid4()), None
         try:
+            database.read(inheritance.check_not_returned)
             with ExitStack() as stack:
                 north = stack.enter_context(closing(connect.to_northbound(settings)))
                 south = stack.enter_context(closing(connect.to_southbound(settings)))
@@ -102,11 +103,14 @@ class _Term:
         self._settings = settings
         self._north, self._south = north, south
         self._leader = leader
-        self._northbound = Northbound(north)
-        self._reconciler = Reconciler(database, settings, self._northbound, self._poll)
+        database.read(inheritance.check_not_returned)  # it may have been during the election
+        inherited = database.read(inheritance.load)
+        self._northbound = Northbound(north, inherited)
+        self._reconciler = Reconciler(database, settings, self._northbound, self._breathe)
         self._cloud_id = database.read(facts.cloud_id)
         nb_global.check_owner(self._northbound, self._cloud_id)
         leader.fence_ovn()
+        self._stand_back = self._succeed_neutron() if inherited.owners else lambda: None
         self._claim()
         self._capabilities = Capabilities(south)
         self._unhonoured: list[features.Unhonoured] = []
@@ -132,6 +136,7 @@ class _Term:
         while True:
             self._leader.check()
             self._north.poll()
+            self._stand_back()
             if gathering_until is None or time.monotonic() >= gathering_until:
                 pause = self._push(rung=doorbell.answer() | listener.answer())
                 gathering_until = time.monotonic() + pause if self._has_more else None
@@ -230,6 +235,20 @@ class _Term:
             if each not in self._unhonoured:
                 log.warning("a setting is not honoured", **each._asdict())
         self._unhonoured = found
+
+    def _succeed_neutron(self) -> Callable[[], None]:
+        """Returns what waits for as long as Neutron runs."""
+        from kaon.ovn.takeover.succession import Succession
+
+        succession = Succession(
+            self._settings, self._north, self._northbound, self._leader, self._poll
+        )
+        succession.begin(self._database)
+        return succession.stand_back
+
+    def _breathe(self) -> None:
+        self._poll()
+        self._stand_back()
 
     def _poll(self) -> None:
         self._leader.check()

@@ -36,6 +36,7 @@ from kaon.ovn.compile import dhcp, metadata, qos, security, switches, tunnels
 from kaon.ovn.compile.floating_ips import floating_ip_rows
 from kaon.ovn.compile.ports import PortInputs, port_rows
 from kaon.ovn.compile.routers import router_rows
+from kaon.ovn.inheritance import LEFTOVER
 from kaon.ovn.rows import NbRow, Owner
 from kaon.settings import Settings
 from kaon.store.transaction import Transaction
@@ -157,7 +158,7 @@ _KINDS: list[Kind[Any]] = [
     Kind(FLOATING_IPS, _floating_ips),
 ]
 KINDS = {kind.table.noun: kind for kind in _KINDS}
-_RANK = {kind: rank for rank, kind in enumerate([CLOUD.kind, *KINDS])}
+_RANK = {kind: rank for rank, kind in enumerate([CLOUD.kind, *KINDS, LEFTOVER])}
 
 
 def in_order(owners: Iterable[Owner]) -> list[Owner]:

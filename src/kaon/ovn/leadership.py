@@ -35,11 +35,14 @@ SILENCE_SECONDS = 5
 SOUTH_LOCK = f"{state.LOCK}_south"
 
 
+def election_lock(database: Database) -> str:
+    """Named after the cloud, so that a server with another database deposes nobody."""
+    return f"kaon_election_{database.read(facts.cloud_id).replace('-', '')}"
+
+
 def await_election(database: Database, north: Client, south: Client, doorbell: Doorbell) -> None:
     """Meanwhile, pass this server's doorbell on to the leader."""
-    # Named after the cloud, so that a server with another database deposes nobody.
-    lock = f"kaon_election_{database.read(facts.cloud_id).replace('-', '')}"
-    north.request_lock(lock)
+    north.request_lock(lock := election_lock(database))
     last_beat, changed_at, next_look = None, 0.0, 0.0
     while lock not in north.locks:
         if (now := time.monotonic()) >= next_look:
@@ -69,6 +72,8 @@ class Leader:
         self._failure: Exception | None = None
         self.since = time.monotonic()
         self.is_in_step = False
+        # Why it writes nothing for now, though it leads.
+        self.hindrance: str | None = None
 
     @contextmanager
     def in_office(self) -> Iterator[None]:
@@ -93,6 +98,10 @@ class Leader:
 
     def announce_in_step(self) -> None:
         self.is_in_step = True
+        self.record(self._beat)
+
+    def announce_hindrance(self, cause: str | None) -> None:
+        self.hindrance = cause
         self.record(self._beat)
 
     def check(self) -> None:
@@ -127,4 +136,4 @@ class Leader:
         if silent:
             state.beat(tx, f"{silent[0].database} does not answer at {silent[0].address}.")
         else:
-            state.beat(tx, None if self.is_in_step else state.STARTING)
+            state.beat(tx, self.hindrance or (None if self.is_in_step else state.STARTING))

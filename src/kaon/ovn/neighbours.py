@@ -26,7 +26,7 @@ from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS, ROUTERS
 from kaon.networking.model.subnets import SUBNETS
 from kaon.ovn.compile.routers import AGE_OPTION, port_name
 from kaon.ovn.northbound import Northbound, on_row
-from kaon.ovn.rows import OWNER_KEY, Owner
+from kaon.ovn.rows import Owner
 from kaon.ovsdb.client import Client, Operation
 from kaon.ovsdb.replica import Change, Replica
 from kaon.store.database import Database
@@ -74,7 +74,7 @@ class Neighbours:
     def __init__(self, database: Database, northbound: Northbound, south: Client) -> None:
         self._database = database
         self._northbound = northbound
-        northbound.on_change = self._on_northbound_change
+        northbound.listeners.append(self._on_northbound_change)
         # The MACs of ports that have just gone, and until when that counts.
         self._departed: dict[str, float] = {}
         # By row: what was known at the last look, and the IDs and addresses that it depends on.
@@ -114,13 +114,11 @@ class Neighbours:
 
     def renewals(self) -> list[Operation]:
         """For routers that are about to get an age limit, or they would forget all at once."""
-        tables = self._northbound.tables
-        routers = tables["Logical_Router"].values()
-        ageless = {
-            r["external_ids"].get(OWNER_KEY) for r in routers if AGE_OPTION not in r["options"]
-        }
-        ports = tables["Logical_Router_Port"].values() if ageless - {None} else ()
-        names = {p["name"] for p in ports if p["external_ids"].get(OWNER_KEY, "") in ageless}
+        tables, owner_of = self._northbound.tables, self._northbound.owner_of
+        routers = tables["Logical_Router"].items()
+        ageless = {owner_of(uuid) for uuid, r in routers if AGE_OPTION not in r["options"]} - {None}
+        ports = tables["Logical_Router_Port"].items() if ageless else ()
+        names = {port["name"] for uuid, port in ports if owner_of(uuid) in ageless}
         row = {"timestamp": int(time.time() * 1000)}
         return [
             on_row(TABLE, uuid, "update", row=row)

@@ -4,9 +4,10 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Literal
 
+from kaon.ovn.inheritance import SWITCH_CONFIG, Inheritance
 from kaon.ovn.rows import (
     COLUMNS,
     CONFIG_KEY,
@@ -41,10 +42,12 @@ class Difference:
 
 
 class Northbound:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, inherited: Inheritance | None = None) -> None:
+        self._inherited = inherited or Inheritance()
+        self._kept_places = lru_cache(maxsize=256)(self._exchange_places)
         self.owned: dict[Owner, dict[str, str]] = {}  # each owner's rows: UUID -> table
         # Told of every change, Kaon's own too.
-        self.on_change: Callable[[Change], None] = lambda _: None
+        self.listeners: list[Callable[[Change], None]] = []
         # The rows that changed since the last look, each with the owner that it had before.
         self._touched: dict[str, Owner | None] = {}
         self._owner_of: dict[str, Owner] = {}
@@ -75,6 +78,9 @@ class Northbound:
         owners = {*touched.values(), *map(self._owner_of.get, touched)}
         return {owner for owner in owners if owner}, set(touched)
 
+    def owner_of(self, uuid: str) -> Owner | None:
+        return self._owner_of.get(uuid)
+
     def expect(self, written: list[Difference]) -> None:
         """These changes were Kaon's own."""
         for difference in written:
@@ -82,6 +88,8 @@ class Northbound:
 
     def differences(self, desired: Mapping[Owner, list[NbRow]]) -> list[Difference]:
         wanted = {row.uuid: (owner, row) for owner, rows in desired.items() for row in rows}
+        if kept := self._inherited.kept:
+            wanted = {kept.get(u, u): (o, self._exchange(row)) for u, (o, row) in wanted.items()}
         surplus = [
             Difference(owner, table, uuid, "delete", leaves=self._places.get(uuid, _NOWHERE))
             for owner in desired
@@ -105,6 +113,18 @@ class Northbound:
             for (place, verb), uuids in moves.items()
         ]
 
+    def _exchange(self, row: NbRow) -> NbRow:
+        """The same row, referring to the UUIDs that Neutron gave."""
+        references = {
+            name: self._inherited.exchanged(row.columns[name])
+            for name, kind in self._types[row.table].items()
+            if kind.atom == "uuid" and name in row.columns
+        }
+        return NbRow(row.table, row.key, row.columns | references, self._kept_places(row.places))
+
+    def _exchange_places(self, places: frozenset[Place]) -> frozenset[Place]:
+        return frozenset(p._replace(uuid=self._inherited.exchanged(p.uuid)) for p in places)
+
     def _compare(self, owner: Owner, uuid: str, row: NbRow) -> Difference | None:
         actual = self.tables[row.table].get(uuid)
         places = self._places.get(uuid, _NOWHERE)
@@ -120,7 +140,11 @@ class Northbound:
         else:
             wanted = self._blank[row.table] | given
             if row.table == "Logical_Switch":
-                formerly = actual["external_ids"].get(CONFIG_KEY, "").split()
+                is_neutrons = (
+                    OWNER_KEY not in actual["external_ids"] and uuid in self._inherited.owners
+                )
+                listed = actual["external_ids"].get(CONFIG_KEY, "")
+                formerly = (SWITCH_CONFIG if is_neutrons else listed).split()
                 others = {k: v for k, v in actual["other_config"].items() if k not in formerly}
                 wanted["other_config"] = others | wanted["other_config"]
             if wanted == actual and places == row.places:
@@ -152,7 +176,8 @@ class Northbound:
             yield on_row(table, uuid, "mutate", mutations=mutations)
 
     def _on_change(self, change: Change) -> None:
-        self.on_change(change)
+        for listener in self.listeners:
+            listener(change)
         for column in MEMBER_COLUMNS.get(change.table, ()):
             place = Place(change.table, change.uuid, column)
             moved = self._members.get(place) if change.deleted else change.diff.get(column)
@@ -179,7 +204,8 @@ class Northbound:
             del self.owned[former][change.uuid]
             if not self.owned[former]:
                 del self.owned[former]
-        if not change.deleted and (mark := change.row["external_ids"].get(OWNER_KEY)):
+        mark = change.row["external_ids"].get(OWNER_KEY) or self._inherited.owners.get(change.uuid)
+        if mark and not change.deleted:
             kind, _, object_id = mark.partition(" ")
             self._owner_of[change.uuid] = owner = Owner(sys.intern(kind), object_id)
             self.owned.setdefault(owner, {})[change.uuid] = sys.intern(change.table)

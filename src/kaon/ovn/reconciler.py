@@ -107,7 +107,8 @@ class Reconciler:
             if suspects == [desired.CLOUD]:  # without it, no port would be filtered
                 raise KaonError(
                     f"OVN refused the port group {DROP_GROUP}: {refusal} If Neutron left it there,"
-                    " give Kaon an empty northbound database."
+                    " take that cloud over with `kaon adopt`, or give Kaon an empty northbound"
+                    " database."
                 ) from None
             if len(suspects) == 1:
                 return {suspects[0]: str(refusal)}

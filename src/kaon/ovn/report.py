@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 import msgspec
 
 from kaon.errors import Conflict, Unavailable
-from kaon.ovn import connect, nb_global, state
+from kaon.ovn import connect, inheritance, nb_global, state
 from kaon.ovn.northbound import Difference, Northbound
 from kaon.ovn.reconciler import Reconciler
 from kaon.ovn.rows import Place
@@ -52,7 +52,7 @@ def _differences(database: Database, settings: Settings) -> list[msgspec.Raw]:
 
     try:
         with closing(connect.to_northbound(settings)) as client:
-            northbound = Northbound(client)
+            northbound = Northbound(client, database.read(inheritance.load))
             nb_global.check_owner(northbound, database.read(facts.cloud_id))
             reconciler = Reconciler(database, settings, northbound, catch_up)
             differences = reconciler.differences(reconciler.everything())

@@ -43,7 +43,10 @@ COLUMNS: Mapping[str, tuple[str, ...]] = {
     "ACL": ("direction", "priority", "match", "action"),
     "Address_Set": ("name", "addresses"),
     "Logical_Router": ("name", "enabled", "options"),
-    "Logical_Router_Port": ("name", "mac", "networks", "enabled", "options", "ipv6_ra_configs"),
+    "Logical_Router_Port": (
+        *("name", "mac", "networks", "enabled", "options", "ipv6_ra_configs"),
+        "ha_chassis_group",  # Neutron's, which would overrule the gateway's own hosts
+    ),
     "Gateway_Chassis": ("name", "chassis_name", "priority"),
     "Logical_Router_Static_Route": ("ip_prefix", "nexthop", "output_port", "route_table", "bfd"),
     "Logical_Router_Policy": ("priority", "match", "action", "nexthops"),

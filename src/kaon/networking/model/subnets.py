@@ -52,6 +52,8 @@ class Subnet(Owned):
     service_types: tuple[str, ...]
     ipv6_ra_mode: Annotated[str | None, Column(16)]
     ipv6_address_mode: Annotated[str | None, Column(16)]
+    # The one that Neutron chose, if the subnet was adopted. Guests hold leases from it.
+    dhcp_server_mac: Annotated[str | None, Column(17)] = None
 
     @property
     def is_autoconfigured(self) -> bool:

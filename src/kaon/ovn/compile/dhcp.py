@@ -44,7 +44,7 @@ def options(
 
 
 def _server_mac(subnet: Subnet) -> str:
-    return "fa:" + bytes.fromhex(subnet.id[-10:]).hex(":")
+    return subnet.dhcp_server_mac or "fa:" + bytes.fromhex(subnet.id[-10:]).hex(":")
 
 
 def _ipv4(subnet: Subnet, network: Network, settings: Settings) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """What hosts say that they enforce, which gateway hosts OVN may use, and failed logins."""
 
 from alembic import op
-from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey
+from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, Text
 
 from kaon.store.schema import string
 
@@ -34,6 +34,7 @@ def upgrade() -> None:
     _extend_placement()
     _add_nic_choice()
     _add_projects_defaults()
+    _add_inheritance()
 
 
 def _add_nic_choice() -> None:
@@ -68,4 +69,23 @@ def _extend_placement() -> None:
         "published_segments",
         Column("id", string(36), primary_key=True),
         Column("hosts", JSON, nullable=False),
+    )
+
+
+def _add_inheritance() -> None:
+    op.add_column("subnets", Column("dhcp_server_mac", string(17)))
+    op.create_table(
+        "neutron_rows",
+        Column("uuid", string(36), primary_key=True),
+        Column("table_name", string(64), nullable=False),
+        Column("owner", string(), nullable=False),
+        Column("stands_for", string(36)),
+        Column("content", Text, nullable=False),
+    )
+    op.create_table(
+        "adopted_objects",
+        Column("collection", string(64), primary_key=True),
+        Column("id", string(), primary_key=True),
+        Column("name", string(), nullable=False),
+        Column("digests", Text, nullable=False),
     )
