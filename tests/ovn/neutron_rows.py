@@ -7,6 +7,7 @@ import uuid
 from kaon.ovn.rows import COLUMNS
 from kaon.ovsdb import replica
 from tests.support import routers
+from tests.support.segments import Rack
 
 REVISION = {"neutron:revision_number": "3"}
 DHCP_MAC, DHCP6_MAC = "fa:16:3e:d4:c4:04", "fa:16:3e:d6:c6:06"
@@ -27,6 +28,10 @@ class Cloud:
         self.public = routers.external(admin, "172.24.0.0/24", physnet="physnet0")
         self.inside = admin.network("10.0.0.0/24", "fd00::/64")
         [self.segment] = admin.list("segment", network_id=self.public["id"])
+        self.racks = [Rack(admin, None)]
+        self.racks.append(Rack(admin, None, self.racks[0].network))
+        in_rack = [{"subnet_id": self.racks[1].subnet("10.2.0.0/24", enable_dhcp=False)["id"]}]
+        self.racked = admin.port(self.racks[0].network, name="racked", fixed_ips=in_rack)
         self.offices = admin.create("address_group", addresses=["10.0.0.13/32"])
         self.groups = {name: admin.create("security_group", name=name) for name in ("web", "db")}
         for number, remote in (
@@ -96,23 +101,23 @@ class Rows:
         inside = [*map(self._guest, (c.web, c.db, c.admin)), self._peer(c.interface)]
         records = {port["name"]: address(port) for port in (c.web, c.db, c.admin)}
         dns = self._add("DNS", "dns", {"ls_name": f"neutron-{c.inside['id']}"}, records=records)
-        localnet = self._add(
-            "Logical_Switch_Port",
-            "localnet",
-            name=f"provnet-{c.segment['id']}",
-            type="localnet",
-            addresses=["unknown"],
-            options={"network_name": "physnet0", "mcast_flood_reports": "true"},
-        )
+        localnet = self._localnet("localnet", c.segment)
+        routed = [self._localnet(f"rack{n}", rack.segment) for n, rack in enumerate(c.racks)]
         config = {"mcast_snoop": "false", "vlan-passthru": "false"}
         for label, network, members in (
             ("inside", c.inside, {"ports": inside, "dns_records": [dns]}),
+            ("routed", c.racks[0].network, {"ports": [*routed, self._guest(c.racked)]}),
             ("public", c.public, {"ports": [localnet, self._peer(c.gateway)]}),
         ):
             name = f"neutron-{network['id']}"
             self._add("Logical_Switch", label, REVISION, name=name, other_config=config, **members)
         # Of a network that Neutron has deleted.
         self._add("Logical_Switch", "stale", REVISION, name=f"neutron-{uuid.uuid4()}")
+
+    def _localnet(self, label, segment):
+        options = {"network_name": segment["physical_network"], "mcast_flood_reports": "true"}
+        columns = {"type": "localnet", "addresses": ["unknown"], "options": options}
+        return self._add("Logical_Switch_Port", label, name=f"provnet-{segment['id']}", **columns)
 
     def _guest(self, port):
         own = [f"{port['mac_address']} {address(port)}"]

@@ -10,12 +10,13 @@ from kaon.networking.model.routers import GATEWAY_HOSTS
 from kaon.ovn import connect, inheritance, reconciler
 from kaon.ovn.northbound import Northbound
 from kaon.ovn.rows import OWNER_KEY
-from kaon.ovn.takeover import giving_back, neutron, plan, recording, snapshot
+from kaon.ovn.takeover import giving_back, neutron, plan, recording, snapshot, succession
 from kaon.settings import Settings
 from kaon.store.database import Database
 from tests.ovn import neutron_rows
 from tests.ovn.neutron_rows import address
-from tests.support.ovn import Chassis, OwnOvn, logged
+from tests.support.ovn import Chassis, Ovn, OwnOvn, logged
+from tests.support.server import Server
 from tests.support.waiting import eventually
 
 GONE = {"dns", "stale", "hosts", "snat"}
@@ -62,8 +63,9 @@ class Adopted:
     def datapaths(self):
         tables = "Datapath_Binding", "Port_Binding"
         rows = (row for table in tables for row in self.ovn.rows(table, database="sb"))
-        stale = self.made["stale"]
-        return {(r["_uuid"], r["tunnel_key"]) for r in rows if stale not in str(r["external_ids"])}
+        moving = self.made["stale"], self.cloud.racked["id"], self.cloud.racks[1].id
+        staying = (row for row in rows if not any(key in str(row) for key in moving))
+        return {(row["_uuid"], row["tunnel_key"]) for row in staying}
 
     def reaches(self, source, number):
         """Whether a new connection from this port arrives at `db`."""
@@ -88,6 +90,8 @@ class Adopted:
         with self.north() as north, suppress(Killed):
             northbound = Northbound(north, self.database.read(inheritance.load))
             first_pass = reconciler.Reconciler(self.database, self.settings, northbound)
+            for owners in self.database.read(lambda tx: succession.moves(tx, northbound)):
+                first_pass.write_together(owners, transact)
             first_pass.write(first_pass.everything(), transact)
             return False
         return True
@@ -132,6 +136,8 @@ def test_each_step_of_a_takeover_forwards_alike_and_a_kill_loses_nothing(adopted
         ]
         assert any("web" in r.columns["records"] for r in rows.values() if r.table == "DNS")
         assert adopted.datapaths() >= datapaths
+        together = {made["racked"], made["rack1"]}
+        assert any(row.columns.get("ports") == together for row in rows.values())
     assert steps > 12
 
     assert {label for label, uuid in made.items() if uuid not in rows} == GONE
@@ -169,10 +175,15 @@ def test_kaon_waits_for_neutron_takes_over_and_gives_back(adopted):
         ovn.nbctl("pg-set-ports", made["sg-web"], cloud.web["id"], cloud.admin["id"])
         stamp(4)
     adopted.trouble("Neutron changed 1 northbound row after `kaon adopt` had read the cloud")
-    ovn.nbctl("pg-set-ports", made["sg-web"], cloud.web["id"])
     before = adopted.rows()
-    ovn.wait_until(trouble=None)
-    ovn.settle()
+    before[made["sg-web"]].columns["ports"].remove(made["admin"])
+    with ovn.writes() as transactions:
+        ovn.nbctl("pg-set-ports", made["sg-web"], cloud.web["id"])
+        ovn.wait_until(trouble=None)
+        ovn.settle()
+    [move] = (each for each in transactions if made["rack1"] in str(each))
+    assert made["racked"] in str(move)
+    assert made["web"] not in str(move)
     assert made["inside"] in adopted.rows()
     assert ovn.status()["repaired_rows"] == 0
 
@@ -206,3 +217,12 @@ def test_kaon_waits_for_neutron_takes_over_and_gives_back(adopted):
     assert adopted.rows() == before
     with pytest.raises(KaonError, match="already has its rows back"):
         adopted.give_back()
+    server.stop()
+
+    # One that adopted nothing leaves Neutron's rows alone.
+    with Server(*server.arguments[:4], ovn="auto") as other:
+        other.admin.port(other.admin.network("10.1.0.0/24"))
+        eventually(lambda: "`kaon adopt`" in (Ovn(other).status()["trouble"] or ""))
+    after = adopted.rows()
+    assert after.keys() == before.keys()
+    assert {row.table for u, row in after.items() if row != before[u]} <= {"NB_Global"}

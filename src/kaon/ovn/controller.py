@@ -9,9 +9,10 @@ import gc
 import select
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 import structlog
 
@@ -32,6 +33,9 @@ from kaon.settings import Settings
 from kaon.store import facts, marks, signals
 from kaon.store.database import Database
 from kaon.store.marks import Mark
+
+if TYPE_CHECKING:
+    from kaon.ovn.takeover.succession import Succession
 
 log = structlog.get_logger()
 
@@ -110,7 +114,7 @@ class _Term:
         self._cloud_id = database.read(facts.cloud_id)
         nb_global.check_owner(self._northbound, self._cloud_id)
         leader.fence_ovn()
-        self._stand_back = self._succeed_neutron() if inherited.owners else lambda: None
+        self._succession = self._succeed_neutron() if inherited.owners else None
         self._claim()
         self._capabilities = Capabilities(south)
         self._unhonoured: list[features.Unhonoured] = []
@@ -126,6 +130,9 @@ class _Term:
         self._touched: set[str] = set()
         # Whether stored marks may be waiting that no bell will announce.
         self._has_more = False
+        for owners in self._succession.moves(database) if self._succession else ():
+            self._breathe()
+            self._reconciler.write_together(owners, leader.transact)
         self._whole_pass()
         leader.announce_in_step()
         log.info("leading OVN", northbound=north.address)
@@ -136,7 +143,8 @@ class _Term:
         while True:
             self._leader.check()
             self._north.poll()
-            self._stand_back()
+            if self._succession:
+                self._succession.stand_back()
             if gathering_until is None or time.monotonic() >= gathering_until:
                 pause = self._push(rung=doorbell.answer() | listener.answer())
                 gathering_until = time.monotonic() + pause if self._has_more else None
@@ -236,19 +244,19 @@ class _Term:
                 log.warning("a setting is not honoured", **each._asdict())
         self._unhonoured = found
 
-    def _succeed_neutron(self) -> Callable[[], None]:
-        """Returns what waits for as long as Neutron runs."""
+    def _succeed_neutron(self) -> "Succession":
         from kaon.ovn.takeover.succession import Succession
 
         succession = Succession(
             self._settings, self._north, self._northbound, self._leader, self._poll
         )
         succession.begin(self._database)
-        return succession.stand_back
+        return succession
 
     def _breathe(self) -> None:
         self._poll()
-        self._stand_back()
+        if self._succession:
+            self._succession.stand_back()
 
     def _poll(self) -> None:
         self._leader.check()

@@ -58,16 +58,20 @@ class Reconciler:
         """Returns the UUIDs of the rows that it put right."""
         written: set[str] = set()
         for some in self._batches(owners):
-            batch = self._database.read(partial(self._rows_with_needed, owners=some))
-            causes: dict[Owner, str] = {}
-            left: list[Difference] = []
-            if differences := self._northbound.differences(batch):
-                causes = self._write(batch, differences, transact)
-                # A mutation of a row that is not there does nothing, and is no error.
-                left = self._northbound.differences(_part(batch, {d.owner for d in differences}))
-                written |= {d.uuid for d in differences} - {d.uuid for d in left}
-            self._note(batch.keys(), {difference.owner for difference in left}, causes)
+            written |= self.write_together(some, transact)
         return written
+
+    def write_together(self, owners: list[Owner], transact: Transact) -> set[str]:
+        """Like `write`, in one transaction unless OVN refuses it."""
+        batch = self._database.read(partial(self._rows_with_needed, owners=owners))
+        causes: dict[Owner, str] = {}
+        left: list[Difference] = []
+        if differences := self._northbound.differences(batch):
+            causes = self._write(batch, differences, transact)
+            # A mutation of a row that is not there does nothing, and is no error.
+            left = self._northbound.differences(_part(batch, {d.owner for d in differences}))
+        self._note(batch.keys(), {difference.owner for difference in left}, causes)
+        return {d.uuid for d in differences} - {d.uuid for d in left}
 
     def _note(self, tried: Set[Owner], differing: set[Owner], causes: dict[Owner, str]) -> None:
         again = (o for o in differing if o in self.unsettled or o in self.refused)

@@ -99,8 +99,10 @@ class _Matcher:
         for row in self._candidates():
             if is_marked(row) or self._is_blanket_snat(row):
                 self._give_away(row)
-        for uuid in list(self._heirs):
+        for uuid, heir in list(self._heirs.items()):
             for part in self._parts(self._found.row(uuid)):
+                if heir.owner == leftover(uuid):  # OVN lets the two go only together
+                    self._heirs.setdefault(part.uuid, Heir(heir.owner))
                 self._give_away(part)
         # What a stranger's row needs, OVN would not let go.
         for row in self._found:

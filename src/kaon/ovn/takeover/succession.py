@@ -12,10 +12,13 @@ from functools import partial
 import structlog
 
 from kaon.errors import KaonError
+from kaon.networking.model.ports import PORTS
+from kaon.networking.model.segments import SEGMENTS
 from kaon.ovn import inheritance
 from kaon.ovn.inheritance import NEUTRON_ROWS, NeutronRow
 from kaon.ovn.leadership import Leader
 from kaon.ovn.northbound import Northbound
+from kaon.ovn.rows import Owner
 from kaon.ovn.takeover import matching, snapshot
 from kaon.ovn.takeover.neutron import NeutronWatch
 from kaon.ovn.takeover.snapshot import Row, Snapshot
@@ -46,6 +49,7 @@ class Succession:
         poll: Callable[[], None],
     ) -> None:
         self._settings, self._leader, self._poll = settings, leader, poll
+        self._northbound = northbound
         self._watch = NeutronWatch(north, settings.agent_down_seconds)
         northbound.listeners.append(self._watch.note)
 
@@ -55,6 +59,11 @@ class Succession:
             return
         found = snapshot.take(self._settings)
         saved = {record.uuid: record for record in database.read(NEUTRON_ROWS.find)}
+        if saved.keys().isdisjoint(found.table_of):
+            raise KaonError(
+                f"The northbound database at {self._settings.ovn_northbound} is not the one that"
+                " `kaon adopt` read. Give `kaon serve` the same config files or addresses."
+            )
         if changed := list(_changes(saved, found)):
             raise KaonError(
                 f"Neutron changed {counted(len(changed), 'northbound row')} after `kaon adopt` had"
@@ -63,6 +72,9 @@ class Succession:
             )
         self._leader.record(partial(_renew, saved=saved, found=found), durable=True)
         log.info("taking OVN over from Neutron", rows=len(saved))
+
+    def moves(self, database: Database) -> list[list[Owner]]:
+        return database.read(partial(moves, northbound=self._northbound))
 
     def stand_back(self) -> None:
         """For as long as Neutron runs."""
@@ -79,6 +91,18 @@ class Succession:
         if self._leader.hindrance:
             log.info("Neutron has stopped")
             self._leader.announce_hindrance(None)
+
+
+def moves(tx: Transaction, northbound: Northbound) -> list[list[Owner]]:
+    """The objects that must be written together, before all others.
+
+    Neutron has all of a network's segments on one switch. A further one gets a switch of its own,
+    and its ports would be cut off from their physnet until they had followed.
+    """
+    further = (Owner(SEGMENTS.noun, each.id) for each in SEGMENTS.find(tx) if each.position)
+    due = [one for one in further if "Logical_Switch" not in northbound.owned.get(one, {}).values()]
+    ports = PORTS.group_by(tx, "segment_id", (one.id for one in due))
+    return [[one, *(Owner(PORTS.noun, port.id) for port in ports[one.id])] for one in due]
 
 
 def _changes(saved: Mapping[str, NeutronRow], found: Snapshot) -> Iterator[str]:
