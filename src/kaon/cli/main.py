@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kaon.cli import agent, backup, doctor, lab, ovn, plug, provision, schedule, serve
+from kaon.cli import adopt, agent, backup, doctor, lab, ovn, plug, provision, schedule, serve
 from kaon.cli.output import printable
 from kaon.errors import KaonError
 
@@ -19,6 +19,7 @@ app = typer.Typer(
 app.command()(serve.serve)
 app.command()(backup.backup)
 app.command()(backup.restore)
+app.command()(adopt.adopt)
 app.command()(plug.plug)
 app.command()(plug.unplug)
 app.command()(schedule.schedule)

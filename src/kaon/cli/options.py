@@ -26,6 +26,15 @@ OsCloudOption = Annotated[
         help="A cloud in clouds.yaml. Default: the OS_* variables, else the state directory's.",
     ),
 ]
+ConfigFilesOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--config-file",
+        "--config-dir",
+        metavar="INI",
+        help="A neutron.conf, an ml2_conf.ini, or a directory of *.conf. Later files win.",
+    ),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 PortArgument = Annotated[str, typer.Argument(metavar="PORT", help="A port's name or ID.")]
 

@@ -3,12 +3,11 @@
 import gc
 from dataclasses import replace
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from kaon.cli.options import StateDirOption
+from kaon.cli.options import ConfigFilesOption, StateDirOption
 from kaon.errors import KaonError
 from kaon.state import StateDir
 
@@ -40,15 +39,7 @@ def serve(
             show_default="SQLite in the state directory",
         ),
     ] = None,
-    config_file: Annotated[
-        list[Path] | None,
-        typer.Option(
-            "--config-file",
-            "--config-dir",
-            metavar="INI",
-            help="A neutron.conf, an ml2_conf.ini, or a directory of *.conf. Later files win.",
-        ),
-    ] = None,
+    config_file: ConfigFilesOption = None,
     workers: Annotated[
         int | None,
         typer.Option(metavar="N", min=1, max=256, help="API processes.", show_default="1"),

@@ -100,6 +100,7 @@ class SQLite:
             detect_types=sqlite3.PARSE_DECLTYPES,
             check_same_thread=False,
             cached_statements=512,
+            uri=True,  # for a database in memory; an ordinary path stays one
         )
         for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
             connection.execute(f"PRAGMA {pragma}")

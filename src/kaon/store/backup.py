@@ -98,7 +98,7 @@ def verify(file: IO[bytes], name: str) -> tuple[Summary, dict[str, str]]:
 
 
 @contextmanager
-def restoring(file: IO[bytes], name: str, database: Database) -> Iterator[None]:
+def restoring(file: IO[bytes], name: str, database: Database) -> Iterator[Connection]:
     """Into an empty database, in one transaction, which commits if the block ends well."""
     lines = _lines(file, name)
     header = next(lines)
@@ -120,7 +120,7 @@ def restoring(file: IO[bytes], name: str, database: Database) -> Iterator[None]:
             _advance_serials(connection, tables.values())
         elif broken := connection.exec_driver_sql("PRAGMA foreign_key_check").first():
             raise KaonError(f"{name}: a row of {broken[0]} refers to none in {broken[2]}.")
-        yield
+        yield connection
 
 
 def _tables(connection: Connection) -> dict[str, Table]:

@@ -24,7 +24,7 @@ from kaon.rest.policy import ADMIN, ANYONE, MANAGER, WRITER, Target
 
 _PLURAL = "security_groups_default_statefulness"
 _WRITERS = ADMIN | MANAGER
-_SETTINGS = Resource(
+STATEFULNESS_RESOURCE = Resource(
     STATEFULNESS,
     "The default of `stateful` for new security groups.",
     [
@@ -48,12 +48,14 @@ _SETTINGS = Resource(
 def routes(service: Service) -> list[Route]:
     def index(request: Request) -> Reply:
         _check_may_read(request)
-        page = service.read(request, lambda ctx: listing.list_page(ctx, _SETTINGS, request, None))
+        page = service.read(
+            request, lambda ctx: listing.list_page(ctx, STATEFULNESS_RESOURCE, request, None)
+        )
         return Reply(page)
 
     def show(request: Request) -> Reply:
         def work(ctx: Context) -> views.View:
-            plan = views.plan(ctx, _SETTINGS, listing.wanted_fields(request))
+            plan = views.plan(ctx, STATEFULNESS_RESOURCE, listing.wanted_fields(request))
             return views.show(ctx, plan, request.path["id"])
 
         _check_may_read(request)
@@ -61,30 +63,35 @@ def routes(service: Service) -> list[Route]:
 
     def create(request: Request) -> Reply:
         own = {"project_id": project} if (project := request.caller.project_id) else {}
-        [asked] = inputs.drafts(_SETTINGS, _body(request), own)
+        [asked] = inputs.drafts(STATEFULNESS_RESOURCE, _body(request), own)
 
         def work(ctx: Context) -> views.View:
-            writing.create(ctx, _SETTINGS, [asked])
-            return views.written(ctx, _SETTINGS, [asked.value.id])[0]
+            writing.create(ctx, STATEFULNESS_RESOURCE, [asked])
+            return views.written(ctx, STATEFULNESS_RESOURCE, [asked.value.id])[0]
 
         return _reply(service.write(request, work), 201)
 
     def update(request: Request) -> Reply:
-        asked = inputs.patch(_SETTINGS, _body(request))
+        asked = inputs.patch(STATEFULNESS_RESOURCE, _body(request))
 
         def work(ctx: Context) -> views.View:
-            writing.update(ctx, _SETTINGS, request.path["id"], asked, None)
-            return views.written(ctx, _SETTINGS, [request.path["id"]])[0]
+            writing.update(ctx, STATEFULNESS_RESOURCE, request.path["id"], asked, None)
+            return views.written(ctx, STATEFULNESS_RESOURCE, [request.path["id"]])[0]
 
         return _reply(service.write(request, work))
 
     def delete(request: Request) -> Reply:
-        service.write(request, lambda ctx: writing.delete(ctx, _SETTINGS, request.path["id"], None))
+        service.write(
+            request,
+            lambda ctx: writing.delete(ctx, STATEFULNESS_RESOURCE, request.path["id"], None),
+        )
         return NO_CONTENT
 
-    [every, *_] = _SETTINGS.paths
+    [every, *_] = STATEFULNESS_RESOURCE.paths
     return [
-        Route(method, path, handler, rule.named(_SETTINGS.rule_name(verb)), screens=True)
+        Route(
+            method, path, handler, rule.named(STATEFULNESS_RESOURCE.rule_name(verb)), screens=True
+        )
         for method, path, handler, rule, verb in (
             ("GET", every, index, ANYONE, "get"),
             ("POST", every, create, WRITER, "create"),
@@ -97,13 +104,17 @@ def routes(service: Service) -> list[Route]:
 
 def _check_may_read(request: Request) -> None:
     caller = request.caller
-    _SETTINGS.rule("get").in_force(caller).enforce(caller, Target(caller.project_id))
+    STATEFULNESS_RESOURCE.rule("get").in_force(caller).enforce(caller, Target(caller.project_id))
 
 
 def _body(request: Request) -> object:
-    is_sdks = isinstance(request.body, dict) and _SETTINGS.member in request.body
-    return {_SETTINGS.member: inputs.unwrap(request.body, _SETTINGS.member if is_sdks else _PLURAL)}
+    is_sdks = isinstance(request.body, dict) and STATEFULNESS_RESOURCE.member in request.body
+    return {
+        STATEFULNESS_RESOURCE.member: inputs.unwrap(
+            request.body, STATEFULNESS_RESOURCE.member if is_sdks else _PLURAL
+        )
+    }
 
 
 def _reply(view: views.View, status: int = 200) -> Reply:
-    return Reply(dict.fromkeys((_PLURAL, _SETTINGS.member), view), status)
+    return Reply(dict.fromkeys((_PLURAL, STATEFULNESS_RESOURCE.member), view), status)

@@ -65,14 +65,14 @@ def routes(service: Service) -> list[Route]:
 
 def _index(ctx: Context, port: Port, request: Request) -> Reply:
     inactive = INACTIVE_BINDINGS.find(ctx.tx, port_id=port.id)
-    views = [_view(port, port), *(_view(port, each) for each in inactive)]
+    views = [view_of(port, port), *(view_of(port, each) for each in inactive)]
     for name in request.query.keys() & {"host", "status", "vif_type", "vnic_type"}:
         views = [view for view in views if view[name] in request.query[name]]
     return Reply({"bindings": views})
 
 
 def _show(ctx: Context, port: Port, request: Request) -> Reply:
-    return Reply({"binding": _view(port, bindings.find(ctx, port, request.path["host"]))})
+    return Reply({"binding": view_of(port, bindings.find(ctx, port, request.path["host"]))})
 
 
 def _create(ctx: Context, port: Port, request: Request) -> Reply:
@@ -83,7 +83,7 @@ def _create(ctx: Context, port: Port, request: Request) -> Reply:
         binding_vnic_type=given(asked.vnic_type, "normal"),
         binding_profile=given(asked.profile, {}),
     )
-    return Reply({"binding": _view(port, bindings.create(ctx, port, patch))}, 201)
+    return Reply({"binding": view_of(port, bindings.create(ctx, port, patch))}, 201)
 
 
 def _update(ctx: Context, port: Port, request: Request) -> Reply:
@@ -93,7 +93,7 @@ def _update(ctx: Context, port: Port, request: Request) -> Reply:
     patch = PortPatch(
         binding_host_id=asked.host, binding_vnic_type=asked.vnic_type, binding_profile=asked.profile
     )
-    return Reply({"binding": _view(port, bindings.update(ctx, port, found, patch))})
+    return Reply({"binding": view_of(port, bindings.update(ctx, port, found, patch))})
 
 
 def _delete(ctx: Context, port: Port, request: Request) -> Reply:
@@ -104,10 +104,10 @@ def _delete(ctx: Context, port: Port, request: Request) -> Reply:
 def _activate(ctx: Context, port: Port, request: Request) -> Reply:
     bindings.check_can_move(port)
     moved = bindings.activate(ctx, port, bindings.find(ctx, port, request.path["host"]))
-    return Reply(_view(port, moved))  # with no wrapper, as in Neutron
+    return Reply(view_of(port, moved))  # with no wrapper, as in Neutron
 
 
-def _view(port: Port, binding: bindings.Binding) -> Body:
+def view_of(port: Port, binding: bindings.Binding) -> Body:
     trusting = with_trust(replace(port, binding_profile=binding.binding_profile))
     return {
         "host": binding.binding_host_id,

@@ -46,7 +46,7 @@ def _dscp_mark(value: object) -> int:
     return mark
 
 
-_TYPES: Mapping[str, tuple[type[QosRuleDraft], list[_Parameter]]] = {
+RULE_TYPES: Mapping[str, tuple[type[QosRuleDraft], list[_Parameter]]] = {
     "minimum_bandwidth": (
         qos.MinimumBandwidthDraft,
         [_Parameter("min_kbps", "The guarantee, in kbit/s."), _direction()],
@@ -74,7 +74,7 @@ _TYPES: Mapping[str, tuple[type[QosRuleDraft], list[_Parameter]]] = {
 
 
 def _resources(rule_type: str) -> Iterator[Resource]:
-    noun, (draft, parameters) = f"{rule_type}_rule", _TYPES[rule_type]
+    noun, (draft, parameters) = f"{rule_type}_rule", RULE_TYPES[rule_type]
     own = [
         *(Field(each.name, each.about, each.parse) for each in parameters),
         *fields.DROPPED_OWNER,
@@ -101,7 +101,9 @@ def _resources(rule_type: str) -> Iterator[Resource]:
     )
 
 
-QOS_RULE_RESOURCES = tuple(resource for rule_type in _TYPES for resource in _resources(rule_type))
+QOS_RULE_RESOURCES = tuple(
+    resource for rule_type in RULE_TYPES for resource in _resources(rule_type)
+)
 
 
 def _list_types(request: Request) -> Reply:
@@ -109,14 +111,14 @@ def _list_types(request: Request) -> Reply:
     for name in "all_supported", "all_rules":
         for text in request.query.get(name, ()):
             inputs.parse_value(name, values.boolean, text)
-    return Reply({"rule_types": [{"type": rule_type} for rule_type in _TYPES]})
+    return Reply({"rule_types": [{"type": rule_type} for rule_type in RULE_TYPES]})
 
 
 def _show_type(request: Request) -> Reply:
     ADMIN.enforce(request.caller, action="get_rule_type")  # as in Neutron, whatever its policy
-    if (rule_type := request.path["type"]) not in _TYPES:
+    if (rule_type := request.path["type"]) not in RULE_TYPES:
         raise NotFound(f"QoS rule type {rule_type[:255]} could not be found.")
-    _, parameters = _TYPES[rule_type]
+    _, parameters = RULE_TYPES[rule_type]
     supported = [
         {
             "parameter_name": each.name,

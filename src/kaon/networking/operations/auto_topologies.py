@@ -12,6 +12,8 @@ from kaon.networking.model.subnet_pools import SUBNET_POOLS, SubnetPool
 from kaon.networking.model.subnets import SubnetDraft
 from kaon.networking.operations import networks, router_interfaces, routers, subnets
 
+NETWORK_NAME, ROUTER_NAME = "auto_allocated_network", "auto_allocated_router"
+
 
 class Defaults(NamedTuple):
     external_network_id: str
@@ -66,11 +68,9 @@ def delete(ctx: Context, project_id: str) -> None:
 def _build(ctx: Context, project_id: str, made_from: Defaults) -> AutoTopology:
     """The router comes first, so that the external network is locked before the pools."""
     gateway = WantedGateway(network_id=made_from.external_network_id)
-    router = RouterDraft(
-        project_id=project_id, name="auto_allocated_router", external_gateway_info=gateway
-    )
+    router = RouterDraft(project_id=project_id, name=ROUTER_NAME, external_gateway_info=gateway)
     routers.create(ctx, [router])
-    network = NetworkDraft(project_id=project_id, name="auto_allocated_network")
+    network = NetworkDraft(project_id=project_id, name=NETWORK_NAME)
     networks.create(ctx, [network])
     drafts = [
         SubnetDraft(

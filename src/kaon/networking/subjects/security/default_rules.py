@@ -23,13 +23,15 @@ from kaon.store.transaction import Transaction
 # That the new groups of one request get from the templates.
 MAX_FIRST_RULES = 20_000
 
+_SEEDED = "default_rules_seeded"
+
 
 def seed(tx: Transaction) -> None:
     """Neutron's own templates: all out, and in from the default group. Once, so edits last."""
     tx.lock_name("default rules")
-    if facts.read(tx, "default_rules_seeded"):
+    if facts.read(tx, _SEEDED):
         return
-    facts.write(tx, "default_rules_seeded", timestamp())
+    forgo_seed(tx)
     for direction, ethertype in product(("egress", "ingress"), ("IPv4", "IPv6")):
         template = DefaultRule(
             description=f"Legacy default SG rule for {direction} traffic",
@@ -40,6 +42,11 @@ def seed(tx: Transaction) -> None:
             used_in_non_default_sg=direction == "egress",
         )
         DEFAULT_RULES.add(tx, [traffic.checked(template)])
+
+
+def forgo_seed(tx: Transaction) -> None:
+    """The templates are in place, or are to come from elsewhere."""
+    facts.write(tx, _SEEDED, timestamp())
 
 
 def create(ctx: Context, drafts: list[DefaultRuleDraft]) -> None:

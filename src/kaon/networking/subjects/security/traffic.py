@@ -24,14 +24,14 @@ def checked(rule: T) -> T:
     _check_remote(rule)
     if (rule.port_range_min, rule.port_range_max) == (1, 65535):
         rule = replace(rule, port_range_min=None, port_range_max=None)
-    return replace(rule, signature=_signature(rule))
+    return replace(rule, signature=signature(rule))
 
 
 def checked_rule(rule: SecurityGroupRule) -> SecurityGroupRule:
     return replace(checked(rule), normalized_cidr=rule.remote_cidr)
 
 
-def _signature(rule: Traffic) -> str:
+def signature(rule: Traffic) -> str:
     cidr = rule.remote_cidr
     remote = None if cidr and cidr.endswith("/0") else cidr
     remote = remote or rule.remote_group_id or rule.remote_address_group_id

@@ -1,0 +1,1 @@
+"""`kaon adopt`: brings a running Neutron's cloud into an empty database."""

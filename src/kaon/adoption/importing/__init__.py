@@ -1,0 +1,1 @@
+"""Turns what Neutron said into Kaon's records, in one transaction."""

@@ -1,0 +1,73 @@
+"""The import is built in memory, where a plan ends and a failure leaves nothing.
+
+From there it reaches the real database as a backup would: with its tables, in one transaction.
+"""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from sqlalchemy import URL, inspect
+from sqlalchemy.exc import DBAPIError
+
+from kaon.errors import KaonError
+from kaon.server.backup import remember_database
+from kaon.settings import Settings
+from kaon.state import StateDir
+from kaon.store import backup, migrations
+from kaon.store.database import Database
+from kaon.store.schema import metadata
+from kaon.store.transaction import Transaction
+
+
+@contextmanager
+def in_memory() -> Iterator[Database]:
+    name = f"file:/kaon-{os.urandom(8).hex()}?vfs=memdb"
+    database = Database(URL.create("sqlite", database=name))
+    # It lasts for as long as a connection to it does.
+    with closing(database), closing(database.engine.raw_connection()):
+        migrations.upgrade(database, metadata)
+        yield database
+
+
+def target(state: StateDir, settings: Settings) -> Database:
+    """The one that `kaon serve` would use."""
+    return Database(settings.database or URL.create("sqlite", database=str(state.database)))
+
+
+def check_empty(database: Database) -> None:
+    engine = database.engine
+    if engine.name == "sqlite" and not Path(str(engine.url.database)).exists():
+        return
+    try:
+        with engine.connect() as connection:
+            is_empty = not inspect(connection).get_table_names()
+    except DBAPIError as error:
+        cause = migrations.cause(error)
+        raise KaonError(f"Cannot open the database {database.name}: {cause}") from error
+    if not is_empty:
+        raise KaonError(
+            f"The database {database.name} is not empty, and an import overwrites nothing."
+            " Give a new --state-dir or --database."
+        )
+
+
+def publish(
+    staged: Database, database: Database, state: StateDir, check: Callable[[Transaction], None]
+) -> None:
+    """`check` sees the real database just before the commit, which it can stop by raising."""
+    mask = os.umask(0o077)
+    try:
+        state.path.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile() as file:
+            check_empty(database)
+            backup.write(staged, file, {})
+            with backup.restoring(file, "The import", database) as connection:
+                check(Transaction(connection.connection.cursor(), database.engine.dialect))
+                remember_database(state, database)
+    except OSError as error:
+        raise KaonError(f"Cannot write the import: {error}.") from None
+    finally:
+        os.umask(mask)
