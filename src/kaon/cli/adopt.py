@@ -50,7 +50,7 @@ def adopt(
         str | None, typer.Option(metavar="ADDRESS", help="Its southbound database.")
     ] = None,
 ) -> None:
-    """Import the cloud of a running Neutron, whose admin the OS_* variables name."""
+    """Import a running Neutron's cloud. The OS_* variables name its admin."""
     import msgspec
 
     from kaon.adoption import adopt as adoption
