@@ -20,6 +20,7 @@ import pytest
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks import (
+    adoption,
     api,
     comparison,
     footprint,
@@ -58,6 +59,7 @@ MEASUREMENTS = {
     "neighbours": neighbours.beside_loads,
     "placement": placement.on_kaon,
     "scale": scale.at_scale,
+    "adoption": adoption.at_scale,
 }
 SIZED = ("api", "neutron")
 

@@ -19,7 +19,7 @@ _KAONS_OWN = {
 _CONTROLS = {"fields", "limit", "marker"}
 
 
-def answers_of(admin):
+def answers_of(admin, with_bindings=True):
     """By path, as Neutron would give them."""
 
     def get(path):
@@ -34,7 +34,7 @@ def answers_of(admin):
     for segment in answers["/segments"]["segments"]:
         segment["description"] = segment["description"] or None
     for port in answers["/ports"]["ports"]:
-        if port["device_owner"].startswith("compute:"):
+        if with_bindings and port["device_owner"].startswith("compute:"):
             answers[path] = get(path := f"/ports/{port['id']}/bindings")
     return answers
 

@@ -1,0 +1,98 @@
+"""`kaon adopt` on a large cloud, with a stand-in for Neutron's API."""
+
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from benchmarks.measuring import Figure, timed, wait_for_ovn
+from kaon.ovn.northbound import DATABASE
+from kaon.ovn.rows import OWNER_KEY
+from kaon.ovn.takeover import snapshot
+from kaon.ovsdb.client import Client
+from kaon.settings import Settings
+from tests.support import neutron, routers
+from tests.support.nova import of_new_server
+from tests.support.ovn import Chassis, OwnOvn
+from tests.support.postgres import running_postgres
+from tests.support.server import KAON
+
+PORTS, NETWORKS, HOSTS, RUNS = 20_000, 100, 10, 3
+CONFIG = "[DEFAULT]\nauth_strategy = noauth\n"
+
+
+def at_scale():
+    with OwnOvn(northd=False) as own:
+        addresses = ["--ovn-nb", own.address("nb"), "--ovn-sb", own.address("sb")]
+        with neutron.StandIn(_filled(own), page_limit=1000) as source:
+            _disown(own)
+            with running_postgres() as postgres:
+                for name, flags in {
+                    "a plan": lambda: ["--plan"],
+                    "an import into SQLite": list,
+                    "an import into PostgreSQL": lambda: ["--database", postgres.new_database()],
+                }.items():
+                    runs = [_run(source, *addresses, *flags()) for _ in range(RUNS)]
+                    own_share, waiting, peak = map(statistics.median, zip(*runs, strict=True))
+                    yield Figure(f"Kaon's share of {name}, {PORTS:,} ports", own_share, 60, "s")
+                    yield Figure("  asking the stand-in", waiting, unit="s")
+                    yield Figure("  peak memory", peak, 1000, "MB")
+
+
+def _filled(own):
+    """A Kaon makes the cloud and its rows. Gives its answers."""
+    with own.served() as ovn:
+        admin = ovn.admin
+        hosts = [
+            Chassis(ovn, f"host{n}", "public:br-ex", "enable-chassis-as-gw").register().host
+            for n in range(HOSTS)
+        ]
+        outside = routers.external(admin, "172.16.0.0/16", physnet="public")
+        for n in range(NETWORKS):
+            network = admin.network(f"10.{n}.0.0/24")
+            group = admin.create("security_group")
+            routers.new_router(admin, routers.gateway(outside), inside=[network])
+            own_fields = {"network_id": network["id"], "security_groups": [group["id"]]}
+            guests = [
+                {**own_fields, **of_new_server(), neutron.HOST: hosts[k % HOSTS], "tags": ["guest"]}
+                for k in range(PORTS // NETWORKS)
+            ]
+            for port in admin.create_many("port", guests)[:10]:
+                routers.floating_ip(admin, outside, port)
+        ovn.wait_until(600, pending=0)
+        wait_for_ovn(ovn.server)
+        return neutron.answers_of(admin, with_bindings=False)
+
+
+def _disown(own):
+    """So that the rows pass for Neutron's."""
+    mutations = [["external_ids", "delete", ["set", [OWNER_KEY]]]]
+    found = snapshot.take(Settings(ovn_northbound=own.address("nb")))
+    tables = {row.table for row in found if OWNER_KEY in row.labels}
+    with closing(Client.connect(own.address("nb"), DATABASE)) as client:
+        client.transact(
+            [{"op": "mutate", "table": t, "where": [], "mutations": mutations} for t in tables]
+        )
+
+
+def _run(source, *arguments):
+    """Its own seconds, from the start of the process, those of the source, and its megabytes."""
+    with tempfile.TemporaryDirectory() as folder:
+        config, output = Path(folder, "neutron.conf"), Path(folder, "report")
+        config.write_text(CONFIG)
+        command = [*KAON, "adopt", "--json", "--state-dir", folder, "--config-file", config]
+        with output.open("w") as stdout, Path(folder, "errors").open("w+") as stderr:
+            process = subprocess.Popen(
+                [*command, *arguments], env=source.environment, stdout=stdout, stderr=stderr
+            )
+            milliseconds, (_, status, usage) = timed(os.wait4, process.pid, 0)
+            process.returncode = status
+            stderr.seek(0)
+            assert status == 0, stderr.read() + output.read_text()
+        report = json.loads(output.read_text())
+    assert report["counts"]["port"] >= PORTS
+    waiting = report["seconds"]["neutron"]
+    return milliseconds / 1000 - waiting, waiting, usage.ru_maxrss * 1024 / 1e6
