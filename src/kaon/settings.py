@@ -154,6 +154,8 @@ class Settings:
     metadata: bool = False
     metadata_address: str = "169.254.169.254"
     metadata_address_v6: str = "fe80::a9fe:a9fe"
+    # For Neutron's metadata agent and Octavia. None leaves it to `ovn.labels.settled`.
+    neutron_labels: bool | None = None
 
     max_routes: int = 30
     snat_by_default: bool = True

@@ -426,7 +426,7 @@ def test_by_default_a_door_listens_at_the_well_known_addresses(lab_tools):
         "from kaon.host.agents.metadata.doors import Door\n"
         "from kaon.settings import Settings\n"
         "own = Settings.metadata_address, Settings.metadata_address_v6\n"
-        "door = Door(own, in_userspace=False)\n"
+        f"door = Door([{MAC!r}, *own], in_userspace=False)\n"
         "for listener in door.listeners: print(*listener.getsockname()[:2])"
     )
     command = ["unshare", "--net", sys.executable, "-c", program]

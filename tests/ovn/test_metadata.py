@@ -1,5 +1,7 @@
 """The metadata service's rows, and its agents as the server sees them. No packet is sent."""
 
+import itertools
+
 import pytest
 
 from kaon.networking.model.metadata import HEARTBEAT_KEY, MAC, SERVED_PREFIX
@@ -112,3 +114,17 @@ def test_a_gateway_host_that_serves_a_node_needs_an_agent_too(ovn):
     admin.port(admin.network("10.0.0.0/24", **flat), node)
     findings = Doctor(admin).findings()
     assert gateway.id in [f["object"]["id"] for f in findings if f["check"] == "metadata-unserved"]
+
+
+def test_a_stock_agent_needs_labels_that_a_cloud_does_not_have_unasked(ovn):
+    chassis, network = Chassis(ovn).register(), ovn.admin.network("10.0.0.0/24")
+    port = ovn.admin.port(network, {"binding:host_id": chassis.host})
+    chassis.claim(port)
+    assert "neutron:cidrs" not in ovn.nbctl("list", "Logical_Switch_Port")
+
+    def remedies():
+        ovn.sbctl("set", "Chassis_Private", chassis.id, f"{key}={next(beats)}")
+        return " ".join(finding["remedy"] for finding in Doctor(ovn.admin).findings(port))
+
+    key, beats = 'external_ids:"neutron:ovn-metadata-sb-cfg"', itertools.count(1)
+    eventually(lambda: "neutron_labels = true" in remedies())

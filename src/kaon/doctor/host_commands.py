@@ -17,6 +17,11 @@ def restart(kind: AgentKind) -> str:
     return f"systemctl restart {_UNITS[kind]}"
 
 
+def restart_metadata(agent: Agent | None) -> str:
+    program = agent and agent.stock_program
+    return f"systemctl restart {program}" if program else restart(METADATA)
+
+
 def add_to_switch(key: str, entry: str) -> str:
     """Put an entry in one of Open vSwitch's lists, and keep those that are there."""
     column = f"Open_vSwitch . external_ids:{key}"

@@ -42,6 +42,8 @@ def check(ctx: Context, agents: list[Agent], known: dict[str, Host]) -> Iterator
         if agent.alive:
             if problem := agent.configurations.get("problem"):
                 yield _troubled(agent, str(problem))
+            elif agent.stock_program and not ctx.settings.neutron_labels:
+                yield _unlabelled(agent)
         elif not chassis or known[agent.host].agents[METADATA].alive:
             yield _leftover(agent)
         elif chassis.alive:  # else the whole host is named
@@ -68,15 +70,28 @@ def _missing(chassis: Agent, count: int) -> Finding:
     )
 
 
+def _unlabelled(agent: Agent) -> Finding:
+    return Finding(
+        "metadata-unserved",
+        ERROR,
+        hosts.subject(agent),
+        f"The host runs {agent.stock_program}, which finds no network without Neutron's labels.",
+        "Set [kaon] neutron_labels = true and restart the server. Or run Kaon's agent instead.",
+        f"systemctl disable --now {agent.stock_program}"
+        " && systemctl enable --now kaon-agent-metadata",
+    )
+
+
 def _dead(agent: Agent, count: int) -> Finding:
+    waiting = "" if agent.stock_program else ", and no port there turns ACTIVE"
     return Finding(
         "metadata-unserved",
         ERROR,
         hosts.subject(agent),
         f"The metadata agent was last heard at {agent.heartbeat_timestamp} UTC. The guests on the"
-        f" host's {counted(count, 'port')} get no metadata, and no port there turns ACTIVE.",
+        f" host's {counted(count, 'port')} get no metadata{waiting}.",
         f"Start it on {agent.host}. If that host is to do without, delete the agent.",
-        host_commands.restart(METADATA),
+        host_commands.restart_metadata(agent),
     )
 
 

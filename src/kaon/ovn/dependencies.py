@@ -102,6 +102,14 @@ _METADATA_READERS = {
     "port": [Reader("port", {"device_id"}, [])],
 }
 
+# With Neutron's labels. Requests mark what reads a metadata port, or a floating IP's port.
+_LABEL_READERS = {
+    "network": [
+        Reader("segment", {"mtu", "subnets"}, [_ids(SEGMENTS.c.id, SEGMENTS.c.network_id)])
+    ],
+    "port": [Reader("port", {"device_id"}, [])],
+}
+
 # An object's own rows, and its status, are taken to depend on all but its description and these.
 _UNREAD = {
     "address_group": {"name"},
@@ -156,7 +164,8 @@ def affected(tx: Transaction, marks: Collection[Mark], settings: Settings) -> se
     """Every object whose rows these changes can alter."""
     owners = altered(marks)
     optional = _METADATA_READERS if settings.metadata else {}
-    for kind, readers in (*_READERS.items(), *optional.items()):
+    labelled = _LABEL_READERS if settings.neutron_labels else {}
+    for kind, readers in (*_READERS.items(), *optional.items(), *labelled.items()):
         own = [mark for mark in marks if mark.kind == kind]
         for reader in readers:
             ids = {mark.object_id for mark in own if mark.concerns(reader.fields)}

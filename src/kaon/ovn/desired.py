@@ -25,14 +25,16 @@ from kaon.networking.model.security import (
     addresses_in,
     groups_of,
 )
-from kaon.networking.model.segments import SEGMENTS, Segment
+from kaon.networking.model.segments import SEGMENTS, Segment, segments_of
 from kaon.networking.model.subnets import SUBNETS, Subnet, all_host_routes
 from kaon.networking.model.topology import topologies, topologies_by_id
 from kaon.networking.model.trunks import trunk_parents
 from kaon.networking.subjects import rbac
 from kaon.networking.subjects.ports import dhcp_options, virtual_ips
 from kaon.networking.subjects.routers import external_ports
+from kaon.ovn import labels
 from kaon.ovn.compile import dhcp, metadata, qos, security, switches, tunnels
+from kaon.ovn.compile import labels as label
 from kaon.ovn.compile.floating_ips import floating_ip_rows
 from kaon.ovn.compile.ports import PortInputs, port_rows
 from kaon.ovn.compile.routers import router_rows
@@ -66,26 +68,42 @@ def _security_groups(tx: Transaction, groups: list[SecurityGroup], _: Settings) 
 
 
 def _networks(tx: Transaction, networks: list[Network], settings: Settings) -> Compiled:
-    external = rbac.external_among(tx, [network.id for network in networks])
+    external = rbac.external_among(tx, ids := [network.id for network in networks])
+    left, cidrs = labels.metadata_ports(tx, ids, settings), labels.ipv4_cidrs(tx, ids, settings)
+    segments = segments_of(tx, ids) if settings.neutron_labels else {}
     for network in networks:
         rows = switches.network_rows(network, settings, is_external=network.id in external)
-        yield rows + metadata.network_rows(network, settings)
+        neutrons = left.get(switches.switch_name(network.id, None))
+        rows += metadata.network_rows(network, neutrons, settings)
+        if settings.neutron_labels:
+            label.on_switch(rows, segments[network.id])
+            label.on_metadata_port(rows, network, neutrons, cidrs[network.id])
+        yield rows
 
 
 def _segments(tx: Transaction, segments: list[Segment], settings: Settings) -> Compiled:
     external = rbac.external_among(tx, {segment.network_id for segment in segments})
+    ids = {each.network_id for each in segments if each.position and settings.neutron_labels}
+    left, cidrs = labels.metadata_ports(tx, ids, settings), labels.ipv4_cidrs(tx, ids, settings)
+    labelled = NETWORKS.by_id(tx, ids)
     for segment in segments:
         rows = switches.segment_rows(segment, settings, is_external=segment.network_id in external)
-        yield rows + metadata.segment_rows(segment, settings)
+        neutrons = left.get(switches.switch_name(segment.network_id, segment))
+        rows += metadata.segment_rows(segment, neutrons, settings)
+        if network := labelled.get(segment.network_id):
+            label.on_metadata_port(rows, network, neutrons, cidrs[network.id])
+        yield rows
 
 
 def _subnets(tx: Transaction, subnets: list[Subnet], settings: Settings) -> Compiled:
     routes = all_host_routes(tx, subnets)
     networks = NETWORKS.by_id(tx, (subnet.network_id for subnet in subnets))
     for_all = dhcp_options.of_cloud(tx, settings).served
+    hops = metadata.next_hops(labels.metadata_ports(tx, networks, settings).values())
     for subnet in subnets:
         network, extra = networks[subnet.network_id], for_all[subnet.ip_version]
-        options = dhcp.options(subnet, network, routes[subnet.id], settings, extra)
+        hop = hops.get(subnet.id)
+        options = dhcp.options(subnet, network, routes[subnet.id], settings, extra, hop)
         yield [dhcp.options_row(subnet.id, subnet, options)] if dhcp.is_served(subnet) else []
 
 
@@ -104,8 +122,15 @@ def _ports(tx: Transaction, ports: list[Port], settings: Settings) -> Compiled:
     virtual_parents = virtual_ips.parents_of(tx, located)
     behind_other_macs = virtual_ips.behind_other_macs(tx, ports)
     serving_hosts = external_ports.serving_hosts(tx, located)
+    left = labels.metadata_ports(tx, (port.network_id for port in ports), settings)
+    in_service = {each.id for each in left.values()}
+    floating = labels.floating_addresses(tx, ports) if settings.neutron_labels else {}
     for each, policy_id, translation in zip(located, policy_ids, translations, strict=True):
         port_id = each.port.id
+        if port_id in in_service:  # its row is its network's or its segment's
+            yield []
+            continue
+        switch = switches.switch_name(each.port.network_id, each.segment) if left else ""
         inputs = PortInputs(
             located=each,
             router_link=links.get(port_id),
@@ -118,12 +143,20 @@ def _ports(tx: Transaction, ports: list[Port], settings: Settings) -> Compiled:
             virtual_parents=virtual_parents.get(port_id),
             virtual_ips=behind_other_macs.get(port_id, ()),
             serving_hosts=serving_hosts.get(port_id, ()),
+            metadata_port=left.get(switch),
         )
-        yield port_rows(inputs, settings)
+        rows = port_rows(inputs, settings)
+        if settings.neutron_labels:
+            label.on_port(rows, each, floating.get(port_id))
+        yield rows
 
 
 def _routers(tx: Transaction, routers: list[Router], settings: Settings) -> Compiled:
-    return (router_rows(topology, settings) for topology in topologies(tx, routers).values())
+    for topology in topologies(tx, routers).values():
+        rows = router_rows(topology, settings)
+        if settings.neutron_labels:
+            label.on_router(rows, topology)
+        yield rows
 
 
 def _floating_ips(tx: Transaction, found: list[FloatingIp], settings: Settings) -> Compiled:
@@ -134,7 +167,10 @@ def _floating_ips(tx: Transaction, found: list[FloatingIp], settings: Settings) 
     for floating, policy_id in zip(found, policy_ids, strict=True):
         if topology := routers.get(floating.router_id or ""):
             limits = qos.floating_ip_rows(floating, topology, rules[policy_id])
-            yield floating_ip_rows(floating, topology, settings) + limits
+            rows = floating_ip_rows(floating, topology, settings) + limits
+            if settings.neutron_labels:
+                label.on_floating_ip(rows, floating)
+            yield rows
         else:
             yield []
 

@@ -2,7 +2,7 @@
 that wait for them.
 
 An agent copies each heartbeat, as its chassis does. One that stops is found by the chore that
-finds any silent agent.
+finds any silent agent. Neutron's own agents do not say whom they serve, so no port waits for them.
 """
 
 import time
@@ -10,17 +10,20 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from uuid import UUID, uuid5
 
-from kaon.networking.model.agents import AGENTS, METADATA, AgentReport
+from kaon.networking.model.agents import AGENTS, METADATA, STOCK_PROGRAM, AgentReport
 from kaon.networking.model.metadata import (
     HEARTBEAT_KEY,
     MAX_PROBLEM,
     PROBLEM_KEY,
     SERVED_PREFIX,
     STARTED_KEY,
+    STOCK_HEARTBEAT_KEYS,
 )
 from kaon.ovn.southbound import Chassis, Southbound
 from kaon.settings import Settings
 from kaon.store.database import Database
+
+_HEARTBEAT_KEYS = HEARTBEAT_KEY, *STOCK_HEARTBEAT_KEYS
 
 
 class MetadataAgents:
@@ -32,7 +35,7 @@ class MetadataAgents:
         southbound.metadata_beats &= {
             name
             for name in southbound.metadata_beats
-            if southbound.labels(name).get(HEARTBEAT_KEY) == str(southbound.heartbeat)
+            if str(southbound.heartbeat) in map(southbound.labels(name).get, _HEARTBEAT_KEYS)
         }
 
     def beats(self) -> list[AgentReport]:
@@ -41,7 +44,7 @@ class MetadataAgents:
         if not (names := southbound.metadata_beats):
             return []
         southbound.metadata_beats, chassis = set(), southbound.chassis
-        if not all(map(self._is_alive, names)):
+        if not all(map(self._is_alive, names)) or any(map(self._is_stock, names)):
             self.look_again()
         self._heard_at |= dict.fromkeys(names, time.monotonic())
         return [_report(chassis[name], southbound.labels(name)) for name in names & chassis.keys()]
@@ -72,7 +75,11 @@ class MetadataAgents:
         return self.unserved({port_id: self._southbound.holder(port_id) for port_id in port_ids})
 
     def _serves(self, name: str, port_id: str) -> bool:
-        return self._is_alive(name) and SERVED_PREFIX + port_id in self._southbound.labels(name)
+        is_told = SERVED_PREFIX + port_id in self._southbound.labels(name)
+        return (is_told and self._is_alive(name)) or self._is_stock(name)
+
+    def _is_stock(self, name: str) -> bool:
+        return _stock_program(self._southbound.labels(name)) is not None
 
     def _is_alive(self, name: str) -> bool:
         heard_at = self._heard_at.get(name)
@@ -87,15 +94,23 @@ def _agent_id(chassis_name: str) -> str:
     return str(uuid5(chassis_id, "metadata_agent"))
 
 
+def _stock_program(labels: Mapping[str, str]) -> str | None:
+    """A host that has changed its agent keeps the other's key, with an older heartbeat."""
+    beats = {key: labels[key] for key in _HEARTBEAT_KEYS if key in labels}
+    newest = max(beats, key=lambda key: (len(beats[key]), beats[key]), default="")  # as numbers
+    return STOCK_HEARTBEAT_KEYS.get(newest)
+
+
 def _report(chassis: Chassis, labels: Mapping[str, str]) -> AgentReport:
-    problem = labels.get(PROBLEM_KEY, "")[:MAX_PROBLEM]
+    stock, problem = _stock_program(labels), labels.get(PROBLEM_KEY, "")[:MAX_PROBLEM]
+    said = {STOCK_PROGRAM: stock} if stock else {"problem": problem}
     return AgentReport(
         id=_agent_id(chassis.name),
         agent_type=METADATA.agent_type,
         binary=METADATA.binary,
         host=chassis.hostname[:255],
-        configurations={"chassis_name": chassis.name, "problem": problem},
-        started_at=labels.get(STARTED_KEY, "")[:32],
+        configurations={"chassis_name": chassis.name, **said},
+        started_at=None if stock else labels.get(STARTED_KEY, "")[:32],
         devices=(),
         slots={},
     )

@@ -5,7 +5,13 @@ from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
 from kaon.networking.model.enforcement import CHASSIS_KEY
-from kaon.networking.model.metadata import HEARTBEAT_KEY, PROBLEM_KEY, SERVED_PREFIX, STARTED_KEY
+from kaon.networking.model.metadata import (
+    HEARTBEAT_KEY,
+    PROBLEM_KEY,
+    SERVED_PREFIX,
+    STARTED_KEY,
+    STOCK_HEARTBEAT_KEYS,
+)
 from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.compile import tunnels
 from kaon.ovn.compile.routers import port_name
@@ -151,7 +157,7 @@ class Southbound:
         name, keys = change.row["name"], change.diff.get("external_ids", {}).keys()
         served = {key for key in keys if key.startswith(SERVED_PREFIX)}
         self.changed_ports.update(key.removeprefix(SERVED_PREFIX) for key in served)
-        beat = keys & {STARTED_KEY, HEARTBEAT_KEY, PROBLEM_KEY}
+        beat = keys & {STARTED_KEY, HEARTBEAT_KEY, PROBLEM_KEY, *STOCK_HEARTBEAT_KEYS}
         if not change.deleted:
             self._labels[name] = change.row["external_ids"]
             self.metadata_beats.update([name] if beat else ())

@@ -168,6 +168,7 @@ OPTIONS: ini.Options = {
     ("ovn", "ovn_metadata_enabled"): ("metadata", ini.switch),
     ("kaon", "metadata_address"): ("metadata_address", _unicast(4)),
     ("kaon", "metadata_address_v6"): ("metadata_address_v6", _unicast(6)),
+    ("kaon", "neutron_labels"): ("neutron_labels", ini.switch),
     ("kaon", "gateway_down_time"): ("gateway_down_seconds", values.integer(1)),
     **ovn_options.OPTIONS,
     **sections.OPTIONS,

@@ -22,7 +22,7 @@ from sqlalchemy import URL
 from kaon import interpreter
 from kaon.errors import KaonError
 from kaon.networking.api import assembly as networking
-from kaon.ovn import connect, controller
+from kaon.ovn import connect, controller, labels
 from kaon.ovn.doorbell import Doorbell
 from kaon.server import (
     access,
@@ -70,6 +70,7 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
         # Without OVN here, another server on the same database may have it.
         doorbell = Doorbell() if settings.ovn_northbound or settings.database else None
         database = _open_database(state, settings, doorbell)
+        settings = database.read(partial(labels.settled, settings=settings))
         login = access.prepare(database, state, settings)
         policy = Policy(settings.policy, database)
         app = application(database, settings, policy)

@@ -8,6 +8,9 @@ from sqlalchemy import Column, String, Table
 from kaon.store.schema import metadata
 from kaon.store.transaction import Transaction
 
+# When `kaon adopt` filled this database, if it did.
+ADOPTED_AT = "adopted_at"
+
 facts = Table(
     "facts",
     metadata,

@@ -7,12 +7,10 @@ from kaon.networking.api import assembly
 from kaon.networking.model.context import timestamp
 from kaon.store import facts
 
-ADOPTED_AT = "adopted_at"
-
 
 def add(intake: Intake) -> None:
     facts.cloud_id(intake.tx)
-    facts.write(intake.tx, ADOPTED_AT, timestamp())
+    facts.write(intake.tx, facts.ADOPTED_AT, timestamp())
     agents.add(intake)
     policies.add_qos(intake)
     networks.add(intake)

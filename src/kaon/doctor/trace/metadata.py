@@ -25,6 +25,6 @@ def ending(lookups: Lookups, port: Port, packet: Packet) -> Ending:
     agent = lookups.read(lambda tx: hosts_named(tx, [host]))[host].agents.get(METADATA)
     if not (agent and agent.alive):
         text = f"{host} has no live metadata agent."
-        return dropped("metadata", text, command=host_commands.restart(METADATA))
+        return dropped("metadata", text, command=host_commands.restart_metadata(agent))
     text = f"Delivered to the metadata agent of {host}."
     return Ending(DELIVERED, Step("metadata", text, (hosts.subject(agent),)))

@@ -26,6 +26,8 @@ from kaon.store.tables import Column, Value
 
 # The `agent_type` of a chassis that may carry gateways.
 GATEWAY_AGENT = "OVN Controller Gateway agent"
+# A key of `configurations`.
+STOCK_PROGRAM = "stock_program"
 # A gateway host's standing: OVN is told of it; it was left out as dead, and has yet to get its
 # tunnels back; it was left out because it lives and has none; it runs on and hears nothing.
 LISTED, ABSENT, CUT_OFF, STRANDED = "listed", "absent", "cut off", "stranded"
@@ -167,6 +169,12 @@ class Agent(Identified):
     def kind(self) -> AgentKind:
         return KINDS[self.binary]
 
+    @property
+    def stock_program(self) -> str | None:
+        """Which of Neutron's programs a metadata agent is, unless it is Kaon's."""
+        program = self.configurations.get(STOCK_PROGRAM) if self.kind is METADATA else None
+        return str(program) if program else None
+
     def devices_on(self, physnet: str) -> list[str]:
         """The bridge or the NICs that carry it."""
         return self.bridges.get(physnet, "").split(",")
@@ -201,7 +209,7 @@ class ChassisReport(Report):
 class AgentReport(Report):
     """What one of Kaon's agents says of itself."""
 
-    started_at: str
+    started_at: str | None
     devices: tuple[str, ...]
     slots: Mapping[str, str]
     # An agent leaves them out until it has read back those of its last run.

@@ -14,6 +14,8 @@ MAC = "fa:16:3f:a9:fe:fe"
 TCP_PORT = 80
 # Each switch has a port for the service, named with this and the ID in the switch's name.
 PORT_PREFIX = "metadata-"
+# Neutron's own port for it has this before the ID, as its `device_id`.
+DEVICE_PREFIX = "ovnmeta-"
 
 # The port group of all those ports.
 GROUP = "kaon_metadata"
@@ -28,6 +30,11 @@ STARTED_KEY, HEARTBEAT_KEY = "kaon:metadata-started", "kaon:metadata-heartbeat"
 PROBLEM_KEY = "kaon:metadata-problem"
 MAX_PROBLEM = 1000
 SERVED_PREFIX = "kaon:metadata-for:"
+# Neutron's two agents write only the heartbeat. Each key gives the name of its program.
+STOCK_HEARTBEAT_KEYS = {
+    "neutron:ovn-metadata-sb-cfg": "neutron-ovn-metadata-agent",
+    "neutron:ovn-neutron-agent-sb-cfg": "neutron-ovn-agent",
+}
 
 
 class Addressing(Struct, frozen=True, omit_defaults=True):

@@ -8,6 +8,7 @@ from msgspec import UNSET, field
 from sqlalchemy import Index, UniqueConstraint, or_
 
 from kaon.networking.model.base import FreeForm, Indexed, Maybe, Owned, OwnedDraft, Patch
+from kaon.networking.model.metadata import DEVICE_PREFIX
 from kaon.networking.model.networks import NETWORKS, Network, is_callers_network
 from kaon.networking.model.objects import ObjectTable, is_callers
 from kaon.networking.model.qos import QosPolicyId
@@ -20,6 +21,7 @@ from kaon.store.transaction import Transaction
 ACTIVE, DOWN = "ACTIVE", "DOWN"
 
 # Device owners.
+DISTRIBUTED = "network:distributed"
 FLOATING_IP = "network:floatingip"
 GATEWAY = "network:router_gateway"
 ROUTER_INTERFACE = "network:router_interface"
@@ -111,6 +113,16 @@ class Port(Owned):
     def is_floating_ip(self) -> bool:
         """It only keeps an address from being given out."""
         return self.device_owner == FLOATING_IP
+
+    @property
+    def is_for_metadata(self) -> bool:
+        """Neutron makes one on each network."""
+        return self.device_owner == DISTRIBUTED and self.device_id.startswith(DEVICE_PREFIX)
+
+    @property
+    def is_balancers(self) -> bool:
+        """It holds the address of a load balancer of Octavia's OVN provider."""
+        return self.name.startswith("ovn-lb-vip-")
 
     @property
     def is_trunk_parent(self) -> bool:

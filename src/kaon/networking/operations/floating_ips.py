@@ -69,7 +69,7 @@ def create(ctx: Context, drafts: list[FloatingIpDraft]) -> None:
     new = _addressed(ctx, _associated(ctx, new), drafts)
     _check_routers(ctx, new)
     FLOATING_IPS.add(ctx.tx, new)
-    nova_events.queue_changed(ctx.tx, (draft.port_id for draft in drafts))
+    _tell_of_ports(ctx, [draft.port_id for draft in drafts])
 
 
 def lock_new_target(ctx: Context, floating: FloatingIp, patch: FloatingIpPatch) -> None:
@@ -85,7 +85,7 @@ def update(ctx: Context, floating: FloatingIp, patch: FloatingIpPatch) -> None:
         _lock_targets(ctx, [after])  # they are held, unless it was moved meanwhile
         [after] = _associated(ctx, [after])
         _check_routers(ctx, [after])
-        nova_events.queue_changed(ctx.tx, [floating.port_id, after.port_id])
+        _tell_of_ports(ctx, [floating.port_id, after.port_id])
     FLOATING_IPS.change(ctx.tx, floating, after, parts_changed=is_redirected)
 
 
@@ -96,7 +96,14 @@ def lock_own_port(ctx: Context, floating: FloatingIp) -> None:
 def delete(ctx: Context, floating: FloatingIp) -> None:
     FLOATING_IPS.remove(ctx, floating)  # before the port that it refers to
     router_ports.delete(ctx, floating.floating_port_id)
-    nova_events.queue_changed(ctx.tx, [floating.port_id])
+    _tell_of_ports(ctx, [floating.port_id])
+
+
+def _tell_of_ports(ctx: Context, port_ids: list[str | None]) -> None:
+    """Each got a floating IP, or lost one. Octavia learns of that from the port's labels."""
+    nova_events.queue_changed(ctx.tx, port_ids)
+    if ctx.settings.neutron_labels:
+        PORTS.mark(ctx.tx, filter(None, port_ids))
 
 
 def _patched(floating: FloatingIp, patch: FloatingIpPatch) -> FloatingIp:

@@ -18,6 +18,7 @@ from kaon.networking.model.ports import PORTS
 from kaon.networking.model.rbac import EXTERNAL
 from kaon.networking.model.segments import SEGMENTS, Segment, max_mtu, segments_of
 from kaon.networking.model.subnets import SUBNETS
+from kaon.networking.operations import ports
 from kaon.networking.subjects import allocator, qos, quotas, rbac, subnets
 from kaon.networking.subjects.bandwidth import claims
 from kaon.networking.subjects.routers import dependencies
@@ -84,7 +85,7 @@ def update(ctx: Context, before: Network, patch: NetworkPatch) -> Network:
 def delete(ctx: Context, network: Network) -> None:
     tx = ctx.tx
     dependencies.delete_unused_floating_ips(tx, network)
-    if port := PORTS.get(tx, network_id=network.id):
+    if port := ports.first_in_the_way(ctx, lambda: PORTS.get(tx, network_id=network.id)):
         raise Conflict(
             f"Network {network.id} cannot be deleted. There are one or more ports still in use"
             f" on the network, such as {port.id}.",

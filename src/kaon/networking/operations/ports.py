@@ -1,6 +1,6 @@
 """Creating, changing and deleting ports. Each runs with the port's network locked."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from msgspec import UNSET
 
@@ -28,6 +28,7 @@ from kaon.networking.subjects.ports import (
     dhcp_options,
     dns,
     macs,
+    metadata_ports,
     nic_choice,
     nova_events,
     port_security,
@@ -67,6 +68,7 @@ def create(ctx: Context, drafts: list[PortDraft], networks: Mapping[str, Network
     addresses.save(ctx.tx, fixed_ips)
     port_security.save_groups(ctx.tx, groups)
     virtual_ips.adopt(ctx.tx, ports)
+    metadata_ports.note(ctx, ports)
     return ports
 
 
@@ -103,6 +105,7 @@ def update(ctx: Context, before: Port, patch: PortPatch, *, by_router: bool = Fa
     if before.is_trunk_parent and _binding_of(before) != _binding_of(after):
         trunks.follow_parent(ctx, after)
     _tell_nova(ctx, before, after)
+    metadata_ports.note(ctx, [before, after])
     return PORTS.change(ctx.tx, before, after, parts_changed=has_new_groups or has_new_addresses)
 
 
@@ -121,7 +124,16 @@ def delete(ctx: Context, port: Port) -> None:
     held = fixed_ips_of(ctx.tx, [port.id])[port.id]
     _tell_parents(ctx, port, held)
     addresses.release(ctx.tx, held)
+    metadata_ports.note(ctx, [port])
     PORTS.remove(ctx, port)
+
+
+def first_in_the_way(ctx: Context, find: Callable[[], Port | None]) -> Port | None:
+    """Of the ports on a network or a segment that is to go. Metadata ports go with it."""
+    while (port := find()) and port.is_for_metadata:
+        PORTS.lock(ctx.tx, [port.id])
+        delete(ctx, port)
+    return port
 
 
 def _new(draft: PortDraft, network: Network) -> Port:

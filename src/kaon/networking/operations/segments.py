@@ -9,6 +9,7 @@ from kaon.networking.model.networks import NETWORKS, Network, NetworkPatch, Want
 from kaon.networking.model.ports import PORTS
 from kaon.networking.model.segments import SEGMENTS, Segment, SegmentDraft, max_mtu, segments_of
 from kaon.networking.model.subnets import SUBNETS
+from kaon.networking.operations import ports
 from kaon.networking.operations.networks import update as update_network
 from kaon.networking.subjects.routers import dependencies
 from kaon.networking.subjects.segments import ids
@@ -35,10 +36,12 @@ def create(ctx: Context, drafts: list[SegmentDraft], parents: Mapping[str, Netwo
 
 
 def delete(ctx: Context, segment: Segment) -> None:
-    for table in SUBNETS, PORTS:
-        if user := table.get(ctx.tx, segment_id=segment.id):
-            message = f"Segment {segment.id} cannot be deleted: {table.noun} {user.id} is on it."
-            raise Conflict(message, "SegmentInUse")
+    subnet = SUBNETS.get(ctx.tx, segment_id=segment.id)
+    user = subnet or ports.first_in_the_way(ctx, lambda: PORTS.get(ctx.tx, segment_id=segment.id))
+    if user:
+        noun = "subnet" if subnet else "port"
+        message = f"Segment {segment.id} cannot be deleted: {noun} {user.id} is on it."
+        raise Conflict(message, "SegmentInUse")
     if segment == segments_of(ctx.tx, [segment.network_id])[segment.network_id][0]:
         dependencies.check_first_segment_unused(ctx.tx, segment)
     ids.release(ctx.tx, [segment])

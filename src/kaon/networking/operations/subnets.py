@@ -20,7 +20,7 @@ from kaon.networking.model.subnets import (
 )
 from kaon.networking.operations import router_ports
 from kaon.networking.subjects import allocator, quotas, rbac, subnets
-from kaon.networking.subjects.ports import addresses
+from kaon.networking.subjects.ports import addresses, metadata_ports
 from kaon.networking.subjects.routers import dependencies
 from kaon.networking.subjects.subnet_pools import cidrs
 from kaon.store.tables import replace
@@ -53,6 +53,7 @@ def create(ctx: Context, drafts: list[SubnetDraft], networks: Mapping[str, Netwo
     external = rbac.external_among(tx, networks.keys())
     router_ports.address_waiting_gateways(ctx, (s for s in added if s.network_id in external))
     NETWORKS.touch(tx, networks)
+    metadata_ports.note_subnets(ctx, networks)
 
 
 def update(ctx: Context, before: Subnet, patch: SubnetPatch) -> None:
@@ -91,9 +92,11 @@ def delete(ctx: Context, subnet: Subnet) -> None:
     if subnet.is_autoconfigured:
         dependencies.check_subnet_unused(tx, subnet)
         addresses.withdraw(tx, subnet)
-    if held := FIXED_IPS.get(tx, subnet_id=subnet.id):
-        message = f"Subnet {subnet.id} is in use: port {held.port_id} has {held.ip_address}."
-        raise Conflict(message, "SubnetInUse")
+    while held := FIXED_IPS.get(tx, subnet_id=subnet.id):
+        if not metadata_ports.leave(ctx, held.port_id, subnet):
+            message = f"Subnet {subnet.id} is in use: port {held.port_id} has {held.ip_address}."
+            raise Conflict(message, "SubnetInUse")
+    metadata_ports.note_subnets(ctx, [subnet.network_id])
     allocator.forget(tx, [subnet.id])
     if subnet.segment_id:
         _mark_peers(tx, SUBNETS.find(tx, network_id=subnet.network_id))

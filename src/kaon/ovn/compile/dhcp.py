@@ -26,10 +26,11 @@ def options(
     host_routes: Sequence[Route],
     settings: Settings,
     extra: Mapping[str, str],
+    metadata_hop: str | None,
 ) -> dict[str, str]:
     """The `extra` ones replace the subnet's, but routes are added to its routes."""
     version = subnet.ip_version
-    served = _ipv4(subnet, network, settings) if version == 4 else _ipv6(subnet)
+    served = _ipv4(subnet, network, settings, metadata_hop) if version == 4 else _ipv6(subnet)
     resolvers = subnet.dns_nameservers or [
         address for address in settings.dns_servers if spans.version(address) == version
     ]
@@ -39,7 +40,8 @@ def options(
     served["domain_name" if version == 4 else "domain_search"] = json.dumps(domain.rstrip("."))
     served |= extra
     if version == 4:
-        served[dhcp_routes.OPTION] = dhcp_routes.written(_routes(host_routes, served, settings))
+        routes = _routes(host_routes, served, settings, metadata_hop)
+        served[dhcp_routes.OPTION] = dhcp_routes.written(routes)
     return {name: value for name, value in served.items() if value != WITHHELD}
 
 
@@ -47,10 +49,12 @@ def _server_mac(subnet: Subnet) -> str:
     return subnet.dhcp_server_mac or "fa:" + bytes.fromhex(subnet.id[-10:]).hex(":")
 
 
-def _ipv4(subnet: Subnet, network: Network, settings: Settings) -> dict[str, str]:
+def _ipv4(
+    subnet: Subnet, network: Network, settings: Settings, metadata_hop: str | None
+) -> dict[str, str]:
     return {
         # OVN needs some address to answer from; the network's own is sure to be nobody's.
-        "server_id": subnet.gateway_ip or subnet.cidr.partition("/")[0],
+        "server_id": subnet.gateway_ip or metadata_hop or subnet.cidr.partition("/")[0],
         "server_mac": _server_mac(subnet),
         "lease_time": str(settings.dhcp_lease_seconds),
         "mtu": str(network.mtu),
@@ -59,14 +63,17 @@ def _ipv4(subnet: Subnet, network: Network, settings: Settings) -> dict[str, str
 
 
 def _routes(
-    host_routes: Sequence[Route], served: Mapping[str, str], settings: Settings
+    host_routes: Sequence[Route],
+    served: Mapping[str, str],
+    settings: Settings,
+    metadata_hop: str | None,
 ) -> dict[str, str]:
     routes = {route.destination: route.nexthop for route in host_routes[: MAX_ROUTES - 1]}
     if (own := served.get(dhcp_routes.OPTION)) is not None:
         routes = {} if own == WITHHELD else routes | dhcp_routes.parsed(own)
     if settings.metadata:  # on the link, so it takes no router and no address in the subnet
         routes.pop(service := f"{settings.metadata_address}/32", None)
-        routes = {service: "0.0.0.0"} | dhcp_routes.beside(routes, ())
+        routes = {service: metadata_hop or "0.0.0.0"} | dhcp_routes.beside(routes, ())
     router = served["router"].strip("{}").partition(",")[0]
     # A client that gets classless routes ignores `router` (RFC 3442).
     if routes and router not in (WITHHELD, "0.0.0.0"):

@@ -1,7 +1,8 @@
 """The way from a guest to the metadata agent on its host.
 
 Each switch has a `localport`, which exists on every host and whose frames leave none. It holds the
-service's own addresses, so no subnet gives one up.
+service's own addresses, so no subnet gives one up. Where Neutron left a metadata port, that is the
+one: running guests have a route to its address, and its MAC in their caches.
 
 The agent tells its callers apart by their addresses, so an address must say which port a request
 came through. Port security sees to that. Where it is off, or admits other addresses too, a pair of
@@ -9,7 +10,7 @@ ACLs does. These rank above every security group.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
@@ -63,29 +64,51 @@ def group_rows(settings: Settings) -> list[NbRow]:
     return [named("Port_Group", GROUP), *(_acl(within, *rule) for rule in rules)]
 
 
-def network_rows(network: Network, settings: Settings) -> list[NbRow]:
-    return _switch_rows(switches.switch_name(network.id, None), settings)
+def network_rows(network: Network, neutrons: LocatedPort | None, settings: Settings) -> list[NbRow]:
+    return _switch_rows(switches.switch_name(network.id, None), neutrons, settings)
 
 
-def _switch_rows(switch: str, settings: Settings) -> list[NbRow]:
+def _switch_rows(switch: str, neutrons: LocatedPort | None, settings: Settings) -> list[NbRow]:
     if not settings.metadata:
         return []
-    name = PORT_PREFIX + switch.removeprefix("neutron-")
+    name = neutrons.id if neutrons else PORT_PREFIX + switch.removeprefix("neutron-")
     places = place("Logical_Switch", switch, "ports"), place("Port_Group", GROUP, "ports")
-    addresses = {" ".join([MAC, *_own(settings)])}
-    return [named("Logical_Switch_Port", name, *places, type="localport", addresses=addresses)]
+    held = [address.ip_address for address in neutrons.addresses] if neutrons else []
+    addresses = {" ".join([_mac(neutrons), *held, *_own(settings)])}
+    row = named("Logical_Switch_Port", name, *places, type="localport", addresses=addresses)
+    if not neutrons:
+        return [row]
+    # The group's ACLs know only the usual MAC. No other port of this switch can have this one.
+    request, within = _request(settings, neutrons), place("Logical_Switch", switch, "acls")
+    ways = {"from-lport": request, "to-lport": f'outport == "{name}" && {request}'}
+    acls = [_acl(within, direction, match, _OPEN, _PASS) for direction, match in ways.items()]
+    for acl in acls:
+        acl.key += f" {switch}"  # a port of another network may have it
+    return [row, *acls]
 
 
-def segment_rows(segment: Segment, settings: Settings) -> list[NbRow]:
+def next_hops(neutrons: Iterable[LocatedPort]) -> dict[str, str]:
+    """By subnet, the address to which Neutron's DHCP has routed the service."""
+    return {
+        address.subnet.id: address.ip_address
+        for port in neutrons
+        for address in reversed(port.addresses)
+        if address.subnet.segment_id or len(port.segments) == 1  # else not on every guest's switch
+    }
+
+
+def segment_rows(segment: Segment, neutrons: LocatedPort | None, settings: Settings) -> list[NbRow]:
     """Nothing on a physnet is served, but for the external ports that `port_rows` lets in."""
     switch = switches.switch_name(segment.network_id, segment)
-    rows = _switch_rows(switch, settings) if segment.position else []
+    rows = _switch_rows(switch, neutrons, settings) if segment.position else []
     if settings.metadata and segment.physical_network:
         rows.append(_guard(switch, f"provnet-{segment.id}", settings))
     return rows
 
 
-def port_rows(located: LocatedPort, settings: Settings) -> list[NbRow]:
+def port_rows(
+    located: LocatedPort, neutrons: LocatedPort | None, settings: Settings
+) -> list[NbRow]:
     if not settings.metadata:
         return []
     port, segment = located.port, located.segment
@@ -99,7 +122,8 @@ def port_rows(located: LocatedPort, settings: Settings) -> list[NbRow]:
     own = sources(port.mac_address, (address.ip_address for address in located.addresses))
     sender = f'inport == "{inport}" && eth.src == {port.mac_address} && {_at("src", own)}'
     within = place("Logical_Switch", switch, "acls")
-    return [*rows, _acl(within, "from-lport", f"{sender} && {_request(settings)}", _PROVEN, _PASS)]
+    match = f"{sender} && {_request(settings, neutrons)}"
+    return [*rows, _acl(within, "from-lport", match, _PROVEN, _PASS)]
 
 
 def labels(
@@ -171,9 +195,13 @@ def _for_service(settings: Settings) -> str:
     return f"{_at('dst', _own(settings))} && tcp.dst == {TCP_PORT}"
 
 
-def _request(settings: Settings) -> str:
+def _mac(neutrons: LocatedPort | None) -> str:
+    return neutrons.port.mac_address if neutrons else MAC
+
+
+def _request(settings: Settings, neutrons: LocatedPort | None = None) -> str:
     """With any other MAC, it would be a way around a security group."""
-    return f"eth.dst == {MAC} && {_for_service(settings)}"
+    return f"eth.dst == {_mac(neutrons)} && {_for_service(settings)}"
 
 
 def _guard(switch: str, inport: str, settings: Settings) -> NbRow:

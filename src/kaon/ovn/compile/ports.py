@@ -41,6 +41,8 @@ class PortInputs(Value):
     virtual_ips: Collection[str]
     # The chassis that stand in for an external port, best first.
     serving_hosts: Sequence[str]
+    # The one that Neutron left on its switch.
+    metadata_port: LocatedPort | None
 
 
 def port_rows(inputs: PortInputs, settings: Settings) -> list[NbRow]:
@@ -78,7 +80,7 @@ def port_rows(inputs: PortInputs, settings: Settings) -> list[NbRow]:
     places = _places(switch, port.port_security_enabled, *inputs.security_group_ids)
     switch_port = NbRow("Logical_Switch_Port", port.id, columns, places)
     rows = [switch_port, *copies, *_dns(located, addresses, settings)]
-    rows += metadata.port_rows(located, settings)
+    rows += metadata.port_rows(located, inputs.metadata_port, settings)
     return group + rows if port.is_external else rows + qos.port_rows(located, inputs.qos_rules)
 
 
@@ -162,7 +164,8 @@ def _dhcp(inputs: PortInputs, settings: Settings) -> tuple[dict[str, str], list[
         if own:
             routes = inputs.host_routes[subnet.id]
             extra = {**inputs.global_dhcp_options[version], **own}
-            options = dhcp.options(subnet, located.network, routes, settings, extra)
+            hop = metadata.next_hops(filter(None, [inputs.metadata_port])).get(subnet.id)
+            options = dhcp.options(subnet, located.network, routes, settings, extra, hop)
             copies.append(dhcp.options_row(key, subnet, options))
     return references, copies
 

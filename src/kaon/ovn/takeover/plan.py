@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from kaon.ovn import connect, inheritance
+from kaon.ovn import connect, inheritance, labels
 from kaon.ovn.northbound import Difference, Northbound
 from kaon.ovn.reconciler import Reconciler
 from kaon.ovn.rows import COLUMNS, Place
@@ -48,6 +48,7 @@ class _Detail(NamedTuple):
 def forwarding_differences(database: Database, settings: Settings) -> list[Kind]:
     """After `recording.save_northbound`. They are what the first pass would write."""
     kinds: dict[tuple[str, str], Kind] = {}
+    settings = database.read(lambda tx: labels.settled(tx, settings))
     with closing(connect.to_northbound(settings)) as client:
         northbound = Northbound(client, database.read(inheritance.load))
         reconciler = Reconciler(database, settings, northbound, client.poll)

@@ -5,7 +5,7 @@ from functools import partial
 
 from kaon.errors import KaonError
 from kaon.networking.model.subnets import SUBNETS
-from kaon.ovn import desired, inheritance
+from kaon.ovn import desired, inheritance, labels
 from kaon.ovn.inheritance import NEUTRON_ROWS, NeutronRow
 from kaon.ovn.reconciler import BATCH
 from kaon.ovn.rows import OWNER_KEY, NbRow, Owner
@@ -36,6 +36,7 @@ def save_northbound(database: Database, settings: Settings) -> None:
 
 
 def _compiled(database: Database, settings: Settings) -> Iterator[tuple[Owner, list[NbRow]]]:
+    settings = database.read(partial(labels.settled, settings=settings))
     owners = database.read(desired.everything)
     for start in range(0, len(owners), BATCH):
         some = owners[start : start + BATCH]

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from kaon.host import network
 from kaon.host.agents.metadata.guests import Caller
-from kaon.networking.model.metadata import MAC, TCP_PORT
+from kaon.networking.model.metadata import TCP_PORT
 
 DEVICE_PREFIX = "kmd"
 INSIDE = "eth0"
@@ -49,6 +49,7 @@ class Door:
     """For one thread at a time, in the switch's namespace."""
 
     def __init__(self, addresses: Sequence[str], *, in_userspace: bool) -> None:
+        # Its MAC comes first.
         self.addresses = addresses
         # A name is never used twice, so the switch cannot take a new veth for one that has gone.
         self.device = DEVICE_PREFIX + secrets.token_hex(6)
@@ -82,7 +83,7 @@ class Door:
             self._namespace = _new_namespace()
             undo.callback(os.close, self._namespace)
             with network.inside(None) as ip:
-                network.add_veth(ip, self.device, INSIDE, self._path, address=MAC)
+                network.add_veth(ip, self.device, INSIDE, self._path, address=self.addresses[0])
                 # On the userspace datapath the host's kernel hears guests too, and must not answer.
                 network.disable_ipv6(self.device)
                 ip.link("set", ifname=self.device, arp=False, state="up")
@@ -91,7 +92,7 @@ class Door:
                     network.finish_checksums(INSIDE)
                 (self._index,) = ip.link_lookup(ifname=INSIDE)
                 ip.link("set", index=self._index, state="up")
-                for address in filter(_is_usable, self.addresses):
+                for address in filter(_is_usable, self.addresses[1:]):
                     own = {"address": address, "prefixlen": _length(address)}
                     ip.addr("add", index=self._index, flags=IFA_F_NODAD, **own)
                     self.listeners.append(undo.enter_context(self._listen(address)))

@@ -51,7 +51,7 @@ class Caller:
 class Network:
     """A switch with ports on this host."""
 
-    # The service's port there, the UUID of its binding, and its addresses.
+    # The service's port there, the UUID of its binding, and its MAC and addresses.
     port_name: str
     binding: str
     addresses: tuple[str, ...]
@@ -86,7 +86,7 @@ class Ports:
             self._local[uuid] = row
         else:
             self._local.pop(uuid, None)
-        if row["type"] == "localport" and row["logical_port"].startswith(metadata.PORT_PREFIX):
+        if row["type"] == "localport" and _is_service(row):
             if not deleted:
                 self._services[row["datapath"]] = uuid, row
             elif self._services.get(row["datapath"], ("",))[0] == uuid:
@@ -105,7 +105,7 @@ class Ports:
         found = {}
         for datapath in by_datapath.keys() & self._services.keys():
             uuid, service = self._services[datapath]
-            network = Network(service["logical_port"], uuid, _addresses(service)[1:])
+            network = Network(service["logical_port"], uuid, _addresses(service))
             found[network.port_name] = network
             for row in by_datapath[datapath]:
                 nic = row["parent_port"] or row["logical_port"]
@@ -115,6 +115,14 @@ class Ports:
                 if caller := callers.get(row["logical_port"]):
                     network.callers |= dict.fromkeys(_sources(_addresses(row)), caller)
         return found
+
+
+def _is_service(row: Columns) -> bool:
+    """Kaon's own port, or one that it has taken over from Neutron."""
+    labels = row["external_ids"]
+    is_neutrons = labels.get(metadata.DEVICE_KEY, "").startswith(metadata.DEVICE_PREFIX)
+    is_kept = is_neutrons and labels.get("kaon:owner", "").startswith(("network ", "segment "))
+    return bool(row["logical_port"].startswith(metadata.PORT_PREFIX) or is_kept)
 
 
 def _callers(rows: Mapping[str, Columns]) -> dict[str, Caller]:

@@ -83,15 +83,15 @@ class Plugs:
         door.close()
 
     def _changes(self, tables: Tables, bridge: str, ports: set[str]) -> list[Operation]:
-        """Interfaces that an earlier run has left go too."""
+        """Interfaces that an earlier run has left go too, and those of Neutron's agent."""
         wanted = {door.device: (name, door) for name, door in self._doors.items()}
         operations: list[Operation] = []
         for uuid, port in tables["Port"].items():
             for interface in port["interfaces"]:
-                is_own = OWNER_KEY in tables["Interface"][interface]["external_ids"]
+                labels = tables["Interface"][interface]["external_ids"]
                 if uuid in ports and port["name"] in wanted:
                     del wanted[port["name"]]
-                elif is_own:
+                elif OWNER_KEY in labels or labels.get("iface-id") in self._doors:
                     gone = ["ports", "delete", ["uuid", uuid]]
                     operations.append(_mutate_bridges([], gone))
         for name, door in wanted.values():
