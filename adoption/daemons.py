@@ -25,6 +25,9 @@ class Daemons(Services):
     def is_running(self, name):
         return bool(self._family(name))
 
+    def pid(self, name):
+        return self._family(name)[0].pid
+
     def stop(self, *names):
         family = [process for name in names for process in self._family(name)]
         daemons.terminate(lambda: [process.pid for process in family if _is_alive(process)])

@@ -51,7 +51,7 @@ class Neutron(Upstream):
             "neutron",
             "placement",
         ]
-        self._sql("mariadb-dump", f"--result-file={self._folder}/saved.sql", *dump)
+        self._as_root("mariadb-dump", f"--result-file={self._folder}/saved.sql", *dump)
         with (self._folder / "saved-nb.db").open("wb") as saved:
             backup = [programs.find("ovsdb-client"), "backup", self.ovn.northbound]
             subprocess.run(backup, stdout=saved, check=True)
@@ -59,7 +59,7 @@ class Neutron(Upstream):
     def restore(self):
         """Go back to `save`. As a file, the northbound database keeps its rows' UUIDs."""
         self.stop_neutron()
-        self._sql("mariadb", "--execute", f"source {self._folder}/saved.sql")
+        self.sql(f"source {self._folder}/saved.sql")
         northbound = Daemon(self.ovn_directory, "nb")
         daemons.terminate(lambda: filter(None, [northbound.pid()]))
         shutil.copy(self._folder / "saved-nb.db", self.ovn_directory / "nb.db")
@@ -67,7 +67,10 @@ class Neutron(Upstream):
         self.ovn.ensure_running()
         self.start_neutron()
 
-    def _sql(self, program, *arguments):
+    def sql(self, statements):
+        self._as_root("mariadb", "--execute", statements)
+
+    def _as_root(self, program, *arguments):
         login = ["--no-defaults", f"--socket={self._folder}/db.sock", "--user=root"]
         self._services.run(program, *login, *arguments)
 

@@ -19,7 +19,7 @@ from kaon.state import StateDir, write_private
 from tests.support import venvs
 from tests.support.beds import installed_release
 from tests.support.client import Client
-from tests.support.lab import Lab
+from tests.support.lab import Lab, succeeded
 from tests.support.ovn import Ovn
 from tests.support.server import Server
 
@@ -133,6 +133,15 @@ class Stack:
         self._kaons.append(server)
         self.ovn.server = server
         return server
+
+    def adopt(self):
+        """The shortest way from Neutron to a Kaon that has taken over, which is returned."""
+        kaon = self.new_kaon()
+        succeeded(kaon.kaon("adopt", "--yes", *(f"--config-file={f}" for f in self.config_files)))
+        self.stop_neutron()
+        kaon.start()
+        self.ovn.sync("hv")
+        return kaon
 
     def remove_kaons(self):
         while self._kaons:

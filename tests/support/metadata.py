@@ -70,7 +70,7 @@ def agent_pid(lab, host):
 
 class _Exchange(BaseHTTPRequestHandler):
     def do_GET(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         server_id = self.headers["X-Instance-ID"]
         signature = hmac.new(SECRET.encode(), server_id.encode(), "sha256").hexdigest()
         seen = {"method": self.command, "path": self.path, "headers": self.headers.items()}
@@ -83,6 +83,7 @@ class _Exchange(BaseHTTPRequestHandler):
             self.server.may_answer.wait(30)
         content = self.server.files.get(self.path, content.encode())
         self.send_response(self.server.statuses.get(self.path, status))
+        self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
         self.wfile.write(content)
