@@ -18,6 +18,7 @@ from kaon.networking.crud import absent, filters, inputs, tags
 from kaon.networking.crud.resource import MAX_BULK, MAX_ENTRIES
 from kaon.networking.crud.routes import routes_for
 from kaon.networking.model.objects import is_callers
+from kaon.networking.model.port_forwardings import MAX_FORWARDED_PORTS, MAX_FORWARDINGS
 from kaon.networking.operations import port_bindings, router_ports
 from kaon.networking.operations.router_gateways import MAX_GATEWAYS
 from kaon.networking.operations.router_interfaces import MAX_INTERFACES
@@ -137,10 +138,19 @@ OTHER_ROUTES = {
         "Whether new security groups are [`stateful`](ports.md#filtering), by `project_id`"
     ),
     f"{PREFIX}/security-groups-default-statefulness/{{id}}": "One such setting",
-    f"{PREFIX}/availability_zones": "The zones that gateway hosts say they are in",
+    f"{PREFIX}/availability_zones": "The [zones](gateway-hosts.md) that hosts say they are in",
+    f"{PREFIX}/log/loggable-resources": "What can be [logged](logging.md): security groups",
     f"{PREFIX}/service-providers": "What provides each service. There is one: OVN, for routing",
-    f"{PREFIX}/routers/{{id}}/l3-agents": "The hosts that may carry its gateways, best first",
-    f"{PREFIX}/agents/{{id}}/l3-routers": "The routers whose gateways that host may carry",
+    f"{PREFIX}/routers/{{id}}/l3-agents": (
+        "Its [hosts](gateway-hosts.md#moving-a-router), best first, with `ha_chassis_priority`."
+        " DELETE lets Kaon choose them again"
+    ),
+    f"{PREFIX}/agents/{{id}}/l3-routers": (
+        "The routers that a host may carry. POST takes `router_id` and `ha_chassis_priority`"
+    ),
+    f"{PREFIX}/agents/{{id}}/l3-routers/{{router_id}}": (
+        "One of them. PUT takes `ha_chassis_priority`"
+    ),
     f"{PREFIX}/networks/{{id}}/dhcp-agents": "Empty, since OVN answers DHCP on every host",
     f"{PREFIX}/agents/{{id}}/dhcp-networks": "Empty, since no agent serves DHCP",
     f"{PREFIX}/ports/{{id}}/bindings": (
@@ -180,6 +190,8 @@ LIMITS = {
     "Levels of nesting in a body": body.MAX_DEPTH,
     "Objects in a bulk create": MAX_BULK,
     "Routers or floating IPs in a bulk create": router_ports.MAX_BULK,
+    "Port forwardings of a project": MAX_FORWARDINGS,
+    "External ports that a project forwards": MAX_FORWARDED_PORTS,
     "RBAC policies in a bulk create": RBAC_POLICY_RESOURCE.max_bulk,
     "Entries in all the lists of a bulk create, such as `tags` and `addresses`": MAX_ENTRIES,
     "Segments in a bulk create of networks": NETWORK_RESOURCE.by_name["segments"].max_entries,

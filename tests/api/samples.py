@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from kaon.networking.api.assembly import PREFIX, RESOURCES
+from kaon.networking.model.agents import GATEWAY_AGENT
 from kaon.rest.http import Route
 from kaon.rest.policy import HOST
 from kaon.server.app import apis
@@ -20,6 +21,7 @@ from kaon.store.database import Database
 from tests.api.helpers import add_host, grant, unique
 from tests.support.client import Client
 from tests.support.nova import Bindings, of_new_server
+from tests.support.routers import forwarding
 from tests.support.trunks import add_subports, tagged
 
 # The fields of a new object. `w` is a World, which makes what the object refers to.
@@ -46,6 +48,7 @@ SAMPLES = {
         "used_in_non_default_sg": False,
     },
     "address_group": lambda w: {"addresses": ["10.0.0.0/24"]},
+    "log": lambda w: {"resource_type": "security_group"},
     "subnetpool": lambda w: {"prefixes": ["10.0.0.0/16"]},
     "address_scope": lambda w: {"ip_version": 4},
     "rbac_policy": lambda w: grant("network", w.new("network"), unique()),
@@ -53,6 +56,10 @@ SAMPLES = {
     "floatingip": lambda w: {
         "floating_network_id": w.outside,
         "port_id": w.new("port", network_id=w.inside)["id"],
+    },
+    "port_forwarding": lambda w: {
+        "floatingip_id": w.free_floating_ip(),
+        **forwarding(w.new("port", network_id=w.inside), 80),
     },
     "qos_policy": lambda w: {},
     "minimum_bandwidth_rule": lambda w: {"qos_policy_id": w.new_id("qos_policy"), "min_kbps": 1},
@@ -109,6 +116,8 @@ BODIES = {
     "/remove_subports": lambda w: {"sub_ports": [w.subport()]},
     "/bindings": lambda w: {"binding": {"host": add_host(w.server), "profile": {}}},
     "/bindings/{host}": lambda w: {"binding": {"vnic_type": "normal", "profile": {"a": 1}}},
+    "/l3-routers": lambda w: {"router_id": w.new_id("router"), "ha_chassis_priority": 9},
+    "/l3-routers/{router_id}": lambda w: {"ha_chassis_priority": 9},
     "/activate": lambda w: None,
     "/kaon/host-tokens": lambda w: {"host_token": {"host": unique()}},
     "/agents/{kind}": lambda w: {
@@ -294,7 +303,9 @@ class World:
             return admin.request("POST", f"/identity/v3/{noun}s", {noun: fields}).ok()[noun]
         usual = {"project_id": self.owner.project_id, "tags": [TAG]}
         fields = {f.name: usual[f.name] for f in resource.fields if f.name in usual} | fields
-        return creation(resource, fields).by(admin).ok()[resource.member]
+        made = creation(resource, fields).by(admin).ok()[resource.member]
+        parent = resource.table.parent_field  # which a reply may leave to the path
+        return {parent: fields[parent]} | made if is_nested(resource) else made
 
     def new_id(self, noun):
         return self.new(noun)["id"]
@@ -311,6 +322,9 @@ class World:
     def inside(self):
         """The ID of a network that a router joins to `outside`."""
         return self.subnet_on(self.new("router"))["network_id"]
+
+    def free_floating_ip(self):
+        return self.new("floatingip", port_id=None)["id"]
 
     def subnet_on(self, router):
         subnet = self.new("subnet", cidr=f"10.8.{next(self._serial)}.0/24")
@@ -338,6 +352,15 @@ class World:
         port = self.new("port", **of_new_server(), **{"binding:host_id": add_host(self.server)})
         made = Bindings(self.server.admin, port).create(add_host(self.server)).ok()["binding"]
         return {"id": port["id"], "host": made["host"]}
+
+    @cached_property
+    def hosted_router(self):
+        """The ID of an agent, and that of a router which an admin has put there."""
+        # A dead one, so that other tests' routers are not scheduled there.
+        agent_id = add_host(self.server, agent_type=GATEWAY_AGENT, alive=False)
+        body = {"router_id": self.new_id("router")}
+        self.server.admin.request("POST", f"{PREFIX}/agents/{agent_id}/l3-routers", body).ok()
+        return {"id": agent_id, **body}
 
     def statefulness_id(self):
         """Of the one setting that the owner's project can have."""
@@ -370,6 +393,8 @@ class World:
         noun, resource = name.removesuffix("_id"), endpoint.resource
         if "/bindings" in endpoint.path:
             return self.moving_port[name]
+        if "/l3-routers" in endpoint.path:
+            return self.hosted_router[name]
         if "-statefulness" in endpoint.path:
             return self.statefulness_id()
         if name == "host":
@@ -377,7 +402,7 @@ class World:
         if resource and name in ("id", "child_id"):
             of_parent = name == "id" and is_nested(resource)
             if of_parent and endpoint.method == "POST":
-                return self.new_id(resource.table.parent.noun)
+                return self.fields(resource.name)[resource.table.parent_field]
             return self[resource.name][resource.table.parent_field if of_parent else "id"]
         if noun in IDENTITY_SAMPLES and noun != "domain":
             return self[noun]["id"]

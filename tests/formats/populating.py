@@ -58,6 +58,10 @@ class Cloud:
         admin, key = self.admin, "security_groups_default_statefulness"
         setting = {key: {"project_id": None, "stateful": False}}
         admin.request("POST", f"/v2.0/{key.replace('_', '-')}", setting).ok()
+        [group] = admin.list("security_group", name=NAME)
+        [port] = admin.list("port", security_groups=group["id"])
+        logged = {"resource_id": group["id"], "target_id": port["id"], "event": "DROP"}
+        admin.create("log", logged, name=NAME, resource_type="security_group")
         outside, *_ = admin.list("network", **{"router:external": True})
         admin.update("network", outside, is_default=True)
         routers.add_default_pool(admin)
@@ -158,6 +162,9 @@ class Cloud:
         outside = routers.external(self.admin, "172.16.0.0/24", physnet="public")
         routers.new_router(self.admin, routers.gateway(outside), inside=[self.inside], name=NAME)
         routers.floating_ip(self.admin, outside, port)
+        shared = self.admin.create("floatingip", floating_network_id=outside["id"])
+        behind = self.admin.port(self.inside)
+        routers.forward(self.admin, shared, behind, "8000:8009", 80, description=NAME).ok()
 
     def _tag(self, collections):
         for collection in collections:

@@ -11,15 +11,19 @@ from kaon.doctor import (
     allocations,
     best_effort,
     bindings,
+    floating_ips,
     fullness,
     gateways,
     guaranteed,
     host_options,
     hosts,
+    logs,
     metadata,
+    notifications,
     offers,
     one_port,
     ovn,
+    port_forwardings,
     settings,
     survey,
     unenforced,
@@ -135,7 +139,10 @@ def examine(ctx: Context, port_id: str | None, api_url: str, outside: Outside | 
         *offers.check_reports(claims.agents),
         *best_effort.check(claims.ports, known, ctx.settings),
         *([] if claims.port else fullness.check(ctx.tx)),
+        *logs.check(ctx.tx),
+        *port_forwardings.check(ctx.tx),
         *settings.check(ctx.settings),
+        *notifications.check(ctx),
     ]
     if isinstance(placement, Survey):
         report.notes += [OUTSIDE_NOTE] if outside else []
@@ -159,6 +166,8 @@ def _of_ovn(
         return
     yield from ovn.check(ctx, status, claims.agents)
     yield from gateways.check(ctx.tx)
+    if ctx.settings.distributes_floating_ips:
+        yield from floating_ips.check(ctx.tx, known)
     yield from unenforced.check_switches(claims.ports, known, ctx.settings)
 
 

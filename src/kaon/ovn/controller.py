@@ -23,7 +23,6 @@ from kaon.ovn.backlog import INTAKE, Backlog
 from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.doorbell import Doorbell
 from kaon.ovn.leadership import Leader
-from kaon.ovn.neighbours import Neighbours
 from kaon.ovn.northbound import Northbound
 from kaon.ovn.observer import Observer
 from kaon.ovn.reconciler import Reconciler
@@ -119,8 +118,9 @@ class _Term:
         self._capabilities = Capabilities(south)
         self._unhonoured: list[features.Unhonoured] = []
         self._follow_capabilities()
-        neighbours = Neighbours(database, self._northbound, south)
-        self._observer = Observer(database, settings, south, self._capabilities, neighbours, leader)
+        self._observer = Observer(
+            database, settings, self._northbound, south, self._capabilities, leader
+        )
         self._observer.before_first_pass()
         self._reported_refusals: dict[Owner, str] | None = None
         self._next_poll = self._next_retry = self._next_full_pass = time.monotonic()
@@ -179,6 +179,7 @@ class _Term:
             self._whole_pass()
         self._has_more = bool(self._backlog)
         owners, finished = self._backlog.next_turn()
+        self._observer.before_changes(owners)
         if repairs := len(self._reconciler.write(owners, self._leader.transact) & self._touched):
             self._leader.record(partial(state.note_repairs, count=repairs))
         self._finish(finished)

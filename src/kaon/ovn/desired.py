@@ -1,7 +1,7 @@
 """Loads stored objects with what their rows depend on, and compiles them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar
@@ -10,9 +10,11 @@ from sqlalchemy import Select, select
 
 from kaon.networking.model.agents import AGENTS
 from kaon.networking.model.base import Identified
+from kaon.networking.model.logs import logged_events, logs_of
 from kaon.networking.model.networks import NETWORKS, Network
 from kaon.networking.model.objects import ObjectTable
 from kaon.networking.model.port_addresses import locate
+from kaon.networking.model.port_forwardings import PORT_FORWARDINGS
 from kaon.networking.model.ports import PORTS, Port
 from kaon.networking.model.qos import QOS_RULES
 from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS, ROUTERS, FloatingIp, Router
@@ -27,20 +29,22 @@ from kaon.networking.model.security import (
 )
 from kaon.networking.model.segments import SEGMENTS, Segment, segments_of
 from kaon.networking.model.subnets import SUBNETS, Subnet, all_host_routes
-from kaon.networking.model.topology import topologies, topologies_by_id
+from kaon.networking.model.topology import Topology, topologies, topologies_by_id
 from kaon.networking.model.trunks import trunk_parents
 from kaon.networking.subjects import rbac
 from kaon.networking.subjects.ports import dhcp_options, virtual_ips
-from kaon.networking.subjects.routers import external_ports
+from kaon.networking.subjects.routers import distribution, external_ports
 from kaon.ovn import labels
-from kaon.ovn.compile import dhcp, metadata, qos, security, switches, tunnels
+from kaon.ovn.compile import dhcp, logs, metadata, qos, security, switches, tunnels
 from kaon.ovn.compile import labels as label
-from kaon.ovn.compile.floating_ips import floating_ip_rows
+from kaon.ovn.compile.floating_ips import AT_GATEWAY, Site, floating_ip_rows
+from kaon.ovn.compile.port_forwardings import forwarding_rows
 from kaon.ovn.compile.ports import PortInputs, port_rows
 from kaon.ovn.compile.routers import router_rows
 from kaon.ovn.inheritance import LEFTOVER
 from kaon.ovn.rows import NbRow, Owner
 from kaon.settings import Settings
+from kaon.store.marks import CLOUD_ID, CLOUD_KIND
 from kaon.store.transaction import Transaction
 
 T = TypeVar("T", bound=Identified)
@@ -49,7 +53,7 @@ Compiled = Iterator[list[NbRow]]
 Compiler = Callable[[Transaction, list[T], Settings], Compiled]
 
 # Owns what there is only one of.
-CLOUD = Owner("cloud", "all")
+CLOUD = Owner(CLOUD_KIND, CLOUD_ID)
 
 
 def _each(compile_one: Callable[[T], list[NbRow]]) -> Compiler[T]:
@@ -64,7 +68,10 @@ def _address_groups(tx: Transaction, groups: list[AddressGroup], _: Settings) ->
 
 def _security_groups(tx: Transaction, groups: list[SecurityGroup], _: Settings) -> Compiled:
     rules = SECURITY_GROUP_RULES.group_by(tx, "security_group_id", (group.id for group in groups))
-    return (security.group_rows(group, rules[group.id]) for group in groups)
+    in_force = logs_of(tx, groups)
+    for group in groups:
+        own = rules[group.id]
+        yield security.group_rows(group, own) + logs.group_rows(group, own, in_force)
 
 
 def _networks(tx: Transaction, networks: list[Network], settings: Settings) -> Compiled:
@@ -82,15 +89,19 @@ def _networks(tx: Transaction, networks: list[Network], settings: Settings) -> C
 
 
 def _segments(tx: Transaction, segments: list[Segment], settings: Settings) -> Compiled:
-    external = rbac.external_among(tx, {segment.network_id for segment in segments})
-    ids = {each.network_id for each in segments if each.position and settings.neutron_labels}
+    # A network's first segment has no rows if it is a tunnel's.
+    with_rows = {each.network_id for each in segments if each.position or each.physical_network}
+    networks, external = NETWORKS.by_id(tx, with_rows), rbac.external_among(tx, with_rows)
+    ids = {segment.network_id for segment in segments if segment.position}
     left, cidrs = labels.metadata_ports(tx, ids, settings), labels.ipv4_cidrs(tx, ids, settings)
-    labelled = NETWORKS.by_id(tx, ids)
     for segment in segments:
-        rows = switches.segment_rows(segment, settings, is_external=segment.network_id in external)
-        neutrons = left.get(switches.switch_name(segment.network_id, segment))
+        if not (network := networks.get(segment.network_id)):
+            yield []
+            continue
+        rows = switches.segment_rows(segment, network, settings, is_external=network.id in external)
+        neutrons = left.get(switches.switch_name(network.id, segment))
         rows += metadata.segment_rows(segment, neutrons, settings)
-        if network := labelled.get(segment.network_id):
+        if settings.neutron_labels:
             label.on_metadata_port(rows, network, neutrons, cidrs[network.id])
         yield rows
 
@@ -125,6 +136,7 @@ def _ports(tx: Transaction, ports: list[Port], settings: Settings) -> Compiled:
     left = labels.metadata_ports(tx, (port.network_id for port in ports), settings)
     in_service = {each.id for each in left.values()}
     floating = labels.floating_addresses(tx, ports) if settings.neutron_labels else {}
+    logged = _logs_of_ports(tx, ports, groups)
     for each, policy_id, translation in zip(located, policy_ids, translations, strict=True):
         port_id = each.port.id
         if port_id in in_service:  # its row is its network's or its segment's
@@ -144,6 +156,7 @@ def _ports(tx: Transaction, ports: list[Port], settings: Settings) -> Compiled:
             virtual_ips=behind_other_macs.get(port_id, ()),
             serving_hosts=serving_hosts.get(port_id, ()),
             metadata_port=left.get(switch),
+            logs=logged.get(port_id),
         )
         rows = port_rows(inputs, settings)
         if settings.neutron_labels:
@@ -151,12 +164,42 @@ def _ports(tx: Transaction, ports: list[Port], settings: Settings) -> Compiled:
         yield rows
 
 
+def _logs_of_ports(
+    tx: Transaction, ports: list[Port], group_ids: Mapping[str, list[str]]
+) -> dict[str, logs.PortLogs]:
+    if not (in_force := logs_of(tx, ports)):
+        return {}
+    filtered = (port for port in ports if port.port_security_enabled)
+    ids = [port.id for port in filtered if port.id in in_force or port.project_id in in_force]
+    groups = SECURITY_GROUPS.by_id(tx, (key for port_id in ids for key in group_ids[port_id]))
+    rules = SECURITY_GROUP_RULES.group_by(tx, "security_group_id", groups)
+    return {
+        port_id: logs.PortLogs(in_force, [groups[key] for key in group_ids[port_id]], rules)
+        for port_id in ids
+    }
+
+
 def _routers(tx: Transaction, routers: list[Router], settings: Settings) -> Compiled:
-    for topology in topologies(tx, routers).values():
-        rows = router_rows(topology, settings)
+    found = topologies(tx, routers)
+    is_on = settings.distributes_floating_ips
+    lacking = distribution.lacking_router_macs(tx, found.values()) if is_on else {}
+    for key, topology in found.items():
+        rows = router_rows(topology, settings, everywhere=is_on and not lacking[key])
         if settings.neutron_labels:
             label.on_router(rows, topology)
         yield rows
+
+
+def _sites(
+    tx: Transaction, found: list[FloatingIp], routers: Mapping[str, Topology]
+) -> dict[str, Site]:
+    obstacles = distribution.obstacles(tx, found, routers)
+    free = [each for each in found if each.id in obstacles and not obstacles[each.id]]
+    own_ports = PORTS.by_id(tx, (each.floating_port_id for each in free))
+    return {
+        **{key: Site(centralized_reason=each.reason) for key, each in obstacles.items() if each},
+        **{each.id: Site(mac=own_ports[each.floating_port_id].mac_address) for each in free},
+    }
 
 
 def _floating_ips(tx: Transaction, found: list[FloatingIp], settings: Settings) -> Compiled:
@@ -164,10 +207,18 @@ def _floating_ips(tx: Transaction, found: list[FloatingIp], settings: Settings) 
     networks = NETWORKS.by_id(tx, (floating.floating_network_id for floating in found))
     policy_ids = [f.qos_policy_id or networks[f.floating_network_id].qos_policy_id for f in found]
     rules = QOS_RULES.group_by(tx, "qos_policy_id", policy_ids)
+    forwarders = [floating for floating in found if floating.forwards_ports]
+    forwardings = PORT_FORWARDINGS.group_by(tx, "floatingip_id", (f.id for f in forwarders))
+    holders = PORTS.by_id(tx, (floating.floating_port_id for floating in forwarders))
+    sites = _sites(tx, found, routers) if settings.distributes_floating_ips else {}
     for floating, policy_id in zip(found, policy_ids, strict=True):
-        if topology := routers.get(floating.router_id or ""):
-            limits = qos.floating_ip_rows(floating, topology, rules[policy_id])
-            rows = floating_ip_rows(floating, topology, settings) + limits
+        if (topology := routers.get(floating.router_id or "")) and floating.forwards_ports:
+            own = holders[floating.floating_port_id], forwardings[floating.id]
+            yield forwarding_rows(floating, *own, topology, rules[policy_id], settings)
+        elif topology:
+            site, limits = sites.get(floating.id, AT_GATEWAY), rules[policy_id]
+            rows = qos.floating_ip_rows(floating, topology, limits, is_distributed=bool(site.mac))
+            rows = floating_ip_rows(floating, topology, settings, site) + rows
             if settings.neutron_labels:
                 label.on_floating_ip(rows, floating)
             yield rows
@@ -213,7 +264,10 @@ def rows_of(
     """An object that does not exist has no rows."""
     compiled: dict[Owner, list[NbRow]] = {owner: [] for owner in owners}
     if CLOUD in compiled:
-        compiled[CLOUD] = security.drop_group_rows() + metadata.group_rows(settings)
+        events = logged_events(tx)
+        compiled[CLOUD] = security.drop_group_rows(logs.drop_priority(events))
+        compiled[CLOUD] += metadata.group_rows(settings)
+        compiled[CLOUD] += logs.meter_rows(settings) if events else []
     for name, ids in _ids_by_kind(owners).items():
         records = KINDS[name].table.find_among(tx, "id", ids)
         rows = KINDS[name].compile(tx, records, settings)

@@ -57,7 +57,7 @@ class Northbound:
             table: (*columns, *MEMBER_COLUMNS.get(table, ()), "external_ids")
             for table, columns in COLUMNS.items()
         }
-        watched["NB_Global"] = "external_ids", "options"
+        watched["NB_Global"] = "external_ids", "options", "nb_cfg"
         self._types = replica.column_types(client, watched, optional=NEWER_COLUMNS)
         kept = {
             table: {n: t for n, t in types.items() if n not in MEMBER_COLUMNS.get(table, ())}

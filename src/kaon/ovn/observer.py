@@ -1,7 +1,7 @@
 """Carries what the hosts say into the store: who lives, which ports are up, which paths work."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Protocol
 
@@ -9,17 +9,19 @@ import structlog
 
 from kaon.networking.model.ports import ACTIVE, PORTS
 from kaon.networking.model.routers import ROUTERS
-from kaon.networking.model.topology import routers_on
+from kaon.networking.model.topology import outsides_by_id, routers_on
 from kaon.networking.operations.agents import record_chassis, record_reports, stored_chassis
 from kaon.networking.subjects.ports import status, virtual_ips
 from kaon.networking.subjects.routers import external_ports, health, scheduling, standing
 from kaon.networking.subjects.routers.standing import Member
-from kaon.ovn.bfd import BfdSessions
+from kaon.ovn import announcements, floating_ips
+from kaon.ovn.bfd import BfdSessions, handover
 from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.chassis import HEARTBEAT, ChassisMonitor
 from kaon.ovn.live_migration import MigrationTargets
 from kaon.ovn.metadata_agents import MetadataAgents
 from kaon.ovn.neighbours import Neighbours
+from kaon.ovn.northbound import Northbound
 from kaon.ovn.rows import Owner
 from kaon.ovn.southbound import Southbound, remove_chassis
 from kaon.ovn.tunnels import Tunnels
@@ -46,9 +48,9 @@ class Observer:
         self,
         database: Database,
         settings: Settings,
+        northbound: Northbound,
         south: Client,
         capabilities: Capabilities,
-        neighbours: Neighbours,
         leader: Leader,
     ) -> None:
         self._database = database
@@ -60,7 +62,11 @@ class Observer:
         self._tunnels = Tunnels(self._southbound, database.read(standing.load), settings)
         self._metadata = MetadataAgents(self._southbound, database, settings)
         self._migrations = MigrationTargets(self._southbound, self._metadata)
-        self._neighbours = neighbours
+        self._neighbours = Neighbours(database, northbound, south)
+        self._floating_ips = floating_ips.FloatingIps(database, settings, northbound)
+        self._announcements = announcements.Announcements(
+            database, settings, northbound, self._southbound
+        )
         self._last_heartbeat = time.monotonic()
         self._southbound.changed_ports.update(database.read(status.active_ids))
         self._southbound.changed_ports.update(database.read(virtual_ips.shown_ids))
@@ -70,6 +76,15 @@ class Observer:
         if self._settings.neighbour_age_seconds and (renewals := self._neighbours.renewals()):
             self._write_south(renewals, "OVN refused to renew routers' neighbours")
 
+    def before_changes(self, owners: Iterable[Owner]) -> None:
+        """Called with the objects whose rows are about to be written."""
+        if self._southbound.sessions and (ids := [o.id for o in owners if o.kind == "router"]):
+            routers = self._database.read(partial(outsides_by_id, router_ids=ids))
+            moving = self._bfd.about_to_move(routers.values())
+            writes = [handover(*session) for session in moving]
+            if writes and self._write_south(writes, "OVN refused a change to BFD sessions"):
+                self._bfd.note_handover(moving)
+
     def after_changes(self, marked: set[Owner]) -> None:
         """Called with the objects that requests changed, once OVN has them."""
         self._neighbours.note(marked)
@@ -77,6 +92,7 @@ class Observer:
         port_ids = {owner.id for owner in marked if owner.kind == "port"}
         self._southbound.changed_ports.update(self._southbound.claims(port_ids))
         self._southbound.changed_ports.update(self._southbound.virtual_hosts(port_ids))
+        self._announcements.after_changes(port_ids)
         if names := {owner.id for owner in marked if owner.kind == "agent"}:
             for name in names - {agent.id for agent in self._database.read(stored_chassis)}:
                 if self._chassis.forget(name):
@@ -106,12 +122,19 @@ class Observer:
             self._leader.record(
                 partial(status.record_ready_at_destination, hosts_by_port=ready), durable=True
             )
+        if gateways := self._announcements.changes():
+            self._leader.record(partial(announcements.record, announces=gateways))
+        if ways := self._floating_ips.outdated():
+            self._leader.record(partial(floating_ips.record, ways=ways))
         self._write()
 
     def _write(self) -> None:
         writes = self._bfd.writes()
         is_time = time.monotonic() >= self._last_heartbeat + self._chassis.interval
-        if any([self._migrations.need_heartbeat(), self._tunnels.need_heartbeat(), is_time]):
+        needs = [
+            each.need_heartbeat() for each in (self._migrations, self._tunnels, self._announcements)
+        ]
+        if is_time or any(needs):
             self._last_heartbeat = time.monotonic()
             writes.north += [HEARTBEAT] if self._southbound.chassis else []
         if writes.north:
@@ -121,12 +144,14 @@ class Observer:
         if deletions := self._neighbours.deletions():
             self._write_south(deletions, "OVN refused to forget a neighbour's old MAC")
 
-    def _write_south(self, operations: list[Operation], complaint: str) -> None:
+    def _write_south(self, operations: list[Operation], complaint: str) -> bool:
         """An operator's own OVN may let Kaon only read there, and all else must go on."""
         try:
             self._leader.transact_south(operations)
         except (Forbidden, Refused) as refusal:
             log.error(complaint, cause=str(refusal))
+            return False
+        return True
 
     def _follow(self, router_ids: set[str], port_ids: set[str]) -> None:
         """After these changed. A router's hosts must also suit the external ports behind it."""
@@ -155,6 +180,8 @@ class Observer:
             PORTS.mark(tx, external_ports.all_ids(tx) if altered else ())
 
         self._leader.record(work, durable=True)
+        if self._floating_ips.have_hosts_changed():
+            self._leader.record(floating_ips.reconsider_all)
         self._watch()
 
     def _record_ports(self, port_ids: set[str]) -> None:
@@ -175,3 +202,5 @@ class Observer:
         hosts = self._southbound.virtual_hosts(port_ids)
         if moved := self._database.read(lambda tx: virtual_ips.outdated(tx, port_ids, hosts)):
             self._leader.record(lambda tx: virtual_ips.record(tx, moved.keys(), hosts))
+            if self._settings.distributes_floating_ips:
+                self._leader.record(partial(floating_ips.reconsider, port_ids=moved.keys()))

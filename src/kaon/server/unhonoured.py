@@ -11,7 +11,6 @@ from kaon.server.paste import Paste
 from kaon.settings import NETWORK_TYPES, SEGMENT_ID_BOUNDS, Difference, Settings
 
 _OFF, _ON = "false no off 0", "true yes on 1"
-_NO_LOG = "security groups log no packets"
 _HEALTH = "anyone may ask /healthcheck, and it tells only whether the server can serve"
 _OUTGOING_TLS = "", "calls to this service use Python's TLS versions and ciphers"
 
@@ -30,18 +29,6 @@ EFFECTS: Mapping[ini.Name, tuple[str, str]] = {
         "the names of ports and floating IPs are not published to {}, nor removed there",
     ),
     ("default", "ipv6_pd_enabled"): (_OFF, "no subnet gets its prefix by delegation"),
-    ("default", "default_availability_zones"): (
-        "",
-        "routers' gateways are placed without regard to availability zones",
-    ),
-    ("default", "vlan_transparent"): (
-        _OFF,
-        "no network can be VLAN transparent, so frames that guests tag are dropped",
-    ),
-    ("default", "vlan_qinq"): (
-        _OFF,
-        "no network can be QinQ, so frames that guests tag are dropped",
-    ),
     ("default", "enable_ndp_proxy_by_default"): (
         _OFF,
         "routers answer neighbour discovery for none of their guests' addresses",
@@ -49,15 +36,11 @@ EFFECTS: Mapping[ini.Name, tuple[str, str]] = {
     ("default", "enable_new_agents"): (_ON, "a new host's agent is enabled, and takes ports"),
     ("default", "router_distributed"): (
         _OFF,
-        "every host routes between subnets, but no router is a DVR with floating IPs on each host",
+        "every host routes between subnets, but only enable_distributed_floating_ip spreads NAT",
     ),
     ("default", "l3_ha"): (
         _OFF,
         "routers fail over between OVN's gateway hosts and not by VRRP, so none has an HA network",
-    ),
-    ("oslo_messaging_notifications", "driver"): (
-        "noop test",
-        "no notifications are sent, so Ceilometer and the like hear nothing",
     ),
     ("ironic", "enable_notifications"): (_OFF, "Ironic is not told when a port's status changes"),
     ("service_providers", "service_provider"): (
@@ -72,12 +55,9 @@ EFFECTS: Mapping[ini.Name, tuple[str, str]] = {
         "",
         "OVN decides which frames pass port security, and makes no exception for {}",
     ),
-    ("network_log", "rate_limit"): ("100", _NO_LOG),
-    ("network_log", "burst_limit"): ("25", _NO_LOG),
-    ("network_log", "local_output_log_base"): ("", _NO_LOG),
-    ("ovn", "enable_distributed_floating_ip"): (
-        _OFF,
-        "a floating IP's packets pass through its router's gateway host, not the guest's own",
+    ("network_log", "local_output_log_base"): (
+        "",
+        "logged packets are written to the log of each host's ovn-controller",
     ),
     ("ovn", "neutron_sync_mode"): (
         "log repair",
@@ -105,8 +85,6 @@ EFFECTS: Mapping[ini.Name, tuple[str, str]] = {
     ("healthcheck", "disable_by_file_paths"): ("", "/healthcheck does not look for {}"),
     ("healthcheck", "enable_by_file_paths"): ("", "/healthcheck does not look for {}"),
 }
-# Each line of these adds to the earlier ones.
-_CUMULATIVE = {("oslo_messaging_notifications", "driver")}
 
 _SERVICE_PLUGINS = "default", "service_plugins"
 _EXTENSION_DRIVERS = "ml2", "extension_drivers"
@@ -145,10 +123,7 @@ def differences(
 
 def _of_switches(files: ini.Files) -> _Effects:
     for name, (harmless, effect) in EFFECTS.items():
-        given = files.words(name)
-        if name in _CUMULATIVE:
-            given = tuple(files.text(each).lower() for each in files.entries if each.name == name)
-        if asked := [word for word in given if word not in ("", *harmless.split())]:
+        if asked := [word for word in files.words(name) if word not in harmless.split()]:
             yield name, effect.format(_listed(asked))
 
 

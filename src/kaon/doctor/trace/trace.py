@@ -7,6 +7,7 @@ ask for one, the trace ends and another begins at that router's port.
 """
 
 import re
+from dataclasses import replace
 from typing import NoReturn
 
 from kaon.doctor.findings import Subject, shell
@@ -18,7 +19,9 @@ from kaon.doctor.trace.report import DELIVERED, UNKNOWN, Ending, Report, Step, d
 from kaon.errors import Unavailable
 from kaon.networking.model import spans
 from kaon.networking.model.port_addresses import LocatedPort
+from kaon.networking.model.ports import GATEWAY
 from kaon.networking.model.topology import Topology
+from kaon.ovn.compile.port_forwardings import LINK_ENDS
 
 MAX_ROUTERS = 16
 # For a sender or a receiver on the physical network.
@@ -28,6 +31,7 @@ _ADDRESS = r"([0-9a-f.:]+)"
 _ROUTE = re.compile(r"ip[46]\.dst == ([0-9a-f.:]+/\d+)")
 # With connection tracking, and without.
 _NAT = rf"(?:ct_[sd]nat\w*\()?ip[46]\.(src|dst) ?= ?{_ADDRESS}[);]"
+_FORWARDING = r"ct_lb\w*\(backends=([0-9.]+):(\d+)"
 
 
 class Trace:
@@ -53,6 +57,12 @@ class Trace:
         end = self._destination
         if end.floating and not end.ports:
             floating = Subject("floatingip", end.floating.id, end.address)
+            if end.floating.forwards_ports:
+                protocol, port = self._packet.protocol.upper(), self._packet.port
+                what = f"{protocol} port {port}" if port else "pings"
+                command = shell("openstack floating ip port forwarding list", floating.id)
+                text = f"floating IP {end.address} forwards no {what}."
+                raise dropped("nat", text, floating, command=command)
             command = shell("openstack floating ip set --port PORT", floating.id)
             text = f"floating IP {end.address} is not associated with a port."
             raise dropped("nat", text, floating, command=command)
@@ -102,6 +112,8 @@ class Trace:
         if not (stages := ovn_trace.run(self._lookups.settings, self._packet, inport, macs)):
             raise Unavailable(f"OVN does not have port {inport} yet. See `kaon ovn status`.")
         for stage in stages:
+            if forwarding := stage.find(_FORWARDING):
+                self._forward(forwarding[1], int(forwarding[2]))
             if stage.name.startswith("lr_"):
                 self._in_router(stage)
             else:
@@ -120,7 +132,8 @@ class Trace:
 
     def _in_router(self, stage: Stage) -> None:
         if stage.name == "lr_in_admission":
-            self._enter_router(self._lookups.port(stage.inport))
+            if not stage.inport.endswith(LINK_ENDS):  # a front is told as a part of its router
+                self._enter_router(self._lookups.port(stage.inport))
         elif stage.name == "lr_in_ip_input":
             self._stop_if_answered(stage)
         elif stage.name.startswith(("lr_in_ip_routing", "lr_in_policy")):
@@ -138,7 +151,22 @@ class Trace:
         if self._routers_met > MAX_ROUTERS:
             text = f"it has met {MAX_ROUTERS} routers, so their routes form a loop."
             raise dropped("route", text, self._router)
-        routing.pass_gateway(self.report, self._topology, located.id, self._packet.source)
+        if not self._passes_own_host("In", floating_ip_address=self._packet.destination):
+            routing.pass_gateway(self.report, self._topology, located.id, self._packet.source)
+
+    def _passes_own_host(self, way: str, **address: str) -> bool:
+        """Whether it crosses a gateway with a floating IP that is distributed."""
+        if self._on.port.device_owner != GATEWAY:
+            return False
+        for floating in self._lookups.floating_ips(router_id=self._topology.router.id, **address):
+            if floating.distributed and floating.port_id:
+                port = self._lookups.port(floating.port_id).port
+                routing.pass_own_host(self.report, way, floating, port, self._on)
+                return True
+            if reason := floating.centralized_reason:
+                note = f"Floating IP {floating.floating_ip_address} is not distributed. {reason}"
+                self.report.notes.append(note)
+        return False
 
     def _stop_if_answered(self, stage: Stage) -> None:
         """From here on, ovn-trace would follow the answer."""
@@ -154,7 +182,7 @@ class Trace:
         if hop := stage.find(rf"(?:xx)?reg0 = (?:ip[46]\.dst|{_ADDRESS});"):
             self._next_hop = hop[1] or self._packet.destination
         if way_out := stage.find('outport = "([^"]+)"'):
-            self._way_out = way_out[1]
+            self._way_out = "" if way_out[1].endswith(LINK_ENDS) else way_out[1]
 
     def _leave_router(self) -> None:
         self._on, self._way_out = self._lookups.port(self._way_out), ""
@@ -165,7 +193,8 @@ class Trace:
         text = f"Routed by {router} to {network}: {self._route}{via}{among}"
         self.report.tell("router", text, router, network)
         outside_ovn.check_enabled(self._lookups, self._on.port)
-        routing.pass_gateway(self.report, self._topology, self._on.id, far_end, self._next_hop)
+        if not self._passes_own_host("Out", fixed_ip_address=self._packet.source):
+            routing.pass_gateway(self.report, self._topology, self._on.id, far_end, self._next_hop)
 
     def _find_neighbour(self) -> NoReturn:
         """ovn-trace follows the router's question, and so never gets to the packet's NAT."""
@@ -180,6 +209,13 @@ class Trace:
         text = f"{kind}: the {field} {getattr(self._packet, field)} becomes {address}"
         self.report.tell("nat", text, self._router)
         self._packet = self._packet.with_address(field, address)
+
+    def _forward(self, address: str, port: int) -> None:
+        before = f"{self._packet.destination}:{self._packet.port}"
+        self.report.tell(
+            "nat", f"Port forwarding: the destination {before} becomes {address}:{port}"
+        )
+        self._packet = replace(self._packet, destination=address, port=port)
 
     def _arrival(self, located: LocatedPort, answered_by: Subject | None = None) -> Ending:
         port = located.port

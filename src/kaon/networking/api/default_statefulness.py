@@ -42,6 +42,7 @@ STATEFULNESS_RESOURCE = Resource(
     delete=Delete(STATEFULNESS.remove, _WRITERS),
     plural=_PLURAL,
     policy_noun=_PLURAL,
+    event_noun=_PLURAL,
 )
 
 

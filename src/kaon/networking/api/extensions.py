@@ -20,6 +20,10 @@ ALIASES = {
         "A project's network on demand",
     ),
     "availability_zone": ("Availability Zone", "The zones of gateway hosts"),
+    "availability_zone_filter": (
+        "Availability Zone Filter Extension",
+        "Filters on the list of zones",
+    ),
     "binding": ("Port Binding", "Binding a port to a host"),
     "binding-extended": ("Port Bindings Extended", "Bindings to several hosts, for migrations"),
     "default-subnetpools": ("Default Subnetpools", "A default subnet pool for each IP version"),
@@ -48,6 +52,26 @@ ALIASES = {
     ),
     "filter-validation": ("Filter parameters validation", "An unknown filter is refused"),
     "fip-port-details": ("Floating IP Port Details Extension", "port_details on floating IPs"),
+    "expose-port-forwarding-in-fip": (
+        "Expose Floating IP port forwardings",
+        "port_forwardings on floating IPs",
+    ),
+    "floating-ip-port-forwarding": (
+        "Floating IP Port Forwarding",
+        "Leading single ports of a floating IP to guests",
+    ),
+    "floating-ip-port-forwarding-description": (
+        "Floating IP Port Forwarding new attribute description",
+        "description on port forwardings",
+    ),
+    "floating-ip-port-forwarding-detail": (
+        "Floating IP port forwarding detail",
+        "id and internal_port_id in a floating IP's port_forwardings",
+    ),
+    "floating-ip-port-forwarding-port-ranges": (
+        "Floating IP Port Forwarding support port ranges",
+        "Forwarding a range of ports",
+    ),
     "floating-ip-router-writable": (
         "Floating IP Router (writable)",
         "Choosing a floating IP's router",
@@ -59,10 +83,17 @@ ALIASES = {
     ),
     "ip_allocation": ("IP Allocation", "ip_allocation on ports"),
     "l2_adjacency": ("L2 Adjacency", "l2_adjacency on networks"),
+    "l3-agent-scheduler-ha-chassis-priority": (
+        "L3 Agent Scheduler HA Chassis Priority",
+        "The order of a router's hosts",
+    ),
+    "l3_agent_scheduler": ("L3 Agent Scheduler", "Adding and removing a router's hosts"),
     "l3-ha": ("HA Router extension", "ha on routers, which is always true"),
+    "logging": ("Logging API Extension", "Logs of what security groups let through and drop"),
     "multi-provider": ("Multi Provider Network", "Networks with several segments"),
     "net-mtu": ("Network MTU", "mtu on networks"),
     "net-mtu-writable": ("Network MTU (writable)", "Setting a network's mtu"),
+    "network_availability_zone": ("Network Availability Zone", "Zone hints on networks"),
     "network-ip-availability": ("Network IP Availability", "How full each network is"),
     "network-ip-availability-details": (
         "Network IP Availability Details Extension",
@@ -86,6 +117,7 @@ ALIASES = {
     "port-trusted-vif": ("Port trusted vif", "trusted on ports"),
     "project-id": ("project_id field enabled", "project_id beside tenant_id"),
     "provider": ("Provider Network", "The provider attributes of networks"),
+    "qinq": ("QinQ networks", "Guests' tags inside an 802.1ad VLAN"),
     "qos": ("Quality of Service", "QoS policies and rules"),
     "qos-bw-limit-direction": (
         "Direction for QoS bandwidth limit rule",
@@ -137,6 +169,7 @@ ALIASES = {
         "If-Match with a revision number",
     ),
     "router": ("Neutron L3 Router", "Routers and floating IPs"),
+    "router_availability_zone": ("Router Availability Zone", "Zone hints on routers"),
     "router-enable-snat": (
         'Exposes the router "enable_snat" read-only configuration flag',
         "enable_snat on routers",
@@ -216,6 +249,7 @@ ALIASES = {
         "Uplink status propagation updatable extension",
         "Changing propagate_uplink_status",
     ),
+    "vlan-transparent": ("Vlantransparent", "Networks that carry their guests' tags"),
     "kaon-binding-failure-reason": (
         "Kaon Binding Failure Reason",
         "binding:failure_reason on ports",
@@ -223,6 +257,10 @@ ALIASES = {
     "kaon-bulk-delete": ("Kaon Bulk Delete", "Deleting many ports at once, at /kaon/delete-ports"),
     "kaon-dashboard": ("Kaon Dashboard", "The summaries that /ui reads, such as /kaon/topology"),
     "kaon-dhcp-opts-ignored": ("Kaon Ignored DHCP Options", "extra_dhcp_opts_ignored on ports"),
+    "kaon-distributed-floating-ips": (
+        "Kaon Distributed Floating IPs",
+        "distributed and centralized_reason on floating IPs",
+    ),
     "kaon-doctor": (
         "Kaon Doctor",
         "What is wrong, at /kaon/findings, and healing it, at /kaon/repairs",
@@ -234,6 +272,10 @@ ALIASES = {
     "kaon-host-agents": ("Kaon Host Agents", "Host tokens, and agents' reports at /kaon/hosts"),
     "kaon-ovn-diff": ("Kaon OVN Diff", "How OVN differs from the database, at /kaon/ovn-diff"),
     "kaon-resources-problems": ("Kaon Resource Problems", "resources_problems on agents"),
+    "kaon-router-hosts-reset": (
+        "Kaon Router Hosts Reset",
+        "DELETE /routers/ID/l3-agents lets the scheduler choose again",
+    ),
     "kaon-schedule": ("Kaon Schedule", "Binding ports to a host with room, at /kaon/schedule"),
     "kaon-trace": ("Kaon Trace", "The path of a packet, at /kaon/trace"),
 }
@@ -251,8 +293,13 @@ RANGE_ALIASES = {
 
 def routes(settings: Settings) -> list[Route]:
     aliases = ALIASES | (RANGE_ALIASES if settings.segment_range_api else {})
-    if not settings.filter_validation:
-        del aliases["filter-validation"]
+    for alias, is_on in (
+        ("filter-validation", settings.filter_validation),
+        ("qinq", settings.vlan_qinq),
+        ("vlan-transparent", settings.vlan_transparent),
+    ):
+        if not is_on:
+            del aliases[alias]
     extensions = {
         alias: {
             "alias": alias,

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from sqlalchemy import literal, select
 
+from kaon.networking.api.availability_zones import hints_field
 from kaon.networking.api.qos_fields import policy_field
 from kaon.networking.api.segments import SEGMENT_PARSERS
 from kaon.networking.crud import fields, filters
@@ -30,6 +31,7 @@ _SUBNETS = (
     .where(among(SUBNETS.c.network_id, "ids"))
     .order_by(SUBNETS.c.position)
 )
+_HINTS = NETWORKS.c.availability_zone_hints
 _PROVIDER = {f"provider:{key}": parse for key, parse in SEGMENT_PARSERS.items()}
 _HAVING_SEGMENT = filters.through(NETWORKS.c.id, SEGMENTS.c.network_id)
 
@@ -98,6 +100,18 @@ NETWORK_RESOURCE = Resource(
         Field("port_security_enabled", "The default for its new ports.", values.boolean),
         Field("mtu", "By default the most that its segments carry.", values.integer(0)),
         Field("dns_domain", "A zone in which its ports' names are answered too.", values.dns_zone),
+        Field(
+            "vlan_transparent",
+            "Whether it carries frames that guests have tagged. It cannot change.",
+            values.boolean,
+            drops_blank=True,
+        ),
+        Field(
+            "qinq",
+            "The same for a VLAN whose own tag is to be 802.1ad's. It cannot change.",
+            values.boolean,
+            drops_blank=True,
+        ),
         policy_field("For its ports that have none. By default the project's default."),
         _provider("provider:network_type", f"One of {', '.join(NETWORK_TYPES)}."),
         _provider("provider:physical_network", "For vlan and flat."),
@@ -112,6 +126,8 @@ NETWORK_RESOURCE = Resource(
             ),
             drops_blank=True,
         ),
+        hints_field(_HINTS, "The zones whose hosts answer its bare-metal and SR-IOV ports."),
+        Field("availability_zones", "The same, as in Neutron with OVN.", shown=_HINTS),
         Field("subnets", "The IDs of its subnets.", load=_load_subnets),
         Field("l2_adjacency", "False if it is routed.", load=_load_subnets),
         Field("ipv4_address_scope", "That of its IPv4 subnets' pool.", load=_load_subnets),

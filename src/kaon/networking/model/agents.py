@@ -175,6 +175,10 @@ class Agent(Identified):
         program = self.configurations.get(STOCK_PROGRAM) if self.kind is METADATA else None
         return str(program) if program else None
 
+    @property
+    def zones(self) -> frozenset[str]:
+        return frozenset(filter(None, self.availability_zone.split(", ")))
+
     def devices_on(self, physnet: str) -> list[str]:
         """The bridge or the NICs that carry it."""
         return self.bridges.get(physnet, "").split(",")

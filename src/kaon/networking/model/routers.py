@@ -15,6 +15,24 @@ from kaon.networking.model.subnets import Route
 from kaon.store.tables import Column, Record, Table, Value, reference, replace
 
 
+class HostChoice(Value, omit_defaults=True):
+    """What an admin has made of a router's hosts. While it is empty, the scheduler chooses."""
+
+    # By agent. The highest comes first.
+    priorities: Mapping[str, int] = {}
+    removed: tuple[str, ...] = ()
+    # Whether the admin gave a priority. Until then, several gateways keep to different hosts.
+    is_ordered: bool = False
+
+    @property
+    def is_made(self) -> bool:
+        return bool(self.priorities or self.removed)
+
+    @property
+    def best_first(self) -> list[str]:
+        return sorted(self.priorities, key=lambda host: -self.priorities[host])
+
+
 class Router(Owned):
     name: Indexed
     admin_state_up: bool
@@ -22,6 +40,8 @@ class Router(Owned):
     enable_default_route_ecmp: bool = False
     enable_default_route_bfd: bool = False
     routes: tuple[Route, ...] = ()
+    availability_zone_hints: tuple[str, ...] = ()
+    host_choice: HostChoice = HostChoice()
 
 
 ROUTERS = ObjectTable("routers", Router, noun="router", has_tags=True, in_ovn=True)
@@ -46,6 +66,7 @@ class WantedGateway(Value):
 class RouterDraft(OwnedDraft):
     admin_state_up: bool = True
     ha: bool = True
+    availability_zone_hints: tuple[str, ...] = ()
     external_gateway_info: WantedGateway | None = None
     enable_default_route_ecmp: Maybe[bool] = UNSET
     enable_default_route_bfd: Maybe[bool] = UNSET
@@ -70,6 +91,8 @@ class RouterLink(Record):
     # What the controller last saw of a gateway: each next hop's BFD status, and their sum for IPv4.
     bfd: Mapping[str, str] = {}
     uplink_answers: bool = True
+    # False for a moment, to make its host announce the floating IPs anew.
+    announces: bool = True
 
 
 ROUTER_LINKS = Table("router_ports", RouterLink, Index(None, "router_id", "is_gateway", "position"))
@@ -96,6 +119,14 @@ class FloatingIp(Owned):
     dns_name: str
     dns_domain: str
     qos_policy_id: QosPolicyId = None
+    # What the controller last saw of its rows in OVN.
+    distributed: bool = False
+    centralized_reason: str | None = None
+
+    @property
+    def forwards_ports(self) -> bool:
+        """It has a router, but no port, from its first port forwarding to its last."""
+        return bool(self.router_id and not self.port_id)
 
     def disassociated(self) -> "FloatingIp":
         return replace(self, port_id=None, fixed_ip_address=None, router_id=None)

@@ -19,11 +19,11 @@ from kaon.networking.model.rbac import EXTERNAL
 from kaon.networking.model.segments import SEGMENTS, Segment, max_mtu, segments_of
 from kaon.networking.model.subnets import SUBNETS
 from kaon.networking.operations import ports
-from kaon.networking.subjects import allocator, qos, quotas, rbac, subnets
+from kaon.networking.subjects import allocator, qos, quotas, rbac, subnets, zones
 from kaon.networking.subjects.bandwidth import claims
 from kaon.networking.subjects.routers import dependencies
 from kaon.networking.subjects.security import groups
-from kaon.networking.subjects.segments import ids
+from kaon.networking.subjects.segments import guest_tags, ids
 from kaon.settings import Settings
 from kaon.store.tables import replace
 from kaon.store.transaction import Transaction
@@ -32,6 +32,7 @@ from kaon.store.transaction import Transaction
 def create(ctx: Context, drafts: list[NetworkDraft]) -> None:
     tx, project_ids = ctx.tx, sorted({draft.project_id for draft in drafts})
     quotas.claim(ctx, "network", drafts)
+    drafts = zones.hinted(ctx, "network", drafts)
     wishes = [_wanted_segments(draft, ctx.settings) for draft in drafts]
     are_alike = len(project_ids) == len(set(wishes)) == len(wishes[0]) == 1
     free = ids.FreeIds(tx, ctx.settings, len(drafts) if are_alike else 1)
@@ -43,6 +44,8 @@ def create(ctx: Context, drafts: list[NetworkDraft]) -> None:
         if draft.qos_policy_id is UNSET:
             network = replace(network, qos_policy_id=default_policies[draft.project_id])
         own = [free.take(wanted, network, n) for n, wanted in enumerate(wish)]
+        if network.vlan_transparent or network.qinq:
+            guest_tags.check_new(ctx.settings, network, own)
         networks.append(replace(network, mtu=_fit_mtu(ctx.settings, network.mtu, own)))
         segments += own
         if draft.shared:
@@ -60,6 +63,7 @@ def create(ctx: Context, drafts: list[NetworkDraft]) -> None:
 
 def update(ctx: Context, before: Network, patch: NetworkPatch) -> Network:
     tx, network = ctx.tx, patched(before, patch)
+    guest_tags.check_unchanged(before, patch)
     names_segments = _update_segments(ctx, before, patch)
     if network.qos_policy_id != before.qos_policy_id:
         qos.check_change(ctx, before.qos_policy_id, network.qos_policy_id)

@@ -12,7 +12,7 @@ from kaon.networking.model.qos import QosRule
 from kaon.networking.model.routers import RouterLink
 from kaon.networking.model.subnets import Route, Subnet
 from kaon.networking.subjects.ports import dhcp_options, dns
-from kaon.ovn.compile import dhcp, metadata, qos, routers, security, switches, tunnels
+from kaon.ovn.compile import dhcp, logs, metadata, qos, routers, security, switches, tunnels
 from kaon.ovn.rows import NbRow, Place, named, place, uuid_of
 from kaon.rest import values
 from kaon.settings import Settings
@@ -43,6 +43,7 @@ class PortInputs(Value):
     serving_hosts: Sequence[str]
     # The one that Neutron left on its switch.
     metadata_port: LocatedPort | None
+    logs: logs.PortLogs | None
 
 
 def port_rows(inputs: PortInputs, settings: Settings) -> list[NbRow]:
@@ -78,9 +79,13 @@ def port_rows(inputs: PortInputs, settings: Settings) -> list[NbRow]:
         group = tunnels.ranked_group(f"neutron-extport-{port.id}", port.id, inputs.serving_hosts)
         columns |= {"type": "external", "options": {}, "ha_chassis_group": group[0].uuid}
     places = _places(switch, port.port_security_enabled, *inputs.security_group_ids)
+    if inputs.logs:
+        places |= logs.port_places(port, inputs.logs)
     switch_port = NbRow("Logical_Switch_Port", port.id, columns, places)
     rows = [switch_port, *copies, *_dns(located, addresses, settings)]
     rows += metadata.port_rows(located, inputs.metadata_port, settings)
+    if inputs.logs:
+        rows += logs.port_rows(port, switch, inputs.logs)
     return group + rows if port.is_external else rows + qos.port_rows(located, inputs.qos_rules)
 
 
@@ -106,7 +111,8 @@ def _placement(port: Port, trunk_parent: Port | None, settings: Settings) -> dic
 def _router_peer(port: Port, link: RouterLink, switch: str) -> NbRow:
     options = {"router-port": routers.port_name(port.id)}
     if link.is_gateway:
-        options["nat-addresses"] = "router"  # announce them when the gateway changes hosts
+        if link.announces:
+            options["nat-addresses"] = "router"  # announce them when the gateway changes hosts
         # But not the private addresses of load balancers that others have hung on the router.
         options["exclude-lb-vips-from-garp"] = "true"
     return named(

@@ -40,15 +40,20 @@ def member(router_id: str, table: str, column: str, key: str, **columns: object)
     return NbRow(table, f"{router_id} {key}", dict(columns), inside)
 
 
-def router_rows(topology: Topology, settings: Settings) -> list[NbRow]:
+def router_options(settings: Settings) -> dict[str, str]:
     options = {"always_learn_from_arp_request": "false", "dynamic_neigh_routers": "true"}
     if settings.neighbour_age_seconds:
         options[AGE_OPTION] = str(settings.neighbour_age_seconds)
+    return options
+
+
+def router_rows(topology: Topology, settings: Settings, *, everywhere: bool = False) -> list[NbRow]:
+    """`everywhere` routes even its VLANs on every host, as distributed floating IPs need."""
     logical_router = named(
         "Logical_Router",
         router_name(topology.router.id),
         enabled=topology.router.admin_state_up,
-        options=options,
+        options=router_options(settings),
         external_ids={"neutron:router_name": topology.router.name},
     )
     # northd 25.03 crashes, at every start, on a session whose router is disabled.
@@ -57,7 +62,7 @@ def router_rows(topology: Topology, settings: Settings) -> list[NbRow]:
     # same one. A table of its own ties each port's packets to it.
     on_network = Counter(gateway.network.id for gateway in topology.gateways)
     tied = {path.via.id for path in watched.values() if on_network[path.via.network.id] > 1}
-    is_central = _is_central(topology)
+    is_central = topology.needs_no_tunnel and not everywhere
     inside_mtus = [port.network.mtu for port in topology.interfaces]
     largest_mtu = max(inside_mtus, default=0)
     if not is_central:  # even a VLAN's traffic then reaches its gateway by tunnel
@@ -96,19 +101,6 @@ def _interface(interface: RouterPort, is_central: bool, largest_mtu: int) -> NbR
     return _port(interface, options=options, ipv6_ra_configs=_advertisements(interface))
 
 
-def _is_central(topology: Topology) -> bool:
-    """Whether it routes on its gateway's host alone, which its VLANs then reach with no tunnel.
-
-    A tunnelled network is routed on every host whatever is asked. Its packets would enter a VLAN
-    from any of them with the router's MAC, and the switches would send the replies there.
-    """
-    return (
-        len(topology.gateways) == 1
-        and topology.gateways[0].has_live_host
-        and all(interface.physnet for interface in topology.interfaces)
-    )
-
-
 def _advertisements(interface: RouterPort) -> dict[str, str]:
     served = [s for s in interface.subnets if s.ip_version == 6 and s.enable_dhcp]
     # An address mode alone means that a router outside the cloud advertises.
@@ -136,6 +128,11 @@ def _gateway(gateway: Gateway, has_own_table: bool, inside_mtus: list[int]) -> I
     if has_own_table:
         options["route_table"] = gateway.id
     yield (row := _port(gateway, options=options))
+    yield from host_rows(row, gateway)
+
+
+def host_rows(row: NbRow, gateway: Gateway) -> Iterator[NbRow]:
+    """Give the router port in `row` the gateway's hosts."""
     on_port = place(row.table, row.key, "gateway_chassis")
     ranks = {host.id: rank for rank, host in enumerate(gateway.hosts)}
     for chassis in [host.id for host in usable_hosts(gateway.hosts)] or [NO_HOST]:

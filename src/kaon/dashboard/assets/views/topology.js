@@ -72,7 +72,8 @@ function arrange(answer) {
 
 function describe(network, contents) {
   const [type, tag] = [network["provider:network_type"], network["provider:segmentation_id"]];
-  const single = [type, tag].filter(Boolean).join(" ");
+  const guestTags = (network.qinq && "QinQ") || (network.vlan_transparent && "transparent");
+  const single = [type, tag, guestTags].filter(Boolean).join(" ");
   return {
     ...network,
     ...contents,
@@ -130,6 +131,8 @@ function pathTable(paths) {
 }
 
 function routerTable(routers) {
+  const zones = (router) => router.availability_zones ?? [];
+  const hints = (router) => router.availability_zone_hints ?? [];
   return table(routers, (router) => router.id, {
     Router: (router) => [
       link(router.href, nameOf(router)),
@@ -140,6 +143,12 @@ function routerTable(routers) {
       router.omitted > 0 && [" and ", link(router.href, `${number(router.omitted)} more`)],
       router.inside.length === 0 && quiet("None"),
     ],
+    Zones:
+      routers.some((router) => zones(router).length + hints(router).length > 0) &&
+      ((router) => [
+        zones(router).join(", ") || quiet("None"),
+        hints(router).length > 0 && quiet(` (keeps to ${hints(router).join(", ")})`),
+      ]),
   });
 }
 

@@ -1,7 +1,17 @@
 """What hosts say that they enforce, which gateway hosts OVN may use, and failed logins."""
 
 from alembic import op
-from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Integer,
+    Text,
+    UniqueConstraint,
+)
 
 from kaon.store.schema import string
 
@@ -32,9 +42,34 @@ def upgrade() -> None:
         Column("empty_at", Double, nullable=False, index=True),
     )
     _extend_placement()
+    _add_zones()
     _add_nic_choice()
+    _add_guests_tags()
+    _add_distributed_floating_ips()
     _add_projects_defaults()
+    _add_notifications()
+    _add_port_forwardings()
+    _add_logs()
     _add_inheritance()
+
+
+def _add_zones() -> None:
+    for table in "networks", "routers":
+        hints = Column("availability_zone_hints", JSON, nullable=False, server_default="[]")
+        op.add_column(table, hints)
+    op.add_column("routers", Column("host_choice", JSON, nullable=False, server_default="{}"))
+
+
+def _add_guests_tags() -> None:
+    for name in "vlan_transparent", "qinq":
+        op.add_column("networks", Column(name, Boolean, nullable=False, server_default="0"))
+
+
+def _add_distributed_floating_ips() -> None:
+    op.add_column("router_ports", Column("announces", Boolean, nullable=False, server_default="1"))
+    distributed = Column("distributed", Boolean, nullable=False, server_default="0")
+    op.add_column("floating_ips", distributed)
+    op.add_column("floating_ips", Column("centralized_reason", string()))
 
 
 def _add_nic_choice() -> None:
@@ -60,6 +95,51 @@ def _add_projects_defaults() -> None:
         Column("project_id", string(), primary_key=True),
         Column("network_id", string(36), network, nullable=False, index=True),
         Column("router_id", string(36), nullable=False),
+    )
+
+
+def _add_logs() -> None:
+    group, port = (ForeignKey(f"{t}.id", ondelete="CASCADE") for t in ("security_groups", "ports"))
+    op.create_table(
+        "logs",
+        Column("id", string(36), primary_key=True),
+        Column("description", string(), nullable=False),
+        Column("created_at", string(20), nullable=False),
+        Column("updated_at", string(20), nullable=False),
+        Column("revision_number", Integer, nullable=False),
+        Column("project_id", string(), nullable=False, index=True),
+        Column("name", string(), nullable=False),
+        Column("resource_type", string(36), nullable=False),
+        Column("resource_id", string(36), group, index=True),
+        Column("target_id", string(36), port, index=True),
+        Column("event", string(8), nullable=False),
+        Column("enabled", Boolean, nullable=False),
+    )
+
+
+def _add_port_forwardings() -> None:
+    op.create_table(
+        "port_forwardings",
+        Column("id", string(36), primary_key=True),
+        Column("floatingip_id", string(36), ForeignKey("floating_ips.id"), nullable=False),
+        Column("protocol", string(8), nullable=False),
+        Column("external_port_start", Integer, nullable=False),
+        Column("external_port_end", Integer, nullable=False),
+        Column("internal_port_id", string(36), ForeignKey("ports.id"), nullable=False, index=True),
+        Column("internal_ip_address", string(64), nullable=False),
+        Column("internal_port_start", Integer, nullable=False),
+        Column("internal_port_end", Integer, nullable=False),
+        Column("description", string(), nullable=False),
+        UniqueConstraint("floatingip_id", "external_port_start", "protocol"),
+    )
+
+
+def _add_notifications() -> None:
+    op.create_table(
+        "notifications",
+        Column("id", BigInteger().with_variant(Integer(), "sqlite"), primary_key=True),
+        Column("queued_at", BigInteger, nullable=False),
+        Column("message", Text, nullable=False),
     )
 
 
