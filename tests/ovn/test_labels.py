@@ -21,7 +21,8 @@ STOCK_KEY = "neutron:ovn-metadata-sb-cfg"
 
 @pytest.fixture(scope="module")
 def ovn(ovn_tools):
-    with managed_ovn(config=f"{metadata.CONFIG}neutron_labels = true\n") as ovn:
+    config = "neutron_labels = true\n[ovn]\nenable_distributed_floating_ip = true\n"
+    with managed_ovn(config=metadata.CONFIG + config) as ovn:
         yield ovn
 
 
@@ -175,6 +176,28 @@ def test_octavia_finds_its_way_and_keeps_what_it_wrote(ovn):
     admin.update("network", inside, name="renamed")
     assert "port_fip" not in labels_of(ovn, other["id"])
     assert ovn.row("Logical_Switch", switch)["load_balancer"]
+
+
+def test_a_members_floating_ip_stays_on_the_gateway_while_its_balancer_has_one(ovn):
+    admin, inside = ovn.admin, ovn.admin.network("10.0.0.0/24")
+    host = Chassis(ovn, mappings="outside:br-ex", cms_options="enable-chassis-as-gw").register()
+    public = routers.external(admin, "172.25.0.0/24", physnet="outside")
+    routers.new_router(admin, routers.gateway(public), inside=[inside])
+    ports = [admin.port(inside, {"binding:host_id": host.host}) for _ in range(2)]
+    floating = [routers.floating_ip(admin, public, port) for port in ports]
+
+    def distributed():
+        return [admin.show("floatingip", each)["distributed"] for each in floating]
+
+    [held] = ports[0]["fixed_ips"]
+    pool = f'external_ids:pool_1="member_1_{held["ip_address"]}:80_{held["subnet_id"]}"'
+    ovn.nbctl("create", "Load_Balancer", "name=exposed", pool)
+    eventually(lambda: distributed() == [True, True])
+    ovn.nbctl("set", "Load_Balancer", "exposed", 'external_ids:"neutron:vip_fip"=172.25.0.99')
+    eventually(lambda: distributed() == [False, True])
+    assert "load balancer" in admin.show("floatingip", floating[0])["centralized_reason"]
+    ovn.nbctl("lb-del", "exposed")
+    eventually(lambda: distributed() == [True, True])
 
 
 def test_a_stock_agent_is_listed_and_no_port_waits_for_it(ovn):

@@ -34,7 +34,7 @@ from kaon.networking.model.trunks import trunk_parents
 from kaon.networking.subjects import rbac
 from kaon.networking.subjects.ports import dhcp_options, virtual_ips
 from kaon.networking.subjects.routers import distribution, external_ports
-from kaon.ovn import labels
+from kaon.ovn import balancers, labels
 from kaon.ovn.compile import dhcp, logs, metadata, qos, security, switches, tunnels
 from kaon.ovn.compile import labels as label
 from kaon.ovn.compile.floating_ips import AT_GATEWAY, Site, floating_ip_rows
@@ -211,6 +211,9 @@ def _floating_ips(tx: Transaction, found: list[FloatingIp], settings: Settings) 
     forwardings = PORT_FORWARDINGS.group_by(tx, "floatingip_id", (f.id for f in forwarders))
     holders = PORTS.by_id(tx, (floating.floating_port_id for floating in forwarders))
     sites = _sites(tx, found, routers) if settings.distributes_floating_ips else {}
+    if sites and settings.neutron_labels:
+        balanced = balancers.leading_to_members(tx, found)
+        sites |= dict.fromkeys(balanced, Site(centralized_reason=balancers.REASON))
     for floating, policy_id in zip(found, policy_ids, strict=True):
         if (topology := routers.get(floating.router_id or "")) and floating.forwards_ports:
             own = holders[floating.floating_port_id], forwardings[floating.id]

@@ -14,7 +14,7 @@ from kaon.networking.operations.agents import record_chassis, record_reports, st
 from kaon.networking.subjects.ports import status, virtual_ips
 from kaon.networking.subjects.routers import external_ports, health, scheduling, standing
 from kaon.networking.subjects.routers.standing import Member
-from kaon.ovn import announcements, floating_ips
+from kaon.ovn import announcements, balancers, floating_ips
 from kaon.ovn.bfd import BfdSessions, handover
 from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.chassis import HEARTBEAT, ChassisMonitor
@@ -64,6 +64,7 @@ class Observer:
         self._migrations = MigrationTargets(self._southbound, self._metadata)
         self._neighbours = Neighbours(database, northbound, south)
         self._floating_ips = floating_ips.FloatingIps(database, settings, northbound)
+        self._members = balancers.Members(database, settings, northbound)
         self._announcements = announcements.Announcements(
             database, settings, northbound, self._southbound
         )
@@ -73,6 +74,7 @@ class Observer:
         self._reschedule(set())
 
     def before_first_pass(self) -> None:
+        self._record_members()
         if self._settings.neighbour_age_seconds and (renewals := self._neighbours.renewals()):
             self._write_south(renewals, "OVN refused to renew routers' neighbours")
 
@@ -122,11 +124,16 @@ class Observer:
             self._leader.record(
                 partial(status.record_ready_at_destination, hosts_by_port=ready), durable=True
             )
+        self._record_members()
         if gateways := self._announcements.changes():
             self._leader.record(partial(announcements.record, announces=gateways))
         if ways := self._floating_ips.outdated():
             self._leader.record(partial(floating_ips.record, ways=ways))
         self._write()
+
+    def _record_members(self) -> None:
+        if changes := self._members.changes():
+            self._leader.record(partial(balancers.record, changes=changes), durable=True)
 
     def _write(self) -> None:
         writes = self._bfd.writes()
