@@ -15,6 +15,7 @@ HOST = "binding:host_id"
 _KAONS_OWN = {
     *("binding:failure_reason", "extra_dhcp_opts_ignored", "gateway_paths", "status_reason"),
     *("available_count", "available_ranges", "resources_problems", "resources_synced"),
+    *("distributed", "centralized_reason"),
 }
 _CONTROLS = {"fields", "limit", "marker"}
 
@@ -25,12 +26,15 @@ def answers_of(admin, with_bindings=True):
     def get(path):
         return admin.request("GET", f"/v2.0{path}").ok()
 
-    paths = [kind.path for kind in kinds.KINDS]
-    paths += ["/quotas", "/quotas/tenant", f"/quotas/{admin.project_id}/default"]
-    answers = {path: get(path) for path in paths}
-    for path in paths[: len(kinds.KINDS)]:
-        [listed] = answers[path].values()
+    answers = {kind.path: get(kind.path) for kind in kinds.KINDS if kind is not kinds.FORWARDING}
+    for [listed] in map(dict.values, answers.values()):
         listed[:] = [{k: v for k, v in item.items() if k not in _KAONS_OWN} for item in listed]
+    forwarders = [
+        each for each in answers["/floatingips"]["floatingips"] if each["port_forwardings"]
+    ]
+    paths = [kinds.FORWARDING.path.format(id=each["id"]) for each in forwarders]
+    paths += ["/quotas", "/quotas/tenant", f"/quotas/{admin.project_id}/default"]
+    answers |= {path: get(path) for path in paths}
     for segment in answers["/segments"]["segments"]:
         segment["description"] = segment["description"] or None
     for port in answers["/ports"]["ports"]:

@@ -22,7 +22,8 @@ _PASSED_OVER = {
     kinds.AGENT.words: {"alive", "heartbeat_timestamp", "configurations"},
     kinds.NETWORK.words: {"availability_zones"},
     kinds.ROUTER.words: {"availability_zones", "status"},
-    kinds.FLOATING_IP.words: {"status", "port_details"},
+    kinds.FLOATING_IP.words: {"status", "port_details", "port_forwardings"},
+    kinds.FORWARDING.words: {"floatingip_id"},
     kinds.TRUNK.words: {"status"},
     kinds.GROUP.words: {"security_group_rules"},
     kinds.RULE.words: {"standard_attr_id"},
@@ -80,7 +81,7 @@ def _compare_fields(
     *,
     is_exact: bool,
 ) -> None:
-    passed_over = _PASSED_OVER.get(words, ())
+    passed_over = {"tenant_id", *_PASSED_OVER.get(words, ())}  # it repeats `project_id`
     for name, value in theirs.items():
         if name in passed_over or _same(value, ours.get(name), name in _IN_ORDER):
             continue

@@ -7,7 +7,9 @@ from kaon.networking.api import (
     agents,
     default_statefulness,
     floating_ips,
+    logs,
     networks,
+    port_forwardings,
     ports,
     qos_policies,
     rbac_policies,
@@ -57,14 +59,17 @@ DEFAULT_RULE = Kind(security_groups.DEFAULT_RULE_RESOURCE, "default security gro
 STATEFULNESS = Kind(default_statefulness.STATEFULNESS_RESOURCE, "statefulness setting")
 ADDRESS_GROUP = Kind(address_groups.ADDRESS_GROUP_RESOURCE, "address group")
 QOS_POLICY = Kind(qos_policies.QOS_POLICY_RESOURCE, "QoS policy")
+FORWARDING = Kind(port_forwardings.PORT_FORWARDING_RESOURCE, "port forwarding")
+LOG = Kind(logs.LOG_RESOURCE, "log")
 GRANT = Kind(rbac_policies.RBAC_POLICY_RESOURCE, "RBAC policy")
 AGENT = Kind(agents.AGENT_RESOURCE, "agent")
 
-# Listing groups may make a default one, so they come before their rules.
+# Listing groups may make a default one, so they come before their rules. Floating IPs tell which
+# of them have forwardings to list.
 KINDS = (
     *(AGENT, NETWORK, SEGMENT, SEGMENT_RANGE, SUBNET, SUBNET_POOL, ADDRESS_SCOPE, GROUP, RULE),
     *(DEFAULT_RULE, STATEFULNESS, ADDRESS_GROUP, QOS_POLICY, PORT, TRUNK, ROUTER, FLOATING_IP),
-    GRANT,
+    *(FORWARDING, LOG, GRANT),
 )
 
 # These two have routes of their own. A quota goes by its project, and a binding by "PORT on HOST".
@@ -74,7 +79,6 @@ QUOTA, INACTIVE_BINDING = "quota", "inactive binding"
 FOREIGN = {
     "/flavors": ("flavor", "routers cannot be made with it"),
     "/service_profiles": ("service profile", "routers cannot be made with it"),
-    "/log/logs": ("log", "its packets are no longer logged"),
     "/metering/metering-labels": ("metering label", "its traffic is no longer counted"),
     "/ndp_proxies": ("NDP proxy", "its address is no longer announced"),
     "/local_ips": ("local IP", "its address no longer answers"),

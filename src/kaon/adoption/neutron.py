@@ -7,6 +7,7 @@ takes a tenth of the memory of its parsed form.
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 from urllib.parse import quote, urlencode, urlsplit
@@ -26,6 +27,8 @@ PAGE = 500
 # How many calls Neutron has to answer at once. It may be serving others.
 CALLS = 4
 PROGRESS_SECONDS = 5
+# In seconds, before a call that failed is made again.
+_PAUSES = 0.2, 2, 10
 # IDs in one query string.
 _FILTERED = 50
 # What hosts change by themselves, even while the API is closed.
@@ -55,10 +58,6 @@ class Snapshot:
                 raise KaonError(f"Cannot read Neutron's {words} {object_id}: {error}.") from None
 
 
-class _Owned(msgspec.Struct):
-    project_id: str | None = None
-
-
 class _Placed(msgspec.Struct):
     id: str
     device_owner: str
@@ -74,15 +73,14 @@ class Neutron:
         self._cloud, self._progress = cloud, progress
         self._told_at = time.monotonic()
         self._group_owners: list[str] | None = None
+        self._forwarders: set[str] = set()
 
     def read(self, *, untouched: bool) -> Snapshot:
         """With `untouched`, Neutron is not even given cause to make a default security group."""
         snapshot = Snapshot()
         with _unless_absent():
-            snapshot.project_id = self._cloud.get("quotas/tenant")["tenant"]["tenant_id"]
-            snapshot.default_quotas = self._cloud.get(f"quotas/{snapshot.project_id}/default")[
-                "quota"
-            ]
+            snapshot.project_id = own = self._get("quotas/tenant")["tenant"]["tenant_id"]
+            snapshot.default_quotas = self._get(f"quotas/{own}/default")["quota"]
             snapshot.objects[kinds.QUOTA] = self._quotas()
         if untouched:
             self._avoid_default_group(snapshot.project_id)
@@ -131,24 +129,32 @@ class Neutron:
             yield from set(ids) - same
 
     def _listed(self, kind: Kind, only: Collection[str]) -> Iterator[Json]:
-        filters: list[dict[str, Collection[str]]] = [{}]
-        if kind is kinds.GROUP and self._group_owners is not None:
-            filters = [{"project_id": owners} for owners in _batches(self._group_owners)]
-        count = 0
-        for each in filters:
-            for found in self._pages(kind.path, {**each, "fields": only}):
-                count += 1
-                if time.monotonic() > self._told_at + PROGRESS_SECONDS and not count % PAGE:
-                    self._told_at = time.monotonic()
-                    self._progress(f"  {counted(count, kind.words)} so far")
-                yield found
+        for count, found in enumerate(self._all(kind, only), 1):
+            if time.monotonic() > self._told_at + PROGRESS_SECONDS:
+                self._told_at = time.monotonic()
+                self._progress(f"  {counted(count, kind.words)} so far")
+            if kind is kinds.FLOATING_IP and found.get("port_forwardings"):
+                self._forwarders.add(found["id"])
+            yield found
+
+    def _all(self, kind: Kind, only: Collection[str]) -> Iterator[Json]:
+        if kind is kinds.FORWARDING:
+            for key in sorted(self._forwarders):
+                with _unless_absent():
+                    listed = self._pages(kind.path.format(id=quote(key)), {})
+                    yield from ({**each, "floatingip_id": key} for each in listed)
+        elif kind is kinds.GROUP and self._group_owners is not None:
+            for owners in _batches(self._group_owners):
+                yield from self._pages(kind.path, {"project_id": owners})
+        else:
+            yield from self._pages(kind.path, {"fields": only})
 
     def _pages(self, path: str, filters: Mapping[str, Collection[str]]) -> Iterator[Json]:
         query = first = urlencode({**filters, "limit": PAGE}, doseq=True)
         previous: list[Json] = []
         while query:
             try:
-                page = self._cloud.get(f"{path}?{query}")
+                page = self._get(f"{path}?{query}")
             except ApiError as error:
                 if query == first or error.status != 404:
                     raise
@@ -165,8 +171,22 @@ class Neutron:
             # Not the link's host, which may be one that only others reach.
             query = urlsplit(links.get("next", "")).query if previous else ""
 
+    def _get(self, path: str) -> Json:
+        """A long read should outlast a worker's restart. A 404 is the caller's to judge."""
+        pauses = list(_PAUSES)
+        while True:
+            try:
+                return self._cloud.get(path)
+            except KaonError as error:
+                status = error.status if isinstance(error, ApiError) else 503
+                if status == 404:
+                    raise
+                if status < 500 or not pauses:
+                    raise KaonError(f"Cannot read {path.partition('?')[0]}: {error}") from None
+            time.sleep(pauses.pop(0))
+
     def _quotas(self) -> dict[str, bytes]:
-        listed = self._cloud.get("quotas")["quotas"]
+        listed = self._get("quotas")["quotas"]
         return {quota["project_id"]: _text(quota) for quota in listed}
 
     def _avoid_default_group(self, project_id: str | None) -> None:
@@ -197,14 +217,14 @@ class Neutron:
             return [port["id"] for port in found if movable.get(port["id"], host) != host]
 
         def inactive(port_id: str) -> dict[str, bytes]:
+            listed = []
             with _unless_absent():
-                listed = self._cloud.get(f"ports/{quote(port_id)}/bindings")["bindings"]
-                return {
-                    binding_id(port_id, each["host"]): _text({**each, "port_id": port_id})
-                    for each in listed
-                    if each["status"] == "INACTIVE"
-                }
-            return {}
+                listed = self._get(f"ports/{quote(port_id)}/bindings")["bindings"]
+            return {
+                binding_id(port_id, each["host"]): _text({**each, "port_id": port_id})
+                for each in listed
+                if each["status"] == "INACTIVE"
+            }
 
         if hosts:
             self._progress(f"Looking for inactive bindings on {counted(len(hosts), 'host')}.")
@@ -220,17 +240,14 @@ def binding_id(port_id: str, host: str) -> str:
     return f"{port_id} on {host}"
 
 
-class _unless_absent:
+@contextmanager
+def _unless_absent(may_be_absent: bool = True) -> Iterator[None]:
     """Ends its block quietly at a 404, as from a plugin that Neutron has not loaded."""
-
-    def __init__(self, may_be_absent: bool = True) -> None:
-        self._may_be_absent = may_be_absent
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
-        return self._may_be_absent and isinstance(error, ApiError) and error.status == 404
+    try:
+        yield
+    except ApiError as error:
+        if not (may_be_absent and error.status == 404):
+            raise
 
 
 def _text(found: Json) -> bytes:

@@ -18,6 +18,7 @@ def add(intake: Intake) -> None:
     gateways = routers.gateway_ports(intake)
     limited = {each.link.port_id: each.qos_policy_id for each in gateways if each.qos_policy_id}
     routers.add(intake, ports.add(intake, limited), gateways)
+    security.add_logs(intake)
     policies.add_grants(intake)
     policies.add_quotas(intake)
     for kind in kinds.KINDS:

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count
+from typing import TypeVar
 
 import msgspec
 
 from kaon.adoption import kinds
 from kaon.adoption.importing.intake import Intake
 from kaon.networking.model.networks import NETWORKS, Network
+from kaon.networking.model.routers import Router
 from kaon.networking.model.segments import (
     SEGMENT_RANGES,
     SEGMENTS,
@@ -28,6 +30,8 @@ from kaon.rest import values
 from kaon.settings import NETWORK_TYPES
 from kaon.store.tables import replace
 
+Hinted = TypeVar("Hinted", Network, Router)
+
 _DELEGATED = "prefix_delegation"
 
 
@@ -46,7 +50,8 @@ def add(intake: Intake) -> None:
     intake.add(ADDRESS_SCOPES, intake.records(kinds.ADDRESS_SCOPE, AddressScope))
     intake.add(SUBNET_POOLS, intake.records(kinds.SUBNET_POOL, SubnetPool))
     intake.add(SEGMENT_RANGES, intake.records(kinds.SEGMENT_RANGE, SegmentRange))
-    networks = intake.add(NETWORKS, intake.records(kinds.NETWORK, Network))
+    listed = intake.records(kinds.NETWORK, Network)
+    networks = intake.add(NETWORKS, (in_default_zones(intake, kinds.NETWORK, n) for n in listed))
     parts = intake.extras(kinds.NETWORK, _Parts)
     taken = defaultdict(list)
     for segment in intake.add(SEGMENTS, _segments(intake, networks, parts)):
@@ -54,6 +59,16 @@ def add(intake: Intake) -> None:
     for space, numbers in taken.items():
         allocator.take(intake.tx, space, numbers)
     intake.add(SUBNETS, _subnets(intake, parts))
+
+
+def in_default_zones(intake: Intake, kind: kinds.Kind, record: Hinted) -> Hinted:
+    """Neutron applies that option whenever it chooses hosts, and Kaon once, at a create."""
+    if record.availability_zone_hints or not intake.settings.default_zones:
+        return record
+    intake.findings.explain(kind.words, record.id, "availability_zone_hints")
+    what = "It has no zone hints, and gets those of default_availability_zones."
+    intake.findings.note(kind.words, record.id, what)
+    return replace(record, availability_zone_hints=intake.settings.default_zones)
 
 
 def spelt_routes(routes: Sequence[Route]) -> tuple[Route, ...]:

@@ -15,6 +15,7 @@ from kaon.networking.model.ports import (
     FAILED,
     INACTIVE_BINDINGS,
     PORTS,
+    ROUTER_INTERFACE,
     AddressPair,
     InactiveBinding,
     Port,
@@ -28,6 +29,8 @@ from kaon.networking.subjects.ports.binding import Binder
 from kaon.rest import values
 from kaon.store.tables import replace
 
+# A cloud that once had Neutron's own L3 agents may still have this owner on its interfaces.
+_REPLICATED = "network:ha_router_replicated_interface"
 _FAILED_BEFORE = "It failed to bind under Neutron. Any update of the port tries again."
 
 
@@ -59,6 +62,12 @@ def add(intake: Intake, gateway_policies: Mapping[str, str]) -> dict[str, Port]:
             port = replace(port, port_security_enabled=bool(parts[port.id].security_groups))
         if port.binding_vif_type == FAILED and not port.binding_failure_reason:
             port = replace(port, binding_failure_reason=_FAILED_BEFORE)
+        if port.device_owner == _REPLICATED:
+            intake.findings.explain(kinds.PORT.words, port.id, "device_owner")
+            intake.findings.note(
+                kinds.PORT.words, port.id, f"Its owner becomes {ROUTER_INTERFACE}."
+            )
+            port = replace(port, device_owner=ROUTER_INTERFACE)
         if policy_id := gateway_policies.get(port.id):
             intake.findings.explain(kinds.PORT.words, port.id, "qos_policy_id")
             intake.findings.explain(kinds.PORT.words, port.id, "resource_request")

@@ -1,4 +1,4 @@
-"""Routers with their ports and gateway hosts, floating IPs, and networks made on demand."""
+"""Routers with their ports, floating IPs, and networks made on demand."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,28 +7,24 @@ from typing import NamedTuple
 import msgspec
 
 from kaon.adoption import kinds
+from kaon.adoption.importing import forwardings, gateway_hosts
 from kaon.adoption.importing.intake import Intake
-from kaon.adoption.importing.networks import spelt_routes
+from kaon.adoption.importing.networks import in_default_zones, spelt_routes
 from kaon.networking.model.auto_topologies import AUTO_TOPOLOGIES, AutoTopology
 from kaon.networking.model.networks import NETWORKS
 from kaon.networking.model.port_addresses import FixedIp
 from kaon.networking.model.ports import GATEWAY, Port
 from kaon.networking.model.routers import (
     FLOATING_IPS,
-    GATEWAY_HOSTS,
     ROUTER_LINKS,
     ROUTERS,
     FloatingIp,
-    GatewayHost,
     Router,
     RouterLink,
 )
 from kaon.networking.operations.auto_topologies import NETWORK_NAME, ROUTER_NAME
 from kaon.rest import values
 from kaon.store.tables import replace
-
-# A cloud that once had Neutron's own L3 agents may still have this owner on its interfaces.
-_REPLICATED = "network:ha_router_replicated_interface"
 
 
 class _Gateway(msgspec.Struct):
@@ -86,17 +82,22 @@ def add(intake: Intake, ports: Mapping[str, Port], gateways: list[GatewayPort]) 
     links = intake.add(
         ROUTER_LINKS, [*(each.link for each in gateways), *_interfaces(intake, ports)]
     )
-    intake.add(GATEWAY_HOSTS, _gateway_hosts(intake, links))
-    intake.add(FLOATING_IPS, _floating_ips(intake, ports))
+    floating_ips = intake.add(FLOATING_IPS, _floating_ips(intake, ports))
+    forwardings.add(intake, {each.id: each for each in floating_ips})
     intake.add(AUTO_TOPOLOGIES, _topologies(intake, routers))
+    gateway_hosts.add(intake, [link for link in links if link.is_gateway])
 
 
 def _routers(intake: Intake) -> list[Router]:
     shown = intake.extras(kinds.ROUTER, _Gateways)
 
     def spelt(router: Router) -> Router:
-        if (first := shown[router.id].external_gateway_info) and first.enable_snat is not None:
+        first = shown[router.id].external_gateway_info
+        if first and first.qos_policy_id:  # Neutron shows it on the router too
+            intake.findings.explain(kinds.ROUTER.words, router.id, "qos_policy_id")
+        if first and first.enable_snat is not None:
             router = replace(router, enable_snat=first.enable_snat)
+        router = in_default_zones(intake, kinds.ROUTER, router)
         return replace(router, routes=spelt_routes(router.routes))
 
     return intake.checked(kinds.ROUTER, intake.records(kinds.ROUTER, Router), spelt)
@@ -106,8 +107,7 @@ def _interfaces(intake: Intake, ports: Mapping[str, Port]) -> Iterator[RouterLin
     """Anyone can give a port that owner and device. OVN tells whether the router has it."""
     counts: dict[str, int] = defaultdict(int)
     for port in sorted(ports.values(), key=lambda port: (port.created_at, port.id)):
-        is_interface = port.is_router_interface or port.device_owner == _REPLICATED
-        if not (is_interface and intake.has(ROUTERS, port.device_id)):
+        if not (port.is_router_interface and intake.has(ROUTERS, port.device_id)):
             continue
         if port.id not in intake.hosts.router_ports:
             intake.findings.loss(
@@ -122,13 +122,6 @@ def _interfaces(intake: Intake, ports: Mapping[str, Port]) -> Iterator[RouterLin
         yield RouterLink(
             port_id=port.id, router_id=port.device_id, is_gateway=False, position=position
         )
-
-
-def _gateway_hosts(intake: Intake, links: list[RouterLink]) -> Iterator[GatewayHost]:
-    for link in links:
-        named = intake.hosts.router_ports.get(link.port_id, ()) if link.is_gateway else ()
-        for rank, name in enumerate(name for name in named if name in intake.hosts.chassis):
-            yield GatewayHost(port_id=link.port_id, rank=rank, agent_id=name)
 
 
 def _floating_ips(intake: Intake, ports: Mapping[str, Port]) -> list[FloatingIp]:

@@ -1,4 +1,4 @@
-"""Security groups, their rules and templates, and address groups."""
+"""Security groups, their rules, templates and logs, and address groups."""
 
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
@@ -7,6 +7,7 @@ import msgspec
 
 from kaon.adoption import kinds
 from kaon.adoption.importing.intake import Intake
+from kaon.networking.model.logs import LOGS, RESOURCE_TYPE, Log
 from kaon.networking.model.security import (
     ADDRESS_GROUP_ENTRIES,
     ADDRESS_GROUPS,
@@ -47,6 +48,29 @@ def add(intake: Intake) -> None:
         intake.add(DEFAULT_RULES, intake.checked(kinds.DEFAULT_RULE, templates, _signed))
     settings = intake.records(kinds.STATEFULNESS, Statefulness, project_id=WHOLE_CLOUD)
     intake.add(STATEFULNESS, settings)
+
+
+def add_logs(intake: Intake) -> None:
+    """After the ports."""
+    listed = intake.records(kinds.LOG, Log)
+    added = {
+        log.id for log in intake.add(LOGS, (g for g in listed if g.resource_type == RESOURCE_TYPE))
+    }
+    findings, words = intake.findings, kinds.LOG.words
+    for log in listed:
+        findings.explain(words, log.id)
+        if log.resource_type != RESOURCE_TYPE:
+            what = f"Kaon logs security groups, and no {log.resource_type}."
+            findings.loss(words, log.id, what, "Delete it in Neutron, or do without it.")
+        elif log.id not in added:
+            findings.note(words, log.id, "Its group or port has gone, so it is left out.")
+        elif log.enabled and not (log.resource_id or log.target_id):
+            findings.loss(
+                words,
+                log.id,
+                "It logs the whole cloud, and in Kaon only its own project.",
+                "Afterwards, make a log in each other project that needs one.",
+            )
 
 
 def _entries(intake: Intake) -> Iterator[AddressGroupEntry]:
