@@ -1,13 +1,14 @@
 """`kaon adopt` on a large cloud, with a stand-in for Neutron's API."""
 
 import json
-import os
 import statistics
 import subprocess
 import tempfile
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 from pathlib import Path
 
+from benchmarks.footprint import proc_number
 from benchmarks.measuring import Figure, timed, wait_for_ovn
 from kaon.ovn.northbound import DATABASE
 from kaon.ovn.rows import OWNER_KEY
@@ -88,11 +89,22 @@ def _run(source, *arguments):
             process = subprocess.Popen(
                 [*command, *arguments], env=source.environment, stdout=stdout, stderr=stderr
             )
-            milliseconds, (_, status, usage) = timed(os.wait4, process.pid, 0)
-            process.returncode = status
+            milliseconds, peak = timed(_peak_bytes, process)
             stderr.seek(0)
-            assert status == 0, stderr.read() + output.read_text()
+            assert process.returncode == 0, stderr.read() + output.read_text()
         report = json.loads(output.read_text())
     assert report["counts"]["port"] >= PORTS
     waiting = report["seconds"]["neutron"]
-    return milliseconds / 1000 - waiting, waiting, usage.ru_maxrss * 1024 / 1e6
+    return milliseconds / 1000 - waiting, waiting, peak / 1e6
+
+
+def _peak_bytes(process):
+    """Waits for it. What `wait4` tells would count the memory of the process that forked it."""
+    peak, deadline = 0, time.monotonic() + 600
+    while process.poll() is None:
+        if time.monotonic() > deadline:
+            process.kill()
+        with suppress(OSError, TypeError):  # it has just ended
+            peak = proc_number(Path(f"/proc/{process.pid}/status"), "VmHWM") * 1024
+        time.sleep(0.05)
+    return peak

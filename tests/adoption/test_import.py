@@ -12,8 +12,10 @@ from kaon.adoption import kinds
 from kaon.networking.api.assembly import RESOURCES
 from kaon.store.database import Database
 from kaon.store.schema import metadata
-from tests.adoption.conftest import CONFIG, rows_in
+from tests.adoption.conftest import CONFIG, Adopter, rows_in
+from tests.support import neutron
 from tests.support.client import Client
+from tests.support.ovn import OwnOvn
 from tests.support.server import Server
 
 # Any other table must come out of an import as it was in the cloud that the stand-in serves.
@@ -23,13 +25,14 @@ NEED_NO_IMPORT = {
     "Placement stays": "resource_providers inventories allocations consumers provider_traits"
     " provider_aggregates custom_traits custom_resource_classes",
     "Kaon's own work in hand": "marks nova_events placement_debts withdrawn_agents"
-    " published_segments ovn_leader ovn_refusals port_activations facts",
+    " published_segments ovn_leader ovn_refusals port_activations facts notifications",
     "Neutron has no such thing": "host_tokens",
     "Only an adopted cloud has them": "neutron_rows adopted_objects",
 }
 # What Neutron's API does not tell, or hosts say again.
 NOT_KEPT = {
     "ports": {"bound_at"},
+    "floating_ips": {"distributed", "centralized_reason"},
     "subnets": {"dhcp_server_mac"},
     "agents": {
         *("heartbeat_timestamp", "resource_options", "providers", "resources_synced", "sync_due"),
@@ -128,6 +131,11 @@ def test_what_kaon_would_refuse_as_input_is_kept_where_it_can_work(adopter, sour
     guaranteed["binding:profile"]["allocation"] = {other: provider}
     router = next(r for r in source["/routers"] if r["external_gateway_info"])
     router["external_gateway_info"]["qos_policy_id"] = source["/qos/policies"][0]["id"]
+    [forwardings] = (source[path] for path in source.answers if "port_forwardings" in path)
+    forwardings[0]["protocol"] = "sctp"
+    stale = copied(source, "/log/logs", source["/log/logs"][0], target_id=str(uuid.uuid4()))
+    interface = named(source, "/ports", device_owner="network:router_interface")
+    interface["device_owner"] = "network:ha_router_replicated_interface"
     del source.answers["/network-segment-ranges"], source.answers["/segments"]
     routed = next(subnet for subnet in source["/subnets"] if subnet["segment_id"])
     named(source, "/networks", id=routed["network_id"])["l2_adjacency"] = True
@@ -135,8 +143,16 @@ def test_what_kaon_would_refuse_as_input_is_kept_where_it_can_work(adopter, sour
 
     report = adopter.report()
     expect(report, True, [])
-    notes = [("comma", port["id"]), ("ports of its protocol", lite["id"])]
-    expect(report, False, [*notes, ("type local", network["id"]), ("other IDs", guaranteed["id"])])
+    notes = [
+        ("comma", port["id"]),
+        ("ports of its protocol", lite["id"]),
+        ("type local", network["id"]),
+        ("other IDs", guaranteed["id"]),
+        ("sctp", forwardings[0]["id"]),
+        ("has gone", stale["id"]),
+        ("Its owner becomes", interface["id"]),
+    ]
+    expect(report, False, notes)
     rows = rows_in(f"sqlite:///{adopter.state_dir}/kaon.db")
     ports = {row["id"]: row for row in rows["ports"]}
     assert ports[port["id"]]["mac_address"] == port["mac_address"].lower()
@@ -146,6 +162,7 @@ def test_what_kaon_would_refuse_as_input_is_kept_where_it_can_work(adopter, sour
     assert {rule["id"], twin["id"]} <= {row["id"] for row in rows["security_group_rules"]}
     assert ports[guaranteed["id"]]["binding_profile"]["allocation"] == {group_id: provider}
     assert ports[guaranteed["id"]]["claims"]["minimum_bandwidth"]["provider"] == provider
+    assert interface["id"] in {row["port_id"] for row in rows["router_ports"]}
     assert len(rows["segments"]) == len(source["/networks"])
 
 
@@ -162,6 +179,12 @@ def test_each_loss_is_named_and_needs_a_yes(adopter, source):
     source["/qos/policies"][0]["rules"].append(limit)
     agent = copied(source, "/agents", source["/agents"][0], binary="neutron-sriov-nic-agent")
     copied(source, "/agents", agent, binary="neutron-ovn-metadata-agent")
+    [forwardings] = (source[path] for path in source.answers if "port_forwardings" in path)
+    forwardings[0]["protocol"] = "dccp"
+    everything = {"resource_id": None, "target_id": None}
+    log = copied(source, "/log/logs", source["/log/logs"][0], **everything)
+    moving = named(source, "/ports", device_owner="compute:nova", qos_policy_id=None)
+    moving["binding:vnic_type"] = "vdpa"
     source.answers["/vpn/vpnservices"] = {"vpnservices": [{"id": "to-the-office"}]}
     for quota in source["/quotas"]:
         quota["router"] = 10
@@ -175,7 +198,10 @@ def test_each_loss_is_named_and_needs_a_yes(adopter, source):
         ("its dns_publish_fixed_ip", subnet["id"]),
         ("its a_future_field", port["id"]),
         ("Its name changes", r'becomes "ab\\u0000'),
-        ("cannot work with", unreadable["id"]),
+        ("rule: It has a value", unreadable["id"]),
+        ("forwarding: It has a value", forwardings[0]["id"]),
+        ("the whole cloud", log["id"]),
+        ("vdpa", moving["id"]),
         ("does not come over", orphan["id"]),
         ("packet_rate_limit", limit["id"]),
         ("neutron-sriov-nic-agent", agent["id"]),
@@ -197,6 +223,30 @@ def test_each_loss_is_named_and_needs_a_yes(adopter, source):
     assert "to-the-office" in output
     assert "kaon serve --state-dir" in output
     assert "\x1b" not in output + errors
+
+
+def test_gateways_stay_on_their_hosts_or_the_plan_says_that_they_move(source, tmp_path, ovn_tools):
+    first = named(source, "/ports", device_owner="network:router_gateway")
+    router = named(source, "/routers", id=first["device_id"])
+    addresses = [{**first["fixed_ips"][0], "ip_address": "172.16.0.200"}]
+    second = copied(source, "/ports", first, fixed_ips=addresses, mac_address="fa:16:3e:00:00:01")
+    del second["dns_assignment"]
+    further = {"network_id": first["network_id"], "external_fixed_ips": addresses}
+    router["external_gateways"].insert(0, further)  # Neutron lists them in any order
+    hosts = [agent["id"] for agent in source["/agents"]]
+    plain = copied(source, "/agents", source["/agents"][0], agent_type="OVN Controller agent")
+    gateways = (p for p in source["/ports"] if p["device_owner"] == first["device_owner"])
+    astray = next(port for port in gateways if port["device_id"] != router["id"])
+    with OwnOvn(northd=False) as ovn:
+        ranked = {first["id"]: hosts, second["id"]: hosts, astray["id"]: [plain["id"], *hosts]}
+        neutron.write_rows(ovn, source.answers, ranked)
+        adopter = Adopter(source, ovn, tmp_path)
+        report = adopter.report("-y")
+    expect(report, False, [("held there", router["id"])])
+    expect(report, True, [("take it off its host", astray["id"])])
+    links = rows_in(f"sqlite:///{adopter.state_dir}/kaon.db")["router_ports"]
+    positions = {link["port_id"]: link["position"] for link in links}
+    assert (positions[first["id"]], positions[second["id"]]) == (0, 1)
 
 
 @pytest.fixture
@@ -238,7 +288,7 @@ def test_a_change_during_the_import_stops_it(adopter, source, meanwhile):
 
 
 def test_a_plan_of_a_cloud_that_changes_finds_no_loss_and_makes_no_group(adopter, source):
-    asked, changed = [], []
+    asked, changed, hiccups = [], [], []
     own = source.answers["/quotas/tenant"]["tenant"]
     default = source.answers[f"/quotas/{own['tenant_id']}/default"]
     own["tenant_id"], source.answers["/quotas/new/default"] = "new", default
@@ -251,6 +301,9 @@ def test_a_plan_of_a_cloud_that_changes_finds_no_loss_and_makes_no_group(adopter
             network = copied(source, "/networks", source["/networks"][0])
             copied(source, "/ports", web, network_id=network["id"], fixed_ips=[])
             changed.append(network)
+        if path == "/trunks" and not hiccups:
+            hiccups.append(path)
+            raise ConnectionError  # as when a worker is restarted
         # A page is to follow a rule that has just been deleted.
         if path == "/security-group-rules" and query.keys() == {"limit", "marker"} and not changed:
             changed.append(named(source, path, id=query["marker"][0]))

@@ -73,6 +73,9 @@ class StandIn(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
+    def handle_error(self, *_):
+        """Tests break requests off on purpose."""
+
     def __getitem__(self, path):
         [listed] = self.answers[path].values()
         return listed

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from copy import deepcopy
 
@@ -45,13 +45,10 @@ class Report(Value):
 def plan(cloud: Cloud, settings: Settings, progress: Progress) -> Report:
     """The cloud may go on changing, and what changes is judged by neither of its states."""
     run = _Run(cloud, settings, progress, untouched=True)
-    changed = run.changes()
+    run.note_changes()
     with staging.in_memory() as staged:
         run.stage(staged)
-        for object_id, words in changed.items():
-            remedy = "Close the API to writes before the import."
-            run.findings.note(words, object_id, "It changed while the plan was made.", remedy)
-        report = staged.read(lambda tx: run.compare(tx, changed))
+        report = staged.read(run.compare)
         progress("Comparing the forwarding rules.")
         forwarding = forwarding_differences(staged, settings)
         return replace(report, forwarding=forwarding, seconds=run.clock.seconds)
@@ -133,18 +130,24 @@ class _Run:
         save_northbound(staged, self._settings)
         leftovers.report(self._snapshot, self._settings, staged, self.findings)
 
-    def compare(self, tx: Transaction, changed: Collection[str] = ()) -> Report:
+    def compare(self, tx: Transaction) -> Report:
         findings = deepcopy(self.findings)
         served = serving.served(tx, self._settings, self._snapshot.project_id)
-        counts = comparison.compare(self._snapshot, served, findings, changed)
+        counts = comparison.compare(self._snapshot, served, findings)
         return Report(counts=dict(counts), findings=findings.listed(), seconds=self.clock.seconds)
 
-    def changes(self) -> dict[str, str]:
+    def _changes(self) -> dict[str, str]:
         with self.clock.spent_by("neutron"):
             return self._neutron.changes(self._snapshot)
 
+    def note_changes(self) -> None:
+        self._snapshot.changed = self._changes()
+        for object_id, words in self._snapshot.changed.items():
+            remedy = "Close the API to writes before the import."
+            self.findings.note(words, object_id, "It changed while the plan was made.", remedy)
+
     def check_unchanged(self) -> None:
-        if changed := self.changes():
+        if changed := self._changes():
             named = [f"{words} {key}" for key, words in changed.items()][:_NAMED]
             tally = (counted(count, words) for words, count in Counter(changed.values()).items())
             raise KaonError(

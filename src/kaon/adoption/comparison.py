@@ -17,6 +17,8 @@ from kaon.rest import values
 
 _ID = re.compile(rb"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 _IN_ORDER = {"dns_nameservers", "fixed_ips", "segments"}
+# One repeats `project_id`, and some releases let the others slip out of their database.
+_INNER = {"tenant_id", "standard_attr_id", "gw_port_id"}
 # What hosts report from one moment to the next, and what is compared under a kind of its own.
 _PASSED_OVER = {
     kinds.AGENT.words: {"alive", "heartbeat_timestamp", "configurations"},
@@ -26,8 +28,6 @@ _PASSED_OVER = {
     kinds.FORWARDING.words: {"floatingip_id"},
     kinds.TRUNK.words: {"status"},
     kinds.GROUP.words: {"security_group_rules"},
-    kinds.RULE.words: {"standard_attr_id"},
-    kinds.DEFAULT_RULE.words: {"standard_attr_id"},
 }
 # Kaon works these out from the rest, so nothing is lost where it comes to another result.
 _DERIVED = {
@@ -38,14 +38,11 @@ _SHOWN = 120
 
 
 def compare(
-    snapshot: Snapshot,
-    served: Iterable[tuple[str, str, bytes]],
-    findings: Findings,
-    changed: Collection[str] = (),
+    snapshot: Snapshot, served: Iterable[tuple[str, str, bytes]], findings: Findings
 ) -> Counter[str]:
-    """Gives how many of each kind came over. What names one of the `changed` IDs may differ."""
+    """Gives how many of each kind came over. What names a changed object may differ."""
     unseen = {words: set(objects) for words, objects in snapshot.objects.items()}
-    counts: Counter[str] = Counter()
+    counts, changed = Counter[str](), snapshot.changed
 
     def is_unsettled(*texts: bytes) -> bool:
         return any(key.decode() in changed for text in texts for key in _ID.findall(text))
@@ -81,7 +78,7 @@ def _compare_fields(
     *,
     is_exact: bool,
 ) -> None:
-    passed_over = {"tenant_id", *_PASSED_OVER.get(words, ())}  # it repeats `project_id`
+    passed_over = _INNER | _PASSED_OVER.get(words, set())
     for name, value in theirs.items():
         if name in passed_over or _same(value, ours.get(name), name in _IN_ORDER):
             continue

@@ -45,6 +45,8 @@ class Snapshot:
     foreign: dict[str, list[str]] = field(default_factory=dict)
     # The project of the admin who asked, on which each `shared` depends.
     project_id: str | None = None
+    # For a plan: the kind of each object that is known to have changed since, by ID.
+    changed: Mapping[str, str] = field(default_factory=dict)
 
     def of(self, words: str) -> Mapping[str, bytes]:
         return self.objects.get(words, {})
@@ -195,9 +197,9 @@ class Neutron:
         So where the caller's has none, those projects are named that have rules, and so have one.
         """
         with _unless_absent():
-            owners = {rule["project_id"] for rule in self._listed(kinds.RULE, ["id", "project_id"])}
-            if project_id not in owners:
-                self._group_owners = sorted(filter(None, owners))
+            if not any(self._pages(kinds.RULE.path, {"project_id": [project_id or ""]})):
+                rules = self._listed(kinds.RULE, ["id", "project_id"])
+                self._group_owners = sorted({rule["project_id"] for rule in rules} - {"", None})
 
     def _inactive_bindings(self, snapshot: Snapshot) -> dict[str, bytes]:
         """Neutron's filter by host also finds the ports that have an inactive binding there.

@@ -10,6 +10,7 @@ from kaon.adoption import kinds
 from kaon.adoption.importing import guarantees
 from kaon.adoption.importing.intake import Intake
 from kaon.networking.model import spans
+from kaon.networking.model.agents import kind_for
 from kaon.networking.model.port_addresses import FIXED_IPS, FixedIp, HeldIp
 from kaon.networking.model.ports import (
     FAILED,
@@ -54,25 +55,11 @@ class _Binding(msgspec.Struct):
 
 
 def add(intake: Intake, gateway_policies: Mapping[str, str]) -> dict[str, Port]:
-    """Kaon keeps a gateway's QoS policy on its port."""
     parts, trunks = intake.extras(kinds.PORT, _Parts), intake.records(kinds.TRUNK, Trunk)
-    ports = {}
-    for port in intake.checked(kinds.PORT, intake.records(kinds.PORT, Port), _spelt):
-        if parts[port.id].port_security_enabled is None:  # Neutron lacks that extension
-            port = replace(port, port_security_enabled=bool(parts[port.id].security_groups))
-        if port.binding_vif_type == FAILED and not port.binding_failure_reason:
-            port = replace(port, binding_failure_reason=_FAILED_BEFORE)
-        if port.device_owner == _REPLICATED:
-            intake.findings.explain(kinds.PORT.words, port.id, "device_owner")
-            intake.findings.note(
-                kinds.PORT.words, port.id, f"Its owner becomes {ROUTER_INTERFACE}."
-            )
-            port = replace(port, device_owner=ROUTER_INTERFACE)
-        if policy_id := gateway_policies.get(port.id):
-            intake.findings.explain(kinds.PORT.words, port.id, "qos_policy_id")
-            intake.findings.explain(kinds.PORT.words, port.id, "resource_request")
-            port = replace(port, qos_policy_id=policy_id)
-        ports[port.id] = port
+    ports = {
+        port.id: _fitted(intake, port, parts[port.id], gateway_policies.get(port.id))
+        for port in intake.checked(kinds.PORT, intake.records(kinds.PORT, Port), _spelt)
+    }
     ports |= _in_trunks(intake, trunks, ports)
     addressed_on = _addressed_segments(intake, parts)
     placed = _on_segments(intake, list(ports.values()), addressed_on)
@@ -103,6 +90,30 @@ def _spelt(port: Port) -> Port:
             pairs.append(AddressPair(mac_address=mac, ip_address=parse(pair.ip_address)))
     mac = values.mac(port.mac_address)
     return replace(port, mac_address=mac, allowed_address_pairs=tuple(pairs))
+
+
+def _fitted(intake: Intake, port: Port, parts: _Parts, gateway_policy_id: str | None) -> Port:
+    findings, words = intake.findings, kinds.PORT.words
+    if parts.port_security_enabled is None:  # Neutron lacks that extension
+        port = replace(port, port_security_enabled=bool(parts.security_groups))
+    if port.binding_vif_type == FAILED:
+        port = replace(port, binding_failure_reason=_FAILED_BEFORE)
+    if port.is_bound and not (kind_for(port) or port.binding_vnic_type == "baremetal"):
+        findings.loss(
+            words,
+            port.id,
+            f"Kaon does not bind {port.binding_vnic_type} ports, so it cannot change hosts.",
+            "Give its server a port of another VNIC type.",
+        )
+    if port.device_owner == _REPLICATED:
+        findings.explain(words, port.id, "device_owner")
+        findings.note(words, port.id, f"Its owner becomes {ROUTER_INTERFACE}.")
+        port = replace(port, device_owner=ROUTER_INTERFACE)
+    if gateway_policy_id:  # Kaon keeps that on the gateway's port
+        for name in "qos_policy_id", "resource_request":
+            findings.explain(words, port.id, name)
+        port = replace(port, qos_policy_id=gateway_policy_id)
+    return port
 
 
 def _in_trunks(intake: Intake, trunks: list[Trunk], ports: Mapping[str, Port]) -> dict[str, Port]:

@@ -109,7 +109,7 @@ def _interfaces(intake: Intake, ports: Mapping[str, Port]) -> Iterator[RouterLin
     for port in sorted(ports.values(), key=lambda port: (port.created_at, port.id)):
         if not (port.is_router_interface and intake.has(ROUTERS, port.device_id)):
             continue
-        if port.id not in intake.hosts.router_ports:
+        if not (port.id in intake.hosts.router_ports or port.id in intake.snapshot.changed):
             intake.findings.loss(
                 kinds.PORT.words,
                 f"{port.id} of router {port.device_id}",
