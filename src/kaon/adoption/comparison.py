@@ -115,10 +115,13 @@ def _same(theirs: object, ours: object, in_order: bool = False) -> bool:
     return False
 
 
-def _key(item: object, names: Collection[str]) -> str:
+def _key(item: object, names: Collection[str] = ()) -> str:
+    """To sort by. Of an object, only these `names` count, or else all."""
     if isinstance(item, dict):
-        return repr([_key(item.get(name) or None, names) for name in sorted(names)])
-    return repr(_spelling(item) if isinstance(item, str) else type(item) is list or item)
+        return repr([_key(item.get(name) or None) for name in sorted(names or item)])
+    if isinstance(item, list):
+        return repr(sorted(map(_key, item)))
+    return repr(_spelling(item) if isinstance(item, str) else item)
 
 
 def _spelling(text: str) -> str:

@@ -14,6 +14,7 @@ from sqlalchemy.exc import DBAPIError
 
 from kaon.errors import KaonError
 from kaon.server.backup import remember_database
+from kaon.server.serve import sole_use_of
 from kaon.settings import Settings
 from kaon.state import StateDir
 from kaon.store import backup, migrations
@@ -60,8 +61,7 @@ def publish(
     """`check` sees the real database just before the commit, which it can stop by raising."""
     mask = os.umask(0o077)
     try:
-        state.path.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile() as file:
+        with sole_use_of(state), tempfile.TemporaryFile() as file:
             check_empty(database)
             backup.write(staged, file, {})
             with backup.restoring(file, "The import", database) as connection:

@@ -63,7 +63,7 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
     os.umask(0o077)  # the database holds the key that signs tokens
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # until the HTTP server takes it over
     with ExitStack() as stack:
-        stack.enter_context(_sole_use_of(state))
+        stack.enter_context(sole_use_of(state))
         address = listener.claim(settings.bind_host, settings.bind_port, tls.load(settings))
         access.check_address(settings, address.address)
         settings, managed, ovn_status = _choose_ovn(state, settings, ovn_mode)
@@ -124,7 +124,7 @@ def _open_database(state: StateDir, settings: Settings, doorbell: Doorbell | Non
 
 
 @contextmanager
-def _sole_use_of(state: StateDir) -> Iterator[None]:
+def sole_use_of(state: StateDir) -> Iterator[None]:
     try:
         state.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = (state.path / "lock").open("w")
