@@ -1,12 +1,14 @@
 """One of most things, made through the public APIs alone.
 
 The guests `web` and `db` share a switch, on two hosts. `vlan` is behind the same router. `web` has
-a floating IP, and the others leave by SNAT. The group of `db` lets in `web`, and not `stranger`.
+a distributed floating IP. The others leave by SNAT, and `vlan` is reached by port forwardings. The
+group of `db` lets in `web`, and not `stranger`.
 """
 
 import uuid
 
 from tests.support.traffic import PORT
+from tests.support.waiting import eventually
 
 GUESTS = ("p-web", "p-db", "p-vlan", "p-stranger")
 PLACEMENT_VERSION = {"OpenStack-API-Version": "placement 1.38"}
@@ -65,6 +67,16 @@ def hypervisors(placement, hosts):
     """The providers that Nova would have made, under which Neutron puts the hosts' bandwidth."""
     for host in hosts:
         placement.request("POST", "/resource_providers", {"name": host}, PLACEMENT_VERSION).ok()
+
+
+def zones(lab, hosts):
+    """Each host is a zone of its own, named after it."""
+    key = "Open_vSwitch", ".", "external_ids:ovn-cms-options"
+    for host in hosts:
+        options = lab.output(host, "ovs-vsctl", "get", *key).strip().strip('"')
+        zoned = f'{key[2]}="{options},availability-zones=zone-{host}"'
+        lab.output(host, "ovs-vsctl", "set", *key[:2], zoned)
+    eventually(lambda: all(agent["availability_zone"] for agent in lab.admin.list("agent")))
 
 
 def provider(kind, physnet, segment=None):
@@ -209,6 +221,44 @@ def floating_ips(c):
     c.floating_ip("fip-spare", "172.24.0.23")
 
 
+def port_forwardings(c):
+    c.floating_ip("fip-shared", "172.24.0.24")
+    target = {"internal_port_id": c["p-vlan"], "internal_ip_address": "10.0.1.11"}
+    forwardings = {
+        "forwarding": {"protocol": "tcp", "external_port": PORT, "internal_port": PORT},
+        "forwarding-range": {
+            "protocol": "udp",
+            "external_port_range": "6000:6002",
+            "internal_port_range": "5000:5002",
+        },
+    }
+    path = f"floatingips/{c['fip-shared']}/port_forwardings"
+    for label, fields in forwardings.items():
+        c.post(label, path, "port_forwarding", target | fields)
+
+
+def logs(c):
+    own = {"resource_type": "security_group", "project_id": c["alpha"]}
+    for label, group, event in ("log-db", "sg-db", "DROP"), ("log-web", "sg-web", "ACCEPT"):
+        c.post(
+            label,
+            "log/logs",
+            "log",
+            {"name": label, "resource_id": c[group], "event": event, **own},
+        )
+
+
+def zone_hints(c):
+    hints = {"availability_zone_hints": [f"zone-{c.hosts[1]}"]}
+    c.make("zoned", "network", **hints)
+    c.make("zoned-edge", "router", external_gateway_info={"network_id": c["public"]}, **hints)
+
+
+def guests_own_tags(c):
+    c.make("transparent", "network", vlan_transparent=True)
+    c.make("qinq", "network", qinq=True, **provider("vlan", "physnet0", 151))
+
+
 def auto_allocated_topology(c):
     sizes = {"prefixes": ["10.128.0.0/16"], "default_prefixlen": 24}
     everyones = {"is_default": True, "shared": True, "project_id": c.admin.project_id}
@@ -229,5 +279,5 @@ def sharing(c):
 STEPS = (
     *(projects, segment_ranges, external_network, networks, subnet_pools, security_groups, qos),
     *(guests, idle_ports, nic_fields, trunks, migration_under_way, routers, floating_ips),
-    *(auto_allocated_topology, sharing),
+    *(port_forwardings, logs, zone_hints, guests_own_tags, auto_allocated_topology, sharing),
 )

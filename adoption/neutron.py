@@ -95,5 +95,7 @@ class Neutron(Upstream):
         options = super()._neutron_options()
         options["ml2"]["extension_drivers"] = ",".join(EXTENSION_DRIVERS)
         options["ml2_type_vlan"] = {"network_vlan_ranges": "physnet0:100:199,physnet1:200:299"}
-        options["ovn"]["ovn_metadata_enabled"] = True
+        options["ovn"] |= {"ovn_metadata_enabled": True, "enable_distributed_floating_ip": True}
+        options["DEFAULT"] |= {"vlan_transparent": True, "vlan_qinq": True}
+        options["DEFAULT"]["service_plugins"] += ",port_forwarding,log"
         return options

@@ -9,6 +9,8 @@ from tests.support.client import Client
 
 PACKAGES = ["octavia==19.0.0", "ovn-octavia-provider==11.0.0", "pymysql"]
 PROGRAMS = ("octavia-driver-agent", "octavia-api")
+# The provider looks for the driver agent's sockets in /run/octavia, whatever the config file says.
+_OWN_RUN = 'mount -t tmpfs none /run && ln -s "$0" /run/octavia && exec "$@"'
 
 
 class Octavia:
@@ -24,8 +26,10 @@ class Octavia:
         self._cloud.neutron.sql("DROP DATABASE IF EXISTS octavia; CREATE DATABASE octavia")
         given = f"--config-file={config}"
         services.run(self._venv / "bin/octavia-db-manage", given, "upgrade", "head")
+        (sockets := self._cloud.folder / "octavia").mkdir(exist_ok=True)
+        apart = ["unshare", "--mount", "sh", "-c", _OWN_RUN, sockets]
         for program in PROGRAMS:
-            services.spawn(program, self._venv / "bin" / program, given)
+            services.spawn(program, *apart, self._venv / "bin" / program, given)
 
         def answers():
             with suppress(OSError):
@@ -68,10 +72,6 @@ class Octavia:
 
     def _options(self):
         cloud = self._cloud
-        sockets = {
-            f"{name}_socket_path": cloud.folder / f"{name}.sock"
-            for name in ("status", "stats", "get")
-        }
         return {
             "DEFAULT": {"transport_url": "fake://"},
             "database": {"connection": cloud.services.database_url("octavia")},
@@ -80,7 +80,7 @@ class Octavia:
                 "enabled_provider_drivers": "ovn:OVN",
                 "default_provider_driver": "ovn",
             },
-            "driver_agent": {"enabled_provider_agents": "ovn", **sockets},
+            "driver_agent": {"enabled_provider_agents": "ovn"},
             "oslo_messaging": {"topic": "octavia"},
             "keystone_authtoken": {**cloud.login, "www_authenticate_uri": cloud.login["auth_url"]},
             "service_auth": cloud.login,

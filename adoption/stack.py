@@ -95,6 +95,7 @@ class Stack:
         self.neutron.start(neutron=True)
         fill.hypervisors(self.client("placement"), HOSTS)
         self.lab.up(len(HOSTS))
+        fill.zones(self.lab, HOSTS)
         self.made.update(fill.everything(self, HOSTS))
         self.lab.upstream("isp1", self.made["public4"]["id"])
         for label in fill.GUESTS:

@@ -91,6 +91,19 @@ def test_it_follows_a_network_that_joins_its_router(cloud, old, kaon):
     until(lambda: answers(cloud, guest, old["vip_address"]), "an answer", 30)
 
 
+def test_a_members_own_floating_ip_leaves_its_host_for_the_gateway(cloud, octavia, old, kaon):
+    web, own = cloud.made["p-web"], cloud.made["fip-web"]
+    assert cloud.admin.show("floatingip", own)["distributed"]
+    held, path = web["fixed_ips"][0], f"pools/{old['pools'][0]['id']}/members"
+    member = {"address": held["ip_address"], "subnet_id": held["subnet_id"], "protocol_port": PORT}
+    octavia.wait_for(old)
+    made = octavia.call("POST", path, {"member": member})["member"]
+    until(lambda: not cloud.admin.show("floatingip", own)["distributed"], "it to be centralized")
+    octavia.wait_for(old)
+    octavia.call("DELETE", f"{path}/{made['id']}")
+    until(lambda: cloud.admin.show("floatingip", own)["distributed"], "it to be distributed")
+
+
 def test_a_new_one_works_is_monitored_and_goes_without_a_trace(cloud, octavia, kaon):
     admin, owner = cloud.admin, {"project_id": cloud.made["alpha"]["id"]}
     network = admin.network("10.52.0.0/24", subnet=owner, **owner)
