@@ -97,8 +97,7 @@ class Adopted:
         return True
 
     def give_back(self):
-        with giving_back.alone(self.database, self.settings) as north:
-            giving_back.give_back(self.database, self.settings, north)
+        giving_back.give_back(self.database, self.settings)
 
     def trouble(self, words):
         eventually(lambda: words in (self.ovn.status()["trouble"] or ""), what=words)
@@ -205,7 +204,11 @@ def test_kaon_waits_for_neutron_takes_over_and_gives_back(adopted):
     with pytest.raises(KaonError, match="A Kaon has already written"):
         recording.save_northbound(adopted.database, adopted.settings)
     server.stop()
-    ovn.nbctl("lsp-add", made["inside"], "later")
+    ovn.nbctl("lsp-add", made["inside"], cloud.admin["id"])
+    with pytest.raises(KaonError, match="refused Neutron's rows, and changed nothing"):
+        adopted.give_back()
+    assert adopted.database.read(inheritance.stage) == inheritance.TAKEN
+    ovn.nbctl("lsp-del", cloud.admin["id"], "--", "lsp-add", made["inside"], "later")
     later = ovn.row("Logical_Switch_Port", "later")["_uuid"]
     before[later] = adopted.rows()[later]
     before[made["inside"]].columns["ports"].add(later)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from copy import deepcopy
 
-from kaon.adoption import comparison, hosts, leftovers, serving, staging
+from kaon.adoption import changes, comparison, hosts, leftovers, serving, staging
 from kaon.adoption.findings import Finding, Findings
 from kaon.adoption.importing import cloud as importing
 from kaon.adoption.importing.intake import Intake
@@ -128,6 +128,7 @@ class _Run:
 
         staged.write(work)
         save_northbound(staged, self._settings)
+        staged.write(lambda tx: changes.remember(tx, self._settings))
         leftovers.report(self._snapshot, self._settings, staged, self.findings)
 
     def compare(self, tx: Transaction) -> Report:

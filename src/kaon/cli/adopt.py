@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,6 +17,8 @@ from kaon.wording import counted
 
 if TYPE_CHECKING:
     from kaon.adoption.adopt import Report
+    from kaon.adoption.changes import Change
+    from kaon.settings import Settings
 
 # Of each finding's objects. `--json` has them all.
 _NAMED = 20
@@ -37,7 +39,7 @@ def adopt(
         typer.Option(
             metavar="URL",
             envvar="KAON_DATABASE",
-            help="As for `kaon serve`. It must be empty.",
+            help="As for `kaon serve`. For an import it must be empty.",
             show_default="SQLite in the state directory",
         ),
     ] = None,
@@ -67,7 +69,8 @@ def adopt(
     logs.configure(settings)
     state = StateDir.locate(state_dir)
     if undo:
-        raise KaonError("This release cannot undo an adoption.")
+        _undo(state, settings, yes=yes, as_json=as_json)
+        return
     if not os.environ.keys() & {"OS_CLOUD", "OS_AUTH_URL", "OS_AUTH_TYPE"}:
         raise KaonError("Set the OS_* variables for an admin of the running Neutron.")
     cloud = connect_admin(state_dir, None)
@@ -84,6 +87,29 @@ def adopt(
     numbered = [f"{number}. {step}" for number, step in enumerate(steps, 1)]
     show(result, *_lines(report), *(["", "Next:", *numbered] if steps else []), as_json=as_json)
     raise typer.Exit(1 if plan and report.has_losses else 0)
+
+
+def _undo(state: StateDir, settings: "Settings", *, yes: bool, as_json: bool) -> None:
+    import msgspec
+
+    from kaon.adoption.undo import undo
+
+    def accept(changes: Sequence["Change"]) -> None:
+        if changes:
+            _progress("Neutron's database has not seen these changes, so they are lost:")
+            typer.echo("\n".join(f"  {one_line(str(change))}" for change in changes), err=True)
+            if not yes:
+                confirm("Give OVN back to Neutron?")
+
+    changes = undo(state, settings, accept)
+    show(
+        {"changes": msgspec.to_builtins(changes)},
+        f"Lost: {counted(len(changes), 'change')}."
+        if changes
+        else "Nothing was changed under Kaon.",
+        "Neutron has its rows back. Start it, and leave Kaon stopped.",
+        as_json=as_json,
+    )
 
 
 def _progress(line: str) -> None:
@@ -103,7 +129,8 @@ def _next_steps(state: StateDir, flags: list[str | Path | None], names_database:
     return [
         "Stop Neutron's API and all its workers. Leave OVN, Keystone and Placement running.",
         f"Start Kaon where Neutron listened: kaon serve {arguments}",
-        "Check with `kaon doctor`, and open the API to writes again.",
+        "When `kaon ovn diff` shows no difference, open the API to writes again.",
+        f"To go back, stop Kaon and run: kaon adopt --undo {arguments}",
     ]
 
 

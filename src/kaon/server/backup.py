@@ -23,12 +23,19 @@ def remember_database(state: StateDir, database: Database) -> None:
         write_private(state.database_url, url.render_as_string(hide_password=False) + "\n")
 
 
+def existing_database(state: StateDir, url: str | None) -> Database:
+    """That one or, without a URL, the one that the state directory's server last used."""
+    database = _database(state, url)
+    if (source := _file_of(database)) and not source.exists():
+        database.close()
+        raise KaonError(f"There is no database at {source}. Give the server's --state-dir.")
+    return database
+
+
 def take(state: StateDir, url: str | None, path: Path) -> tuple[str, backup.Summary]:
     """Returns the database's name, and what the file now holds."""
     try:
-        with closing(_database(state, url)) as database:
-            if (source := _file_of(database)) and not source.exists():
-                raise KaonError(f"There is no database at {source}. Give the server's --state-dir.")
+        with closing(existing_database(state, url)) as database:
             if not _may_replace(path):
                 raise KaonError(f"{path} exists and is no backup of Kaon's. Choose another name.")
             keys = {key.name: key.read_text("ascii") for key in _key_files(state) if key.exists()}

@@ -21,16 +21,42 @@ from kaon.ovsdb.replica import Columns
 from kaon.settings import Settings
 from kaon.store import facts
 from kaon.store.database import Database
+from kaon.store.transaction import Transaction
+
+
+def check(database: Database, settings: Settings) -> None:
+    """Raises what `give_back` would, of all that can be told at once."""
+    with _alone(database, settings):
+        pass
+
+
+def give_back(database: Database, settings: Settings) -> None:
+    stage = database.read(_stage)
+    operations = [] if stage == inheritance.SAVED else _restoring(database, settings)
+    relabelling = [each for each in operations if _only_relabels(each)]
+    with _alone(database, settings) as north:
+        if operations:
+            database.write(partial(inheritance.reach, stage=inheritance.RETURNING))
+        try:
+            north.transact([each for each in operations if not _only_relabels(each)])
+        except Refused as refusal:
+            database.write(partial(inheritance.reach, stage=stage))
+            raise KaonError(
+                f"OVN refused Neutron's rows, and changed nothing: {refusal} Remove the row"
+                " of another's that is in their way, and run this again."
+            ) from None
+        for start in range(0, len(relabelling), BATCH):
+            north.transact(relabelling[start : start + BATCH])
+        database.write(partial(inheritance.reach, stage=inheritance.RETURNED))
 
 
 @contextmanager
-def alone(database: Database, settings: Settings) -> Iterator[Client]:
-    """A connection to the northbound database, while neither Kaon nor Neutron writes there."""
-    stage = database.read(inheritance.stage)
-    if stage is None:
-        raise KaonError(f"The database {database.name} did not come from `kaon adopt`.")
-    if stage == inheritance.RETURNED:
-        raise KaonError("Neutron already has its rows back. Start it.")
+def _alone(database: Database, settings: Settings) -> Iterator[Client]:
+    """A connection to the northbound database, while neither Kaon nor Neutron writes there.
+
+    It is not for long work, since OVN drops a client that is silent for five seconds.
+    """
+    stage = database.read(_stage)
     with closing(connect.to_northbound(settings)) as north:
         north.request_lock(lock := leadership.election_lock(database))
         if lock not in north.locks:
@@ -40,28 +66,20 @@ def alone(database: Database, settings: Settings) -> Iterator[Client]:
         yield north
 
 
-def give_back(database: Database, settings: Settings, north: Client) -> int:
-    """Returns the number of operations that it took."""
-    operations: list[Operation] = []
-    if database.read(inheritance.stage) != inheritance.SAVED:
-        found = snapshot.take(settings)
-        records = database.read(NEUTRON_ROWS.find)
-        saved = {r.uuid: found.parsed(r.table_name, r.uuid, r.content) for r in records}
-        _check_owner(found, saved, database.read(facts.cloud_id))
-        operations = list(_operations(saved, found))
-    database.write(partial(inheritance.reach, stage=inheritance.RETURNING))
-    relabelling = [each for each in operations if _only_relabels(each)]
-    try:
-        north.transact([each for each in operations if not _only_relabels(each)])
-        for start in range(0, len(relabelling), BATCH):
-            north.transact(relabelling[start : start + BATCH])
-    except Refused as refusal:
-        raise KaonError(
-            f"OVN refused Neutron's rows: {refusal} Remove the row of another's that is in their"
-            " way, and run this again."
-        ) from None
-    database.write(partial(inheritance.reach, stage=inheritance.RETURNED))
-    return len(operations)
+def _stage(tx: Transaction) -> str:
+    if (stage := inheritance.stage(tx)) is None:
+        raise KaonError("This database did not come from `kaon adopt`, so there is no way back.")
+    if stage == inheritance.RETURNED:
+        raise KaonError("Neutron already has its rows back. Start it.")
+    return stage
+
+
+def _restoring(database: Database, settings: Settings) -> list[Operation]:
+    found = snapshot.take(settings)
+    records = database.read(NEUTRON_ROWS.find)
+    saved = {r.uuid: found.parsed(r.table_name, r.uuid, r.content) for r in records}
+    _check_owner(found, saved, database.read(facts.cloud_id))
+    return list(_operations(saved, found))
 
 
 def _check_owner(found: Snapshot, saved: Collection[str], cloud_id: str) -> None:

@@ -67,7 +67,7 @@ def _details(northbound: Northbound, difference: Difference) -> Iterator[_Detail
         return {name: columns[name] for name in COLUMNS[difference.table] if columns.get(name)}
 
     def names(places: frozenset[Place]) -> set[str]:
-        return {northbound.tables[p.table].get(p.uuid, {}).get("name", "a new one") for p in places}
+        return {northbound.tables[p.table].get(p.uuid, {}).get("name", "a new row") for p in places}
 
     if difference.action == "create":
         yield _Detail("added", None, substance({n: v for n, (_, v) in difference.columns.items()}))
@@ -82,7 +82,7 @@ def _details(northbound: Northbound, difference: Difference) -> Iterator[_Detail
             else:
                 yield _Detail(name, actual, wanted)
         if difference.joins or difference.leaves:
-            yield _Detail("moved", names(difference.leaves), names(difference.joins))
+            yield _Detail("member of", names(difference.leaves), names(difference.joins))
 
 
 def _text(value: object) -> str:
