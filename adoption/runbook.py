@@ -28,7 +28,7 @@ class Runbook:
         section = PAGE.read_text().partition(f" {heading}\n")[2].partition("\n#")[0]
         blocks = "".join(re.findall(r"```sh\n(.*?)```", section, re.DOTALL))
         assert blocks, f"{PAGE} has no commands under {heading}"
-        return [self._run(line) for line in blocks.replace("\\\n", "").splitlines()]
+        return [self._run(line) for line in blocks.splitlines()]
 
     def _run(self, line):
         expanded = re.sub(r"\$(\w+)", lambda name: self._variables[name[1]], line)

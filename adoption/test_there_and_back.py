@@ -21,6 +21,12 @@ def address(port):
     return port["fixed_ips"][0]["ip_address"]
 
 
+def complaints(log):
+    """What Neutron's check would repair."""
+    assert "Neutron OVN DB sync completed" in log
+    return set(re.findall(r"(?m) (?:WARNING|ERROR) neutron\.\S+ \[.*?\] (.*)", log))
+
+
 class Journey:
     def __init__(self, cloud, stack):
         self.cloud, self.kaon = cloud, cloud.new_kaon()
@@ -89,7 +95,8 @@ def journey(cloud, pytestconfig):
 
 
 def test_the_plan_tells_how_forwarding_would_differ(journey):
-    *_, printed = journey.runbook.follow("See what would happen")
+    *_, checked, printed = journey.runbook.follow("See what would happen")
+    journey.old_complaints = complaints(checked)
     assert "NAT: removed" in printed
     assert not re.search(r"Logical_(Switch|Router)(_Port)?: (added|removed)", printed)
 
@@ -131,8 +138,7 @@ def test_back(journey):
     admin, made = journey.cloud.admin, journey.cloud.made
     with journey.undisturbed("on the way back"):
         *_, checked = journey.runbook.follow("The way back")
-    assert "Sync completed" in checked or "sync process completed" in checked
-    assert re.findall(r"(?m)^.* (?:WARNING|ERROR) \S*ovn_db_sync .*", checked) == []
+    assert complaints(checked) - journey.old_complaints == set()
     assert admin.show("port", made["p-default"])["name"] == "p-default"
     eventually(lambda: admin.show("port", made["p-web"])["status"] == "ACTIVE")
     port = admin.port(made["blue"], security_groups=[made["sg-web"]["id"]])
