@@ -145,6 +145,9 @@ class Rows:
             name = f"ag_{c.offices['id'].replace('-', '_')}_{family}"
             labels = {"neutron:address_group_id": c.offices["id"]}
             self._add("Address_Set", family, labels, name=name, addresses=addresses)
+        band = self._add("Meter_Band", "band", action="drop", rate=100)
+        labels = {"neutron:device_owner": "logging_plugin"}
+        self._add("Meter", "meter", labels, name="acl_log_meter", unit="pktps", bands=[band])
         drops = [self._acl("neutron_pg_drop", way, "ip", 1000, "drop") for way in ("in", "out")]
         everyone = [made[name] for name in ("web", "db", "admin")]
         self._add("Port_Group", "drop", name="neutron_pg_drop", acls=drops, ports=everyone)
@@ -193,7 +196,10 @@ class Rows:
             self._add("NAT", "snat", type="snat", **snat),
             self._add("NAT", "floating", labels, type="dnat_and_snat", **floating),
         ]
+        labels = {"neutron:fip_id": c.floating["id"]}
+        forwarding = self._add("Load_Balancer", "forwarding", labels, name="pf-floatingip-tcp-81")
         members = {"ports": ports, "static_routes": [route], "nat": nat}
+        members["load_balancer"] = [forwarding]
         self._add("Logical_Router", "router", REVISION, name=name, enabled=True, **members)
 
     def _port(self, port, **more):

@@ -19,7 +19,7 @@ from tests.support.ovn import Chassis, Ovn, OwnOvn, logged
 from tests.support.server import Server
 from tests.support.waiting import eventually
 
-GONE = {"dns", "stale", "hosts", "snat"}
+GONE = {"dns", "stale", "hosts", "snat", "meter", "band", "forwarding"}
 
 
 class Killed(Exception):
