@@ -45,6 +45,8 @@ class Journey:
         self.pings = {name: start(Pings(lab, way[0], way[2])) for name, way in ways.items()}
         for stream in self.pings.values():
             stream.wait_until_answered()
+        forwarded = "internet", vlan, made["fip-shared"]["floating_ip_address"], PORT
+        ways["port forwarding"] = forwarded  # which no ping passes
         self.downloads = {name: start(Download(lab, *way)) for name, way in ways.items()}
         self.anchors = self._anchors()
         self.figures = []
