@@ -17,7 +17,7 @@ TABLES = {kind: each.table for kind, each in desired.KINDS.items()}
 FIXED = {
     *("id", "project_id", "network_id", "position", "physical_network"),
     *("vlan_transparent", "qinq", "availability_zone_hints"),
-    *("cidr", "ip_version", "ipv6_address_mode", "ipv6_ra_mode"),
+    *("cidr", "ip_version", "ipv6_address_mode", "ipv6_ra_mode", "dhcp_server_mac"),
 }
 
 

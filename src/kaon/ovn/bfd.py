@@ -28,9 +28,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from kaon.networking.model.topology import PathKey, Topology, usable_hosts
-from kaon.ovn.compile.routers import bfd_key, port_name
-from kaon.ovn.northbound import on_row
-from kaon.ovn.rows import uuid_of
+from kaon.ovn.compile.routers import port_name
 from kaon.ovn.southbound import Southbound
 from kaon.ovsdb.client import Operation
 
@@ -46,14 +44,13 @@ class Writes:
     south: list[Operation] = field(default_factory=list)
 
     def name_writer(self, port_id: str, next_hop: str, chassis: str) -> None:
-        self.south.append(_update_south(port_id, next_hop, chassis_name=chassis))
+        self.south.append(_update(port_id, next_hop, chassis_name=chassis))
 
     def restart(self, port_id: str, next_hop: str, *, if_up: bool) -> None:
-        row = uuid_of("BFD", bfd_key(port_id, next_hop))
-        self.north.append(on_row("BFD", row, "update", row={"status": "admin_down"}))
-        self.south.append(_update_south(port_id, next_hop, status="admin_down"))
-        for operation in self.north[-1], self.south[-1]:
-            operation["where"].append(["status", "==" if if_up else "!=", "up"])
+        operation = _update(port_id, next_hop, status="admin_down")
+        operation["where"].append(["status", "==" if if_up else "!=", "up"])
+        self.north.append(operation)
+        self.south.append(operation)
 
 
 class BfdSessions:
@@ -131,11 +128,12 @@ class BfdSessions:
 
 def handover(port_id: str, next_hop: str) -> Operation:
     """For the southbound database, before the session moves."""
-    operation = _update_south(port_id, next_hop, status="init")
+    operation = _update(port_id, next_hop, status="init")
     operation["where"].append(["status", "==", "up"])
     return operation
 
 
-def _update_south(port_id: str, next_hop: str, **row: str) -> Operation:
+def _update(port_id: str, next_hop: str, **row: str) -> Operation:
+    """In either database."""
     where = [["logical_port", "==", port_name(port_id)], ["dst_ip", "==", next_hop]]
     return {"op": "update", "table": "BFD", "where": where, "row": row}

@@ -145,6 +145,14 @@ _METADATA_READERS = {
     "port": [Reader("port", {"device_id"}, [])],
 }
 
+# With Neutron's labels. Requests mark what reads a metadata port, or a floating IP's port.
+_LABEL_READERS = {
+    "network": [
+        Reader("segment", {"mtu", "subnets"}, [_ids(SEGMENTS.c.id, SEGMENTS.c.network_id)])
+    ],
+    "port": [Reader("port", {"device_id"}, [])],
+}
+
 # Where a floating IP is distributed to follows from its port, and from its gateway's QoS rules.
 _PORTS_FLOATING = _ids(_floating.id, _floating.port_id)
 _POLICYS_GATEWAYS = _ids(_link.router_id, _port.qos_policy_id).where(_link.port_id == _port.id)
@@ -223,8 +231,10 @@ def affected(tx: Transaction, marks: Collection[Mark], settings: Settings) -> se
     """Every object whose rows these changes can alter."""
     owners = altered(marks)
     optional = _METADATA_READERS if settings.metadata else {}
+    labelled = _LABEL_READERS if settings.neutron_labels else {}
     distributed = _DISTRIBUTION_READERS if settings.distributes_floating_ips else {}
-    for kind, readers in (*_READERS.items(), *optional.items(), *distributed.items()):
+    tables = _READERS, optional, labelled, distributed
+    for kind, readers in (entry for table in tables for entry in table.items()):
         own = [mark for mark in marks if mark.kind == kind]
         for reader in readers:
             marked = (mark for mark in own if mark.fields) if reader.reads_only_fields else own

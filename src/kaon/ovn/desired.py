@@ -27,18 +27,21 @@ from kaon.networking.model.security import (
     addresses_in,
     groups_of,
 )
-from kaon.networking.model.segments import SEGMENTS, Segment
+from kaon.networking.model.segments import SEGMENTS, Segment, segments_of
 from kaon.networking.model.subnets import SUBNETS, Subnet, all_host_routes
 from kaon.networking.model.topology import Topology, topologies, topologies_by_id
 from kaon.networking.model.trunks import trunk_parents
 from kaon.networking.subjects import rbac
 from kaon.networking.subjects.ports import dhcp_options, virtual_ips
 from kaon.networking.subjects.routers import distribution, external_ports
+from kaon.ovn import balancers, labels
 from kaon.ovn.compile import dhcp, logs, metadata, qos, security, switches, tunnels
+from kaon.ovn.compile import labels as label
 from kaon.ovn.compile.floating_ips import AT_GATEWAY, Site, floating_ip_rows
 from kaon.ovn.compile.port_forwardings import forwarding_rows
 from kaon.ovn.compile.ports import PortInputs, port_rows
 from kaon.ovn.compile.routers import router_rows
+from kaon.ovn.inheritance import LEFTOVER
 from kaon.ovn.rows import NbRow, Owner
 from kaon.settings import Settings
 from kaon.store.marks import CLOUD_ID, CLOUD_KIND
@@ -72,31 +75,46 @@ def _security_groups(tx: Transaction, groups: list[SecurityGroup], _: Settings) 
 
 
 def _networks(tx: Transaction, networks: list[Network], settings: Settings) -> Compiled:
-    external = rbac.external_among(tx, [network.id for network in networks])
+    external = rbac.external_among(tx, ids := [network.id for network in networks])
+    left, cidrs = labels.metadata_ports(tx, ids, settings), labels.ipv4_cidrs(tx, ids, settings)
+    segments = segments_of(tx, ids) if settings.neutron_labels else {}
     for network in networks:
         rows = switches.network_rows(network, settings, is_external=network.id in external)
-        yield rows + metadata.network_rows(network, settings)
+        neutrons = left.get(switches.switch_name(network.id, None))
+        rows += metadata.network_rows(network, neutrons, settings)
+        if settings.neutron_labels:
+            label.on_switch(rows, segments[network.id])
+            label.on_metadata_port(rows, network, neutrons, cidrs[network.id])
+        yield rows
 
 
 def _segments(tx: Transaction, segments: list[Segment], settings: Settings) -> Compiled:
     # A network's first segment has no rows if it is a tunnel's.
     with_rows = {each.network_id for each in segments if each.position or each.physical_network}
     networks, external = NETWORKS.by_id(tx, with_rows), rbac.external_among(tx, with_rows)
+    ids = {segment.network_id for segment in segments if segment.position}
+    left, cidrs = labels.metadata_ports(tx, ids, settings), labels.ipv4_cidrs(tx, ids, settings)
     for segment in segments:
-        rows = []
-        if network := networks.get(segment.network_id):
-            is_external = network.id in external
-            rows = switches.segment_rows(segment, network, settings, is_external=is_external)
-        yield rows + metadata.segment_rows(segment, settings)
+        if not (network := networks.get(segment.network_id)):
+            yield []
+            continue
+        rows = switches.segment_rows(segment, network, settings, is_external=network.id in external)
+        neutrons = left.get(switches.switch_name(network.id, segment))
+        rows += metadata.segment_rows(segment, neutrons, settings)
+        if settings.neutron_labels:
+            label.on_metadata_port(rows, network, neutrons, cidrs[network.id])
+        yield rows
 
 
 def _subnets(tx: Transaction, subnets: list[Subnet], settings: Settings) -> Compiled:
     routes = all_host_routes(tx, subnets)
     networks = NETWORKS.by_id(tx, (subnet.network_id for subnet in subnets))
     for_all = dhcp_options.of_cloud(tx, settings).served
+    hops = metadata.next_hops(labels.metadata_ports(tx, networks, settings).values())
     for subnet in subnets:
         network, extra = networks[subnet.network_id], for_all[subnet.ip_version]
-        options = dhcp.options(subnet, network, routes[subnet.id], settings, extra)
+        hop = hops.get(subnet.id)
+        options = dhcp.options(subnet, network, routes[subnet.id], settings, extra, hop)
         yield [dhcp.options_row(subnet.id, subnet, options)] if dhcp.is_served(subnet) else []
 
 
@@ -115,9 +133,16 @@ def _ports(tx: Transaction, ports: list[Port], settings: Settings) -> Compiled:
     virtual_parents = virtual_ips.parents_of(tx, located)
     behind_other_macs = virtual_ips.behind_other_macs(tx, ports)
     serving_hosts = external_ports.serving_hosts(tx, located)
+    left = labels.metadata_ports(tx, (port.network_id for port in ports), settings)
+    in_service = {each.id for each in left.values()}
+    floating = labels.floating_addresses(tx, ports) if settings.neutron_labels else {}
     logged = _logs_of_ports(tx, ports, groups)
     for each, policy_id, translation in zip(located, policy_ids, translations, strict=True):
         port_id = each.port.id
+        if port_id in in_service:  # its row is its network's or its segment's
+            yield []
+            continue
+        switch = switches.switch_name(each.port.network_id, each.segment) if left else ""
         inputs = PortInputs(
             located=each,
             router_link=links.get(port_id),
@@ -130,9 +155,13 @@ def _ports(tx: Transaction, ports: list[Port], settings: Settings) -> Compiled:
             virtual_parents=virtual_parents.get(port_id),
             virtual_ips=behind_other_macs.get(port_id, ()),
             serving_hosts=serving_hosts.get(port_id, ()),
+            metadata_port=left.get(switch),
             logs=logged.get(port_id),
         )
-        yield port_rows(inputs, settings)
+        rows = port_rows(inputs, settings)
+        if settings.neutron_labels:
+            label.on_port(rows, each, floating.get(port_id))
+        yield rows
 
 
 def _logs_of_ports(
@@ -155,7 +184,10 @@ def _routers(tx: Transaction, routers: list[Router], settings: Settings) -> Comp
     is_on = settings.distributes_floating_ips
     lacking = distribution.lacking_router_macs(tx, found.values()) if is_on else {}
     for key, topology in found.items():
-        yield router_rows(topology, settings, everywhere=is_on and not lacking[key])
+        rows = router_rows(topology, settings, everywhere=is_on and not lacking[key])
+        if settings.neutron_labels:
+            label.on_router(rows, topology)
+        yield rows
 
 
 def _sites(
@@ -179,6 +211,9 @@ def _floating_ips(tx: Transaction, found: list[FloatingIp], settings: Settings) 
     forwardings = PORT_FORWARDINGS.group_by(tx, "floatingip_id", (f.id for f in forwarders))
     holders = PORTS.by_id(tx, (floating.floating_port_id for floating in forwarders))
     sites = _sites(tx, found, routers) if settings.distributes_floating_ips else {}
+    if sites and settings.neutron_labels:
+        balanced = balancers.leading_to_members(tx, found)
+        sites |= dict.fromkeys(balanced, Site(centralized_reason=balancers.REASON))
     for floating, policy_id in zip(found, policy_ids, strict=True):
         if (topology := routers.get(floating.router_id or "")) and floating.forwards_ports:
             own = holders[floating.floating_port_id], forwardings[floating.id]
@@ -186,7 +221,10 @@ def _floating_ips(tx: Transaction, found: list[FloatingIp], settings: Settings) 
         elif topology:
             site, limits = sites.get(floating.id, AT_GATEWAY), rules[policy_id]
             rows = qos.floating_ip_rows(floating, topology, limits, is_distributed=bool(site.mac))
-            yield floating_ip_rows(floating, topology, settings, site) + rows
+            rows = floating_ip_rows(floating, topology, settings, site) + rows
+            if settings.neutron_labels:
+                label.on_floating_ip(rows, floating)
+            yield rows
         else:
             yield []
 
@@ -210,7 +248,7 @@ _KINDS: list[Kind[Any]] = [
     Kind(FLOATING_IPS, _floating_ips),
 ]
 KINDS = {kind.table.noun: kind for kind in _KINDS}
-_RANK = {kind: rank for rank, kind in enumerate([CLOUD.kind, *KINDS])}
+_RANK = {kind: rank for rank, kind in enumerate([CLOUD.kind, *KINDS, LEFTOVER])}
 
 
 def in_order(owners: Iterable[Owner]) -> list[Owner]:

@@ -48,6 +48,7 @@ COLUMNS: Mapping[str, tuple[str, ...]] = {
     "Logical_Router_Port": (
         *("name", "mac", "networks", "enabled", "options", "ipv6_ra_configs"),
         "peer",
+        "ha_chassis_group",  # Neutron's, which would overrule the gateway's own hosts
     ),
     "Gateway_Chassis": ("name", "chassis_name", "priority"),
     "Logical_Router_Static_Route": ("ip_prefix", "nexthop", "output_port", "route_table", "bfd"),

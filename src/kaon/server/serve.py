@@ -22,7 +22,7 @@ from sqlalchemy import URL
 from kaon import interpreter
 from kaon.errors import KaonError
 from kaon.networking.api import assembly as networking
-from kaon.ovn import connect, controller
+from kaon.ovn import connect, controller, labels
 from kaon.ovn.doorbell import Doorbell
 from kaon.server import (
     access,
@@ -63,13 +63,14 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
     os.umask(0o077)  # the database holds the key that signs tokens
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # until the HTTP server takes it over
     with ExitStack() as stack:
-        stack.enter_context(_sole_use_of(state))
+        stack.enter_context(sole_use_of(state))
         address = listener.claim(settings.bind_host, settings.bind_port, tls.load(settings))
         access.check_address(settings, address.address)
         settings, managed, ovn_status = _choose_ovn(state, settings, ovn_mode)
         # Without OVN here, another server on the same database may have it.
         doorbell = Doorbell() if settings.ovn_northbound or settings.database else None
         database = _open_database(state, settings, doorbell)
+        settings = database.read(partial(labels.settled, settings=settings))
         login = access.prepare(database, state, settings)
         policy = Policy(settings.policy, database)
         app = application(database, settings, policy)
@@ -123,7 +124,7 @@ def _open_database(state: StateDir, settings: Settings, doorbell: Doorbell | Non
 
 
 @contextmanager
-def _sole_use_of(state: StateDir) -> Iterator[None]:
+def sole_use_of(state: StateDir) -> Iterator[None]:
     try:
         state.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = (state.path / "lock").open("w")

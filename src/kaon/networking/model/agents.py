@@ -26,6 +26,8 @@ from kaon.store.tables import Column, Value
 
 # The `agent_type` of a chassis that may carry gateways.
 GATEWAY_AGENT = "OVN Controller Gateway agent"
+# A key of `configurations`.
+STOCK_PROGRAM = "stock_program"
 # A gateway host's standing: OVN is told of it; it was left out as dead, and has yet to get its
 # tunnels back; it was left out because it lives and has none; it runs on and hears nothing.
 LISTED, ABSENT, CUT_OFF, STRANDED = "listed", "absent", "cut off", "stranded"
@@ -168,6 +170,12 @@ class Agent(Identified):
         return KINDS[self.binary]
 
     @property
+    def stock_program(self) -> str | None:
+        """Which of Neutron's programs a metadata agent is, unless it is Kaon's."""
+        program = self.configurations.get(STOCK_PROGRAM) if self.kind is METADATA else None
+        return str(program) if program else None
+
+    @property
     def zones(self) -> frozenset[str]:
         return frozenset(filter(None, self.availability_zone.split(", ")))
 
@@ -205,7 +213,7 @@ class ChassisReport(Report):
 class AgentReport(Report):
     """What one of Kaon's agents says of itself."""
 
-    started_at: str
+    started_at: str | None
     devices: tuple[str, ...]
     slots: Mapping[str, str]
     # An agent leaves them out until it has read back those of its last run.

@@ -41,6 +41,8 @@ class PortInputs(Value):
     virtual_ips: Collection[str]
     # The chassis that stand in for an external port, best first.
     serving_hosts: Sequence[str]
+    # The one that Neutron left on its switch.
+    metadata_port: LocatedPort | None
     logs: logs.PortLogs | None
 
 
@@ -81,7 +83,7 @@ def port_rows(inputs: PortInputs, settings: Settings) -> list[NbRow]:
         places |= logs.port_places(port, inputs.logs)
     switch_port = NbRow("Logical_Switch_Port", port.id, columns, places)
     rows = [switch_port, *copies, *_dns(located, addresses, settings)]
-    rows += metadata.port_rows(located, settings)
+    rows += metadata.port_rows(located, inputs.metadata_port, settings)
     if inputs.logs:
         rows += logs.port_rows(port, switch, inputs.logs)
     return group + rows if port.is_external else rows + qos.port_rows(located, inputs.qos_rules)
@@ -168,7 +170,8 @@ def _dhcp(inputs: PortInputs, settings: Settings) -> tuple[dict[str, str], list[
         if own:
             routes = inputs.host_routes[subnet.id]
             extra = {**inputs.global_dhcp_options[version], **own}
-            options = dhcp.options(subnet, located.network, routes, settings, extra)
+            hop = metadata.next_hops(filter(None, [inputs.metadata_port])).get(subnet.id)
+            options = dhcp.options(subnet, located.network, routes, settings, extra, hop)
             copies.append(dhcp.options_row(key, subnet, options))
     return references, copies
 
