@@ -334,6 +334,11 @@ def test_a_run_that_is_killed_as_it_writes_leaves_an_empty_database(adopter, new
         assert inspect(database.engine).get_table_names() == []
 
 
+def test_a_database_that_cannot_be_made_is_refused_before_anything_is_read(adopter, tmp_path):
+    _, errors = adopter.run("--database", f"sqlite:///{tmp_path}/missing/kaon.db", status=1)
+    assert errors == f"kaon: {tmp_path}/missing is not a directory that this user can write to.\n"
+
+
 def test_another_clouds_ovn_is_refused(adopter, source):
     for network in source["/networks"]:
         network["id"] = str(uuid.uuid4())

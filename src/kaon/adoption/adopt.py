@@ -63,6 +63,7 @@ def adopt(
 ) -> Report:
     """`accept_losses` raises if the operator does not. Without it, they are accepted."""
     with closing(staging.target(state, settings)) as database, staging.in_memory() as staged:
+        staging.check_writable(state, database)
         staging.check_empty(database)
         run = _Run(cloud, settings, progress, untouched=False)
         run.stage(staged)

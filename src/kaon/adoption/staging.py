@@ -7,13 +7,12 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 from sqlalchemy import URL, inspect
 from sqlalchemy.exc import DBAPIError
 
 from kaon.errors import KaonError
-from kaon.server.backup import remember_database
+from kaon.server.backup import file_of, remember_database
 from kaon.server.serve import sole_use_of
 from kaon.settings import Settings
 from kaon.state import StateDir
@@ -38,12 +37,21 @@ def target(state: StateDir, settings: Settings) -> Database:
     return Database(settings.database or URL.create("sqlite", database=str(state.database)))
 
 
+def check_writable(state: StateDir, database: Database) -> None:
+    """Before a long read, and without making anything."""
+    folders = [next(path for path in (state.path, *state.path.parents) if path.exists())]
+    if (file := file_of(database)) and file != state.database:
+        folders.append(file.parent)
+    for folder in folders:
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise KaonError(f"{folder} is not a directory that this user can write to.")
+
+
 def check_empty(database: Database) -> None:
-    engine = database.engine
-    if engine.name == "sqlite" and not Path(str(engine.url.database)).exists():
+    if (file := file_of(database)) and not file.exists():
         return
     try:
-        with engine.connect() as connection:
+        with database.engine.connect() as connection:
             is_empty = not inspect(connection).get_table_names()
     except DBAPIError as error:
         cause = migrations.cause(error)

@@ -18,6 +18,7 @@ from kaon.wording import counted
 if TYPE_CHECKING:
     from kaon.adoption.adopt import Report
     from kaon.adoption.changes import Change
+    from kaon.remote.cloud import Cloud
     from kaon.settings import Settings
 
 # Of each finding's objects. `--json` has them all.
@@ -71,9 +72,7 @@ def adopt(
     if undo:
         _undo(state, settings, yes=yes, as_json=as_json)
         return
-    if not os.environ.keys() & {"OS_CLOUD", "OS_AUTH_URL", "OS_AUTH_TYPE"}:
-        raise KaonError("Set the OS_* variables for an admin of the running Neutron.")
-    cloud = connect_admin(state_dir, None)
+    cloud = _neutron(state_dir)
 
     if plan:
         report, steps = adoption.plan(cloud, settings, _progress), []
@@ -110,6 +109,15 @@ def _undo(state: StateDir, settings: "Settings", *, yes: bool, as_json: bool) ->
         "Neutron has its rows back. Start it, and leave Kaon stopped.",
         as_json=as_json,
     )
+
+
+def _neutron(state_dir: Path | None) -> "Cloud":
+    if not os.environ.keys() & {"OS_CLOUD", "OS_AUTH_URL", "OS_AUTH_TYPE"}:
+        raise KaonError("Set the OS_* variables for an admin of the running Neutron.")
+    try:
+        return connect_admin(state_dir, None)
+    except KaonError as error:  # other commands' advice would mislead here
+        raise KaonError(str(error).replace("`kaon serve`", "Keystone")) from None
 
 
 def _progress(line: str) -> None:

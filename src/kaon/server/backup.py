@@ -26,7 +26,7 @@ def remember_database(state: StateDir, database: Database) -> None:
 def existing_database(state: StateDir, url: str | None) -> Database:
     """That one or, without a URL, the one that the state directory's server last used."""
     database = _database(state, url)
-    if (source := _file_of(database)) and not source.exists():
+    if (source := file_of(database)) and not source.exists():
         database.close()
         raise KaonError(f"There is no database at {source}. Give the server's --state-dir.")
     return database
@@ -56,7 +56,7 @@ def restore(state: StateDir, url: str | None, path: Path) -> tuple[str, backup.S
             for key, text in texts.items():
                 if key.exists() and key.read_bytes() != text.encode():
                     raise KaonError(f"{key} is not the backup's. Give a new --state-dir.")
-            if texts or _file_of(database) == state.database:
+            if texts or file_of(database) == state.database:
                 state.path.mkdir(parents=True, exist_ok=True)
             with backup.restoring(file, str(path), database):
                 for key, text in texts.items():
@@ -79,7 +79,7 @@ def _key_files(state: StateDir) -> list[Path]:
     return [state.ovn_authority]
 
 
-def _file_of(database: Database) -> Path | None:
+def file_of(database: Database) -> Path | None:
     return Path(str(database.engine.url.database)) if database.engine.name == "sqlite" else None
 
 
