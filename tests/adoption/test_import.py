@@ -136,6 +136,7 @@ def test_what_kaon_would_refuse_as_input_is_kept_where_it_can_work(adopter, sour
     stale = copied(source, "/log/logs", source["/log/logs"][0], target_id=str(uuid.uuid4()))
     interface = named(source, "/ports", device_owner="network:router_interface")
     interface["device_owner"] = "network:ha_router_replicated_interface"
+    source["/agents"][0]["availability_zone"] = "in, any, order"
     del source.answers["/network-segment-ranges"], source.answers["/segments"]
     routed = next(subnet for subnet in source["/subnets"] if subnet["segment_id"])
     named(source, "/networks", id=routed["network_id"])["l2_adjacency"] = True

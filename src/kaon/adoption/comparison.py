@@ -21,7 +21,7 @@ _IN_ORDER = {"dns_nameservers", "fixed_ips", "segments"}
 _INNER = {"tenant_id", "standard_attr_id", "gw_port_id"}
 # What hosts report from one moment to the next, and what is compared under a kind of its own.
 _PASSED_OVER = {
-    kinds.AGENT.words: {"alive", "heartbeat_timestamp", "configurations"},
+    kinds.AGENT.words: {"alive", "heartbeat_timestamp", "configurations", "availability_zone"},
     kinds.NETWORK.words: {"availability_zones"},
     kinds.ROUTER.words: {"availability_zones", "status"},
     kinds.FLOATING_IP.words: {"status", "port_details", "port_forwardings"},

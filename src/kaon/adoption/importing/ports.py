@@ -21,6 +21,7 @@ from kaon.networking.model.ports import (
     InactiveBinding,
     Port,
 )
+from kaon.networking.model.qos import QOS_POLICIES
 from kaon.networking.model.security import GROUP_MEMBERS, GroupMember
 from kaon.networking.model.subnets import SUBNETS
 from kaon.networking.model.trunks import TRUNKS, Trunk, WantedSubport
@@ -109,7 +110,7 @@ def _fitted(intake: Intake, port: Port, parts: _Parts, gateway_policy_id: str | 
         findings.explain(words, port.id, "device_owner")
         findings.note(words, port.id, f"Its owner becomes {ROUTER_INTERFACE}.")
         port = replace(port, device_owner=ROUTER_INTERFACE)
-    if gateway_policy_id:  # Kaon keeps that on the gateway's port
+    if intake.has(QOS_POLICIES, gateway_policy_id):  # Kaon keeps that on the gateway's port
         for name in "qos_policy_id", "resource_request":
             findings.explain(words, port.id, name)
         port = replace(port, qos_policy_id=gateway_policy_id)
