@@ -136,6 +136,7 @@ def test_what_kaon_would_refuse_as_input_is_kept_where_it_can_work(adopter, sour
     stale = copied(source, "/log/logs", source["/log/logs"][0], target_id=str(uuid.uuid4()))
     interface = named(source, "/ports", device_owner="network:router_interface")
     interface["device_owner"] = "network:ha_router_replicated_interface"
+    source["/agents"][0]["availability_zone"] = "in, any, order"
     del source.answers["/network-segment-ranges"], source.answers["/segments"]
     routed = next(subnet for subnet in source["/subnets"] if subnet["segment_id"])
     named(source, "/networks", id=routed["network_id"])["l2_adjacency"] = True
@@ -332,6 +333,11 @@ def test_a_run_that_is_killed_as_it_writes_leaves_an_empty_database(adopter, new
         process.kill()
     with closing(Database(url or f"sqlite:///{adopter.state_dir}/kaon.db")) as database:
         assert inspect(database.engine).get_table_names() == []
+
+
+def test_a_database_that_cannot_be_made_is_refused_before_anything_is_read(adopter, tmp_path):
+    _, errors = adopter.run("--database", f"sqlite:///{tmp_path}/missing/kaon.db", status=1)
+    assert errors == f"kaon: {tmp_path}/missing is not a directory that this user can write to.\n"
 
 
 def test_another_clouds_ovn_is_refused(adopter, source):
