@@ -9,7 +9,6 @@ from tests.api.samples import DISTINCT, PREFIX, STATEFULNESS, World
 from tests.support.server import Server
 
 SILENT = [
-    "* /v2.0/kaon/schedule",
     "* /v2.0/kaon/repairs",
     "* /v2.0/kaon/trace",
     "* /v2.0/kaon/host*",
@@ -23,6 +22,7 @@ OTHERS = {
     "/add_router_interface": "router.interface.create",
     "/remove_router_interface": "router.interface.delete",
     "/delete-ports": "port.delete.start port.delete.end",
+    "/schedule": "port.update.start port.update.end",
 }
 NOUNS = {"/bindings": "binding", "/quotas": "quota", "-statefulness": STATEFULNESS}
 VERBS = {"POST": "create", "PUT": "update", "DELETE": "delete"}

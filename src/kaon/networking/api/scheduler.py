@@ -2,7 +2,7 @@
 
 from kaon.errors import BadRequest
 from kaon.networking.api.ports import PORT_RESOURCE
-from kaon.networking.crud import inputs, views, writing
+from kaon.networking.crud import inputs, notifying, views, writing
 from kaon.networking.crud.resource import Body
 from kaon.networking.crud.service import Service
 from kaon.networking.model.context import Context
@@ -30,6 +30,10 @@ def routes(service: Service) -> list[Route]:
                     for rule in _OF_BINDING:
                         writing.authorise(ctx, PORT_RESOURCE, rule, port)
             host = scheduler.schedule(ctx, port_ids)
+            if ctx.notices:
+                binding = {"port": {"binding:host_id": host}}
+                for port_id in dict.fromkeys(port_ids):
+                    notifying.updated(ctx, ctx.notices, PORT_RESOURCE, port_id, binding)
             return {"host": host, "ports": views.written(ctx, PORT_RESOURCE, port_ids)}
 
         return Reply(service.write(request, work))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kaon.networking.crud import views
-from kaon.networking.crud.resource import Resource
+from kaon.networking.crud.resource import Body, Resource
 from kaon.networking.model.context import Context
 from kaon.networking.model.notifications import Notices
 from kaon.rest.caller import Caller
@@ -42,9 +42,12 @@ def created(ctx: Context, notices: Notices, resource: Resource, ids: Sequence[st
         notices.tell_both(f"{noun}.create", {many: asked[part]}, {many: made[part]})
 
 
-def updated(ctx: Context, notices: Notices, resource: Resource, object_id: str) -> None:
+def updated(
+    ctx: Context, notices: Notices, resource: Resource, object_id: str, body: Body | None = None
+) -> None:
+    """`body` is that of the update which the request stands for, if it is not one itself."""
     [now] = _shown(ctx, resource, [object_id])
-    noun, asked = _noun(resource), _body(notices) | {"id": object_id}
+    noun, asked = _noun(resource), {**(body or _body(notices)), "id": object_id}
     notices.tell_both(f"{noun}.update", asked, {noun: now})
 
 
