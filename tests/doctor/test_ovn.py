@@ -166,7 +166,7 @@ def test_a_gateway_without_a_host_and_without_a_backup(ovn, doctor, admin):
     flat = {"provider:network_type": "flat", "provider:physical_network": "lonely"}
     outside = admin.network("172.16.0.0/24", name="out", **flat, **{"router:external": True})
     router = admin.create("router", external_gateway_info={"network_id": outside["id"]})
-    assert "on network out is down. No gateway host maps" in causes("gateway-down")
+    assert "on network out is down. No enabled gateway host maps" in causes("gateway-down")
 
     first = Chassis(ovn, None, "lonely:br-ex", "enable-chassis-as-gw").register()
     eventually(lambda: f"only {first.host} can carry it" in causes("gateway-without-backup"))

@@ -151,7 +151,9 @@ def test_gateways_start_apart_with_backups_and_only_on_hosts_that_fit(ovn, admin
     new_host(ovn, *outside, cms_options="")
     new_host(ovn, outside[1])
     router = new_router(admin, *[gateway(outside[0])] * 2, inside=[inside])
-    assert all("No gateway host maps" in reason for reason in paths(admin, router, "reason"))
+    assert all(
+        "No enabled gateway host maps" in reason for reason in paths(admin, router, "reason")
+    )
 
     a = new_host(ovn, outside[0])
     eventually(lambda: paths(admin, router, "hosts") == [[a.host], [a.host]])

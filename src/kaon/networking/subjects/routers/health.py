@@ -105,7 +105,9 @@ def _trouble(router: Router, gateway: Gateway, next_hop: str, bfd: str | None) -
     if not gateway.hosts and router.availability_zone_hints:
         return "No gateway host in the router's availability zones can carry this gateway."
     if not gateway.hosts:
-        return "No gateway host maps this network's physnet. An admin must add one."
+        return (
+            "No enabled gateway host maps this network's physnet. An admin must add or enable one."
+        )
     if not gateway.has_live_host:
         return "Every host that could carry this gateway is dead."
     if gateway.silent_carrier:
