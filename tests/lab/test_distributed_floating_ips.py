@@ -194,6 +194,11 @@ def check_forwarding_beside_other_routed_traffic(cloud, router, target):
             traffic.wait_for_sources(lab, place, to, seen, count=2)
     assert "Delivered" in Doctor(admin).trace(client.port, address, tcp=traffic.PORT)["text"]
 
+    own = cloud.floating_ip(target.port)
+    cloud.expect(own, target, "host1", distributed=False, because="port forwardings")
+    with traffic.serving(lab, target.port):
+        traffic.wait_for_sources(lab, "internet", address, INTERNET, count=2)
+
 
 def test_it_keeps_its_qos_and_outlives_the_gateways_host(cloud):
     admin, lab = cloud.admin, cloud.lab

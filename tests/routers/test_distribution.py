@@ -111,6 +111,18 @@ def test_a_port_that_no_switch_or_no_interface_has_stays_on_the_gateway(site):
     site.expect(floating, distribution.BYPASSES_SWITCH)
 
 
+@pytest.mark.parametrize("method", ["PUT", "DELETE"])
+def test_it_stays_on_the_gateway_while_ports_are_forwarded_to_its_address(site, method):
+    admin, port = site.admin, site.port("near")
+    shared = admin.create("floatingip", floating_network_id=site.outside["id"])
+    made = routers.forward(admin, shared, port, 22).ok()["port_forwarding"]
+    site.expect(floating := site.floating_ip(port), distribution.FORWARDED_TO)
+    elsewhere = {"port_forwarding": routers.forwarding(site.port("near"), 22)}
+    path = routers.forwardings_path(shared, made)
+    admin.request(method, path, elsewhere if method == "PUT" else None).ok()
+    site.expect(floating, None)
+
+
 def test_the_routers_gateways_can_forbid_it(ovn, site):
     site.expect(floating := site.floating_ip(site.port("near")), None)
     routers.change_gateways(site.admin, site.router, "add", routers.gateway(site.outside)).ok()

@@ -7,7 +7,6 @@ import pytest
 
 from kaon.doctor import port_forwardings as doctor
 from kaon.networking.model.port_forwardings import MAX_FORWARDED_PORTS, MAX_FORWARDINGS
-from kaon.networking.model.routers import FLOATING_IPS
 from kaon.ovn.compile.port_forwardings import MIN_SWITCHES, SWITCH_BUDGET
 from tests.api.helpers import grant
 from tests.support import routers
@@ -173,12 +172,21 @@ def test_an_association_and_forwardings_exclude_each_other(site):
     assert reply.refusal == (409, "FloatingIPPortAlreadyAssociated")
     for reply in site.forward(other, 80), site.put(first, **routers.forwarding(other, 22)):
         assert reply.refusal == (409, "PortHasBindingFloatingIP")
-    reply = member.put("floatingip", associated, port_id=site.port["id"])
-    assert reply.refusal == (400, "PortHasPortForwarding")
     reply = member.put("floatingip", site.floating, port_id=member.port(site.inside)["id"])
     assert reply.refusal == (409, "FipInUseByPortForwarding")
     for fields in {}, {"port_id": None}, {"router_id": None}, {"description": "web"}:
         assert member.update("floatingip", site.floating, fields)["router_id"] == site.router["id"]
+
+
+def test_an_address_with_forwardings_takes_a_floating_ip_while_there_is_one_gateway(site):
+    member, first, refusal = site.member, site.made(22), (400, "PortHasPortForwarding")
+    own = routers.floating_ip(member, site.outside, site.port)
+    site.put(first, external_port=23).ok()
+    second = member, site.router, "add", routers.gateway(site.outside)
+    assert routers.change_gateways(*second).refusal == refusal
+    member.update("floatingip", own, port_id=None)
+    routers.change_gateways(*second).ok()
+    assert member.put("floatingip", own, port_id=site.port["id"]).refusal == refusal
 
 
 def test_what_a_forwarding_needs_stays(site, admin):
@@ -239,17 +247,3 @@ def test_doctor_names_a_network_that_cannot_reach_a_wide_range(site, database):
     [finding] = findings(database, site.floating)
     assert finding.check == "forwarding-not-local"
     assert f"1 network, such as network {networks[-2]['id']}" in finding.cause
-
-
-def test_doctor_finds_an_address_that_also_has_a_floating_ip(site, database):
-    other, address = site.new_floating(), site.made(22)["internal_ip_address"]
-    as_neutron_allows = {
-        "port_id": site.port["id"],
-        "fixed_ip_address": address,
-        "router_id": site.router["id"],
-    }
-    database.write(lambda tx: FLOATING_IPS.set_fields(tx, other["id"], **as_neutron_allows))
-    [finding] = findings(database, site.floating)
-    assert finding.command == f"openstack floating ip unset --port {other['id']}"
-    site.member.update("floatingip", other, port_id=None)
-    assert findings(database, site.floating) == []

@@ -12,7 +12,6 @@ from kaon.networking.model.base import drafted, given, patched
 from kaon.networking.model.context import Context
 from kaon.networking.model.networks import NETWORKS
 from kaon.networking.model.port_addresses import FIXED_IPS, FixedIp, fixed_ips_of
-from kaon.networking.model.port_forwardings import PORT_FORWARDINGS
 from kaon.networking.model.ports import FLOATING_IP, PORTS, Port, PortDraft, WantedIp
 from kaon.networking.model.routers import (
     FLOATING_IPS,
@@ -181,7 +180,6 @@ def _lock_targets(
 
 def _associated(ctx: Context, wanted: list[FloatingIp]) -> list[FloatingIp]:
     routed = _routed(ctx, wanted)
-    _check_not_forwarded_to(ctx, routed)
     leading_to = FLOATING_IPS.group_by(ctx.tx, "port_id", (each.port_id for each in routed))
     for floating in (each for each in routed if each.port_id):
         for other in leading_to[floating.port_id]:
@@ -197,19 +195,6 @@ def _associated(ctx: Context, wanted: list[FloatingIp]) -> list[FloatingIp]:
                 )
         leading_to[floating.port_id].append(floating)
     return routed
-
-
-def _check_not_forwarded_to(ctx: Context, wanted: list[FloatingIp]) -> None:
-    """A floating IP may take all of an address's replies, those for forwarded ports too."""
-    targets = {(each.port_id, each.fixed_ip_address) for each in wanted if each.port_id}
-    port_ids = {port_id for port_id, _ in targets}
-    for each in PORT_FORWARDINGS.find_among(ctx.tx, "internal_port_id", port_ids):
-        if (each.internal_port_id, each.internal_ip_address) in targets:
-            raise BadRequest(
-                f"Floating IP {each.floatingip_id} forwards ports to {each.internal_ip_address} of"
-                f" port {each.internal_port_id}. Delete those port forwardings first.",
-                "PortHasPortForwarding",
-            )
 
 
 def _routed(ctx: Context, wanted: list[FloatingIp]) -> list[FloatingIp]:
@@ -266,3 +251,7 @@ def _check_routers(ctx: Context, floating_ips: list[FloatingIp]) -> None:
     for floating in floating_ips:
         if floating.router_id:
             validation.check_can_carry(topologies[floating.router_id], floating)
+    multihomed = {key for key, topology in topologies.items() if len(topology.gateways) > 1}
+    validation.check_not_forwarded_to(
+        ctx.tx, [f for f in floating_ips if f.router_id in multihomed]
+    )

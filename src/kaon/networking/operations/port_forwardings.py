@@ -77,6 +77,7 @@ def update(ctx: Context, before: PortForwarding, patch: PortForwardingPatch) -> 
     if _destination(after) != _destination(before):
         _check_ports_have_no_floating_ip(ctx, [after])
         _router_for(ctx, floating, [after])
+        dependencies.note_forwardings_gone(ctx.tx, [before])
     _check_overlaps(ctx.tx, [after])
     PORT_FORWARDINGS.change(ctx.tx, before, after)
     FLOATING_IPS.change(ctx.tx, floating, floating, parts_changed=True)

@@ -116,6 +116,13 @@ def remove_forwardings(tx: Transaction, forwardings: Sequence[PortForwarding]) -
     for floating in parents.values():
         after = floating.disassociated() if floating.id in emptied else floating
         FLOATING_IPS.change(tx, floating, after, parts_changed=True)
+    note_forwardings_gone(tx, forwardings)
+
+
+def note_forwardings_gone(tx: Transaction, forwardings: Sequence[PortForwarding]) -> None:
+    """They may have kept their ports' own floating IPs from being distributed."""
+    port_ids = {each.internal_port_id for each in forwardings}
+    FLOATING_IPS.mark(tx, (each.id for each in FLOATING_IPS.find_among(tx, "port_id", port_ids)))
 
 
 def check_subnet_unused(tx: Transaction, subnet: Subnet) -> None:

@@ -11,6 +11,7 @@ from kaon.networking.model.agents import AGENTS, CHASSIS, Agent
 from kaon.networking.model.chassis_options import ROUTER_MACS, missed_by_ovn
 from kaon.networking.model.hosts import hosts_named
 from kaon.networking.model.port_addresses import LocatedPort, locate
+from kaon.networking.model.port_forwardings import PORT_FORWARDINGS
 from kaon.networking.model.ports import PORTS, Port
 from kaon.networking.model.qos import QOS_RULES, QosRule
 from kaon.networking.model.routers import FloatingIp
@@ -25,6 +26,7 @@ SEVERAL_GATEWAYS = "Its router has several gateways, and only their hosts know w
 NO_PHYSNET = "Its external network is not a flat or VLAN network."
 FAR_AWAY = "Its router has no interface on its port's network."
 SHARED_QOS = "Its router's gateway has a QoS rule that would not reach its port's host."
+FORWARDED_TO = "Its fixed IP has port forwardings too, whose replies must pass the gateway."
 NO_ROUTER_MAC = "Its router's networks are VLAN or flat, and a host lacks a MAC to route them with."
 BYPASSES_SWITCH = "Its port bypasses the host's switch, as SR-IOV and bare-metal ports do."
 NO_HOST = "Its port is not bound to a host."
@@ -104,6 +106,8 @@ def obstacles(
     policy_ids = [each.qos_policy_id for each in associated]
     policy_ids += [key for g in gateways for key in (g.port.qos_policy_id, g.network.qos_policy_id)]
     rules = QOS_RULES.group_by(tx, "qos_policy_id", policy_ids)
+    forwardings = PORT_FORWARDINGS.find_among(tx, "internal_port_id", targets)
+    forwarded_to = {(each.internal_port_id, each.internal_ip_address) for each in forwardings}
 
     def obstacle(floating: FloatingIp, router_id: str, target: _Target) -> Obstacle | None:
         if len(routers[router_id].gateways) != 1:
@@ -116,6 +120,8 @@ def obstacles(
         own = rules[floating.qos_policy_id or gateway.network.qos_policy_id]
         if _effects(rules[gateway.port.effective_policy_id(gateway.network)]) - _effects(own):
             return Obstacle(reason=SHARED_QOS)
+        if (floating.port_id, floating.fixed_ip_address) in forwarded_to:
+            return Obstacle(reason=FORWARDED_TO)
         if reason := _of_port(floating, target):
             return Obstacle(reason=reason)
         if gaps := without_macs[router_id]:

@@ -9,7 +9,7 @@ from kaon.errors import BadRequest, Conflict
 from kaon.networking.model import spans
 from kaon.networking.model.context import Context
 from kaon.networking.model.port_addresses import FIXED_IPS
-from kaon.networking.model.port_forwardings import FORWARDS_PORTS, link_number
+from kaon.networking.model.port_forwardings import FORWARDS_PORTS, PORT_FORWARDINGS, link_number
 from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS, FloatingIp, Router
 from kaon.networking.model.subnets import SUBNETS, Route
 from kaon.networking.model.topology import Topology, outside_of
@@ -70,7 +70,8 @@ def check_subnets(tx: Transaction, router: Router) -> None:
 def check_floating_ips(tx: Transaction, router: Router) -> None:
     """After its gateways changed."""
     topology = outside_of(tx, router)
-    for floating in FLOATING_IPS.find(tx, router_id=router.id):
+    floating_ips = FLOATING_IPS.find(tx, router_id=router.id)
+    for floating in floating_ips:
         if not topology.gateways_on(floating.floating_network_id):
             raise Conflict(
                 f"Router {router.id} needs a gateway on network"
@@ -80,6 +81,22 @@ def check_floating_ips(tx: Transaction, router: Router) -> None:
         if floating.port_id:
             check_can_carry(topology, floating)
     check_can_forward(tx, topology)
+    if len(topology.gateways) > 1:
+        check_not_forwarded_to(tx, floating_ips)
+
+
+def check_not_forwarded_to(tx: Transaction, floating_ips: Collection[FloatingIp]) -> None:
+    """With several gateways, all that leaves a forwarded port gets the forwarding's address."""
+    by_target = {(f.port_id, f.fixed_ip_address): f for f in floating_ips if f.port_id}
+    port_ids = {port_id for port_id, _ in by_target}
+    for each in PORT_FORWARDINGS.find_among(tx, "internal_port_id", port_ids):
+        if floating := by_target.get((each.internal_port_id, each.internal_ip_address)):
+            raise BadRequest(
+                f"On a router with several gateways, {each.internal_ip_address} cannot have both"
+                f" floating IP {floating.floating_ip_address} and the port forwardings of floating"
+                f" IP {each.floatingip_id}. Remove one or the other.",
+                "PortHasPortForwarding",
+            )
 
 
 def check_can_forward(tx: Transaction, topology: Topology) -> None:
