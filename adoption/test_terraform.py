@@ -1,5 +1,6 @@
 """Terraform cannot tell that its cloud has moved."""
 
+import json
 import shutil
 import subprocess
 from pathlib import Path
@@ -35,12 +36,22 @@ def terraform(cloud, tmp_path):
     return terraform
 
 
-def test_a_state_from_neutron_needs_no_change_and_can_be_worked_on(cloud, terraform):
+def test_a_state_from_neutron_needs_no_change_and_can_be_worked_on(cloud, terraform, tmp_path):
+    def as_read():
+        """A plan passes over the fields that the configuration does not set."""
+        terraform("apply", "-auto-approve", "-refresh-only")
+        resources = json.loads((tmp_path / "terraform.tfstate").read_text())["resources"]
+        return {
+            (resource["type"], resource["name"], field): value
+            for resource in resources
+            for field, value in resource["instances"][0]["attributes"].items()
+        }
+
     terraform("apply", "-auto-approve")
-    terraform("apply", "-auto-approve", "-refresh-only")  # a port learns of its floating IP
+    before = as_read()
     cloud.adopt()
     assert "No changes" in terraform("plan", "-detailed-exitcode")
-    assert "No changes" in terraform("plan", "-detailed-exitcode", "-refresh-only")
+    assert as_read() == before
 
     faster = "-var=max_kbps=30000"
     assert "0 added, 2 changed, 0 destroyed" in terraform("apply", "-auto-approve", faster)
