@@ -66,3 +66,18 @@ def test_a_write_has_its_events(logging_server, endpoint):
     if wanted := expected(endpoint):
         reply.ok()
     assert told == wanted
+
+
+def test_what_a_body_has_beside_its_object_is_not_passed_on(logging_server):
+    member, stray = logging_server.project("member"), {"project_id": "not-checked"}
+    network = {"network": {"name": "checked"}}
+    made = member.request("POST", f"{PREFIX}/networks", network | stray).ok()["network"]
+    member.request("PUT", f"{PREFIX}/networks/{made['id']}", network | stray).ok()
+    member.request("POST", f"{PREFIX}/networks", {"networks": [network | stray]}).ok()
+    lines = [json.loads(line) for line in logging_server.log.splitlines() if "checked" in line]
+    told = [line["message"] for line in lines]
+    assert [each["payload"] for each in told if each["event_type"].endswith(".start")] == [
+        network,
+        network | {"id": made["id"]},
+        {"networks": [network["network"]]},
+    ]

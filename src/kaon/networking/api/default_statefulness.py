@@ -95,7 +95,7 @@ def routes(service: Service) -> list[Route]:
 
 
 def _body(request: Request) -> object:
-    is_sdks = isinstance(request.body, dict) and RESOURCE.member in request.body
+    is_sdks = isinstance(request.body, dict) and _PLURAL not in request.body
     return {RESOURCE.member: inputs.unwrap(request.body, RESOURCE.member if is_sdks else _PLURAL)}
 
 

@@ -85,7 +85,7 @@ def _create(ctx: Context, port: Port, request: Request) -> Reply:
     )
     made = {"binding": view_of(port, bindings.create(ctx, port, patch))}
     if ctx.notices:
-        ctx.notices.tell_both("binding.create", request.body, made)
+        ctx.notices.tell_both("binding.create", {"binding": request.body["binding"]}, made)
     return Reply(made, 201)
 
 
@@ -98,9 +98,8 @@ def _update(ctx: Context, port: Port, request: Request) -> Reply:
     )
     changed = {"binding": view_of(port, bindings.update(ctx, port, found, patch))}
     if ctx.notices:
-        ctx.notices.tell_both(
-            "binding.update", request.body | {"id": request.path["host"]}, changed
-        )
+        start = {"binding": request.body["binding"], "id": request.path["host"]}
+        ctx.notices.tell_both("binding.update", start, changed)
     return Reply(changed)
 
 

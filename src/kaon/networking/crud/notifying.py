@@ -3,7 +3,7 @@
 These are called only if the request has `notices`, as it does in a cloud with a driver.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from kaon.networking.crud import views
@@ -35,8 +35,9 @@ def created(ctx: Context, notices: Notices, resource: Resource, ids: Sequence[st
     noun, many, body = _noun(resource), resource.collection, _body(notices)
     made, asked = _shown(ctx, resource, ids), body.get(many)
     if not isinstance(asked, list):
-        notices.tell_both(f"{noun}.create", body, {noun: made[0]})
+        notices.tell_both(f"{noun}.create", _checked(resource, body), {noun: made[0]})
         return
+    asked = [item.get(resource.member, item) for item in asked]  # each may be wrapped
     for first in range(0, len(made), BULK):
         part = slice(first, first + BULK)
         notices.tell_both(f"{noun}.create", {many: asked[part]}, {many: made[part]})
@@ -47,7 +48,7 @@ def updated(
 ) -> None:
     """`body` is that of the update which the request stands for, if it is not one itself."""
     [now] = _shown(ctx, resource, [object_id])
-    noun, asked = _noun(resource), {**(body or _body(notices)), "id": object_id}
+    noun, asked = _noun(resource), _checked(resource, body or _body(notices)) | {"id": object_id}
     notices.tell_both(f"{noun}.update", asked, {noun: now})
 
 
@@ -83,6 +84,12 @@ def _noun(resource: Resource) -> str:
 
 def _body(notices: Notices) -> dict[str, object]:
     return notices.request_body if isinstance(notices.request_body, dict) else {}
+
+
+def _checked(resource: Resource, body: Mapping[str, object]) -> dict[str, object]:
+    """The rest of a body is ignored, so it may be of any size, or claim any `project_id`."""
+    noun = _noun(resource)
+    return {noun: body[noun if noun in body else resource.member]}
 
 
 def _shown(ctx: Context, resource: Resource, ids: Sequence[str]) -> list[views.View]:
