@@ -172,8 +172,11 @@ def test_kaon_waits_for_neutron_takes_over_and_gives_back(adopted):
         assert "Neutron is still" in logged(server, "OVN is not being kept in step")[-1]["cause"]
         assert adopted.rows() == adopted.before
         ovn.nbctl("pg-set-ports", made["sg-web"], cloud.web["id"], cloud.admin["id"])
+        for port in cloud.gateway, cloud.db:  # the first is Neutron's housekeeping
+            ovn.nbctl("set", "Logical_Switch_Port", port["id"], "options:requested-chassis=far")
         stamp(4)
-    adopted.trouble("Neutron changed 1 northbound row after `kaon adopt` had read the cloud")
+    adopted.trouble("Neutron changed 2 northbound rows after `kaon adopt` had read the cloud")
+    ovn.nbctl("clear", "Logical_Switch_Port", cloud.db["id"], "options")
     before = adopted.rows()
     before[made["sg-web"]].columns["ports"].remove(made["admin"])
     with ovn.writes() as transactions:

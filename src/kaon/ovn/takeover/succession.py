@@ -35,6 +35,8 @@ WAIT_SECONDS = 0.25
 NAMED_ROWS = 3
 # Neutron sets these of a distributed floating IP as its port goes up and down.
 _FOLLOW_STATUS = {"external_mac", "logical_port"}
+# Its maintenance rewrites these, from its settings and from where gateways and virtual IPs are.
+_HOUSEKEEPING = {"options", "other_config"}
 
 
 class Succession:
@@ -109,7 +111,7 @@ def _changes(saved: Mapping[str, NeutronRow], found: Snapshot) -> Iterator[str]:
     """Of what Kaon would overwrite. Labels change with a port's status, and mean nothing here."""
 
     def substance(row: Row) -> list[object]:
-        names = (name for name in found.written_columns(row.table) if name not in _FOLLOW_STATUS)
+        names = (name for name in found.written_columns(row.table) if name not in _automatic(row))
         columns = dict(row.columns)
         for column, uuid in found.references(row):
             if uuid not in saved and isinstance(columns[column], set):  # a stranger's
@@ -121,6 +123,15 @@ def _changes(saved: Mapping[str, NeutronRow], found: Snapshot) -> Iterator[str]:
         if uuid not in found.table_of or substance(before) != substance(found.row(uuid)):
             yield str(before)
     yield from (str(row) for row in found if row.uuid not in saved and matching.is_marked(row))
+
+
+def _automatic(row: Row) -> set[str]:
+    """The columns that Neutron changes though nobody has asked it for anything."""
+    is_plain = row.columns.keys().isdisjoint({"type", "parent_name"})
+    # These hold what users set: a subnet's DHCP, and the host of a guest's port.
+    if row.table == "DHCP_Options" or (row.table == "Logical_Switch_Port" and is_plain):
+        return _FOLLOW_STATUS
+    return _FOLLOW_STATUS | _HOUSEKEEPING
 
 
 def _renew(tx: Transaction, saved: Mapping[str, NeutronRow], found: Snapshot) -> None:
