@@ -54,6 +54,11 @@ class Journey:
     @contextmanager
     def undisturbed(self, way):
         """What happens in the block must not show in the traffic."""
+        # OVN 23.03 forgets even a busy neighbour after five minutes, whoever controls it, and loses
+        # a few packets to learn it again.
+        now = f"timestamp={int(time.time() * 1000)}"
+        for row in self.cloud.ovn.rows("MAC_Binding", database="sb"):
+            self.cloud.ovn.sbctl("--if-exists", "set", "MAC_Binding", row["_uuid"], now)
         first = {name: stream.sent for name, stream in self.pings.items()}
         yield
         self.cloud.ovn.nbctl("--wait=hv", "sync")
