@@ -69,7 +69,7 @@ def metadata(
     from kaon.host.agents.metadata import config
 
     options = config.load(config_file)
-    _begin(options.ignored)
+    _begin(options.ignored, cleans_up=True)
 
     from kaon.host.agents.metadata import agent
 
@@ -132,11 +132,12 @@ def revoke(
         print(printable(f"Revoked token {one['id']} of host {one['host']}."))
 
 
-def _begin(ignored: Sequence[str]) -> None:
-    """An agent has nothing to finish: what it has set up stays."""
+def _begin(ignored: Sequence[str], *, cleans_up: bool = False) -> None:
+    """Only the metadata agent has anything to finish: what the others have set up stays."""
+    # An exception that lands inside a netlink call ends in tracebacks, so the others raise none.
+    end = sys.exit if cleans_up else os._exit
     for number in signal.SIGTERM, signal.SIGINT:
-        # Not by an exception: one that lands inside a netlink call ends in tracebacks.
-        signal.signal(number, lambda *_: os._exit(0))
+        signal.signal(number, lambda *_: end(0))
     for note in ignored:
         _say(note)
 
