@@ -1,6 +1,7 @@
 """`kaon adopt` on a large cloud, with a stand-in for Neutron's API."""
 
 import json
+import os
 import statistics
 import subprocess
 import tempfile
@@ -37,9 +38,10 @@ def at_scale():
                     "an import into PostgreSQL": lambda: ["--database", postgres.new_database()],
                 }.items():
                     runs = [_run(source, *addresses, *flags()) for _ in range(RUNS)]
-                    own_share, waiting, peak = map(statistics.median, zip(*runs, strict=True))
+                    own_share, waiting, busy, peak = map(statistics.median, zip(*runs, strict=True))
                     yield Figure(f"Kaon's share of {name}, {PORTS:,} ports", own_share, 60, "s")
                     yield Figure("  asking the stand-in", waiting, unit="s")
+                    yield Figure("  processor time of the whole command", busy, unit="s")
                     yield Figure("  peak memory", peak, 1000, "MB")
 
 
@@ -80,7 +82,7 @@ def _disown(own):
 
 
 def _run(source, *arguments):
-    """Its own seconds, from the start of the process, those of the source, and its megabytes."""
+    """Its own seconds, those of the source, those on a processor, and its megabytes."""
     with tempfile.TemporaryDirectory() as folder:
         config, output = Path(folder, "neutron.conf"), Path(folder, "report")
         config.write_text(CONFIG)
@@ -89,13 +91,20 @@ def _run(source, *arguments):
             process = subprocess.Popen(
                 [*command, *arguments], env=source.environment, stdout=stdout, stderr=stderr
             )
+            before = _children_seconds()
             milliseconds, peak = timed(_peak_bytes, process)
+            busy = _children_seconds() - before
             stderr.seek(0)
             assert process.returncode == 0, stderr.read() + output.read_text()
         report = json.loads(output.read_text())
     assert report["counts"]["port"] >= PORTS
     waiting = report["seconds"]["neutron"]
-    return milliseconds / 1000 - waiting, waiting, peak / 1e6
+    return milliseconds / 1000 - waiting, waiting, busy, peak / 1e6
+
+
+def _children_seconds():
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def _peak_bytes(process):
