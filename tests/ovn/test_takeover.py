@@ -179,6 +179,11 @@ def test_kaon_waits_for_neutron_takes_over_and_gives_back(adopted):
     ovn.nbctl("clear", "Logical_Switch_Port", cloud.db["id"], "options")
     before = adopted.rows()
     before[made["sg-web"]].columns["ports"].remove(made["admin"])
+    # Nova has given a port to a server, which changes nothing but a label.
+    attached = "Logical_Switch_Port", cloud.db["id"], "external_ids", '"neutron:device_id"=a'
+    ovn.nbctl("add", *attached)
+    adopted.trouble("Neutron changed 2 northbound rows")
+    ovn.nbctl("remove", *attached)
     with ovn.writes() as transactions:
         ovn.nbctl("pg-set-ports", made["sg-web"], cloud.web["id"])
         ovn.wait_until(trouble=None)
@@ -218,12 +223,12 @@ def test_kaon_waits_for_neutron_takes_over_and_gives_back(adopted):
     adopted.give_back()
     assert adopted.rows() == before
 
-    server.start()
-    adopted.trouble("has given OVN back to Neutron")
+    refused = server.kaon("serve", "--listen", server.listen, *server.arguments, timeout=30)
+    assert refused.returncode == 1
+    assert "has given OVN back to Neutron" in refused.stderr
     assert adopted.rows() == before
     with pytest.raises(KaonError, match="already has its rows back"):
         adopted.give_back()
-    server.stop()
 
     # One that adopted nothing leaves Neutron's rows alone.
     with Server(*server.arguments[:4], ovn="auto") as other:

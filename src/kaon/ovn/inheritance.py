@@ -93,5 +93,6 @@ def check_not_returned(tx: Transaction) -> None:
     if stage(tx) in (RETURNING, RETURNED):
         raise KaonError(
             "`kaon adopt --undo` has given OVN back to Neutron, so this database is out of date."
-            " To move again, run `kaon adopt` on an empty one."
+            " To move again, run `kaon adopt` on an empty one. To look into this one, serve it"
+            " with `--ovn off`."
         )

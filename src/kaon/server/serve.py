@@ -22,7 +22,7 @@ from sqlalchemy import URL
 from kaon import interpreter
 from kaon.errors import KaonError
 from kaon.networking.api import assembly as networking
-from kaon.ovn import connect, controller, labels
+from kaon.ovn import connect, controller, inheritance, labels
 from kaon.ovn.doorbell import Doorbell
 from kaon.server import (
     access,
@@ -117,6 +117,8 @@ def _open_database(state: StateDir, settings: Settings, doorbell: Doorbell | Non
     url = settings.database or URL.create("sqlite", database=str(state.database))
     database = Database(url, doorbell.ring if doorbell else None, settings.standby_timeout)
     migrations.upgrade(database, metadata)
+    if settings.ovn_northbound:  # or it would take changes that no packet ever follows
+        database.read(inheritance.check_not_returned)
     backup.remember_database(state, database)
     database.write(facts.cloud_id)
     database.write(partial(networking.prepare, settings=settings))

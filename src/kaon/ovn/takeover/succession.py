@@ -37,6 +37,11 @@ NAMED_ROWS = 3
 _FOLLOW_STATUS = {"external_mac", "logical_port"}
 # Its maintenance rewrites these, from its settings and from where gateways and virtual IPs are.
 _HOUSEKEEPING = {"options", "other_config"}
+# The labels that only a request changes. Others, like the revision, follow a port's status.
+_SET_BY_USERS = tuple(
+    f"neutron:{name}"
+    for name in ("device_id", "device_owner", "port_name", "network_name", "router_name")
+)
 
 
 class Succession:
@@ -108,15 +113,15 @@ def moves(tx: Transaction, northbound: Northbound) -> list[list[Owner]]:
 
 
 def _changes(saved: Mapping[str, NeutronRow], found: Snapshot) -> Iterator[str]:
-    """Of what Kaon would overwrite. Labels change with a port's status, and mean nothing here."""
+    """Of what Kaon would overwrite, or serve as it was before."""
 
     def substance(row: Row) -> list[object]:
         names = (name for name in found.written_columns(row.table) if name not in _automatic(row))
-        columns = dict(row.columns)
+        columns, set_by_users = dict(row.columns), map(row.labels.get, _SET_BY_USERS)
         for column, uuid in found.references(row):
             if uuid not in saved and isinstance(columns[column], set):  # a stranger's
                 columns[column] = columns[column] - {uuid}
-        return [columns.get(name) or None for name in names]
+        return [value or None for value in (*map(columns.get, names), *set_by_users)]
 
     for uuid, record in saved.items():
         before = found.parsed(record.table_name, uuid, record.content)
