@@ -123,6 +123,28 @@ def test_neutrons_metadata_port_serves_its_network_until_it_goes(ovn):
     assert dhcp(ovn, "port", shut)["classless_static_route"] == f"{{{SERVICE}/32,0.0.0.0}}"
 
 
+def test_a_networks_metadata_port_answers_on_each_of_its_segments(ovn):
+    admin, network = ovn.admin, ovn.admin.network()
+    vlan = {"network_type": "vlan", "physical_network": "physnet0", "segmentation_id": 8}
+    segment = admin.create("segment", vlan, network_id=network["id"])
+    subnet = admin.subnet(network, "10.0.0.0/24")
+    kept = neutrons_port(admin, network, fixed_ips=[{"ip_address": "10.0.0.77"}])
+    assert f"{SERVICE}/32,10.0.0.77" in dhcp(ovn, "subnet", subnet)["classless_static_route"]
+
+    def answers(switch):
+        ports = members(ovn.row("Logical_Switch", f"neutron-{switch['id']}")["ports"])
+        rows = ovn.rows("Logical_Switch_Port", "type=localport")
+        [row] = (row for row in rows if row["_uuid"] in ports)
+        return row["name"], *row["addresses"].split()[:2]
+
+    neutrons = kept["mac_address"], "10.0.0.77"
+    assert answers(network) == (kept["id"], *neutrons)
+    assert answers(segment) == (f"metadata-{segment['id']}", *neutrons)
+    own = neutrons_port(admin, network, served=segment, fixed_ips=[{"ip_address": "10.0.0.78"}])
+    ovn.settle()
+    assert answers(segment) == (own["id"], own["mac_address"], "10.0.0.78")
+
+
 def test_a_metadata_port_keeps_nothing_from_being_deleted(ovn):
     admin, network = ovn.admin, ovn.admin.network("10.0.0.0/24")
     subnet, kept = {"id": network["subnets"][0]}, neutrons_port(admin, network)

@@ -15,7 +15,7 @@ from kaon.networking.model.segments import segments_of
 from kaon.networking.model.subnets import SUBNETS
 from kaon.ovn.compile import switches
 from kaon.settings import Settings
-from kaon.store import facts
+from kaon.store import facts, tables
 from kaon.store.transaction import Transaction
 
 
@@ -29,23 +29,34 @@ def settled(tx: Transaction, settings: Settings) -> Settings:
 def metadata_ports(
     tx: Transaction, network_ids: Iterable[str], settings: Settings
 ) -> dict[str, LocatedPort]:
-    """Those that Neutron left, by the name of the switch that each serves."""
+    """Those that Neutron left, by the name of each switch that they serve.
+
+    One is named after a segment, or after its network. That one serves each segment which has none
+    of its own, since Neutron had them all on one switch.
+    """
     if not (settings.neutron_labels and settings.metadata):
         return {}
     ids = set(network_ids)
-    # Each is named after its network or, if that is routed, after its segment.
-    segments = {each.id: each for own in segments_of(tx, ids).values() for each in own}
-    named = PORTS.find_among(tx, "device_id", [DEVICE_PREFIX + key for key in [*ids, *segments]])
-    oldest_first = sorted(named, key=lambda port: (port.created_at, port.id))
+    segments = [each.id for own in segments_of(tx, ids).values() for each in own]
+    named = PORTS.find_among(tx, "device_id", [_device(key) for key in [*ids, *segments]])
+    ranked = sorted(named, key=lambda port: (_is_networks(port), port.created_at, port.id))
     found: dict[str, LocatedPort] = {}
-    for located in locate(tx, [port for port in oldest_first if port.is_for_metadata]):
+    for located in locate(tx, [port for port in ranked if port.is_for_metadata]):
         port = located.port
-        segment = segments.get(served := port.device_id.removeprefix(DEVICE_PREFIX))
-        # A project must not reach into another's network by its name.
-        if (segment.network_id if segment else served) == port.network_id:
-            switch = switches.switch_name(port.network_id, segment or located.segment)
-            found.setdefault(switch, located)
+        # Only its own network's, or a project could reach into another's by its name.
+        for segment in located.segments or (None,):
+            if _is_networks(port) or (segment and port.device_id == _device(segment.id)):
+                switch = switches.switch_name(port.network_id, segment)
+                found.setdefault(switch, tables.replace(located, segment=segment))
     return found
+
+
+def _is_networks(port: Port) -> bool:
+    return port.device_id == _device(port.network_id)
+
+
+def _device(served_id: str) -> str:
+    return DEVICE_PREFIX + served_id
 
 
 def ipv4_cidrs(

@@ -18,6 +18,7 @@ from kaon.networking.model import spans
 from kaon.networking.model.metadata import (
     DESCRIPTION_KEY,
     DEVICE_KEY,
+    DEVICE_PREFIX,
     GROUP,
     MAC,
     PORT_PREFIX,
@@ -71,7 +72,8 @@ def network_rows(network: Network, neutrons: LocatedPort | None, settings: Setti
 def _switch_rows(switch: str, neutrons: LocatedPort | None, settings: Settings) -> list[NbRow]:
     if not settings.metadata:
         return []
-    name = neutrons.id if neutrons else PORT_PREFIX + switch.removeprefix("neutron-")
+    own_name = PORT_PREFIX + switch.removeprefix("neutron-")
+    name = neutrons.id if neutrons and not _is_copy(neutrons) else own_name
     places = place("Logical_Switch", switch, "ports"), place("Port_Group", GROUP, "ports")
     held = [address.ip_address for address in neutrons.addresses] if neutrons else []
     addresses = {" ".join([_mac(neutrons), *held, *_own(settings)])}
@@ -87,13 +89,18 @@ def _switch_rows(switch: str, neutrons: LocatedPort | None, settings: Settings) 
     return [row, *acls]
 
 
+def _is_copy(neutrons: LocatedPort) -> bool:
+    """A network's port is on each of its switches, and only one row can have its name."""
+    is_further = bool(neutrons.segment and neutrons.segment.position)
+    return is_further and neutrons.port.device_id == DEVICE_PREFIX + neutrons.network.id
+
+
 def next_hops(neutrons: Iterable[LocatedPort]) -> dict[str, str]:
     """By subnet, the address to which Neutron's DHCP has routed the service."""
     return {
         address.subnet.id: address.ip_address
         for port in neutrons
         for address in reversed(port.addresses)
-        if address.subnet.segment_id or len(port.segments) == 1  # else not on every guest's switch
     }
 
 
