@@ -136,7 +136,7 @@ def _next_steps(state: StateDir, flags: list[str | Path | None], names_database:
     arguments = f"{place} {shlex.join(map(str, flags))}".strip()
     return [
         "Stop Neutron's API and all its workers. Leave OVN, Keystone and Placement running.",
-        f"Start Kaon where Neutron listened: kaon serve {arguments}",
+        f"Start Kaon, adding --listen with Neutron's address: kaon serve {arguments}",
         "When `kaon ovn diff` shows no difference, open the API to writes again.",
         f"To go back, stop Kaon and run: kaon adopt --undo {arguments}",
     ]
