@@ -114,10 +114,7 @@ def _undo(state: StateDir, settings: "Settings", *, yes: bool, as_json: bool) ->
 def _neutron(state_dir: Path | None) -> "Cloud":
     if not os.environ.keys() & {"OS_CLOUD", "OS_AUTH_URL", "OS_AUTH_TYPE"}:
         raise KaonError("Set the OS_* variables for an admin of the running Neutron.")
-    try:
-        return connect_admin(state_dir, None)
-    except KaonError as error:  # other commands' advice would mislead here
-        raise KaonError(str(error).replace("`kaon serve`", "Keystone")) from None
+    return connect_admin(state_dir, None)
 
 
 def _progress(line: str) -> None:

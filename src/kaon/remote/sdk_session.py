@@ -31,7 +31,8 @@ class SdkSession:
             self._session.get_auth_headers()
         except (exceptions.ConnectionError, exceptions.DiscoveryFailure) as error:
             url = self._region.auth.get("auth_url")
-            raise KaonError(f"Cannot reach {url}. Is `kaon serve` running?\n{error}") from None
+            question = "Is Keystone or `kaon serve` running there?"
+            raise KaonError(f"Cannot reach {url}. {question}\n{error}") from None
         except Exception as error:  # keystoneauth raises a bare Exception for a missing password
             raise KaonError(f"Cannot log in to the cloud: {error}") from None
 
