@@ -12,6 +12,7 @@ from kaon.settings import Settings
 from kaon.store.database import Database
 from kaon.store.schema import metadata
 from tests.support.segments import wait_until_published
+from tests.support.waiting import eventually
 
 BAD_VALUE = 400, "HTTPBadRequest"
 INVALID = 400, "InvalidInput"
@@ -81,11 +82,16 @@ def outcomes(replies):
 
 
 def dump(server):
-    """Every row of the server's database, but the marks, which change with no request."""
+    """Every row of the server's database, but for what changes with no request.
+
+    That is the marks, and whether the agents that earlier tests left behind still count as alive.
+    """
     tables = {name: table for name, table in metadata.tables.items() if name != "marks"}
     with closing(Database(server.database)) as database:
+        eventually(lambda: not database.read(lambda tx: AGENTS.find(tx, sync_due=True)))
         wait_until_published(database)
-        return database.read(lambda tx: {n: tx.find(t) for n, t in tables.items()})
+        rows = database.read(lambda tx: {n: tx.find(t) for n, t in tables.items()})
+    return rows | {"agents": [{**agent, "alive": None} for agent in rows["agents"]]}
 
 
 def add_host(server, *physnets, admin_state_up=True, **changes):

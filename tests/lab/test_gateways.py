@@ -186,8 +186,9 @@ def test_a_drained_gateway_keeps_its_only_route_unless_the_new_host_hears_no_ups
     try:
         with site.one_gateway():
             first, second, third = eventually(lambda: len(h := site.paths("hosts")[0]) == 3 and h)
+            site.wait_until_healthy()  # a backup may carry it until the new host's tunnels are up
             switch(first, False)
-            site.wait_for_paths("host", second)
+            site.wait_for_paths("hosts", [second, third])
             site.wait_until_healthy()
             switch(first, True)
             site.wait_for_paths("hosts", [second, third, first])

@@ -6,9 +6,10 @@ from tests.support import manual
 
 
 def test_segments(own_lab):
-    ranges, routed = manual.follow(own_lab.server, "docs/segments.md")
+    ranges, tagged, routed = manual.follow(own_lab.server, "docs/segments.md")
     assert re.search(r"provider:segmentation_id \| 200 ", ranges)
     assert re.search(r"\| gold .* 200 +\| +299 ", ranges)
+    assert re.search(r"vlan_transparent +\| True ", tagged)
     assert re.search(r"ip_allocation \| deferred ", routed)
 
 
