@@ -12,6 +12,7 @@ import pytest
 from kaon.host import programs
 from tests.support import routers
 from tests.support.edge import HOSTS, new_edge
+from tests.support.ovn import paused
 from tests.support.site import timers
 from tests.support.traffic import INTERNET, namespace, wait_for_sources
 from tests.support.waiting import eventually
@@ -159,6 +160,22 @@ def test_a_disabled_host_hands_over_and_is_not_listed_again_without_its_tunnel(e
         edge.ovn.sync()
         for _ in range(2):  # listed with it, the other host would let go
             assert holders(edge) == [{staying}, {staying}]
+
+
+def test_a_host_that_hears_late_of_a_move_lets_go_too(edge):
+    outside = routers.gateway({"id": edge.paths("network_id")[0]})
+    router = routers.new_router(edge.admin, outside, enable_default_route_bfd=False)
+    [address] = routers.public_addresses(router)
+    [[slow, quick]] = routers.paths(edge.admin, router, "hosts")
+    eventually(lambda: edge.holders(address, "physnet0") == {slow})
+    edge.lab.wait_for_ovn()
+    pid = int((edge.lab.run_dir(slow) / "ovn-controller.pid").read_text())
+    path = f"/v2.0/agents/{chassis(edge, quick)['id']}/l3-routers/{router['id']}"
+    with paused(pid):  # so that the new list and the other's claim come together
+        edge.admin.request("PUT", path, {"ha_chassis_priority": 10}).ok()
+        eventually(lambda: routers.paths(edge.admin, router, "host") == [quick])
+    eventually(lambda: edge.holders(address, "physnet0") == {quick}, what="one holder")
+    routers.delete_router(edge.admin, router)
 
 
 def test_nothing_moves_when_all_hosts_only_look_silent(edge):

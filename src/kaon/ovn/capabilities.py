@@ -8,6 +8,7 @@ from kaon.ovsdb.replica import Replica
 # northd lists there the options that it can serve, by IP version.
 _DHCP_TABLES = {4: "DHCP_Options", 6: "DHCPv6_Options"}
 _SCHEMA_OF_23_06 = 20, 27, 2
+_SCHEMA_OF_24_03 = 20, 33, 0
 
 
 class Capabilities:
@@ -18,6 +19,7 @@ class Capabilities:
         described = south.call("get_schema", south.database)
         schema, version = described["tables"], tuple(map(int, described["version"].split(".")))
         self.names_bfd_writers = "chassis_name" in schema["BFD"]["columns"]
+        self.keeps_lost_ports = version < _SCHEMA_OF_24_03  # see `overtaken`
         self.features = {
             features.ARP_LIMIT: version >= _SCHEMA_OF_23_06,  # it came with no column of its own
             features.FDB_AGEING: "timestamp" in schema["FDB"]["columns"],

@@ -22,6 +22,7 @@ from kaon.ovn.live_migration import MigrationTargets
 from kaon.ovn.metadata_agents import MetadataAgents
 from kaon.ovn.neighbours import Neighbours
 from kaon.ovn.northbound import Northbound
+from kaon.ovn.overtaken import OvertakenHosts
 from kaon.ovn.rows import Owner
 from kaon.ovn.southbound import Southbound, remove_chassis
 from kaon.ovn.tunnels import Tunnels
@@ -59,6 +60,7 @@ class Observer:
         self._southbound = Southbound(south, capabilities)
         self._chassis = ChassisMonitor(self._southbound, database.read(stored_chassis), settings)
         self._bfd = BfdSessions(self._southbound)
+        self._overtaken = OvertakenHosts(self._southbound)
         self._tunnels = Tunnels(self._southbound, database.read(standing.load), settings)
         self._metadata = MetadataAgents(self._southbound, database, settings)
         self._migrations = MigrationTargets(self._southbound, self._metadata)
@@ -148,6 +150,8 @@ class Observer:
             self._leader.transact(writes.north)
         if writes.south:
             self._write_south(writes.south, "OVN refused a change to BFD sessions")
+        if nudges := self._overtaken.nudges():
+            self._write_south(nudges, "OVN refused to have a gateway's old host recompute")
         if deletions := self._neighbours.deletions():
             self._write_south(deletions, "OVN refused to forget a neighbour's old MAC")
 

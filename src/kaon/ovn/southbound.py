@@ -35,6 +35,7 @@ _BOUND = [
     ["type", "==", "chassisredirect"],
     ["type", "==", "virtual"],
 ]
+_WITH_BACKUPS = ("chassisredirect", "external")
 
 
 class Chassis(NamedTuple):
@@ -56,6 +57,10 @@ class Southbound:
         self.session_writers: dict[tuple[str, str], str] = {}
         # The chassis whose metadata agent has been heard.
         self.metadata_beats: set[str] = set()
+        # The UUIDs of the chassis that may have kept the flows of a port which another now has.
+        self.overtaken: set[str] = set()
+        self._keeps_lost_ports = capabilities.keeps_lost_ports
+        self._carriers: dict[str, str] = {}
         self._labels: dict[str, Mapping[str, str]] = {}
         self._bindings: dict[str, Columns] = {}
         self._gateways: set[str] = set()
@@ -173,6 +178,8 @@ class Southbound:
             self.tunnels_changed = True
         else:
             self.changed_ports.add(_port_id(change.row))
+        if self._keeps_lost_ports and change.row["type"] in _WITH_BACKUPS:
+            self._follow_carrier(change)
         if not change.deleted:
             if change.row["type"] == "chassisredirect":
                 self._gateways.add(name)
@@ -184,6 +191,13 @@ class Southbound:
         elif self._bindings.get(name) is change.row:  # not one that has replaced it
             del self._bindings[name]
             self._gateways.discard(name)
+
+    def _follow_carrier(self, change: Change) -> None:
+        before = self._carriers.pop(change.uuid, None)
+        if not change.deleted and (now := change.row["chassis"]):
+            self._carriers[change.uuid] = now
+            if before and before != now:
+                self.overtaken.add(before)
 
     def _on_session(self, change: Change) -> None:
         self.changed_ports.add(port_id := _port_id(change.row))
