@@ -118,6 +118,8 @@ class Stack:
             if other.port_id not in own:
                 self.lab.command("rm", other.port_id)
         self.ovn.nbctl("--wait=hv", "sync")
+        for host in HOSTS:  # or it keeps the conntrack zones of the guests that went
+            self.lab.output(host, "ovn-appctl", "-t", "ovn-controller", "inc-engine/recompute")
 
     def start_neutron(self):
         self.neutron.start_neutron()

@@ -20,6 +20,7 @@ from kaon.host.network import inside
 from kaon.lab import nodes
 from kaon.state import StateDir
 from tests.support import metadata, probe
+from tests.support.waiting import eventually
 
 # It removes every namespace that looks like another agent's, so it gets a list of its own. Its
 # proxies end with it, as the first process of their namespace.
@@ -46,6 +47,7 @@ class StockAgent:
         shell = ["sh", "-c", _OWN_NAMESPACES, self.program, VENV / "bin" / self.program]
         in_host = ["ip", "netns", "exec", self._node.namespace, *_APART]
         self._services.spawn(self.program, *in_host, *shell, f"--config-file={config}")
+        eventually(self._leaders, what="the agent's process")
 
     def stop(self):
         """As on a real host, its ports stay on the bridge."""
@@ -59,7 +61,7 @@ class StockAgent:
         return {port: tap for tap, port in re.findall(r"(?m)^(tap\S+),iface-id=(\S+)$", listed)}
 
     def namespace(self, network):
-        leader = psutil.Process(self._services.pid(self.program)).children()[0]
+        leader = self._leaders()[0]
         return Path(f"/proc/{leader.pid}/root/run/netns/ovnmeta-{network['id']}")
 
     def serves(self, network):
@@ -80,6 +82,9 @@ class StockAgent:
             client.request("GET", metadata.META_DATA, headers=headers)
             reply = client.getresponse()
             return json.loads(reply.read())["uuid"] if reply.status == 200 else None
+
+    def _leaders(self):
+        return psutil.Process(self._services.pid(self.program)).children()
 
     def _options(self):
         return {

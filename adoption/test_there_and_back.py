@@ -60,6 +60,7 @@ class Journey:
         for row in self.cloud.ovn.rows("MAC_Binding", database="sb"):
             self.cloud.ovn.sbctl("--if-exists", "set", "MAC_Binding", row["_uuid"], now)
         first = {name: stream.sent for name, stream in self.pings.items()}
+        crashes = self._crashes()
         yield
         self.cloud.ovn.nbctl("--wait=hv", "sync")
         time.sleep(streams.PATIENCE)  # for the hosts' cached flows to go
@@ -68,10 +69,18 @@ class Journey:
         lost = {name: self.pings[name].unanswered(numbers) for name, numbers in sent.items()}
         counts = (f"{name} {len(lost[name])} of {len(sent[name])}" for name in sent)
         self.figures.append(f"Pings lost {way}: {', '.join(counts)}.")
+        # Open vSwitch 3.1's userspace connection tracker aborts now and then, and all else follows.
+        assert self._crashes() == crashes, "Open vSwitch crashed, and lost its connections"
         assert [name for name, each in self.downloads.items() if not each.lives()] == []
         assert self.askers.heard == {address(self.cloud.made["p-web"])}
         assert self.anchors - self._anchors() == set()
         assert max(map(len, lost.values())) <= MOST_LOST, lost
+
+    def _crashes(self):
+        logs = (self.cloud.lab.run_dir(host) / "ovs-vswitchd.log" for host in HOSTS)
+        return [
+            line for log in logs for line in re.findall(r".*(?:EMER|crashes:).*", log.read_text())
+        ]
 
     def _anchors(self):
         """What connections hang on: datapaths, bindings with their hosts, and conntrack zones."""
