@@ -2,10 +2,11 @@
 
 from contextlib import contextmanager, suppress
 
-from benchmarks.services import free_ports, ini
+from benchmarks.services import ini
 from interop.cloud import until
 from tests.support import venvs
 from tests.support.client import Client
+from tests.support.loopback import free_ports
 
 PACKAGES = ["octavia==19.0.0", "ovn-octavia-provider==11.0.0", "pymysql"]
 PROGRAMS = ("octavia-driver-agent", "octavia-api")

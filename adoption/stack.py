@@ -11,7 +11,6 @@ from pathlib import Path
 from adoption import fill
 from adoption.daemons import Daemons
 from adoption.neutron import Neutron
-from benchmarks.services import free_ports
 from benchmarks.upstream import PACKAGES, REGION, VENV
 from interop.cloud import HOSTS, variables
 from kaon.lab import guest, nodes
@@ -20,6 +19,7 @@ from tests.support import venvs
 from tests.support.beds import installed_release
 from tests.support.client import Client
 from tests.support.lab import Lab, succeeded
+from tests.support.loopback import free_ports
 from tests.support.ovn import Ovn
 from tests.support.server import Server
 

@@ -4,11 +4,10 @@ import getpass
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from kaon.errors import KaonError
@@ -18,12 +17,6 @@ from tests.support.server import clean_environment
 START_SECONDS = 900
 QUIET_SECONDS = 2
 QUIET_CORES = 0.1
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        servers = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-        return [stack.enter_context(server).getsockname()[1] for server in servers]
 
 
 def ini(sections):

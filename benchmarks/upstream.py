@@ -23,10 +23,11 @@ from keystoneauth1.adapter import Adapter
 from keystoneauth1.identity.v3 import Password
 from keystoneauth1.session import Session
 
-from benchmarks.services import Services, free_ports, ini
+from benchmarks.services import Services, ini
 from kaon.host import programs
 from kaon.server.managed_ovn import ManagedOvn, missing_programs
 from tests.support import venvs
+from tests.support.loopback import free_ports
 from tests.support.needs import unavailable
 
 HERE = Path(__file__).resolve().parent

@@ -11,11 +11,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from benchmarks.services import free_ports, ini
+from benchmarks.services import ini
 from interop.nova_stack import IN_NOVA, Nova, lab_hosts
 from kaon.host import programs
 from tests.support import metadata
 from tests.support.edge import Line
+from tests.support.loopback import free_ports
 
 DEBIAN = "debian-12"
 GUEST_IMAGE = Path(__file__).resolve().parents[1] / "scripts/guest-image"

@@ -10,10 +10,11 @@ import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.services import Services, free_ports, ini
+from benchmarks.services import Services, ini
 from kaon.lab import nodes
 from kaon.state import StateDir
 from tests.support import venvs
+from tests.support.loopback import free_ports
 
 PACKAGES = ["nova==34.0.0", "pymysql", "waitress"]
 IMAGE = "cirros-0.5.1-x86_64-disk"

@@ -14,6 +14,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from tests.support import tls
+from tests.support.loopback import free_ports
 from tests.support.needs import unavailable
 from tests.support.waiting import eventually
 
@@ -49,7 +50,7 @@ def running_rabbitmq():
         unavailable("RabbitMQ is not installed")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rabbitmq-")))
-        port, tls_port, erlang_port, epmd_port = _free_ports(4)
+        port, tls_port, erlang_port, epmd_port = free_ports(4)
         certificate, key, authority = tls.issue(folder, "127.0.0.1")
         options = {
             "listeners.tcp.1": f"127.0.0.1:{port}",
@@ -103,12 +104,6 @@ def _end(process):
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()
-
-
-def _free_ports(count):
-    with ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in held]
 
 
 class Wire:

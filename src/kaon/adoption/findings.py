@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from kaon.store.tables import Value
+from kaon.store.tables import Value, replace
 
 
 class Finding(Value):
@@ -36,13 +36,7 @@ class Findings:
     def listed(self) -> list[Finding]:
         """Losses first."""
         found = (
-            Finding(
-                loss=cause.loss,
-                kind=cause.kind,
-                what=cause.what,
-                remedy=cause.remedy,
-                objects=tuple(filter(None, names)),
-            )
+            replace(cause, objects=tuple(filter(None, names)))
             for cause, names in self._objects.items()
         )
         return sorted(found, key=lambda finding: not finding.loss)

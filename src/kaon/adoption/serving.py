@@ -15,16 +15,15 @@ from kaon.networking.model.ledger import BuiltIn
 from kaon.networking.model.ports import INACTIVE_BINDINGS, PORTS
 from kaon.networking.model.quotas import QUOTAS
 from kaon.networking.subjects import quotas
-from kaon.rest.caller import Caller
+from kaon.rest.caller import EVERY_ROLE, Caller
 from kaon.settings import Settings
 from kaon.store.transaction import Transaction
 
 _BATCH = 1000
-_EVERY_ROLE = frozenset({"admin", "service", "manager", "member", "reader"})
 
 
 def as_admin(tx: Transaction, settings: Settings, project_id: str | None = None) -> Context:
-    return Context(tx, Caller("", project_id, _EVERY_ROLE), settings, BuiltIn(tx))
+    return Context(tx, Caller("", project_id, EVERY_ROLE), settings, BuiltIn(tx))
 
 
 def served(
@@ -36,11 +35,12 @@ def served(
         plan, column = views.plan(ctx, kind.resource, kind.only), kind.resource.table.c.id
         ids = tx.scalars(select(column).order_by(column))
         for start in range(0, len(ids), _BATCH):
-            for key, view in sorted(views.among_ids(ctx, plan, ids[start:][:_BATCH]).items()):
+            shown = views.among_ids(ctx, plan, ids[start : start + _BATCH])
+            for key, view in sorted(shown.items()):
                 yield kind.words, key, msgspec.json.encode(view)
     for owner, own in groupby(QUOTAS.find(tx), lambda quota: quota.project_id):
-        shown = {**quotas.limits(settings, own), "project_id": owner, "tenant_id": owner}
-        yield kinds.QUOTA, owner, msgspec.json.encode(shown)
+        limits = {**quotas.limits(settings, own), "project_id": owner, "tenant_id": owner}
+        yield kinds.QUOTA, owner, msgspec.json.encode(limits)
     bindings = INACTIVE_BINDINGS.find(tx)
     ports = PORTS.by_id(tx, (binding.port_id for binding in bindings))
     for each in bindings:

@@ -1,6 +1,6 @@
 """Stores where OVN translates each floating IP, and has that decided anew when hosts change."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from sqlalchemy import select
@@ -69,10 +69,6 @@ def record(tx: Transaction, ways: Mapping[str, Way]) -> None:
     FLOATING_IPS.lock(tx, ways.keys())
     for key, way in ways.items():
         FLOATING_IPS.set_fields(tx, key, **way._asdict())
-
-
-def reconsider(tx: Transaction, port_ids: Collection[str]) -> None:
-    FLOATING_IPS.mark(tx, (each.id for each in FLOATING_IPS.find_among(tx, "port_id", port_ids)))
 
 
 def reconsider_all(tx: Transaction) -> None:

@@ -12,7 +12,13 @@ from kaon.networking.model.routers import ROUTERS
 from kaon.networking.model.topology import outsides_by_id, routers_on
 from kaon.networking.operations.agents import record_chassis, record_reports, stored_chassis
 from kaon.networking.subjects.ports import status, virtual_ips
-from kaon.networking.subjects.routers import external_ports, health, scheduling, standing
+from kaon.networking.subjects.routers import (
+    distribution,
+    external_ports,
+    health,
+    scheduling,
+    standing,
+)
 from kaon.networking.subjects.routers.standing import Member
 from kaon.ovn import announcements, balancers, floating_ips
 from kaon.ovn.bfd import BfdSessions, handover
@@ -214,4 +220,4 @@ class Observer:
         if moved := self._database.read(lambda tx: virtual_ips.outdated(tx, port_ids, hosts)):
             self._leader.record(lambda tx: virtual_ips.record(tx, moved.keys(), hosts))
             if self._settings.distributes_floating_ips:
-                self._leader.record(partial(floating_ips.reconsider, port_ids=moved.keys()))
+                self._leader.record(partial(distribution.reconsider, port_ids=moved.keys()))

@@ -9,6 +9,9 @@ from kaon.errors import Unauthorized
 if TYPE_CHECKING:
     from kaon.rest.policy import Ruling
 
+# For Kaon itself, where it must see every field of every object.
+EVERY_ROLE = frozenset({"admin", "service", "manager", "member", "reader"})
+
 
 class Account(NamedTuple):
     """What else a policy file may ask of a token, under the names that it uses."""

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from typing import Annotated
 
-from sqlalchemy import BigInteger, Float, Index, Integer, String, bindparam, func, insert, select
+from sqlalchemy import Float, Index, Integer, String, bindparam, func, insert, select
 
 from kaon.store.schema import Now, among
-from kaon.store.tables import Column, Record, Table
+from kaon.store.tables import Column, Record, Serial, Table
 from kaon.store.transaction import Transaction
 
 # The kind of a mark that stands for many, and so for every object. It is also its project,
@@ -15,13 +15,9 @@ FOLDED = "folded"
 # The kind and the ID of the mark for what the cloud has only one of.
 CLOUD_KIND, CLOUD_ID = "cloud", "all"
 
-_SERIAL = Column(
-    sql_type=BigInteger().with_variant(Integer(), "sqlite"), primary_key=True, is_serial=True
-)
-
 
 class Mark(Record):
-    id: Annotated[int, _SERIAL] = 0
+    id: Serial = 0
     kind: Annotated[str, Column(sql_type=String(32))]
     object_id: Annotated[str, Column(sql_type=String(255), index=True)]
     marked_at: Annotated[float, Column(sql_type=Float())] = 0

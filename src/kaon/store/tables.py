@@ -70,6 +70,9 @@ class Column:
 
 
 Id = Annotated[str, Column(36, primary_key=True)]
+# SQLite numbers only a key whose type is INTEGER.
+_COUNTER = sqlalchemy.BigInteger().with_variant(Integer(), "sqlite")
+Serial = Annotated[int, Column(sql_type=_COUNTER, primary_key=True, is_serial=True)]
 
 
 def reference(target: "Table[Any]", **options: Any) -> Column:

@@ -10,12 +10,11 @@ from kaon.networking.crud import views
 from kaon.networking.crud.resource import Body, Resource
 from kaon.networking.model.context import Context
 from kaon.networking.model.notifications import Notices
-from kaon.rest.caller import Caller
+from kaon.rest.caller import EVERY_ROLE, Caller
 
 # Objects in one message of a bulk create. RabbitMQ 4 refuses a message of over 16 MiB.
 BULK = 1000
 
-_ALL_ROLES = frozenset({"admin", "service", "manager", "member", "reader"})
 # Neutron tells of no other action.
 _OF_INTERFACES = {
     "add_router_interface": "router.interface.create",
@@ -94,5 +93,5 @@ def _checked(resource: Resource, body: Mapping[str, object]) -> dict[str, object
 
 def _shown(ctx: Context, resource: Resource, ids: Sequence[str]) -> list[views.View]:
     """With every field, so that a bill does not depend on what its project may read."""
-    admin = Caller(ctx.caller.user_id, ctx.caller.project_id, _ALL_ROLES)
+    admin = Caller(ctx.caller.user_id, ctx.caller.project_id, EVERY_ROLE)
     return views.written(replace(ctx, caller=admin), resource, ids)

@@ -4,11 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, NamedTuple
 
-from sqlalchemy import BigInteger, Integer, Text
+from sqlalchemy import BigInteger, Text
 
-from kaon.store.tables import Column, Record, Table
-
-_SERIAL = BigInteger().with_variant(Integer(), "sqlite")
+from kaon.store.tables import Column, Record, Serial, Table
 
 Payload = Mapping[str, object]
 
@@ -36,7 +34,7 @@ class Notices:
 
 
 class Notification(Record):
-    id: Annotated[int, Column(sql_type=_SERIAL, primary_key=True, is_serial=True)] = 0
+    id: Serial = 0
     # In seconds since the epoch.
     queued_at: Annotated[int, Column(sql_type=BigInteger())]
     # JSON, as a listener finds it inside the envelope.

@@ -2,16 +2,15 @@
 
 from typing import Annotated
 
-from sqlalchemy import BigInteger, Integer
+from sqlalchemy import BigInteger
 
-from kaon.store.tables import Column, Record, Table
+from kaon.store.tables import Column, Record, Serial, Table
 
 _BIG = Column(sql_type=BigInteger())
-_SERIAL = BigInteger().with_variant(Integer(), "sqlite")
 
 
 class NovaEvent(Record):
-    id: Annotated[int, Column(sql_type=_SERIAL, primary_key=True, is_serial=True)] = 0
+    id: Serial = 0
     name: Annotated[str, Column(32)]
     server_id: Annotated[str, Column(36)]
     port_id: Annotated[str, Column(36)]

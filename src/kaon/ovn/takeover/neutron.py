@@ -17,11 +17,11 @@ LOOK_SECONDS = 1
 _STAMPS = {REVISION_KEY, "neutron:liveness_check_at", "neutron:nb_cfg_bump_at"}
 
 
-def is_locked(north: Client, lock: str = LOCK) -> bool:
-    """Whether another client holds it."""
-    is_free = north.call("lock", lock)["locked"]
-    north.call("unlock", lock)
-    north.locks.discard(lock)
+def is_locked(north: Client) -> bool:
+    """Whether another client holds `LOCK`."""
+    is_free = north.call("lock", LOCK)["locked"]
+    north.call("unlock", LOCK)
+    north.locks.discard(LOCK)
     return not is_free
 
 

@@ -14,6 +14,7 @@ from kaon.networking.model.routers import FLOATING_IPS, ROUTER_LINKS, ROUTERS, W
 from kaon.networking.model.segments import Segment
 from kaon.networking.model.subnets import SUBNETS, Subnet
 from kaon.networking.subjects.ports import virtual_ips
+from kaon.networking.subjects.routers import distribution
 from kaon.rest.policy import ADMIN
 from kaon.store.schema import among
 from kaon.store.transaction import Transaction
@@ -121,8 +122,7 @@ def remove_forwardings(tx: Transaction, forwardings: Sequence[PortForwarding]) -
 
 def note_forwardings_gone(tx: Transaction, forwardings: Sequence[PortForwarding]) -> None:
     """They may have kept their ports' own floating IPs from being distributed."""
-    port_ids = {each.internal_port_id for each in forwardings}
-    FLOATING_IPS.mark(tx, (each.id for each in FLOATING_IPS.find_among(tx, "port_id", port_ids)))
+    distribution.reconsider(tx, {each.internal_port_id for each in forwardings})
 
 
 def check_subnet_unused(tx: Transaction, subnet: Subnet) -> None:

@@ -14,7 +14,7 @@ from kaon.networking.model.port_addresses import LocatedPort, locate
 from kaon.networking.model.port_forwardings import PORT_FORWARDINGS
 from kaon.networking.model.ports import PORTS, Port
 from kaon.networking.model.qos import QOS_RULES, QosRule
-from kaon.networking.model.routers import FloatingIp
+from kaon.networking.model.routers import FLOATING_IPS, FloatingIp
 from kaon.networking.model.topology import Topology
 from kaon.networking.model.trunks import trunk_parents
 from kaon.networking.subjects.ports import virtual_ips
@@ -136,6 +136,11 @@ def obstacles(
         each.id: obstacle(each, str(each.router_id), targets[str(each.port_id)])
         for each in associated
     }
+
+
+def reconsider(tx: Transaction, port_ids: Collection[str]) -> None:
+    """Have it decided anew for the floating IPs of these ports."""
+    FLOATING_IPS.mark(tx, (each.id for each in FLOATING_IPS.find_among(tx, "port_id", port_ids)))
 
 
 def _of_port(floating: FloatingIp, target: _Target) -> str | None:
