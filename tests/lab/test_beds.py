@@ -3,6 +3,7 @@
 import pytest
 
 from kaon.host import network, programs
+from kaon.host.daemons import Daemon
 from tests.support.beds import ON_KERNEL_DATAPATH, installed_release, release_in
 from tests.support.lab import refused
 
@@ -10,9 +11,11 @@ pytestmark = pytest.mark.kernel
 
 
 def test_the_running_daemons_are_of_the_release_on_the_path(lab):
+    # By its process, since a host that was killed leaves its old sockets behind.
+    controller = Daemon(lab.run_dir("host1"), "ovn-controller")
     sockets = [
         lab.server.state_dir / "ovn/northd.ctl",
-        *lab.run_dir("host1").glob("ovn-controller.*.ctl"),
+        controller.directory / f"ovn-controller.{controller.pid()}.ctl",
     ]
     versions = [programs.run("ovn-appctl", "-t", socket, "version") for socket in sockets]
     assert list(map(release_in, versions)) == [installed_release()] * 2
