@@ -91,7 +91,7 @@ BRINGS = {
 
 # What a write must go through, by a pattern for its name. It may cost no more as any other grows.
 READS = {
-    "schedule": {"host", "segment"},
+    "schedule": {"host", "segment", "port"},  # it prefers the host with the fewest ports
     "bindings": {"segment"},
     "l3-routers|l3-agents": {"router", "interface", "port"},  # as for any change of gateways
     "POST .*/(networks|segments|network-segment-ranges)$": {"network_segment_range"},

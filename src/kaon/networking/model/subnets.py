@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Annotated
 
 from msgspec import UNSET
-from sqlalchemy import or_
+from sqlalchemy import Index, or_, text
 
 from kaon.networking.model import spans
 from kaon.networking.model.base import Indexed, Maybe, Owned, OwnedDraft, Patch
@@ -105,6 +105,14 @@ SUBNETS = ObjectTable(
     ),
     has_tags=True,
     in_ovn=True,
+)
+# As text, since a database uses a partial index only for a query that has the same constants.
+IS_AUTOCONFIGURED = text(f"coalesce(ipv6_address_mode, ipv6_ra_mode) IN {IPV6_MODES[:2]}")
+Index(
+    "ix_subnets_autoconfigured",
+    *SUBNETS.c["network_id", "position"],
+    sqlite_where=IS_AUTOCONFIGURED,
+    postgresql_where=IS_AUTOCONFIGURED,
 )
 
 

@@ -5,19 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam, select
 
 from kaon.networking.model import spans
 from kaon.networking.model.ports import Port
-from kaon.networking.model.subnets import IPV6_MODES, SUBNETS, Subnet, subnets_of
+from kaon.networking.model.subnets import IS_AUTOCONFIGURED, SUBNETS, Subnet, subnets_of
 from kaon.store.transaction import Transaction
 
 _AUTOCONFIGURED = (
     select(SUBNETS.sql)
-    .where(
-        SUBNETS.c.network_id == bindparam("network_id"),
-        func.coalesce(SUBNETS.c.ipv6_address_mode, SUBNETS.c.ipv6_ra_mode).in_(IPV6_MODES[:2]),
-    )
+    .where(SUBNETS.c.network_id == bindparam("network_id"), IS_AUTOCONFIGURED)
     .order_by(SUBNETS.c.position)
 )
 

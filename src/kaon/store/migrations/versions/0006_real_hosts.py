@@ -11,6 +11,7 @@ from sqlalchemy import (
     Integer,
     Text,
     UniqueConstraint,
+    text,
 )
 
 from kaon.store.schema import string
@@ -51,6 +52,18 @@ def upgrade() -> None:
     _add_port_forwardings()
     _add_logs()
     _add_inheritance()
+    _index_autoconfigured_subnets()
+
+
+def _index_autoconfigured_subnets() -> None:
+    condition = text("coalesce(ipv6_address_mode, ipv6_ra_mode) IN ('slaac', 'dhcpv6-stateless')")
+    op.create_index(
+        "ix_subnets_autoconfigured",
+        "subnets",
+        ["network_id", "position"],
+        sqlite_where=condition,
+        postgresql_where=condition,
+    )
 
 
 def _add_zones() -> None:
