@@ -10,8 +10,10 @@ import shlex
 import statistics
 import sys
 import uuid
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -38,19 +40,27 @@ SPEEDUP_TARGET = 5
 # About what Nova reports for a hypervisor.
 HOST_TRAITS = ["OWNER_NOVA", *sorted(os_traits.get_traits("HW_CPU_X86_"))[:40]]
 COMPUTE = {"VCPU": 64, "MEMORY_MB": 262_144, "DISK_GB": 2000}
-BANDWIDTH = ("NET_BW_EGR_KILOBIT_PER_SEC", "NET_BW_IGR_KILOBIT_PER_SEC")
+NIC = {"NET_BW_EGR_KILOBIT_PER_SEC": 10_000_000, "NET_BW_IGR_KILOBIT_PER_SEC": 10_000_000}
+
+
+@dataclass(frozen=True)
+class Provider:
+    totals: dict
+    traits: Sequence = ()
+    parent: str | None = None
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))
 
 
 class Cloud:
-    """Remembers what it makes, and deletes it on the way out."""
+    """As a context manager, it deletes on the way out what it has made."""
 
-    def __init__(self, client):
+    def __init__(self, client, tag=None):
         self.client = client
-        self.tag = f"CUSTOM_BENCH_{uuid.uuid4().hex.upper()}"
+        self.tag = tag or f"CUSTOM_BENCH_{uuid.uuid4().hex.upper()}"
         self.roots, self.children = [], []
+        self.call("PUT", f"/traits/{self.tag}").ok()
 
     def __enter__(self):
-        self.call("PUT", f"/traits/{self.tag}").ok()
         return self
 
     def __exit__(self, *_):
@@ -61,35 +71,33 @@ class Cloud:
     def call(self, method, path, body=None):
         return self.client.request(method, path, body, {"OpenStack-API-Version": "placement 1.36"})
 
-    def add_provider(self, totals, traits=(), parent=None):
-        """Gives the provider's ID and its inventories, which `stock` then sends in bulk."""
-        key, generation = str(uuid.uuid4()), "resource_provider_generation"
-        fields = {"uuid": key, "name": f"bench-{key}", "parent_provider_uuid": parent}
-        self.call("POST", "/resource_providers", fields).ok()
-        (self.children if parent else self.roots).append(key)
-        body = {"traits": list(traits), generation: 0}
-        reply = self.call("PUT", f"/resource_providers/{key}/traits", body).ok()
-        inventories = {name: {"total": total} for name, total in totals.items()}
-        return key, {"inventories": inventories, generation: reply[generation]}
-
-    def stock(self, offers):
+    def add(self, trees):
+        """Each tree is a list of providers, with parents before their children."""
+        added = in_parallel(lambda tree: [self._add_provider(each) for each in tree], trees)
+        offers = [offer for tree in added for offer in tree]
         for start in range(0, len(offers), BATCH):
             body = {"inventories": dict(offers[start : start + BATCH]), "allocations": {}}
             self.call("POST", "/reshaper", body).ok()
 
-    def add_hosts(self, count):
-        def add_host(_):
-            root = self.add_provider(COMPUTE, HOST_TRAITS)
-            nic = dict.fromkeys(BANDWIDTH, 10_000_000), [self.tag], root[0]
-            return [root, self.add_provider(*nic), self.add_provider(*nic)]
+    def _add_provider(self, provider):
+        """Gives the provider's ID and its inventories, to be sent in bulk."""
+        key, generation = provider.id, "resource_provider_generation"
+        fields = {"uuid": key, "name": f"bench-{key}", "parent_provider_uuid": provider.parent}
+        self.call("POST", "/resource_providers", fields).ok()
+        (self.children if provider.parent else self.roots).append(key)
+        body = {"traits": list(provider.traits), generation: 0}
+        reply = self.call("PUT", f"/resource_providers/{key}/traits", body).ok()
+        inventories = {name: {"total": total} for name, total in provider.totals.items()}
+        return key, {"inventories": inventories, generation: reply[generation]}
 
-        self.stock([offer for host in in_parallel(add_host, range(count)) for offer in host])
+    def candidates(self, query):
+        """Milliseconds, and the answer, which is read within the timing and parsed outside it."""
+        ms, reply = timed(self.call, "GET", f"/allocation_candidates?{urlencode(query)}")
+        return ms, reply.ok()
 
     def ask(self, query, expected):
-        """In milliseconds. The reply is read within the timing, and parsed outside it."""
-        path = f"/allocation_candidates?{urlencode({**query, 'limit': LIMIT})}"
-        ms, reply = timed(self.call, "GET", path)
-        found = len(reply.ok()["allocation_requests"])
+        ms, answer = self.candidates({**query, "limit": LIMIT})
+        found = len(answer["allocation_requests"])
         assert found == expected, f"{found} candidates, and not {expected}"
         return ms
 
@@ -100,8 +108,8 @@ def in_parallel(work, items):
 
 
 def wide(cloud):
-    root, _ = cloud.add_provider({})
-    cloud.stock([cloud.add_provider({"PGPU": 1}, [cloud.tag], root) for _ in range(DEVICES)])
+    root = Provider({})
+    cloud.add([[root, *(Provider({"PGPU": 1}, [cloud.tag], root.id) for _ in range(DEVICES))]])
     for count, expected in (DEVICES, LIMIT), (DEVICES + 1, 0):
         query = {"group_policy": "none"}
         for n in range(1, count + 1):
@@ -110,21 +118,31 @@ def wide(cloud):
         yield Figure(f"{count} groups on {DEVICES} one-unit devices", ms, WIDE_TARGET_MS)
 
 
-def boot(clouds, hosts):
-    """The query that Nova makes for a server with one guaranteed port: a figure for each cloud."""
+def host(tag):
+    """A hypervisor, and its two NICs with this trait."""
+    root = Provider(COMPUTE, HOST_TRAITS)
+    return [root, *(Provider(NIC, [tag], root.id) for _ in range(2))]
+
+
+def boot_query(tag):
+    """What Nova asks for a server with one guaranteed port."""
     port = uuid.uuid4()
-    query = {
+    return {
         "resources": "DISK_GB:1,MEMORY_MB:256,VCPU:1",
-        f"resources{port}": ",".join(f"{name}:1000" for name in BANDWIDTH),
+        f"resources{port}": ",".join(f"{name}:1000" for name in NIC),
+        f"required{port}": tag,
         "same_subtree": port,
         "root_required": "OWNER_NOVA,!COMPUTE_STATUS_DISABLED",
     }
+
+
+def boot(clouds, hosts):
+    """A figure for each cloud."""
     for cloud in clouds:
-        cloud.add_hosts(hosts)
+        cloud.add([host(cloud.tag) for _ in range(hosts)])
     expected = min(2 * hosts, LIMIT)
     rounds = [
-        [cloud.ask({**query, f"required{port}": cloud.tag}, expected) for cloud in clouds]
-        for _ in range(SAMPLES)
+        [cloud.ask(boot_query(cloud.tag), expected) for cloud in clouds] for _ in range(SAMPLES)
     ]
     what = f"a boot's candidates, {hosts:,} hosts with two NICs"
     return [Figure(what, statistics.median(times)) for times in zip(*rounds, strict=True)]

@@ -22,6 +22,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from benchmarks import (
     adoption,
     api,
+    candidates,
     comparison,
     footprint,
     gateways,
@@ -60,6 +61,7 @@ MEASUREMENTS = {
     "neutron": comparison.beside_neutron,
     "neighbours": neighbours.beside_loads,
     "placement": placement.on_kaon,
+    "candidates": candidates.beside_placement,
     "scale": scale.at_scale,
     "adoption": adoption.at_scale,
 }

@@ -100,7 +100,13 @@ class Services:
         log = self.logs / "mariadb.log"
         self.wait_for("MariaDB", lambda: "ready for connections" in log.read_text())
         create = ";".join(f"CREATE DATABASE {name} CHARSET utf8" for name in databases)
-        self.run("mariadb", "--no-defaults", at, "--user=root", "--execute", create)
+        self.run_sql("mysql", create)
+
+    def run_sql(self, database, statements):
+        script = self.folder / "script.sql"
+        script.write_text(statements)
+        login = ["--no-defaults", f"--socket={self.folder}/db.sock", "--user=root", database]
+        self.run("mariadb", *login, "--abort-source-on-error", "--execute", f"source {script}")
 
     def database_url(self, name):
         socket_path = self.folder / "db.sock"

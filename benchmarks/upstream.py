@@ -140,6 +140,9 @@ class Upstream:
             endpoint = {"service_id": made["id"], "interface": interface, "region_id": REGION}
             self._identity.post("/endpoints", json={"endpoint": {**endpoint, "url": url}})
 
+    def run_sql(self, database, statements):
+        self._services.run_sql(database, statements)
+
     def _serve(self, name):
         url = self.urls[name]
         self._services.spawn(
