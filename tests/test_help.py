@@ -18,4 +18,5 @@ def test_it_explains_every_parameter_and_cuts_no_summary_short(path, command):
     shown = CliRunner().invoke(app, [*path, "--help"], terminal_width=78)
     assert shown.exit_code == 0
     assert [parameter.name for parameter in command.params if not parameter.help] == []
+    assert "{" not in shown.output
     assert "..." not in shown.output.partition("Commands:")[2]

@@ -1,9 +1,10 @@
 """The `kaon` command."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from kaon.cli import adopt, agent, backup, doctor, lab, ovn, plug, provision, schedule, serve
 from kaon.cli.output import printable
@@ -29,6 +30,23 @@ app.add_typer(agent.app, name="agent")
 app.add_typer(lab.app, name="lab")
 app.add_typer(ovn.app, name="ovn")
 app.add_typer(provision.app, name="provision")
+
+
+class _PlainUsage(TyperCommand):
+    """Typer puts a required argument in braces, which a reader takes for a choice or a template."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:  # the type of `ctx` is private
+        return [piece.strip("{}") for piece in super().collect_usage_pieces(ctx)]
+
+
+def _use_plain_usage(group: typer.Typer) -> None:
+    for command in group.registered_commands:
+        command.cls = _PlainUsage
+    for inner in filter(None, (each.typer_instance for each in group.registered_groups)):
+        _use_plain_usage(inner)
+
+
+_use_plain_usage(app)
 
 
 def _show_version(asked: bool) -> None:
