@@ -152,7 +152,7 @@ def test_a_segment_range_that_fills_up(site, doctor):
     full = site.admin.create("network_segment_range", where, minimum=1, maximum=2)
     assert doctor.findings() == []
     site.new_network()
-    assert words(doctor.only("segment-range-full"))[-4:] == ["set", "--maximum", "4", full["id"]]
+    assert words(doctor.only("segment-range-full"))[-3:] == ["--maximum", "4", full["id"]]
 
     theirs = where | {"shared": False, "project_id": "another"}
     site.admin.create("network_segment_range", theirs, minimum=3, maximum=9)
@@ -162,6 +162,26 @@ def test_a_segment_range_that_fills_up(site, doctor):
     )
     site.admin.create("network_segment_range", where, minimum=10, maximum=11)
     assert doctor.findings() == []
+
+
+def test_ids_that_are_reserved_for_a_project_are_no_room_in_a_shared_range(site, doctor):
+    """Only a default range can have a project's inside it."""
+    [default] = site.admin.list("network_segment_range", network_type="geneve")
+    first, last = default["minimum"], default["maximum"]
+    where = {"network_type": "geneve", "shared": False, "project_id": "another"}
+    theirs = site.admin.create("network_segment_range", where, minimum=first, maximum=last)
+    assert doctor.only("segment-range-full")["severity"] == "error"
+    site.admin.update("network_segment_range", theirs, minimum=first + 2)
+    site.admin.network()
+    assert doctor.findings() == []
+
+    site.admin.network()
+    assert site.admin.post("network").refusal == (503, "NoNetworkAvailable")
+    finding = doctor.only("segment-range-full")
+    site.admin.delete("network_segment_range", theirs)
+    assert (finding["severity"], finding["object"]["id"]) == ("error", default["id"])
+    assert finding["cause"].startswith("2 of its 2 IDs")
+    assert f"Another {last - first - 1:,} are reserved for projects." in finding["cause"]
 
 
 def test_names_stay_text(patient, site, doctor, tmp_path):

@@ -57,11 +57,12 @@ def _short(
 
 
 def _finding(noun: str, row: T, use: usage.Use, what: str, remedy: str, command: str) -> Finding:
+    others = f" Another {use.reserved:,} are reserved for projects." if use.reserved else ""
     return Finding(
         f"{noun.removeprefix('network_').replace('_', '-')}-full",
         ERROR if use.used >= use.total else WARNING,
         Subject.of(noun, row),
-        f"{use.used:,} of its {use.total:,} {what} are taken.",
+        f"{use.used:,} of its {use.total:,} {what} are taken.{others}",
         remedy,
         command,
     )
@@ -86,7 +87,8 @@ def _grow(full: SegmentRange, ranges: list[SegmentRange]) -> tuple[str, str]:
     start, end = next((span for span in free if span[0] > last), free[0])
     end = min(end, start + last - first)
     if start == last + 1 and not full.default:
-        return "Grow it.", shell("openstack network segment range set --maximum", end, full.id)
+        bounds = "--minimum", first, "--maximum", end  # the client takes neither alone
+        return "Grow it.", shell("openstack network segment range set", *bounds, full.id)
     options = ["--network-type", full.network_type, "--minimum", start, "--maximum", end]
     if full.physical_network:
         options.append(f"--physical-network={full.physical_network}")

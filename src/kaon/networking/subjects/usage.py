@@ -1,7 +1,7 @@
 """How full the cloud's subnets, subnet pools, segment ranges and links are."""
 
 import heapq
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -33,10 +33,12 @@ class Use:
     labels: dict[str, str]
     used: float
     total: float
+    # A shared range's IDs that lie in projects' ranges. The other two numbers leave them out.
+    reserved: int = 0
 
     @property
     def ratio(self) -> float:
-        return self.used / self.total if self.total else 0.0
+        return self.used / self.total if self.total else float(bool(self.reserved))
 
 
 @dataclass(frozen=True)
@@ -74,11 +76,16 @@ def of_subnet_pools(tx: Transaction) -> Iterator[Use]:
 
 
 def of_segment_ranges(tx: Transaction) -> Iterator[Use]:
-    ranges = SEGMENT_RANGES.find(tx)
+    ranges, of_projects = SEGMENT_RANGES.find(tx), defaultdict(list)
+    for each in ranges:
+        if not each.shared:
+            of_projects[each.space].append(each.span)
     for each, free in zip(ranges, free_ids(tx, ranges), strict=True):
         space = {"network_type": each.network_type, "physical_network": each.physical_network}
-        total = spans.size([each.span])
-        yield Use({"id": each.id, **space}, total - spans.size(free), total)
+        reserved = of_projects[each.space] if each.shared else []
+        total = spans.size(spans.subtract([each.span], reserved))
+        used = total - spans.size(spans.subtract(free, reserved))
+        yield Use({"id": each.id, **space}, used, total, spans.size([each.span]) - total)
 
 
 def of_bandwidth(tx: Transaction) -> Iterator[Use]:
