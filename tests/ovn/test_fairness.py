@@ -77,7 +77,7 @@ def position_of(transactions, port):
 def test_a_quiet_project_is_in_the_first_turn_and_the_others_all_progress(ovn, admin):
     quiet, bulky, wide = (ovn.server.project("member") for _ in range(3))
     for project in bulky, wide:
-        unlimited = dict.fromkeys(["port", "security_group", "security_group_rule"], -1)
+        unlimited = {"port": -1}
         admin.update("quota", {"id": project.project_id}, unlimited)
     large = wide.network("10.0.0.0/16")
     wide.create_many("port", [{"network_id": large["id"]}] * MANY)
@@ -85,7 +85,7 @@ def test_a_quiet_project_is_in_the_first_turn_and_the_others_all_progress(ovn, a
 
     with ovn.writes() as transactions:
         with ovn.controller_paused():
-            bulky.create_many("security_group", [{}] * MANY)
+            bulky.create_many("address_group", [{}] * MANY)
             wide.update("subnet", {"id": large["subnets"][0]}, enable_dhcp=False)
             port = quiet.port(quiet.network("10.0.0.0/24"))
         ovn.wait_until(60, pending=0)
@@ -93,13 +93,14 @@ def test_a_quiet_project_is_in_the_first_turn_and_the_others_all_progress(ovn, a
     position, operations = position_of(transactions, port)
     written = {(operation["op"], operation["table"]) for operation in operations}
     assert position == 0
-    assert {("insert", "Port_Group"), ("update", "Logical_Switch_Port")} <= written
+    assert {("insert", "Address_Set"), ("update", "Logical_Switch_Port")} <= written
     # Had their options gone first, OVN itself would have changed all the ports at once.
     steps = [(o["op"], o["table"]) for operations in transactions for o in operations]
     assert steps.count(("update", "Logical_Switch_Port")) == MANY
     for operations in transactions:
         objects = [o for o in operations if o["op"] != "mutate" and o["table"] != "ACL"]
-        assert len(objects) <= TURN
+        second_sets = [o for o in objects if o.get("row", {}).get("name", "").endswith("_ip6")]
+        assert len(objects) - len(second_sets) <= TURN
     assert ovn.diff() == []
 
 

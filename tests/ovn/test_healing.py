@@ -22,6 +22,7 @@ def names(ovn, admin):
     network = admin.network("10.0.0.0/24")
     port = admin.port(network, dns_name="db", security_groups=[group["id"]])
     elsewhere = admin.network()
+    admin.port(elsewhere, security_groups=[other["id"]])
     ovn.settle()
     return {
         "port": port["id"],

@@ -138,6 +138,7 @@ def test_dhcpv6_is_served_in_its_modes_and_not_for_slaac(ovn, admin, mode, state
 
 def test_each_rule_is_an_acl_of_its_group(ovn, admin):
     group, peers = admin.create_many("security_group", [{}, {}])
+    port = admin.port(admin.network(), security_groups=[group["id"]])
     name = group_name(group)
     rules = {
         "ip4.src == 10.0.0.0/8 && 80 <= tcp.dst <= 90": {
@@ -162,6 +163,7 @@ def test_each_rule_is_an_acl_of_its_group(ovn, admin):
     matches = [f"inport == @{name} && ip{version}" for version in (4, 6)]
     matches += [f"outport == @{name} && ip4 && {match}" for match in rules]
     assert acls() == dict.fromkeys(matches, "allow-related")
+    admin.delete("port", port)
     admin.update("security_group", group, stateful=False)
     assert acls() == dict.fromkeys(matches, "allow-stateless")
     admin.delete("security_group", peers)

@@ -4,11 +4,12 @@ A turn takes an equal share from every queue. So a project waits for the turn th
 not for what the others have asked. The marks stay stored until all that they affect is in OVN.
 """
 
+import math
 from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from kaon.ovn import dependencies, desired
+from kaon.ovn import dependencies, desired, pacing
 from kaon.ovn.rows import Owner
 from kaon.settings import Settings
 from kaon.store import marks
@@ -33,6 +34,8 @@ class Backlog:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._queues: dict[str | None, _Queue] = {}
+        # Until the first of the bursts that `refill` left waiting may be over.
+        self.burst_seconds_left = math.inf
 
     def __bool__(self) -> bool:
         return bool(self._queues)
@@ -45,11 +48,17 @@ class Backlog:
         if owners:
             self._queues[REPAIRS] = _Queue(deque(desired.in_order(owners)), [])
 
-    def refill(self, tx: Transaction) -> bool:
+    def refill(self, tx: Transaction, lull: float = 0) -> bool:
         """Give each project that has no queue one. False if the marks ask for a full pass."""
         waiting = marks.projects(tx)
-        for project_id in waiting - self._queues.keys():
-            taken = marks.oldest(tx, project_id, INTAKE)
+        oldest = {key: marks.oldest(tx, key, INTAKE) for key in waiting - self._queues.keys()}
+        # A burst waits for its `lull` only while all that waits fits into one turn.
+        may_wait = lull and not self._queues and sum(map(len, oldest.values())) <= TURN
+        self.burst_seconds_left = math.inf
+        for project_id, taken in oldest.items():
+            if may_wait and (left := pacing.burst_seconds_left(tx, taken, lull)):
+                self.burst_seconds_left = min(self.burst_seconds_left, left)
+                continue
             owners = desired.in_order(dependencies.affected(tx, taken, self._settings))
             # A port takes along the DHCP options that it needs. Those that go must go after it, or
             # OVN would take them from all of the subnet's ports in one long step.

@@ -25,6 +25,7 @@ from kaon.ovn.doorbell import Doorbell
 from kaon.ovn.leadership import Leader
 from kaon.ovn.northbound import Northbound
 from kaon.ovn.observer import Observer
+from kaon.ovn.pacing import lull_seconds
 from kaon.ovn.reconciler import Reconciler
 from kaon.ovn.rows import Owner
 from kaon.ovsdb.client import Client
@@ -139,6 +140,7 @@ class _Term:
         gc.freeze()  # or each full collection would walk the copy, and hold changes up
 
     def serve(self, doorbell: Doorbell, listener: signals.Listener) -> None:
+        self._reconciler.names.may_wait = True
         gathering_until: float | None = None
         while True:
             self._leader.check()
@@ -159,7 +161,9 @@ class _Term:
                 select.select(sockets, [], [], max(gathering_until - time.monotonic(), 0))
             elif not self._northbound.is_disturbed:
                 bells = [doorbell.fileno(), *listener.filenos]
-                select.select([*sockets, *bells], [], [], POLL_SECONDS)
+                select.select(
+                    [*sockets, *bells], [], [], max(self._next_poll - time.monotonic(), 0)
+                )
 
     def _push(self, *, rung: bool) -> float:
         """One turn, from the store to OVN. Returns for how long changes should then gather."""
@@ -167,16 +171,17 @@ class _Term:
         self._claim()
         if not self._backlog.is_repairing:
             owners, self._touched = self._northbound.disturbed()
-            owners |= self._reconciler.unsettled
+            owners |= self._reconciler.unsettled | self._reconciler.names.release()
             if now >= self._next_retry:
                 self._next_retry = now + RETRY_REFUSED_SECONDS
                 owners |= self._reconciler.refused.keys()
             self._backlog.add_repairs(owners)
         if not (rung or self._backlog or self._has_more or now >= self._next_poll):
             return 0
-        self._next_poll = now + POLL_SECONDS
-        if not self._database.read(self._backlog.refill):
+        refill = partial(self._backlog.refill, lull=lull_seconds(self._northbound))
+        if not self._database.read(refill):
             self._whole_pass()
+        self._next_poll = now + min(POLL_SECONDS, self._backlog.burst_seconds_left)
         self._has_more = bool(self._backlog)
         owners, finished = self._backlog.next_turn()
         self._observer.before_changes(owners)

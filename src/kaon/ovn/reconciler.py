@@ -6,7 +6,7 @@ from functools import partial
 import structlog
 
 from kaon.errors import KaonError
-from kaon.ovn import dependencies, desired
+from kaon.ovn import dependencies, desired, idle_groups, pacing
 from kaon.ovn.compile.logs import METER_UUID
 from kaon.ovn.compile.security import DROP_GROUP
 from kaon.ovn.northbound import Difference, Northbound
@@ -39,6 +39,7 @@ class Reconciler:
         self._database = database
         self._settings = settings
         self._northbound = northbound
+        self.names = pacing.Names(northbound)
         # The objects that OVN would not take, each with the cause.
         self.refused: dict[Owner, str] = {}
         # Those that still differed after their write, as another changed OVN at that moment.
@@ -52,8 +53,8 @@ class Reconciler:
 
     def differences(self, owners: Collection[Owner]) -> Iterator[Difference]:
         for some in self._batches(owners):
-            rows_of = partial(desired.rows_of, owners=some, settings=self._settings)
-            yield from self._northbound.differences(self._database.read(rows_of))
+            rows = self._database.read(partial(self._rows_of, owners=some))
+            yield from self._northbound.differences(rows)
 
     def write(self, owners: Collection[Owner], transact: Transact) -> set[str]:
         """Returns the UUIDs of the rows that it put right."""
@@ -67,12 +68,16 @@ class Reconciler:
         batch = self._database.read(partial(self._rows_with_needed, owners=owners))
         causes: dict[Owner, str] = {}
         left: list[Difference] = []
-        if differences := self._northbound.differences(batch):
+        if differences := self._due(batch):
             causes = self._write(batch, differences, transact)
             # A mutation of a row that is not there does nothing, and is no error.
-            left = self._northbound.differences(_part(batch, {d.owner for d in differences}))
-        self._note(batch.keys(), {difference.owner for difference in left}, causes)
+            left = self._due(_part(batch, {d.owner for d in differences}))
+        self.names.note_written(batch.keys() - {difference.owner for difference in left})
+        self._note(batch.keys() | owners, {difference.owner for difference in left}, causes)
         return {d.uuid for d in differences} - {d.uuid for d in left}
+
+    def _due(self, batch: dict[Owner, list[NbRow]]) -> list[Difference]:
+        return self.names.hold_back(self._northbound.differences(batch))
 
     def _note(self, tried: Set[Owner], differing: set[Owner], causes: dict[Owner, str]) -> None:
         again = (o for o in differing if o in self.unsettled or o in self.refused)
@@ -94,11 +99,21 @@ class Reconciler:
     def _rows_with_needed(self, tx: Transaction, owners: list[Owner]) -> dict[Owner, list[NbRow]]:
         """From one snapshot and for one write, so that no port is ahead of its switch or group."""
         needed = dependencies.with_needed(tx, owners)
-        # The last log may have gone with its port or its group, which leaves no mark of its own.
-        has_logs = METER_UUID in self._northbound.tables["Meter"]
-        if has_logs or desired.CLOUD not in self._northbound.owned:
-            needed.add(desired.CLOUD)
-        return desired.rows_of(tx, needed, self._settings)
+        needed |= idle_groups.woken_by(tx, needed, self._northbound.owned)
+        batch = self._rows_of(tx, needed)
+        if desired.CLOUD not in self._northbound.owned or self._may_end_a_log(batch):
+            batch = self._rows_of(tx, [desired.CLOUD]) | batch
+        return batch
+
+    def _may_end_a_log(self, batch: dict[Owner, list[NbRow]]) -> bool:
+        """A log goes with its port or its group, and then leaves no mark of its own."""
+        return METER_UUID in self._northbound.tables["Meter"] and any(
+            not rows and owner.kind in ("port", "security_group") for owner, rows in batch.items()
+        )
+
+    def _rows_of(self, tx: Transaction, owners: Collection[Owner]) -> dict[Owner, list[NbRow]]:
+        idle = idle_groups.among_these(tx, owners, self._northbound.owned)
+        return desired.rows_of(tx, [o for o in owners if o not in idle], self._settings)
 
     def _write(
         self, batch: dict[Owner, list[NbRow]], differences: list[Difference], transact: Transact
@@ -123,7 +138,7 @@ class Reconciler:
         halves = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
         causes: dict[Owner, str] = {}
         for half in (_part(batch, owners) for owners in halves):
-            causes |= self._write(half, self._northbound.differences(half), transact)
+            causes |= self._write(half, self._due(half), transact)
         return causes
 
 
