@@ -83,7 +83,7 @@ def test_a_statement_that_sqlite_cannot_run_fails_only_its_own_work(database):
 
 def test_when_the_database_is_full_only_what_fits_is_acknowledged(database):
     def overflow(tx):
-        tx._cursor.execute("PRAGMA max_page_count = 1")  # which means: no more than now
+        tx._channel.send("PRAGMA max_page_count = 1")  # which means: no more than now
         facts.write(tx, "large", "x" * 1_000_000)
 
     before, failed, after = together(database, partial(note, "a"), overflow, partial(note, "b"))

@@ -17,6 +17,7 @@ from kaon.server.serve import sole_use_of
 from kaon.settings import Settings
 from kaon.state import StateDir
 from kaon.store import backup, migrations
+from kaon.store.channels import Direct
 from kaon.store.database import Database
 from kaon.store.schema import metadata
 from kaon.store.transaction import Transaction
@@ -73,7 +74,8 @@ def publish(
             check_empty(database)
             backup.write(staged, file, {})
             with backup.restoring(file, "The import", database) as connection:
-                check(Transaction(connection.connection.cursor(), database.engine.dialect))
+                channel = Direct(connection.connection.cursor())
+                check(Transaction(channel, database.engine.dialect))
                 remember_database(state, database)
     except OSError as error:
         raise KaonError(f"Cannot write the import: {error}.") from None

@@ -10,6 +10,7 @@ import msgspec
 from sqlalchemy import URL, Engine, NullPool, PoolProxiedConnection, create_engine
 
 from kaon.errors import Unavailable
+from kaon.store.channels import Channel, Direct
 from kaon.store.transaction import Transaction
 
 WAIT_SECONDS = 20
@@ -52,19 +53,23 @@ class Standing:
 class Session:
     """An open connection, with what has been set on it."""
 
-    def __init__(self, connection: PoolProxiedConnection) -> None:
+    def __init__(self, connection: PoolProxiedConnection, channel: Channel) -> None:
         self.connection = connection
-        self.cursor = connection.cursor()
+        self.channel = channel
         self.pragmas: dict[str, str] = {}
 
 
 class Backend(Protocol):
     engine: Engine
 
+    def open(self) -> Session: ...
+
     def begin(self, session: Session, mode: Mode) -> None: ...
 
     def commit(self, session: Session) -> None:
         """The driver's error means that nothing was committed, and `Unavailable` a doubt."""
+
+    def roll_back(self, session: Session) -> None: ...
 
     def standing(self, tx: Transaction) -> Standing: ...
 
@@ -106,18 +111,25 @@ class SQLite:
             connection.execute(f"PRAGMA {pragma}")
         return connection
 
+    def open(self) -> Session:
+        connection = self.engine.raw_connection()
+        session = Session(connection, Direct(connection.cursor()))
+        # SQLite's own wait sleeps up to 100 ms at a time, for a lock that is held about 1 ms.
+        self._set(session, "busy_timeout", "0")
+        return session
+
     def begin(self, session: Session, mode: Mode) -> None:
-        if not session.pragmas:
-            # SQLite's own wait sleeps up to 100 ms at a time, for a lock that is held about 1 ms.
-            self._set(session, "busy_timeout", "0")
         if mode is Mode.READ:
-            session.cursor.execute("BEGIN")
+            session.channel.send("BEGIN")
         elif mode.writes:
             self._set(session, "synchronous", "FULL" if mode is Mode.WRITE else "NORMAL")
             self._begin_writing(session)
 
     def commit(self, session: Session) -> None:
-        session.cursor.execute("COMMIT")
+        session.channel.send("COMMIT")
+
+    def roll_back(self, session: Session) -> None:
+        session.connection.rollback()
 
     def standing(self, tx: Transaction) -> Standing:
         return Standing()
@@ -129,15 +141,15 @@ class SQLite:
         lengthens it must flush the file system's journal too, and takes half as long again.
         """
         self.begin(session, Mode.WRITE)
-        session.cursor.execute("CREATE TABLE filler (zeros)")
+        session.channel.send("CREATE TABLE filler (zeros)")
         # Unlike CREATE TABLE AS, an INSERT does not build the blob in memory first.
-        session.cursor.execute(f"INSERT INTO filler VALUES (zeroblob({_FILLER_BYTES}))")
+        session.channel.send(f"INSERT INTO filler VALUES (zeroblob({_FILLER_BYTES}))")
 
     def _begin_writing(self, session: Session) -> None:
         deadline = time.monotonic() + WAIT_SECONDS
         while True:
             try:
-                session.cursor.execute("BEGIN IMMEDIATE")
+                session.channel.send("BEGIN IMMEDIATE")
                 return
             except sqlite3.OperationalError as error:
                 if self.diagnose(error) is not Trouble.RACE:
@@ -149,7 +161,7 @@ class SQLite:
     @staticmethod
     def _set(session: Session, pragma: str, value: str) -> None:
         if session.pragmas.get(pragma) != value:
-            session.cursor.execute(f"PRAGMA {pragma} = {value}")
+            session.channel.send(f"PRAGMA {pragma} = {value}")
             session.pragmas[pragma] = value
 
     def diagnose(self, error: Exception) -> Trouble | None:

@@ -77,10 +77,10 @@ class Database:
     def warm_up(self) -> None:
         """It lasts for as long as this process keeps its connection."""
         if isinstance(self.backend, SQLite):
-            session = Session(self.engine.raw_connection())
+            session = self.backend.open()
             with suppress(self._driver_error, Unavailable):
                 self.backend.grow_log(session)
-            session.connection.rollback()
+            self.backend.roll_back(session)
             self._idle.append(session)
 
     def close(self) -> None:
@@ -131,13 +131,17 @@ class Database:
         try:
             session = self._idle.pop()
         except IndexError:
-            session = Session(self.engine.raw_connection())
+            session = self.backend.open()
         try:
             self.backend.begin(session, mode)
-            tx = Transaction(session.cursor, self.engine.dialect)
+            tx = Transaction(session.channel, self.engine.dialect)
             result = work(tx)
+            # What can wait for a lock or be refused must not travel with the commit, whose loss
+            # leaves a doubt. The marks may.
+            if mode.writes:
+                tx.settle()
             if tx.is_discarded:
-                session.connection.rollback()
+                self.backend.roll_back(session)
                 self._idle.append(session)
                 return result
             if tx.marks and self._on_marks:
@@ -154,7 +158,7 @@ class Database:
 
     def _abandon(self, session: Session, error: BaseException) -> None:
         with suppress(self._driver_error):
-            session.connection.rollback()
+            self.backend.roll_back(session)
             if isinstance(error, KaonError) and not isinstance(error, Unavailable):
                 self._idle.append(session)
                 return

@@ -130,14 +130,17 @@ class Table(Generic[R]):
         """Write the fields that differ."""
         old, new = msgspec.structs.asdict(before), msgspec.structs.asdict(after)
         changes = {name: value for name, value in new.items() if old[name] != value}
-        tx.update(self.sql, changes, **{name: old[name] for name in self._key})
+        tx.send_update(self.sql, changes, **{name: old[name] for name in self._key})
 
     def set_fields(self, tx: Transaction, object_id: str, /, **changes: object) -> None:
         """For a row that need not be read first."""
-        tx.update(self.sql, changes, id=object_id)
+        tx.send_update(self.sql, changes, id=object_id)
 
     def delete(self, tx: Transaction, /, **equal: object) -> int:
         return tx.delete(self.sql, **equal)
+
+    def delete_one(self, tx: Transaction, object_id: str) -> None:
+        tx.send(statements.delete_where(self.sql, ("id",)), id=object_id)
 
     def delete_among(self, tx: Transaction, field: str, values: Collection[object]) -> int:
         return tx.delete_among(self.sql, field, values)

@@ -1,8 +1,11 @@
 """Runs SQLAlchemy Core statements inside one transaction.
 
-A statement is compiled once and then run on the driver's own cursor, which spares it the work
+A statement is compiled once and then handed to the driver, which spares it the work
 of `Connection.execute`. So build statements once, at import or behind a cache, and give them
 their values by `bindparam` name. Rows are plain dicts, keyed by column key.
+
+On PostgreSQL, an insert, a lock of rows and whatever is sent travel with the next statement that
+returns something. The order is kept, and only an error comes later. So prefer `send` to `run`.
 
 SQLAlchemy's FAQ shows this use, under "How do I render SQL expressions as strings", and what is
 read of `SQLCompiler` is in its reference. Only JSON and booleans are converted on the way.
@@ -28,10 +31,10 @@ from sqlalchemy import (
     select,
     text,
 )
-from sqlalchemy.engine.interfaces import DBAPICursor
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from kaon.store import statements
+from kaon.store.channels import Arguments, Channel
 from kaon.store.schema import ValueList
 
 Row = dict[str, Any]
@@ -47,8 +50,8 @@ _END_HOLDERS = text(
 
 
 class Transaction:
-    def __init__(self, cursor: DBAPICursor, dialect: Dialect) -> None:
-        self._cursor = cursor
+    def __init__(self, channel: Channel, dialect: Dialect) -> None:
+        self._channel = channel
         self._dialect = dialect
         # SQLite admits one writer at a time, so it needs no finer locks.
         self.has_concurrent_writers = dialect.name != "sqlite"
@@ -59,8 +62,9 @@ class Transaction:
         self.is_discarded = False
 
     def all(self, statement: ClauseElement, /, **values: Any) -> list[Row]:
-        prepared = self._execute(statement, values)
-        rows = [dict(zip(prepared.keys, row, strict=False)) for row in self._cursor.fetchall()]
+        prepared, arguments = self._bind(statement, values)
+        found = self._channel.rows(prepared.sql, arguments)
+        rows = [dict(zip(prepared.keys, row, strict=False)) for row in found]
         for key, decode in prepared.decoders:
             for row in rows:
                 row[key] = decode(row[key])
@@ -71,8 +75,8 @@ class Transaction:
         return rows[0] if rows else None
 
     def tuples(self, statement: ClauseElement, /, **values: Any) -> Sequence[Any]:
-        self._execute(statement, values)
-        return self._cursor.fetchall()
+        prepared, arguments = self._bind(statement, values)
+        return self._channel.rows(prepared.sql, arguments)
 
     def scalars(self, statement: ClauseElement, /, **values: Any) -> list[Any]:
         return [row[0] for row in self.tuples(statement, **values)]
@@ -82,14 +86,22 @@ class Transaction:
 
     def run(self, statement: ClauseElement, /, **values: Any) -> int:
         """Returns the number of rows changed."""
-        self._execute(statement, values)
-        return self._cursor.rowcount
+        prepared, arguments = self._bind(statement, values)
+        return self._channel.count(prepared.sql, arguments)
+
+    def send(self, statement: ClauseElement, /, **values: Any) -> None:
+        prepared, arguments = self._bind(statement, values)
+        self._channel.send(prepared.sql, arguments)
+
+    def settle(self) -> None:
+        """Returns once each statement so far has run."""
+        self._channel.settle()
 
     def run_each(self, statement: ClauseElement, rows: Iterable[Mapping[str, Any]]) -> None:
         prepared = _prepare(statement, self._dialect)
         if arguments := [prepared.arguments(row) for row in rows]:
             self.statement_count += 1
-            self._cursor.executemany(prepared.sql, arguments)
+            self._channel.send_each(prepared.sql, arguments)
 
     def find(self, table: Table, /, **equal: Any) -> list[Row]:
         """The rows whose columns have these values, in the order of the primary key."""
@@ -108,8 +120,13 @@ class Transaction:
     def update(self, table: Table, changes: Mapping[str, Any], /, **equal: Any) -> int:
         if not changes:
             return 0
-        statement = statements.update_where(table, tuple(sorted(changes)), tuple(equal))
-        return self.run(statement, **changes, **{f"where_{key}": equal[key] for key in equal})
+        statement, values = _update(table, changes, equal)
+        return self.run(statement, **values)
+
+    def send_update(self, table: Table, changes: Mapping[str, Any], /, **equal: Any) -> None:
+        if changes:
+            statement, values = _update(table, changes, equal)
+            self.send(statement, **values)
 
     def delete(self, table: Table, /, **equal: Any) -> int:
         return self.run(statements.delete_where(table, tuple(equal)), **equal)
@@ -120,10 +137,10 @@ class Transaction:
     def lock_rows(self, table: Table, ids: Collection[str], *, shared: bool = False) -> None:
         """Hold rows until the end. Lock before you read: only then is what you read current."""
         if self.has_concurrent_writers and ids:
-            self.run(statements.lock_among(table, shared), values=ids)
+            self.send(statements.lock_among(table, shared), values=ids)
 
     def lock_name(self, name: str, *, shared: bool = False) -> None:
-        """Hold something that has no row, such as a project's quota, until the end."""
+        """Hold something that has no row, such as a project's quota, from now until the end."""
         if self.has_concurrent_writers:
             self.run(_SHARED_LOCK if shared else _ADVISORY_LOCK, key=_lock_key(name))
 
@@ -148,30 +165,38 @@ class Transaction:
 
         The exception is the driver's `OperationalError`, such as a full disk, which may end it.
         """
-        part = Transaction(self._cursor, self._dialect)
-        self._cursor.execute("SAVEPOINT part")
+        part = Transaction(self._channel, self._dialect)
+        self._channel.count("SAVEPOINT part", ())
         try:
-            result = work(part)
+            try:
+                result = work(part)
+            finally:
+                part.settle()
         except Exception as error:
             if not isinstance(error, self._dialect.loaded_dbapi.OperationalError):
-                self._cursor.execute("ROLLBACK TO part")
-                self._cursor.execute("RELEASE part")
+                self._channel.send("ROLLBACK TO part")
+                self._channel.send("RELEASE part")
             raise
         if part.is_discarded:
-            self._cursor.execute("ROLLBACK TO part")
+            self._channel.send("ROLLBACK TO part")
         else:
             self.marks |= part.marks
-        self._cursor.execute("RELEASE part")
+        self._channel.send("RELEASE part")
         return result
 
-    def _execute(self, statement: ClauseElement, values: Mapping[str, Any]) -> "_Prepared":
+    def _bind(
+        self, statement: ClauseElement, values: dict[str, Any]
+    ) -> tuple["_Prepared", Arguments]:
         prepared = _prepare(statement, self._dialect)
         self.statement_count += 1
-        if prepared.lists and all(len(values[name]) == 1 for name in prepared.lists):
-            values = {**values, **{name: next(iter(values[name])) for name in prepared.lists}}
+        for name in prepared.lists:
+            if len(values[name]) != 1:
+                return prepared, prepared.arguments(values)
+        if prepared.lists:
+            for name in prepared.lists:
+                [values[name]] = values[name]
             prepared = _prepare(statement, self._dialect, singly=True)
-        self._cursor.execute(prepared.sql, prepared.arguments(values))
-        return prepared
+        return prepared, prepared.arguments(values)
 
 
 @dataclass(frozen=True, slots=True)
@@ -184,7 +209,7 @@ class _Prepared:
     # For what is not read straight from a column, SQLite gives a number as truth and text as JSON.
     decoders: Sequence[tuple[str, Callable[[Any], Any]]]
     # The parameters of `among`. Most requests give one value for each, which is quicker alone.
-    lists: Sequence[str]
+    lists: Collection[str]
 
     def arguments(self, values: Mapping[str, Any]) -> list[Any]:
         if self.constants:
@@ -193,6 +218,13 @@ class _Prepared:
         for position, encode in self.encoders:
             arguments[position] = encode(arguments[position])
         return arguments
+
+
+def _update(
+    table: Table, changes: Mapping[str, Any], equal: Mapping[str, Any]
+) -> tuple[ClauseElement, Row]:
+    statement = statements.update_where(table, tuple(sorted(changes)), tuple(equal))
+    return statement, {**changes, **{f"where_{key}": equal[key] for key in equal}}
 
 
 def _lock_key(name: str) -> int:
@@ -241,5 +273,5 @@ def _prepare(statement: ClauseElement, dialect: Dialect, *, singly: bool = False
             for key, result in results
             if isinstance(result, Label) and type(result.type) in decoders
         ],
-        lists=[name for name in parameters if types.get(name) is ValueList],
+        lists={name for name in parameters if types.get(name) is ValueList},
     )

@@ -191,14 +191,14 @@ class ObjectTable(Table[T]):
         return self.change(ctx.tx, held, patched(held, patch))
 
     def remove(self, ctx: Context, held: T) -> None:
-        self.delete(ctx.tx, id=held.id)
+        self.delete_one(ctx.tx, held.id)
         self._mark_one(ctx.tx, held)
 
     def touch(self, tx: Transaction, ids: Iterable[str]) -> None:
         """Start a new revision of objects that need not be read."""
         if len(named := set(ids)) > 1:
             self.lock(tx, named)  # in order, which an update does not keep to
-        tx.run(_touch(self.sql), ids=named, now=timestamp())
+        tx.send(_touch(self.sql), ids=named, now=timestamp())
 
     def mark(self, tx: Transaction, ids: Iterable[str]) -> None:
         """Have the controller look at these objects again."""

@@ -10,6 +10,7 @@ from sqlalchemy import URL, event, text
 from kaon.errors import Unavailable
 from kaon.store.backends import Mode, Session, Standing, Trouble, plain_engine
 from kaon.store.postgresql.connector import STATEMENT_SECONDS, Connector
+from kaon.store.postgresql.pipeline import Pipeline
 from kaon.store.postgresql.standby import Standby, StandbyAway
 from kaon.store.postgresql.watchdog import Connection
 from kaon.store.transaction import Transaction
@@ -48,36 +49,48 @@ class PostgreSQL:
         connect = Connector(self._standby).connect
         event.listen(self.engine, "do_connect", lambda _, __, ___, named: connect(named))
 
+    def open(self) -> Session:
+        connection = self.engine.raw_connection()
+        return Session(connection, Pipeline(cast(Connection, connection.driver_connection)))
+
     def begin(self, session: Session, mode: Mode) -> None:
-        connection = _connection_of(session)
-        connection.is_writing = mode.writes
+        pipeline = _pipeline_of(session)
+        pipeline.connection.is_writing = mode.writes
         if mode is Mode.WRITE:
-            self._standby.demand(connection)
+            self._standby.demand(pipeline)
         # A read of several tables needs one snapshot; a write must see what its locks waited for.
         if mode is Mode.READ:
-            session.cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            pipeline.send("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         elif mode.writes:
-            session.cursor.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+            pipeline.send("BEGIN ISOLATION LEVEL READ COMMITTED")
         if mode is Mode.WRITE_LOOSELY:
-            session.cursor.execute("SET LOCAL synchronous_commit = off")
+            pipeline.send("SET LOCAL synchronous_commit = off")
 
     def commit(self, session: Session) -> None:
-        connection = _connection_of(session)
+        pipeline = _pipeline_of(session)
+        connection = pipeline.connection
+        pipeline.send("COMMIT")
+        if not connection.is_writing:  # a read has all its answers
+            pipeline.dispatch()
+            return
         connection.patience, connection.last_warning = self._commit_seconds, None
         try:
-            session.cursor.execute("COMMIT")
+            pipeline.settle()
         except psycopg.Error as error:
             trouble = self.diagnose(error)
-            if connection.is_writing and trouble in (Trouble.DISCONNECTED, Trouble.NO_STANDBY):
+            if trouble in (Trouble.DISCONNECTED, Trouble.NO_STANDBY):
                 self._standby.is_doubted = True
                 went_away = trouble is Trouble.DISCONNECTED
                 raise Unavailable(_WENT_AWAY if went_away else _UNCONFIRMED) from error
             raise
         connection.patience = STATEMENT_SECONDS
         # When somebody cancels the wait for the standby, the commit succeeds with a warning.
-        if connection.is_writing and connection.last_warning:
+        if connection.last_warning:
             self._standby.is_doubted = True
             raise Unavailable(_UNCONFIRMED) from psycopg.Warning(connection.last_warning)
+
+    def roll_back(self, session: Session) -> None:
+        _pipeline_of(session).roll_back()
 
     def standing(self, tx: Transaction) -> Standing:
         [(is_read_only, lacks_standby, deadlocks)] = tx.tuples(self._standing)
@@ -96,5 +109,5 @@ class PostgreSQL:
         return Trouble.DISCONNECTED if gone else Trouble.OUTAGE
 
 
-def _connection_of(session: Session) -> Connection:
-    return cast(Connection, session.connection.driver_connection)
+def _pipeline_of(session: Session) -> Pipeline:
+    return cast(Pipeline, session.channel)

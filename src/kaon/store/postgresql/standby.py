@@ -10,6 +10,8 @@ from typing import Any
 
 import psycopg
 
+from kaon.store.channels import Channel
+
 
 class StandbyAway(psycopg.OperationalError):
     def __init__(self) -> None:
@@ -39,10 +41,10 @@ class Standby:
         self.is_doubted |= does
         return bool(does)
 
-    def demand(self, connection: psycopg.Connection[Any]) -> None:
+    def demand(self, channel: Channel) -> None:
         """Raises if it is away. That costs a query only while there is a reason for doubt."""
         if self.is_doubted:
-            [(is_away,)] = connection.execute(f"SELECT {self.is_away_sql}")
+            [(is_away,)] = channel.rows(f"SELECT {self.is_away_sql}", ())
             if is_away:
                 raise StandbyAway
             self.is_doubted = False

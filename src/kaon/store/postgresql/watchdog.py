@@ -23,10 +23,10 @@ def no_answer() -> ConnectionTimeout:
     return ConnectionTimeout("PostgreSQL does not answer")
 
 
-def _watched(method: Callable[..., Any]) -> Any:
-    """For each method of a cursor or a connection in which Kaon waits for the server."""
+def watched(method: Callable[..., Any]) -> Any:
+    """For each method of a cursor, a pipeline or a connection that waits for the server."""
 
-    def watched(self: Any, *arguments: Any, **options: Any) -> Any:
+    def waiting(self: Any, *arguments: Any, **options: Any) -> Any:
         connection: Connection = self.connection
         connection.waiting_since = time.monotonic()
         try:
@@ -38,18 +38,18 @@ def _watched(method: Callable[..., Any]) -> Any:
         finally:
             connection.waiting_since = None
 
-    return watched
+    return waiting
 
 
 class _Cursor(psycopg.Cursor[Any]):
-    execute = _watched(psycopg.Cursor.execute)
-    executemany = _watched(psycopg.Cursor.executemany)
+    execute = watched(psycopg.Cursor.execute)
+    executemany = watched(psycopg.Cursor.executemany)
 
 
 class _ServerCursor(psycopg.ServerCursor[Any]):
-    execute = _watched(psycopg.ServerCursor.execute)
-    fetchmany = _watched(psycopg.ServerCursor.fetchmany)
-    close = _watched(psycopg.ServerCursor.close)
+    execute = watched(psycopg.ServerCursor.execute)
+    fetchmany = watched(psycopg.ServerCursor.fetchmany)
+    close = watched(psycopg.ServerCursor.close)
 
 
 class Connection(psycopg.Connection[Any]):
@@ -62,7 +62,7 @@ class Connection(psycopg.Connection[Any]):
     is_writing = False
     last_warning: str | None = None
 
-    rollback = _watched(psycopg.Connection.rollback)
+    rollback = watched(psycopg.Connection.rollback)
 
     def start_watching(self, patience: float) -> None:
         self.patience = patience
