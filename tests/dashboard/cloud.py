@@ -1,5 +1,8 @@
 """A small cloud with something to see in every view. Its hosts are only rows in OVN."""
 
+from itertools import permutations
+
+from kaon.ovn.compile import tunnels
 from tests.bandwidth.helpers import HOST, Policy
 from tests.support import routers
 from tests.support.ovn import Chassis
@@ -23,6 +26,7 @@ class Cloud:
         self.admin.request("PATCH", f"/identity/v3/projects/{self.shop.project_id}", renamed).ok()
         self._add_networks()
         self._add_routers()
+        self._raise_tunnels()
         self._add_ports()
         self._bring_up()
 
@@ -30,6 +34,18 @@ class Cloud:
         """As the host that carries the gateway would."""
         [session] = self.ovn.rows("BFD", f"dst_ip={next_hop}", database="sb")
         self.ovn.sbctl("set", "BFD", session["_uuid"], f"status={status}")
+
+    def answer_bfd(self):
+        """Until all sessions are up. Kaon restarts those that are down, which can undo a write."""
+
+        def are_up():
+            sessions = self.ovn.rows("BFD", "status!=up", database="sb")
+            for session in sessions:
+                self.set_bfd(session["dst_ip"], "up")
+            self.ovn.sync()
+            return not sessions and routers.paths(self.admin, self.edge, "status") == ["ACTIVE"] * 2
+
+        eventually(are_up, 60)
 
     def _add_networks(self):
         admin, shop = self.admin, self.shop
@@ -51,6 +67,13 @@ class Cloud:
         gateways = map(routers.gateway, (a, b))
         self.edge = routers.new_router(self.admin, *gateways, inside=[web, db], **fields)
         routers.new_router(self.admin, routers.gateway(b), inside=[office], name="office")
+
+    def _raise_tunnels(self):
+        """Or Kaon would soon take one host for cut off, and move its gateways."""
+        for host, peer in permutations(self.hosts.values()):
+            name = tunnels.port_name(host.id, peer.id)
+            eventually(lambda name=name: self.ovn.rows("Logical_Switch_Port", f"name={name}"))
+            host.claim({"id": name})
 
     def _add_ports(self):
         policy = Policy.guaranteeing(self.admin, 4_500_000, 1_000_000, name="fast", shared=True)
@@ -76,6 +99,4 @@ class Cloud:
             claims |= {f"cr-lrp-{p['port_id']}": p["hosts"][0] for p in router["gateway_paths"]}
         for port_id, host in claims.items():
             self.hosts[host].claim({"id": port_id})
-        for next_hop in routers.paths(self.admin, self.edge, "next_hop"):
-            self.set_bfd(next_hop, "up")
-        eventually(lambda: routers.paths(self.admin, self.edge, "status") == ["ACTIVE"] * 2)
+        self.answer_bfd()

@@ -1,17 +1,9 @@
-"""The page in Chromium. The tests are in one file so that only one browser runs."""
+"""The views in Chromium."""
 
-import shutil
-from contextlib import ExitStack
+from playwright.sync_api import expect
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
-
-from tests.dashboard.cloud import Cloud
-from tests.outside.cloud import Cloud as OutsideCloud
+from tests.dashboard.browsing import go, hurry, row, shows, sign_in, tab_to, visit_as_admin
 from tests.support import routers
-from tests.support.client import Client
-from tests.support.needs import unavailable
-from tests.support.ovn import managed_ovn
 from tests.support.server import Server
 from tests.support.waiting import eventually
 
@@ -28,80 +20,6 @@ HAS_RED = """() => {
     }
     return false;
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        unavailable("chromium is not installed")
-    expect.set_options(timeout=45_000)
-    with sync_playwright() as playwright:
-        options = {"executable_path": chromium, "args": ["--disable-gpu"]}
-        with playwright.chromium.launch(**options) as browser:
-            yield browser
-
-
-@pytest.fixture
-def page(browser):
-    """It fails the test at any error of a script, breach of the policy or call to another host."""
-    faults, hosts = [], set()
-
-    def note(message):
-        if message.type == "error" and not message.text.startswith("Failed to load resource"):
-            faults.append(message.text)
-
-    with browser.new_context(viewport={"width": 1240, "height": 600}) as context:
-        page = context.new_page()
-        page.on("console", note)
-        page.on("pageerror", faults.append)
-        page.on("request", lambda request: hosts.add(request.url.split("/")[2]))
-        yield page
-    assert faults == []
-    assert len(hosts) == 1
-
-
-@pytest.fixture(scope="module")
-def cloud(ovn_tools):
-    with managed_ovn() as ovn:
-        yield Cloud(ovn)
-
-
-def sign_in(page, user, password):
-    expect(page.get_by_label("User")).to_be_focused()
-    page.get_by_label("User").fill(user)
-    page.get_by_label("Password").fill(password)
-    page.keyboard.press("Enter")
-
-
-def visit_as_admin(page, cloud, view):
-    page.goto(f"{cloud.server.origin}/ui#/{view}")
-    sign_in(page, "admin", cloud.server.openrc["OS_PASSWORD"])
-
-
-def go(page, view):
-    page.get_by_role("navigation", name="Views").get_by_role("link", name=view).click()
-
-
-def shows(page, *texts):
-    for text in texts:
-        expect(page.get_by_role("main")).to_contain_text(text, use_inner_text=True)
-
-
-def row(page, text):
-    return page.get_by_role("row").filter(has_text=text)
-
-
-def tab_to(page, target):
-    for _ in range(30):
-        page.keyboard.press("Tab")
-        if target.evaluate("element => element === document.activeElement"):
-            return
-    pytest.fail(f"Tab does not reach {target}")
-
-
-def hurry(page):
-    """Have it update now, as when its tab comes to the front."""
-    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
 
 
 def wait_until_red(page, is_red):
@@ -129,7 +47,7 @@ def test_a_path_turns_red_when_bfd_drops_and_nothing_else_moves(page, cloud):
     page.emulate_media(color_scheme="dark")
     expect(page.locator("body")).to_have_css("background-color", "rgb(17, 20, 26)")
     wait_until_red(page, True)
-    cloud.set_bfd("172.24.0.1", "up")
+    cloud.answer_bfd()
     wait_until_red(page, False)
     page.keyboard.press("Enter")
     shows(page, "Network: isp-a", "172.24.0.2")
@@ -189,7 +107,8 @@ def test_a_member_sees_only_their_own_and_names_stay_text(page, cloud):
     expect(page.get_by_role("banner")).to_contain_text(MARKUP)
     expect(row(page, "storage")).to_have_count(0)
     for view in "Hosts", "Bandwidth", "Segments", "Findings":
-        go(page, view)
+        expect(page.get_by_role("banner")).not_to_contain_text(view)
+        page.goto(f"{cloud.server.origin}/ui#/{view.lower()}")
         shows(page, f"{view} This view is for admins")
     page.goto(f"{cloud.server.origin}/ui#/ports/{cloud.ports['web-1']['id']}")
     shows(page, "There is no such port")
@@ -248,28 +167,3 @@ def test_ten_thousand_ports_by_keyboard_and_without_a_login(page):
         shows(page, "It is not bound.")
         page.go_back()
         expect(page.get_by_role("searchbox")).to_have_value("-2345")
-
-
-def test_it_outlasts_the_server_and_takes_an_outside_keystones_token(page, cloud):
-    with ExitStack() as stack:
-        keystone = OutsideCloud(cloud.server.state_dir / "openrc", stack)
-        server = stack.enter_context(Server(config=keystone.section("keystone_authtoken")))
-        client = Client(server.origin, cloud.admin.token)
-        client.network(name="before")
-        page.goto(f"{server.origin}/ui")
-        shows(page, "openstack token issue")
-        page.get_by_label("Token").fill(f" {client.token} ")
-        page.keyboard.press("Enter")
-        expect(row(page, "before")).to_be_visible()
-
-        server.stop()
-        hurry(page)
-        trouble = page.get_by_role("alert")
-        expect(trouble).to_contain_text("Kaon does not answer. This page is as it was at")
-        expect(row(page, "before")).to_be_visible()
-        server.start()
-        client.network(name="after")
-        expect(row(page, "after")).to_be_visible()
-        expect(trouble).to_be_empty()
-        go(page, "Segments")
-        shows(page, cloud.admin.project_id)

@@ -22,6 +22,16 @@ export function keepSession(next) {
   sessionStorage.setItem(KEY, JSON.stringify(next));
 }
 
+export async function askWhoCalls() {
+  return (await recent(0, "/v2.0/kaon/caller")).caller;
+}
+
+export function keepCaller(caller) {
+  if (JSON.stringify(caller) !== JSON.stringify(session.caller)) {
+    keepSession({ ...session, caller });
+  }
+}
+
 export function isAdmin() {
   return session.caller.is_admin;
 }
@@ -31,7 +41,8 @@ export function seesBindings() {
   return isAdmin() || session.caller.is_service;
 }
 
-export async function send(method, path, { token = session?.token, body, headers } = {}) {
+export async function send(method, path, options = {}) {
+  const { token = session?.token, body, headers, patienceMs = PATIENCE_MS } = options;
   let response, text;
   try {
     response = await fetch(path, {
@@ -43,10 +54,11 @@ export async function send(method, path, { token = session?.token, body, headers
       },
       body: body && JSON.stringify(body),
       cache: "no-store",
-      signal: AbortSignal.timeout(PATIENCE_MS),
+      signal: AbortSignal.timeout(patienceMs),
     });
     text = await response.text();
   } catch {
+    remembered.clear(); // the server may come back with other answers
     throw new ApiError(0, "Kaon does not answer.");
   }
   const isJson = response.headers.get("Content-Type")?.includes("json");
@@ -57,20 +69,28 @@ export async function send(method, path, { token = session?.token, body, headers
 }
 
 /** A value of `query` that is a list is given once for each item. */
-export async function get(path, query = {}) {
+export async function get(path, query = {}, options = {}) {
   const pairs = Object.entries(query).flatMap(([name, v]) => [v].flat().map((one) => [name, one]));
   const search = pairs.length ? `?${new URLSearchParams(pairs)}` : "";
-  return (await send("GET", path + search)).content;
+  return (await send("GET", path + search, options)).content;
 }
 
-/** Like `get`, for what is costly or seldom changes: an answer serves for `seconds`. */
-export async function recent(seconds, path, query = {}) {
+/**
+ * Like `get`, for what is costly or seldom changes: an answer serves for `seconds`.
+ * A question that is still on its way is not asked again.
+ */
+export function recent(seconds, path, query = {}) {
   const key = JSON.stringify([path, query]);
-  for (const [old, { until }] of remembered) if (until < performance.now()) remembered.delete(old);
-  if (remembered.has(key)) return remembered.get(key).content;
-  const content = await get(path, query);
-  remembered.set(key, { content, until: performance.now() + seconds * 1000 });
-  return content;
+  for (const [old, { until }] of remembered) if (until <= performance.now()) remembered.delete(old);
+  if (!remembered.has(key)) {
+    const entry = { asking: get(path, query), until: Infinity };
+    remembered.set(key, entry);
+    entry.asking.then(
+      () => (entry.until = performance.now() + seconds * 1000),
+      () => (entry.until = 0),
+    );
+  }
+  return remembered.get(key).asking;
 }
 
 /** Null if the object is gone, or is not the user's to see. */

@@ -1,14 +1,23 @@
 // Shows the view that the address names, and keeps it up to date.
 //
-// A view has a `title`, `load(place)`, and `render(data, place)`, which gives its elements. It may
-// have `controls(place)`, which go beside the title; `seconds` between updates; `draw(main, data)`
-// for what is not made of elements; and `forAdmins`, which tells others what they would see there.
+// A view has a `title`, `load(place)`, and `render(data, place)`, which gives its elements.
+// It may also have:
+//
+//   controls(place)   fields beside the title, which take effect as the user types
+//   question(place)   fields that take effect when submitted. Its answer is loaded only once
+//   draw(main, data)  for what is not made of elements
+//   one               the view for an address that has an ID
+//   seconds           between updates
+//   forAdmins         which tells others what they would see there
+//   hasTab: false
 
-import { isAdmin, keepSession, session } from "./api.js";
+import { askWhoCalls, isAdmin, keepCaller, keepSession, session } from "./api.js";
 import { h, patch } from "./dom.js";
+import { presentContact, presentHeader } from "./frame.js";
 import { signIn, signOut } from "./login.js";
 import { empty, link } from "./parts.js";
-import { amended, here } from "./place.js";
+import { PastTheEnd, address, amended, here } from "./place.js";
+import * as trail from "./trail.js";
 import bandwidth from "./views/bandwidth.js";
 import findings from "./views/findings.js";
 import hosts from "./views/hosts.js";
@@ -17,22 +26,31 @@ import ports from "./views/ports.js";
 import segments from "./views/segments.js";
 import topology from "./views/topology.js";
 
-const VIEWS = new Map(Object.entries({ topology, ports, hosts, bandwidth, segments, findings }));
+const VIEWS = new Map(
+  Object.entries({
+    topology,
+    ports: { ...ports, one: port },
+    hosts,
+    bandwidth,
+    segments,
+    findings,
+  }),
+);
 const USUAL_SECONDS = 3;
 // After an update the page rests this many times as long, so a busy server is asked less often.
 const REST = 10;
 const LONGEST_REST_MS = 30_000;
 const TYPING_MS = 200;
+// After this long without an answer, the page stops calling itself live.
+const SLOW_MS = 2000;
 
-const [header, trouble, main] = ["header", "#trouble", "main"].map((s) =>
-  document.querySelector(s),
-);
-let timer;
+const main = document.querySelector("main");
+let timer, slowTimer;
 // Counts the updates that were asked for. Only the latest may show its answer.
 let turn = 0;
-// The view that is on the page, and when its data arrived.
+// The `key` of the view that is on the page, the `hash` that its data answers, and `at` what time.
 let shown = {};
-let isSigningIn = false;
+let isPaused = false;
 let whySignedOut;
 
 function schedule(ms) {
@@ -42,119 +60,149 @@ function schedule(ms) {
 }
 
 async function update() {
-  if (isSigningIn || document.hidden) return;
+  clearTimeout(slowTimer);
+  if (isPaused || document.hidden) return;
   if (!session) return askForLogin();
   const [mine, place, started] = [turn, here(), performance.now()];
-  const view = place.name === "ports" && place.id ? port : VIEWS.get(place.name);
-  const key = `${place.name}/${place.id}`;
-  if (shown.key !== key) enter(key, view, place);
-  if (!view || (view.forAdmins && !isAdmin())) return;
+  const listed = VIEWS.get(place.name);
+  const view = (place.id && listed?.one) || listed;
+  let canShow = enter(view, place);
+  const doubt = (contact, message) => {
+    if (canShow && shown.hash !== location.hash) presentLoading(view, place);
+    presentContact(contact, message, shown.at);
+  };
+  let silence = "Kaon is slow to answer.";
+  slowTimer = setTimeout(() => doubt("waiting", silence), SLOW_MS);
+  try {
+    // A view may answer from memory. This always asks the server, and brings a change of roles.
+    const caller = await askWhoCalls();
+    if (mine !== turn) return;
+    silence = undefined;
+    keepCaller(caller);
+    canShow = enter(view, place);
+    if (canShow && !(view.question && shown.hash === location.hash)) await load(view, place, mine);
+    if (mine !== turn) return;
+    presentContact("live");
+  } catch (error) {
+    if (mine !== turn) return;
+    if (error.status === 401) return endSession();
+    if (error instanceof PastTheEnd) return amend({ page: error.lastPage }, 0);
+    if (error.status === undefined) console.error(error);
+    doubt("away", error.message);
+  }
+  clearTimeout(slowTimer);
+  const rest = Math.min(REST * (performance.now() - started), LONGEST_REST_MS);
+  // After trouble there is no rest, so that the page is back as soon as the server is.
+  schedule(Math.max((view?.seconds ?? USUAL_SECONDS) * 1000, silence ? 0 : rest));
+}
+
+/** Sets the page up for a view, unless it is there already. False if there is nothing to load. */
+function enter(view, place) {
+  const mayOpen = (each) => !each.forAdmins || isAdmin();
+  const canShow = Boolean(view) && mayOpen(view);
+  const key = `${place.name}/${place.id} ${isAdmin()}`;
+  if (shown.key === key) return canShow;
+  const isFirst = !shown.key;
+  shown = { key };
+  main.replaceChildren();
+  presentHeader([...VIEWS].filter(([, each]) => each.hasTab !== false && mayOpen(each)));
+  document.title = `${view?.title ?? "Not found"} · Kaon`;
+  if (!view) {
+    patch(main, empty("There is no such page", link("#/topology", "Go to the topology")));
+  } else if (!canShow) {
+    const advice = `${view.forAdmins} Sign in with the role admin to see it.`;
+    patch(main, h("h1", null, view.title), empty("This view is for admins", advice));
+  } else {
+    presentLoading(view, place);
+  }
+  if (!isFirst) main.focus({ preventScroll: true });
+  return canShow;
+}
+
+async function load(view, place, mine) {
+  if (view.question) presentLoading(view, place);
   try {
     const data = await view.load(place);
     if (mine !== turn) return;
     present(view, place, view.render(data, place));
-    shown.at = new Date();
     view.draw?.(main, data);
-    patch(trouble);
   } catch (error) {
-    if (mine !== turn) return;
-    if (error.status === 401) return endSession();
-    explain(error, view, place);
+    const isRefusal = error.status >= 400 && error.status < 500 && error.status !== 401;
+    if (mine !== turn || !isRefusal) throw error;
+    present(view, place, empty("Kaon cannot show this", error.message));
   }
-  const rest = Math.min(REST * (performance.now() - started), LONGEST_REST_MS);
-  if (mine === turn) schedule(Math.max((view.seconds ?? USUAL_SECONDS) * 1000, rest));
-}
-
-function enter(key, view, place) {
-  const isFirst = !shown.key;
-  shown = { key };
-  main.replaceChildren();
-  patch(trouble);
-  presentHeader(place);
-  document.title = `${view?.title ?? "Not found"} · Kaon`;
-  if (!view) {
-    patch(main, empty("There is no such page", link("#/topology", "Go to the topology")));
-  } else if (view.forAdmins && !isAdmin()) {
-    const advice = `${view.forAdmins} Sign in with the role admin to see it.`;
-    patch(main, h("h1", null, view.title), empty("This view is for admins", advice));
-  } else {
-    present(view, place, h("p", { class: "quiet", "data-key": "loading" }, "Loading…"));
-  }
-  scrollTo(0, 0);
-  if (!isFirst) main.focus({ preventScroll: true });
+  Object.assign(shown, { hash: location.hash, at: new Date() });
+  trail.resume();
 }
 
 function present(view, place, content) {
   const controls = view.controls && h("form", { role: "search" }, view.controls(place));
   const top =
-    controls && h("div", { class: "top", "data-key": "top" }, h("h1", null, view.title), controls);
-  patch(main, top, content);
+    (controls || view.question) &&
+    h("div", { class: "top", "data-key": "top" }, h("h1", null, view.title), controls);
+  const question =
+    view.question && h("form", { class: "card question", "data-own": true }, view.question(place));
+  patch(main, top, question, content);
+  main.classList.remove("outdated");
 }
 
-function explain(error, view, place) {
-  if (error.status >= 400 && error.status < 500) {
-    patch(trouble);
-    present(view, place, empty("Kaon cannot show this", error.message));
-    return;
-  }
-  if (error.status === undefined) console.error(error);
-  const age = shown.at ? ` This page is as it was at ${shown.at.toLocaleTimeString()}.` : "";
-  patch(trouble, `${error.message}${age} Trying again…`);
+function presentLoading(view, place) {
+  shown = { key: shown.key };
+  present(view, place, h("p", { class: "quiet", "data-key": "loading" }, "Loading…"));
 }
 
-function presentHeader(place) {
-  const tabs = [...VIEWS].map(([name, view]) =>
-    h("a", { href: `#/${name}`, "aria-current": name === place?.name && "page" }, view.title),
-  );
-  const icon = h("img", { src: "/ui/assets/icon.svg", alt: "", width: 24, height: 24 });
-  patch(
-    header,
-    h("span", { class: "brand" }, icon, "Kaon"),
-    session && [
-      h("nav", { "aria-label": "Views" }, tabs),
-      h(
-        "div",
-        { class: "who" },
-        h("span", { class: "live good" }, "Live"),
-        h("span", { class: "quiet" }, session.label),
-        session.method !== "none" && h("button", { id: "sign-out" }, "Sign out"),
-      ),
-    ],
-  );
+/** The address has changed, so what is on the page answers another question. */
+function move(ms) {
+  main.classList.toggle("outdated", Boolean(shown.hash) && shown.hash !== location.hash);
+  schedule(ms);
+}
+
+function amend(changes, ms) {
+  history.replaceState(history.state, "", amended(changes));
+  move(ms);
 }
 
 function endSession() {
   whySignedOut = "Your session has ended. Sign in to carry on where you were.";
+  trail.mark();
   keepSession(null);
   schedule(0);
 }
 
 async function askForLogin() {
-  isSigningIn = true;
+  isPaused = true;
   shown = {};
   main.replaceChildren();
-  patch(trouble);
-  presentHeader();
+  main.classList.remove("outdated");
+  presentHeader([]);
   document.title = "Sign in · Kaon";
   try {
     await signIn(main, whySignedOut);
     whySignedOut = undefined;
     schedule(0);
   } catch (error) {
-    explain(error);
+    presentContact("away", error.message);
     schedule(USUAL_SECONDS * 1000);
   } finally {
-    isSigningIn = false;
+    isPaused = false;
   }
 }
 
 main.addEventListener("input", ({ target }) => {
   if (!target.closest("[role=search]")) return;
-  history.replaceState(null, "", amended({ [target.name]: target.value || undefined }));
-  schedule(TYPING_MS);
+  amend({ [target.name]: target.value || undefined }, TYPING_MS);
 });
-main.addEventListener("submit", (event) => event.preventDefault());
-header.addEventListener("click", ({ target }) => {
+main.addEventListener("submit", (event) => {
+  event.preventDefault();
+  if (!event.target.matches(".question")) return;
+  const given = [...new FormData(event.target)].filter(([, value]) => value);
+  const asked = address(here().name, Object.fromEntries(given));
+  if (asked !== location.hash) history.pushState(null, "", asked);
+  trail.step();
+  shown.hash = undefined;
+  schedule(0);
+});
+addEventListener("click", ({ target }) => {
   if (target.id !== "sign-out") return;
   signOut();
   schedule(0);
@@ -165,6 +213,17 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
   search.focus();
 });
-addEventListener("hashchange", () => schedule(0));
+addEventListener("hashchange", () => {
+  trail.step();
+  main.querySelector(".question")?.remove(); // its fields are those of the last address
+  move(0);
+});
 document.addEventListener("visibilitychange", () => schedule(0));
+// Back can revive a page with all that it showed and its token, even after a sign-out elsewhere.
+addEventListener("pagehide", () => {
+  trail.mark();
+  isPaused = true;
+  document.body.replaceChildren();
+});
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 schedule(0);

@@ -2,6 +2,7 @@
 
 import { ApiError, get, keepSession, send, session } from "./api.js";
 import { h, patch } from "./dom.js";
+import { presentContact } from "./frame.js";
 
 const TOKENS = "/identity/v3/auth/tokens?nocatalog";
 const DOMAIN = { id: "default" };
@@ -9,6 +10,7 @@ const DOMAIN = { id: "default" };
 /** Resolves once there is a session. `why` says what became of the last one. */
 export async function signIn(main, why) {
   const { method } = await get("/ui/login");
+  presentContact("live");
   if (method === "none") return begin({ method, label: "Authentication is off" });
   const form = method === "token" ? tokenForm(why) : passwordForm(why);
   main.replaceChildren(form);

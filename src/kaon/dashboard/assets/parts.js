@@ -1,7 +1,8 @@
 // What the views are made of. A tone is "good", "warn", "bad" or "idle".
 
+import { copyButton } from "./copying.js";
 import { h } from "./dom.js";
-import { amended, here, pageNumber } from "./place.js";
+import { PastTheEnd, amended, here, pageNumber } from "./place.js";
 import { counted, number } from "./words.js";
 
 const PAGE = 50;
@@ -40,7 +41,7 @@ export function noMatch(things) {
 }
 
 export function command(line) {
-  return h("pre", null, h("code", null, line));
+  return h("div", { class: "command" }, h("pre", null, h("code", null, line)), copyButton());
 }
 
 export function section(title, ...content) {
@@ -124,7 +125,8 @@ export function choice(name, label, options) {
 
 export function pager(pages) {
   const page = pageNumber();
-  if (pages <= 1 && page === 1) return null;
+  if (page > Math.max(pages, 1)) throw new PastTheEnd(Math.max(pages, 1));
+  if (pages <= 1) return null;
   // At an end the link stays, so that it keeps the focus.
   const step = (to, text) => {
     const target = Math.max(Math.min(to, pages), 1);

@@ -13,8 +13,16 @@ export function address(name, query = {}) {
 
 /** This view on its first page, with some of its query changed. Undefined removes a value. */
 export function amended(changes) {
-  const { name, query } = here();
-  return address(name, { ...query, page: undefined, ...changes });
+  const { name, id, query } = here();
+  return address(id ? `${name}/${id}` : name, { ...query, page: undefined, ...changes });
+}
+
+/** The address names a page that the list does not have, or has no longer. */
+export class PastTheEnd extends Error {
+  constructor(lastPage) {
+    super(`The list ends at page ${lastPage}.`);
+    this.lastPage = lastPage;
+  }
 }
 
 export function pageNumber() {

@@ -19,7 +19,6 @@ const PLACES = {
 
 export default {
   title: "Findings",
-  seconds: FINDINGS_SECONDS,
   forAdmins: "It shows what kaon doctor finds wrong, and how to mend it.",
   controls: () => parts.searchBox("Object, check or cause"),
   load: () => recent(FINDINGS_SECONDS, "/v2.0/kaon/findings"),

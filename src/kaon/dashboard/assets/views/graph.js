@@ -42,6 +42,9 @@ function begin(container) {
     container.classList.toggle("pointing", type === "mouseover");
     target.union(target.connectedEdges()).toggleClass("near", type === "mouseover");
   });
+  // Cytoscape would keep a swipe that starts on a box. A tap still reaches it, as a click.
+  const keepFromCytoscape = (event) => event.stopPropagation();
+  container.addEventListener("touchstart", keepFromCytoscape, { capture: true, passive: true });
   drawing = { cy };
   resizes.observe(container.parentElement);
 }

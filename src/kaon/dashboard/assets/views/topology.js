@@ -21,7 +21,9 @@ export default {
 
   render(cloud, { query }) {
     if (!cloud.routers.length && !cloud.lone.length) {
-      if (query.search || pageNumber() > 1) return parts.noMatch("routers or networks");
+      if (query.search || pageNumber() > 1) {
+        return [parts.noMatch("routers or networks"), parts.pager(cloud.pages)];
+      }
       const advice = "Networks and routers appear here as soon as they exist.";
       return parts.empty("No networks yet", advice, "openstack network create blue");
     }
