@@ -100,12 +100,15 @@ def test_a_guests_mac_is_forgotten_with_its_pair_its_address_or_the_mac_itself(a
     street.comes_to_know()
 
 
-def test_a_mac_is_forgotten_though_its_port_went_before_the_first_look(ovn, admin, street):
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_mac_is_forgotten_though_its_port_went_before_the_first_look(ovn, admin, street, restart):
     port = admin.port(street.network)
     ovn.sync()
     with ovn.controller_paused():
         street.write("172.24.0.77", port["mac_address"])
         admin.delete("port", port)
+        if restart:
+            os.kill(ovn.controller_pid, signal.SIGKILL)
     street.comes_to_know()
 
 

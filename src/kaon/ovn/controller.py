@@ -1,8 +1,9 @@
 """The one process that writes to OVN and listens to it, for as long as it leads.
 
 A term starts with a full pass and trusts nothing from before it, which makes the answer to every
-failure the same: drop the connections and begin again. After that, changes go out in turns, which
-the projects share, and later full passes go a slice at a time between the turns.
+failure the same: drop the connections and begin again. Changes need not wait for that pass: see
+`head_start`. After it they go out in turns, which the projects share, and later full passes go a
+slice at a time between the turns.
 """
 
 import gc
@@ -22,6 +23,7 @@ from kaon.ovn import connect, dependencies, features, inheritance, leadership, n
 from kaon.ovn.backlog import INTAKE, Backlog
 from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.doorbell import Doorbell
+from kaon.ovn.head_start import HeadStart
 from kaon.ovn.leadership import Leader
 from kaon.ovn.northbound import Northbound
 from kaon.ovn.observer import Observer
@@ -29,6 +31,7 @@ from kaon.ovn.pacing import lull_seconds
 from kaon.ovn.reconciler import Reconciler
 from kaon.ovn.rows import Owner
 from kaon.ovsdb.client import Client
+from kaon.ovsdb.replica import Change
 from kaon.settings import Settings
 from kaon.store import facts, marks, signals
 from kaon.store.database import Database
@@ -109,9 +112,14 @@ class _Term:
         self._leader = leader
         database.read(inheritance.check_not_returned)  # it may have been during the election
         inherited = database.read(inheritance.load)
-        self._northbound = Northbound(north, inherited)
+        self._northbound = Northbound(north, inherited, whole=False)
         self._reconciler = Reconciler(database, settings, self._northbound, self._breathe)
         self._cloud_id = database.read(facts.cloud_id)
+        self._head_start: HeadStart | None = None
+        if self._carries_on():
+            self._head_start = HeadStart(database, settings, self._reconciler, leader.transact)
+        else:
+            self._northbound.read_rest()
         nb_global.check_owner(self._northbound, self._cloud_id)
         leader.fence_ovn()
         self._succession = self._succeed_neutron() if inherited.owners else None
@@ -119,10 +127,7 @@ class _Term:
         self._capabilities = Capabilities(south)
         self._unhonoured: list[features.Unhonoured] = []
         self._follow_capabilities()
-        self._observer = Observer(
-            database, settings, self._northbound, south, self._capabilities, leader
-        )
-        self._observer.before_first_pass()
+        self._observer = self._read_ovn()
         self._reported_refusals: dict[Owner, str] | None = None
         self._next_poll = self._next_retry = self._next_full_pass = time.monotonic()
         self._periodic_pass: Iterator[bool] | None = None
@@ -135,6 +140,7 @@ class _Term:
             self._breathe()
             self._reconciler.write_together(owners, leader.transact)
         self._whole_pass()
+        self._head_start = None
         leader.announce_in_step()
         log.info("leading OVN", northbound=north.address)
         gc.freeze()  # or each full collection would walk the copy, and hold changes up
@@ -155,7 +161,7 @@ class _Term:
             self._observer.step()
             self._follow_capabilities()
             sockets = [self._north.fileno(), self._south.fileno()]
-            if is_passing:
+            if is_passing or self._observer.is_behind:
                 continue
             if gathering_until is not None:
                 select.select(sockets, [], [], max(gathering_until - time.monotonic(), 0))
@@ -164,6 +170,31 @@ class _Term:
                 select.select(
                     [*sockets, *bells], [], [], max(self._next_poll - time.monotonic(), 0)
                 )
+
+    def _carries_on(self) -> bool:
+        """Whether this OVN has been in step with this database before."""
+        is_ours = nb_global.is_claimed(self._northbound, self._cloud_id)
+        is_adopting = self._database.read(inheritance.stage) == inheritance.SAVED
+        return is_ours and not is_adopting and self._database.read(state.has_had_full_pass)
+
+    def _read_ovn(self) -> Observer:
+        missed: list[Change] = []
+        self._northbound.listeners.append(missed.append)
+        self._northbound.read_rest(self._breathe)
+        with self._south.sharing_time(self._breathe):
+            observer = Observer(
+                self._database,
+                self._settings,
+                self._northbound,
+                self._south,
+                self._capabilities,
+                self._leader,
+            )
+        self._northbound.listeners.remove(missed.append)
+        observer.before_first_pass(missed)
+        if self._head_start:
+            self._head_start.admit_all(observer.before_changes)
+        return observer
 
     def _push(self, *, rung: bool) -> float:
         """One turn, from the store to OVN. Returns for how long changes should then gather."""
@@ -192,7 +223,7 @@ class _Term:
         return 0 if is_behind else min(len(owners) * GATHER_SECONDS, GATHER_MOST_SECONDS)
 
     def _whole_pass(self) -> None:
-        """With no change in between, since the rows that one refers to may not be there yet."""
+        """With no turn in between, since the rows that a change refers to may not be there yet."""
         started, pending = time.monotonic(), self._database.read(marks.pending)
         self._backlog = Backlog(self._settings)
         owners = self._reconciler.everything()
@@ -263,6 +294,8 @@ class _Term:
         self._poll()
         if self._succession:
             self._succession.stand_back()
+        if self._head_start:
+            self._head_start.take_turn()
 
     def _poll(self) -> None:
         self._leader.check()

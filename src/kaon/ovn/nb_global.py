@@ -10,6 +10,11 @@ CLOUD_KEY = "kaon-cloud"
 OPTIONS_KEY = "kaon-options"
 
 
+def is_claimed(northbound: Northbound, cloud_id: str) -> bool:
+    rows = northbound.tables["NB_Global"].values()
+    return any(row["external_ids"].get(CLOUD_KEY) == cloud_id for row in rows)
+
+
 def check_owner(northbound: Northbound, cloud_id: str) -> None:
     for row in northbound.tables["NB_Global"].values():
         is_anothers = row["external_ids"].get(CLOUD_KEY, cloud_id) != cloud_id

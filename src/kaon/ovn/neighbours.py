@@ -74,7 +74,7 @@ class Neighbours:
     def __init__(self, database: Database, northbound: Northbound, south: Client) -> None:
         self._database = database
         self._northbound = northbound
-        northbound.listeners.append(self._on_northbound_change)
+        northbound.listeners.append(self.on_northbound_change)
         # The MACs of ports that have just gone, and until when that counts.
         self._departed: dict[str, float] = {}
         # By row: what was known at the last look, and the IDs and addresses that it depends on.
@@ -126,6 +126,19 @@ class Neighbours:
             if learned["logical_port"] in names
         ]
 
+    def on_northbound_change(self, change: Change) -> None:
+        """The store may have lost a port before the first look at a row with its MAC."""
+        if change.table == "Logical_Router_Port" and change.deleted:
+            macs = [change.row["mac"]]
+        elif change.table == "Logical_Switch_Port" and "addresses" in change.diff:
+            left = set() if change.deleted else change.row["addresses"]
+            macs = [addresses.partition(" ")[0] for addresses in change.diff["addresses"] - left]
+        else:
+            return
+        for mac in macs:
+            self._departed[mac] = time.monotonic() + LINGER_SECONDS
+            self._due.update(self._dependents.get(mac, ()))
+
     def _learned(self, uuid: str) -> Learned:
         row = self._rows[uuid]
         return Learned(row["logical_port"].removeprefix(port_name("")), row["ip"], row["mac"])
@@ -147,19 +160,6 @@ class Neighbours:
             if not self._dependents[key]:
                 del self._dependents[key]
         return known
-
-    def _on_northbound_change(self, change: Change) -> None:
-        """The store may have lost a port before the first look at a row with its MAC."""
-        if change.table == "Logical_Router_Port" and change.deleted:
-            macs = [change.row["mac"]]
-        elif change.table == "Logical_Switch_Port" and "addresses" in change.diff:
-            left = set() if change.deleted else change.row["addresses"]
-            macs = [addresses.partition(" ")[0] for addresses in change.diff["addresses"] - left]
-        else:
-            return
-        for mac in macs:
-            self._departed[mac] = time.monotonic() + LINGER_SECONDS
-            self._due.update(self._dependents.get(mac, ()))
 
     def _on_change(self, change: Change) -> None:
         self._forget(change.uuid)

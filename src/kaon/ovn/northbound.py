@@ -1,10 +1,14 @@
-"""The northbound database as it is, how it differs from what should be, and the writes between."""
+"""The northbound database as it is, how it differs from what should be, and the writes between.
+
+The copy can be used before it is whole. Objects are never compared on partial knowledge: what OVN
+has of theirs is then read first, out of turn.
+"""
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, Literal
 
 from kaon.ovn.inheritance import SWITCH_CONFIG, Inheritance
@@ -20,13 +24,16 @@ from kaon.ovn.rows import (
 )
 from kaon.ovsdb import replica
 from kaon.ovsdb.client import Client, Operation
-from kaon.ovsdb.replica import Change, PackedRows
+from kaon.ovsdb.gradual import GradualCopy, Search
+from kaon.ovsdb.replica import Change, Columns, PackedRows
 
 DATABASE = "OVN_Northbound"
 
 # A larger set is changed member by member.
 _SMALL_SET = 16
 _NOWHERE: frozenset[Place] = frozenset()
+# By UUID.
+_Wanted = dict[str, tuple[Owner, NbRow]]
 
 
 @dataclass(slots=True)
@@ -42,7 +49,10 @@ class Difference:
 
 
 class Northbound:
-    def __init__(self, client: Client, inherited: Inheritance | None = None) -> None:
+    def __init__(
+        self, client: Client, inherited: Inheritance | None = None, *, whole: bool = True
+    ) -> None:
+        """Unless `whole`, only `NB_Global` is read, and `read_rest` is to follow."""
         self._inherited = inherited or Inheritance()
         self._kept_places = lru_cache(maxsize=256)(self._exchange_places)
         self.owned: dict[Owner, dict[str, str]] = {}  # each owner's rows: UUID -> table
@@ -63,10 +73,28 @@ class Northbound:
             table: {n: t for n, t in types.items() if n not in MEMBER_COLUMNS.get(table, ())}
             for table, types in self._types.items()
         }
+        self._lacking = [(t, name) for t, name in NEWER_COLUMNS if name not in self._types[t]]
         self._blank = {table: {n: t.empty() for n, t in kept[table].items()} for table in kept}
         self.tables = {table: PackedRows(types) for table, types in kept.items()}
-        replica.follow(client, self._types, self.tables, self._on_change, unkept=MEMBER_COLUMNS)
-        self._touched = {}
+        self._copy = GradualCopy(
+            client, self._types, self.tables, self._on_change, self._on_read, MEMBER_COLUMNS
+        )
+        # Until the copy is whole: the owners whose rows it has, and the rows whose places it has.
+        self._sought: set[Owner] = set()
+        self._placed: set[str] = set()
+        self._copy.read_table("NB_Global")
+        if whole:
+            self.read_rest()
+
+    @property
+    def is_whole(self) -> bool:
+        return not self._copy.unread
+
+    def read_rest(self, breathe: Callable[[], None] = lambda: None) -> None:
+        """`breathe` is called between slices, and may compare and write."""
+        for table in list(self._copy.unread):
+            self._copy.read_table(table, breathe)
+        self._touched, self._sought, self._placed = {}, set(), set()
 
     @property
     def is_disturbed(self) -> bool:
@@ -86,10 +114,17 @@ class Northbound:
         for difference in written:
             self._touched.pop(difference.uuid, None)
 
+    def has_all_needed(self, desired: Mapping[Owner, list[NbRow]]) -> bool:
+        """Whether OVN has each other row that these join or refer to."""
+        wanted = self._by_uuid(desired)
+        needed = {key for _, row in wanted.values() for key in self._needed(row)}
+        self._copy.read(needed)
+        return all(uuid in wanted or uuid in self.tables[table] for table, uuid in needed)
+
     def differences(self, desired: Mapping[Owner, list[NbRow]]) -> list[Difference]:
-        wanted = {row.uuid: (owner, row) for owner, rows in desired.items() for row in rows}
-        if kept := self._inherited.kept:
-            wanted = {kept.get(u, u): (o, self._exchange(row)) for u, (o, row) in wanted.items()}
+        wanted = self._by_uuid(desired)
+        if not self.is_whole:
+            self._read_ahead(desired.keys(), wanted)
         surplus = [
             Difference(owner, table, uuid, "delete", leaves=self._places.get(uuid, _NOWHERE))
             for owner in desired
@@ -113,6 +148,40 @@ class Northbound:
             for (place, verb), uuids in moves.items()
         ]
 
+    def _by_uuid(self, desired: Mapping[Owner, list[NbRow]]) -> _Wanted:
+        wanted = {row.uuid: (owner, row) for owner, rows in desired.items() for row in rows}
+        if kept := self._inherited.kept:
+            return {kept.get(u, u): (o, self._exchange(row)) for u, (o, row) in wanted.items()}
+        return wanted
+
+    def _needed(self, row: NbRow) -> Iterator[tuple[str, str]]:
+        yield from ((place.table, place.uuid) for place in row.places)
+        for name, kind in self._types[row.table].items():
+            if kind.target and (value := row.columns.get(name)):
+                yield from ((kind.target, u) for u in (value if kind.shape == "set" else [value]))
+
+    def _read_ahead(self, owners: Collection[Owner], wanted: _Wanted) -> None:
+        """The rows that they have or should have, and those that list these or should."""
+        self._copy.search(
+            Search(table, "external_ids", {OWNER_KEY: str(owner)})
+            for owner in set(owners) - self._sought
+            for table in COLUMNS
+        )
+        self._sought.update(owners)
+        self._copy.read((row.table, uuid) for uuid, (_, row) in wanted.items())
+        self._copy.read((p.table, p.uuid) for _, row in wanted.values() for p in row.places)
+        present = {u: row.table for u, (_, row) in wanted.items() if u in self.tables[row.table]}
+        for owner in owners:
+            present |= self.owned.get(owner, {})
+        self._copy.search(
+            Search(table, column, {uuid})
+            for uuid in present.keys() - self._placed
+            for table, columns in MEMBER_COLUMNS.items()
+            for column in columns
+            if self._types[table][column].target == present[uuid]
+        )
+        self._placed.update(present)
+
     def _exchange(self, row: NbRow) -> NbRow:
         """The same row, referring to the UUIDs that Neutron gave."""
         references = {
@@ -126,19 +195,19 @@ class Northbound:
         return frozenset(p._replace(uuid=self._inherited.exchanged(p.uuid)) for p in places)
 
     def _compare(self, owner: Owner, uuid: str, row: NbRow) -> Difference | None:
-        actual = self.tables[row.table].get(uuid)
+        actual = self.tables[row.table].find(uuid)
         places = self._places.get(uuid, _NOWHERE)
         labels = {**row.columns.get("external_ids", {}), OWNER_KEY: str(owner)}
         if config := row.columns.get("other_config"):
             labels[CONFIG_KEY] = " ".join(sorted(config))
-        given = row.columns | {"external_ids": labels}
-        for table, name in NEWER_COLUMNS:
-            if table == row.table and name not in self._types[table]:
-                given.pop(name, None)
+        wanted = ({} if actual is None else self._blank[row.table]) | row.columns
+        wanted["external_ids"] = labels
+        for table, name in self._lacking:
+            if table == row.table:
+                wanted.pop(name, None)
         if actual is None:
-            columns = {name: (None, value) for name, value in given.items()}
+            columns = {name: (None, value) for name, value in wanted.items()}
         else:
-            wanted = self._blank[row.table] | given
             if row.table == "Logical_Switch":
                 is_neutrons = (
                     OWNER_KEY not in actual["external_ids"] and uuid in self._inherited.owners
@@ -182,10 +251,21 @@ class Northbound:
             place = Place(change.table, change.uuid, column)
             moved = self._members.get(place) if change.deleted else change.diff.get(column)
             if moved:
+                for member in moved:
+                    self._touched.setdefault(member, self._owner_of.get(member))
                 self._move(place, set(moved))
         if change.table in COLUMNS and change.diff.keys() - MEMBER_COLUMNS.get(change.table, ()):
             self._touched.setdefault(change.uuid, self._owner_of.get(change.uuid))
-            self._index(change)
+            self._forget_owner(change.uuid)
+            if not change.deleted:
+                self._note_owner(change.table, change.uuid, change.row)
+
+    def _on_read(self, table: str, uuid: str, row: Columns, members: Columns) -> None:
+        for column, uuids in members.items():
+            if uuids:
+                self._move(Place(table, uuid, column), uuids)
+        if table in COLUMNS:
+            self._note_owner(table, uuid, row)
 
     def _move(self, place: Place, moved: set[str]) -> None:
         """Each of these rows has come or gone."""
@@ -193,22 +273,27 @@ class Northbound:
         members ^= moved
         if not members:
             del self._members[place]
-        toggled = cache(frozenset([place]).symmetric_difference)  # so that rows share their sets
+        toggled: dict[frozenset[Place], frozenset[Place]] = {}  # so that rows share their sets
         for member in moved:
-            self._touched.setdefault(member, self._owner_of.get(member))
-            if places := toggled(self._places.pop(member, _NOWHERE)):
+            before = self._places.get(member, _NOWHERE)
+            if (places := toggled.get(before)) is None:
+                places = toggled[before] = before ^ {place}
+            if places:
                 self._places[member] = places
+            else:
+                del self._places[member]
 
-    def _index(self, change: Change) -> None:
-        if former := self._owner_of.pop(change.uuid, None):
-            del self.owned[former][change.uuid]
+    def _forget_owner(self, uuid: str) -> None:
+        if former := self._owner_of.pop(uuid, None):
+            del self.owned[former][uuid]
             if not self.owned[former]:
                 del self.owned[former]
-        mark = change.row["external_ids"].get(OWNER_KEY) or self._inherited.owners.get(change.uuid)
-        if mark and not change.deleted:
+
+    def _note_owner(self, table: str, uuid: str, row: Columns) -> None:
+        if mark := row["external_ids"].get(OWNER_KEY) or self._inherited.owners.get(uuid):
             kind, _, object_id = mark.partition(" ")
-            self._owner_of[change.uuid] = owner = Owner(sys.intern(kind), object_id)
-            self.owned.setdefault(owner, {})[change.uuid] = sys.intern(change.table)
+            self._owner_of[uuid] = owner = Owner(sys.intern(kind), object_id)
+            self.owned.setdefault(owner, {})[uuid] = sys.intern(table)
 
 
 def on_row(table: str, uuid: str, verb: str, **more: Any) -> Operation:

@@ -33,11 +33,15 @@ from kaon.ovn.rows import Owner
 from kaon.ovn.southbound import Southbound, remove_chassis
 from kaon.ovn.tunnels import Tunnels
 from kaon.ovsdb.client import Client, Forbidden, Operation, Refused
+from kaon.ovsdb.replica import Change
 from kaon.settings import Settings
 from kaon.store.database import Database
 from kaon.store.transaction import Transaction
 
 log = structlog.get_logger()
+
+# A new leader looks at all ports, and changes go out in between.
+PORTS_A_STEP = 2000
 
 
 class Leader(Protocol):
@@ -81,7 +85,14 @@ class Observer:
         self._southbound.changed_ports.update(database.read(virtual_ips.shown_ids))
         self._reschedule(set())
 
-    def before_first_pass(self) -> None:
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._southbound.changed_ports)
+
+    def before_first_pass(self, missed: Iterable[Change]) -> None:
+        """With what changed in the northbound database before there was an observer."""
+        for change in missed:
+            self._neighbours.on_northbound_change(change)
         self._record_members()
         if self._settings.neighbour_age_seconds and (renewals := self._neighbours.renewals()):
             self._write_south(renewals, "OVN refused to renew routers' neighbours")
@@ -125,9 +136,8 @@ class Observer:
             self._reschedule(set(members), members)
         if beats := self._metadata.beats():
             self._leader.record(partial(record_reports, reports=beats))
-        if port_ids := self._southbound.changed_ports.copy():
-            self._southbound.changed_ports.clear()
-            self._record_ports(port_ids)
+        if changed := self._southbound.changed_ports:
+            self._record_ports({changed.pop() for _ in range(min(len(changed), PORTS_A_STEP))})
         if ready := self._migrations.ready():
             self._leader.record(
                 partial(status.record_ready_at_destination, hosts_by_port=ready), durable=True

@@ -66,6 +66,17 @@ class Reconciler:
     def write_together(self, owners: list[Owner], transact: Transact) -> set[str]:
         """Like `write`, in one transaction unless OVN refuses it."""
         batch = self._database.read(partial(self._rows_with_needed, owners=owners))
+        return self._settle(owners, batch, transact)
+
+    def write_ahead(self, owners: list[Owner], transact: Transact) -> None:
+        """Before the first full pass, OVN may lack rows that theirs need. Then none is written."""
+        batch = self._database.read(partial(self._rows_with_needed, owners=owners))
+        if self._northbound.has_all_needed(batch):
+            self._settle(owners, batch, transact)
+
+    def _settle(
+        self, owners: list[Owner], batch: dict[Owner, list[NbRow]], transact: Transact
+    ) -> set[str]:
         causes: dict[Owner, str] = {}
         left: list[Difference] = []
         if differences := self._due(batch):

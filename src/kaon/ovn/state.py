@@ -133,6 +133,10 @@ def is_in_use(state: State, settings: Settings) -> bool:
     return bool(settings.ovn_northbound or others_have)
 
 
+def has_had_full_pass(tx: Transaction) -> bool:
+    return _last_leader(tx).full_pass_at is not None
+
+
 def last_beat(tx: Transaction) -> tuple[str, float | None]:
     last = _last_leader(tx)
     return last.term, last.heard_at
@@ -180,6 +184,10 @@ def note_repairs(tx: Transaction, count: int) -> None:
 
 def note_full_pass(tx: Transaction, seconds: float) -> None:
     tx.run(_PASSED, seconds=round(seconds, 3))
+
+
+def forget_full_pass(tx: Transaction) -> None:
+    tx.update(_LEADERS.sql, {"full_pass_at": None})
 
 
 def note_refusals(tx: Transaction, causes: Mapping[Owner, str]) -> None:

@@ -13,9 +13,9 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import msgspec
@@ -28,6 +28,7 @@ from kaon.ovsdb.transport import CONNECT_SECONDS, Tls, members, open_stream
 REPLY_SECONDS = 30
 PROBE_SECONDS = 2
 SUSPICION_SECONDS = 1
+GLANCE_SECONDS = 0.05
 MAX_CHUNKS_A_POLL = 1000
 # Parsed JSON takes ten times the memory of its text, so a large update is parsed in slices.
 ROWS_A_SLICE = 500
@@ -82,7 +83,8 @@ class Client:
         self._using_stream = threading.RLock()
         self._framer = Framer(_MESSAGE.decode)
         self._ids = itertools.count()
-        self._replies: dict[int, _Message] = {}
+        self._awaiting: dict[int, Callable[[Raw], None]] = {}
+        self._between: Callable[[], None] = lambda: None
         self._monitors: dict[int, Callable[[Any], None]] = {}
         self._heard_at = self._sent_at = self._checked_at = time.monotonic()
         self._asked_at: float | None = None
@@ -143,24 +145,44 @@ class Client:
         return msgspec.json.decode(self._call(method, params))
 
     def transact(self, operations: list[Operation]) -> list[Any]:
-        results: list[Any] = self.call("transact", self.database, *operations)
-        for result in results:
-            if result and "error" in result:
-                message = f"{self.address}: {result['error']}: {result.get('details', '')}"
-                if result["error"] in _PROHIBITIONS:
-                    raise Forbidden(message)
-                raise Refused(message) if result["error"] in _REFUSALS else Disconnected(message)
-        return results
+        return self._checked(self.call("transact", self.database, *operations))
+
+    def transact_each(
+        self, transactions: Iterable[list[Operation]], on_results: Callable[[list[Any]], None]
+    ) -> None:
+        """`on_results` is called in order with the updates, while the server works on the next."""
+        rest = iter(transactions)
+
+        def ask_next() -> None:
+            if operations := next(rest, None):
+                self._request("transact", (self.database, *operations), on_reply)
+
+        def on_reply(result: Raw) -> None:
+            ask_next()
+            on_results(self._checked(msgspec.json.decode(result)))
+
+        ask_next()
+        self._wait_until(lambda: on_reply not in self._awaiting.values())
+
+    @contextmanager
+    def sharing_time(self, work: Callable[[], None]) -> Iterator[None]:
+        """In the block, `work` is called often while rows are awaited or taken in."""
+        before, self._between = self._between, work
+        try:
+            yield
+        finally:
+            self._between = before
 
     def monitor(self, requests: Any, on_update: Callable[[Any], None], database: str = "") -> None:
         """`on_update` gets the rows as they are, and then each change, as in `update2`."""
         monitor_id = len(self._monitors)
-        early: list[Any] = []  # changes that arrive together with the reply
+        early: list[Any] = []  # changes that arrive before all rows are taken in
         self._monitors[monitor_id] = early.append
         initial = self._call("monitor_cond", (database or self.database, monitor_id, requests))
-        self._monitors[monitor_id] = on_update
         for update in itertools.chain(_slices(initial), early):
             on_update(update)
+            self._between()
+        self._monitors[monitor_id] = on_update
 
     def request_lock(self, name: str) -> None:
         """`locks` holds the name for as long as the lock is this client's."""
@@ -203,16 +225,32 @@ class Client:
         self.monitor({"Database": [watch]}, check, "_Server")
 
     def _call(self, method: str, params: tuple[Any, ...]) -> Raw:
-        request_id = next(self._ids)
+        results: list[Raw] = []
+        self._request(method, params, results.append)
+        self._wait_until(lambda: results)
+        return results[0]
+
+    def _request(
+        self, method: str, params: tuple[Any, ...], on_reply: Callable[[Raw], None]
+    ) -> None:
+        self._awaiting[request_id := next(self._ids)] = on_reply
         self._ask({"id": request_id, "method": method, "params": params})
-        while request_id not in self._replies:
+
+    def _wait_until(self, is_answered: Callable[[], object]) -> None:
+        while not is_answered():
             self._asked_at = self._asked_at or time.monotonic()
-            if not self._receive(SUSPICION_SECONDS):
+            if not self._receive(GLANCE_SECONDS):
                 self._check_patience()
-        reply = self._replies.pop(request_id)
-        if reply.error:
-            raise Disconnected(f"{self.address}: {reply.error}")
-        return reply.result
+            self._between()
+
+    def _checked(self, results: list[Any]) -> list[Any]:
+        for result in results:
+            if result and "error" in result:
+                message = f"{self.address}: {result['error']}: {result.get('details', '')}"
+                if result["error"] in _PROHIBITIONS:
+                    raise Forbidden(message)
+                raise Refused(message) if result["error"] in _REFUSALS else Disconnected(message)
+        return results
 
     def _check_patience(self) -> None:
         if time.monotonic() - self._checked_at < SUSPICION_SECONDS:
@@ -260,8 +298,11 @@ class Client:
 
     def _dispatch(self, message: _Message) -> None:
         match message.method, message.params:
-            case None, _ if message.id != _PROBE["id"]:
-                self._replies[message.id] = message
+            case None, _ if message.id in self._awaiting:
+                on_reply = self._awaiting.pop(message.id)
+                if message.error:
+                    raise Disconnected(f"{self.address}: {message.error}")
+                on_reply(message.result)
             case "echo", params:
                 self._send({"id": message.id, "result": params, "error": None})
             case "update2", [monitor_id, update]:

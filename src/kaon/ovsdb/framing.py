@@ -9,6 +9,7 @@ import msgspec
 
 # Outside a string, this is found only between two messages.
 _SEAM = re.compile(rb"\}\s*\{")
+_OF_NO_ACCOUNT = bytes(set(range(256)) - set(b'"{}'))
 
 
 class Framer:
@@ -34,9 +35,13 @@ class Framer:
 
     def _add(self, piece: bytes) -> None:
         self._text += piece
-        plain = (self._open_escape + piece).replace(b"\\\\", b"")
-        self._open_escape = b"\\" if plain.endswith(b"\\") else b""
-        parts = plain.replace(b'\\"', b"").split(b'"')
+        plain = self._open_escape + piece
+        if b"\\" in plain:
+            plain = plain.replace(b"\\\\", b"")
+            self._open_escape = b"\\" if plain.endswith(b"\\") else b""
+            plain = plain.replace(b'\\"', b"")
+        # Two quotes with no brace between them change nothing, and nearly all come so.
+        parts = plain.translate(None, _OF_NO_ACCOUNT).replace(b'""', b"").split(b'"')
         outside = b"".join(parts[self._in_string :: 2])
         self._in_string = (self._in_string + len(parts) - 1) % 2
         self._depth += outside.count(b"{") - outside.count(b"}")

@@ -22,18 +22,20 @@ _ZERO = {"string": "", "integer": 0, "boolean": False, "real": 0.0, "uuid": None
 class ColumnType:
     shape: Literal["one", "optional", "set", "map"]
     atom: str
+    # The table whose rows it refers to.
+    target: str | None = None
 
     @classmethod
     def of(cls, declared: Any) -> "ColumnType":
         if isinstance(declared, str):
             return cls("one", declared)
         key = declared["key"]
-        atom = key if isinstance(key, str) else key["type"]
+        atom, target = (key, None) if isinstance(key, str) else (key["type"], key.get("refTable"))
         if "value" in declared:
             return cls("map", atom)
         if declared.get("max", 1) != 1:
-            return cls("set", atom)
-        return cls("one" if declared.get("min", 1) else "optional", atom)
+            return cls("set", atom, target)
+        return cls("one" if declared.get("min", 1) else "optional", atom, target)
 
     def empty(self) -> Any:
         if self.shape == "set":
@@ -47,7 +49,9 @@ class ColumnType:
             return dict(wire[1])
         if not isinstance(wire, list):
             return {wire} if self.shape == "set" else wire
-        atoms = wire[1] if wire[0] == "set" else [wire]
+        if wire[0] == "uuid":
+            return {sys.intern(wire[1])} if self.shape == "set" else sys.intern(wire[1])
+        atoms = wire[1]
         if self.atom == "uuid":
             atoms = [sys.intern(atom[1]) for atom in atoms]
         return set(atoms) if self.shape == "set" else next(iter(atoms), None)
@@ -87,12 +91,20 @@ class PackedRows(MutableMapping[str, Columns]):
         row: Columns = self._unpack(self._packed[uuid])
         return row
 
+    def find(self, uuid: str) -> Columns | None:
+        """Like `get`, which takes two calls more."""
+        packed = self._packed.get(uuid)
+        return self._unpack(packed) if packed else None
+
     def __setitem__(self, uuid: str, row: Columns) -> None:
         # A copy, since what msgspec returns keeps its room to grow.
         self._packed[uuid] = memoryview(msgspec.msgpack.encode(row)).tobytes()
 
     def __delitem__(self, uuid: str) -> None:
         del self._packed[uuid]
+
+    def __contains__(self, uuid: object) -> bool:
+        return uuid in self._packed
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._packed)
@@ -138,8 +150,13 @@ def follow(
     on_change: Callable[[Change], None],
     where: Mapping[str, Any] | None = None,
     unkept: Mapping[str, Sequence[str]] | None = None,
+    *,
+    initial: bool = True,
 ) -> None:
-    """Keep `tables` current. Of the `unkept` columns, changes are told and nothing is stored."""
+    """Keep `tables` current. Of the `unkept` columns, changes are told and nothing is stored.
+
+    Without `initial`, rows that are there already are passed over until they are in `tables`.
+    """
 
     def apply(update: Any) -> None:
         for table, changes in update.items():
@@ -148,6 +165,8 @@ def follow(
             for key, change in changes.items():
                 uuid = sys.intern(key)
                 [(action, wire)] = change.items()
+                if action in ("delete", "modify") and uuid not in rows:
+                    continue
                 if action == "delete":
                     row = rows.pop(uuid)
                     on_change(Change(table, uuid, row, True, row))
@@ -161,7 +180,13 @@ def follow(
                 on_change(Change(table, uuid, row, False, diff))
 
     requests = {
-        table: [{"columns": list(names), "where": (where or {}).get(table, [True])}]
+        table: [
+            {
+                "columns": list(names),
+                "where": (where or {}).get(table, [True]),
+                "select": {"initial": initial},
+            }
+        ]
         for table, names in types.items()
     }
     client.monitor(requests, apply)

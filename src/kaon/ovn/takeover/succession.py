@@ -14,7 +14,7 @@ import structlog
 from kaon.errors import KaonError
 from kaon.networking.model.ports import PORTS
 from kaon.networking.model.segments import SEGMENTS
-from kaon.ovn import inheritance
+from kaon.ovn import inheritance, state
 from kaon.ovn.inheritance import NEUTRON_ROWS, NeutronRow
 from kaon.ovn.leadership import Leader
 from kaon.ovn.northbound import Northbound
@@ -145,3 +145,4 @@ def _renew(tx: Transaction, saved: Mapping[str, NeutronRow], found: Snapshot) ->
         if (content := found.row(uuid).content) != record.content:
             NEUTRON_ROWS.save(tx, record, replace(record, content=content))
     inheritance.reach(tx, inheritance.TAKEN)
+    state.forget_full_pass(tx)  # it was over another OVN

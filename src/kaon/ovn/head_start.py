@@ -1,0 +1,82 @@
+"""Changes that go to OVN while a term is still reading it, or making its first pass.
+
+They are written as in any turn, but keep their marks. So whatever is left out here waits as it
+would have, and the observer hears of all of them once the term is in step.
+"""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable
+
+from kaon.networking.model.routers import FLOATING_IPS, ROUTERS
+from kaon.ovn import dependencies, desired
+from kaon.ovn.reconciler import Reconciler, Transact
+from kaon.ovn.rows import Owner
+from kaon.settings import Settings
+from kaon.store import marks
+from kaon.store.database import Database
+from kaon.store.transaction import Transaction
+
+LOOK_SECONDS = 0.05
+# The objects in one turn. For each, OVN searches all the rows that have not been read yet.
+TURN = 10
+# The observer must see these change: it hands BFD sessions over, and has new MACs announced.
+_OBSERVED = ROUTERS.noun, FLOATING_IPS.noun
+
+
+class HeadStart:
+    def __init__(
+        self, database: Database, settings: Settings, reconciler: Reconciler, transact: Transact
+    ) -> None:
+        self._database, self._settings = database, settings
+        self._reconciler, self._transact = reconciler, transact
+        self._before_changes: Callable[[list[Owner]], None] | None = None
+        # By project: the IDs of the marks that were taken, and the objects that they left to write.
+        self._taken: dict[str, set[int]] = defaultdict(set)
+        self._queues: dict[str, deque[Owner]] = {}
+        self._held: set[Owner] = set()
+        self._next_turn = 0.0
+
+    def admit_all(self, before_changes: Callable[[list[Owner]], None]) -> None:
+        """Once there is an observer to tell."""
+        self._before_changes = before_changes
+        self._queues.setdefault("", deque()).extend(desired.in_order(self._held))
+        self._next_turn = 0.0
+
+    def take_turn(self) -> None:
+        """If one is due. They take at most half of the time, so that the start goes on."""
+        if (started := time.monotonic()) < self._next_turn:
+            return
+        self._database.read(self._refill)
+        if owners := self._next_owners():
+            if self._before_changes:
+                self._before_changes(owners)
+            self._reconciler.write_ahead(owners, self._transact)
+        now = time.monotonic()
+        self._next_turn = now + max(now - started, LOOK_SECONDS)
+
+    def _refill(self, tx: Transaction) -> None:
+        waiting = marks.projects(tx)
+        if marks.FOLDED in waiting:  # then no mark tells what an object must take along
+            self._queues.clear()
+            return
+        for project_id in waiting - self._queues.keys():
+            taken = self._taken[project_id]
+            oldest = marks.oldest(tx, project_id, len(taken) + TURN)
+            if new := [mark for mark in oldest if mark.id not in taken]:
+                taken.update(mark.id for mark in new)
+                affected = dependencies.affected(tx, new, self._settings)
+                self._queues[project_id] = deque(desired.in_order(affected))
+
+    def _next_owners(self) -> list[Owner]:
+        """One of each project, round and round."""
+        owners: list[Owner] = []
+        while self._queues and len(owners) < TURN:
+            project_id = next(iter(self._queues))
+            if queue := self._queues.pop(project_id):
+                self._queues[project_id], owner = queue, queue.popleft()
+                if owner.kind in _OBSERVED and not self._before_changes:
+                    self._held.add(owner)
+                else:
+                    owners.append(owner)
+        return owners
