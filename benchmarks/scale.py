@@ -1,47 +1,48 @@
 """A cloud of 100,000 ports, 10,000 networks and 1,000 routers, beside one a hundredth its size.
 
 Both run without northd, which needs longer for one change to the large cloud than Kaon needs for
-a full pass. KAON_BENCH_PORTS sets another size.
+a full pass. The ports are bound, and their southbound rows are written here.
+KAON_BENCH_PORTS sets another size.
 """
 
+import itertools
 import os
 import statistics
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import closing, contextmanager
 
-from benchmarks.footprint import proc_number, with_descendants
+from benchmarks import scale_controller
 from benchmarks.measuring import Figure, timed
-from benchmarks.ports import into_ovn
-from kaon.ovn.chassis import HEARTBEAT
+from kaon.ovn import southbound
+from kaon.ovsdb.client import Client
 from tests.support import routers
-from tests.support.ovn import Chassis, OwnOvn
-from tests.support.waiting import eventually
+from tests.support.ovn import Chassis, OwnOvn, wait_for_status
 
 PORTS = int(os.environ.get("KAON_BENCH_PORTS", "100000"))
 SMALL_PORTS = 1000
 PORTS_A_PROJECT, PORTS_A_NETWORK, NETWORKS_A_ROUTER = 10_000, 10, 10
-GATEWAY_HOSTS = 8
+HOSTS = 8
 BULK = 1000
 SAMPLES = 301
 LOOPING_LISTS = 2
-PATIENCE_SECONDS = 600
 
 
 class Cloud:
     """Each project has its ports on many small networks, some of which are behind a router."""
 
-    def __init__(self, ovn, ports):
-        self.ovn = ovn
-        for _ in range(GATEWAY_HOSTS):
-            Chassis(ovn, cms_options="enable-chassis-as-gw").register()
+    def __init__(self, own, ovn, ports):
+        self.own, self.ovn = own, ovn
+        hosts = (Chassis(ovn, cms_options="enable-chassis-as-gw") for _ in range(HOSTS))
+        self._hosts = [host.register().host for host in hosts]
+        self._keys = itertools.count(1)
         self._outside = routers.external(ovn.admin, "172.16.0.0/16")
         for done in range(0, ports, PORTS_A_PROJECT):
             self.member = ovn.server.project("member")
             self._fill_project(min(PORTS_A_PROJECT, ports - done))
-        self.catch_up()
+        scale_controller.catch_up(ovn)
+        wait_for_status(self.member, self.ports[-1], "ACTIVE")
 
     def _fill_project(self, count):
         networks = self._create("network", [{}] * (count // PORTS_A_NETWORK))
@@ -54,14 +55,33 @@ class Cloud:
                 self.member, self.member.create("router", gateway), {"subnets": [inside["id"]]}
             )
         wanted = [{"network_id": n["id"]} for n in networks for _ in range(PORTS_A_NETWORK)]
-        self.networks, self.ports = networks, self._create("port", wanted)
+        for port, host in zip(wanted, itertools.cycle(self._hosts)):
+            port |= {"binding:host_id": host, "project_id": self.member.project_id}
+        self.networks, self.ports = networks, self._create("port", wanted, self.ovn.admin)
+        self._claim(self.ports)
 
-    def _create(self, noun, items):
+    def _claim(self, ports):
+        """Writes the southbound rows that northd and the ports' hosts would."""
+        with closing(Client.connect(self.ovn.address("sb"), southbound.DATABASE)) as south:
+            [hosts] = south.transact([{"op": "select", "table": "Chassis", "where": []}])
+            chassis = {row["hostname"]: row["_uuid"] for row in hosts["rows"]}
+            datapath = _insert("Datapath_Binding", tunnel_key=next(self._keys))
+            bindings = (
+                _insert(
+                    "Port_Binding",
+                    logical_port=port["id"],
+                    datapath=["named-uuid", "all"],
+                    tunnel_key=key,
+                    chassis=chassis[port["binding:host_id"]],
+                    up=True,
+                )
+                for key, port in enumerate(ports, 1)
+            )
+            south.transact([datapath | {"uuid-name": "all"}, *bindings])
+
+    def _create(self, noun, items, client=None):
         bulks = (items[start : start + BULK] for start in range(0, len(items), BULK))
-        return [made for bulk in bulks for made in self.member.create_many(noun, bulk)]
-
-    def catch_up(self):
-        self.ovn.wait_until(PATIENCE_SECONDS, pending=0, trouble=None)
+        return [made for bulk in bulks for made in (client or self.member).create_many(noun, bulk)]
 
     def network(self, number):
         return self.networks[number * 7 % len(self.networks)]
@@ -80,10 +100,14 @@ class Cloud:
         assert reply.status == 200, reply.raw
 
 
+def _insert(table, **row):
+    return {"op": "insert", "table": table, "row": row}
+
+
 @contextmanager
 def cloud(ports):
     with OwnOvn(northd=False) as own, own.served() as ovn:
-        yield Cloud(ovn, ports)
+        yield Cloud(own, ovn, ports)
 
 
 def at_scale():
@@ -94,7 +118,7 @@ def at_scale():
         yield from _whole_lists(large)
         with cloud(SMALL_PORTS) as small:
             yield from _against(small, large)
-        yield from _controller(large)
+        yield from scale_controller.measure(large.own, large.ovn)
 
 
 def _against(small, large):
@@ -131,51 +155,3 @@ def _whole_lists(large):
             lister.result()
     p99 = statistics.quantiles(times, n=100)[-1]
     yield Figure(f"create a port while {LOOPING_LISTS} such lists loop, p99", p99, 50)
-
-
-def _controller(large):
-    ovn, server = large.ovn, large.ovn.server
-    network = server.admin.network("10.0.0.0/22")
-    large.catch_up()
-    yield Figure("from a request until in OVN northbound", into_ovn(server, network), 50)
-    large.catch_up()
-    yield _memory(server, "")
-
-    server.stop()
-    server.config_file.write_text("[kaon]\nfull_pass_interval = 1\n")
-    server.start()
-    yield Figure("from a restart until in step with OVN", _next_pass(ovn)[0], unit="s")
-    with ovn.writes() as transactions:
-        yield Figure("a full pass with nothing to do", _next_pass(ovn)[1], 10, "s")
-    written = sum(operation != HEARTBEAT for sent in transactions for operation in sent)
-    yield Figure("  what it wrote to OVN, but for hosts' heartbeats", written, 1, "operations")
-    yield Figure("into OVN northbound while full passes run", into_ovn(server, network), 50)
-    large.catch_up()
-    milliseconds, done = timed(server.kaon, "ovn", "diff")
-    assert done.returncode == 0, done.stdout[:1000] + done.stderr
-    yield Figure("kaon ovn diff, meanwhile", milliseconds / 1000, unit="s")
-    yield _memory(server, ", since the restart")
-    yield Figure("  OVN's northbound database", _peak_megabytes([ovn.pid("nb")]), unit="MB")
-
-
-def _memory(server, when):
-    """An upper bound: the peaks need not coincide, and pages that processes share count in each."""
-    peak = _peak_megabytes(with_descendants(server.process.pid))
-    return Figure(f"peak RSS of Kaon's processes, summed{when}", peak, 1000, "MB")
-
-
-def _next_pass(ovn):
-    """The seconds until a full pass ends, and those that it took."""
-    started = time.monotonic()
-
-    def ended():
-        time.sleep(0.1)
-        status = ovn.status()
-        return status["full_pass_seconds_ago"] < time.monotonic() - started - 0.1 and status
-
-    status = eventually(ended, PATIENCE_SECONDS, "a full pass")
-    return time.monotonic() - started, status["full_pass_seconds"]
-
-
-def _peak_megabytes(pids):
-    return sum(proc_number(Path(f"/proc/{pid}/status"), "VmHWM") for pid in pids) * 1024 / 1e6
