@@ -178,7 +178,7 @@ def _floating_ips(server, busy, _, *, count, quota, status):
 
 
 def _backlog(server, busy, _):
-    create = _bulk(busy, "security_group", [{}] * 10_000)
+    create = _bulk(busy, "address_group", [{}] * 10_000)
 
     def load():
         create()
@@ -207,5 +207,5 @@ LOADS = {
     "400 floating IPs against a quota of 50": partial(
         _floating_ips, count=400, quota=50, status=409
     ),
-    "10,000 new security groups, until they are in OVN": _backlog,
+    "10,000 new address groups, until they are in OVN": _backlog,
 }

@@ -22,6 +22,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from benchmarks import (
     adoption,
     api,
+    boot,
     candidates,
     comparison,
     footprint,
@@ -48,6 +49,7 @@ MEASUREMENTS = {
     "ports": ports.create,
     "notifications": notifications.port_create,
     "plug": plug.to_active,
+    "boot": boot.to_active,
     "metadata": metadata.on_a_host,
     "ranges": segments.ranges,
     "networks": segments.networks,
@@ -72,10 +74,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(MEASUREMENTS)}")
     parser.add_argument("--ports", type=int, default=api.PORTS, help=f"for {' and '.join(SIZED)}")
+    for option, sizes in ("--sizes", boot.SIZES), ("--neutron-sizes", boot.NEUTRON_SIZES):
+        about = f"the ports of each cloud, for boot (default: {' '.join(map(str, sizes))})"
+        parser.add_argument(option, nargs="*", type=int, default=sizes, metavar="N", help=about)
     arguments = parser.parse_args()
     names = arguments.names or MEASUREMENTS
     if arguments.ports < 1:
         parser.error("--ports must be at least 1")
+    if min([*arguments.sizes, *arguments.neutron_sizes], default=1) < 1:
+        parser.error("a size must be at least 1")
     if unknown := set(names) - set(MEASUREMENTS):
         parser.error(f"no such measurement: {', '.join(sorted(unknown))}")
     print(machine())
@@ -83,6 +90,7 @@ def main():
     for name in names:
         print(f"\n{name}", flush=True)
         size = [arguments.ports] if name in SIZED else []
+        size = [arguments.sizes, arguments.neutron_sizes] if name == "boot" else size
         try:
             with closing(MEASUREMENTS[name](*size)) as figures:
                 for figure in figures:

@@ -7,10 +7,12 @@ import pytest
 
 from kaon.ovn import pacing
 from kaon.ovn.backlog import Backlog
+from kaon.ovn.reconciler import PARTS_FROM
 from kaon.settings import Settings
 from kaon.store import marks
 from kaon.store.database import Database
 from tests.support.ovn import OwnOvn, members
+from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")
@@ -139,3 +141,23 @@ def test_a_group_is_written_with_its_first_port_and_then_stays(large):
         ovn.row("Logical_Switch_Port", port["id"])["_uuid"]
     }
     assert [(len(row["acls"]), row["ports"]) for row in port_groups(web)] == [(4, [])]
+
+
+def test_ports_stay_in_the_whole_drop_group_while_it_has_an_operators_acl(ovn_tools):
+    with OwnOvn(northd=False) as own, own.served() as ovn:
+        network = ovn.admin.network("10.0.0.0/16")
+        ovn.settle()
+        acl = "neutron_pg_drop", "from-lport", "2000", "inport == @neutron_pg_drop && tcp.dst == 25"
+        ovn.nbctl("acl-add", *acl, "drop")
+        ovn.admin.create_many("port", [{"network_id": network["id"]}] * PARTS_FROM)
+        ovn.wait_until(60, pending=0)
+        ovn.admin.port(network)
+        ovn.settle()
+
+        def undivided():
+            return len(members(ovn.row("Port_Group", "neutron_pg_drop")["ports"]))
+
+        assert undivided() == PARTS_FROM + 1
+        ovn.nbctl("acl-del", *acl)
+        eventually(lambda: undivided() == 0, 60)
+        ovn.settle()

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from tests.support.ovn import OwnOvn
+from tests.support.ovn import OwnOvn, members
 from tests.support.waiting import eventually
 
 SIZE = 5000
@@ -20,7 +20,7 @@ def large(ovn_tools):
         group = ovn.admin.create("security_group")
         port = {"network_id": network["id"], "security_groups": [group["id"]]}
         ports = ovn.admin.create_many("port", [port] * SIZE)
-        catch_up(ovn)
+        eventually(lambda: not ovn.diff(), 120, "the ports to be in their part of the drop group")
         yield ovn, network, group, ports
         ovn.settle()
 
@@ -54,6 +54,19 @@ def test_one_more_port_is_one_insert_and_mutations(large):
         ("mutate", "Port_Group"),
         ("mutate", "Port_Group"),
     ]
+
+
+def test_no_port_of_a_large_cloud_is_in_a_group_of_all(large):
+    ovn, network, _, _ = large
+    for _ in range(10):
+        ovn.admin.port(ovn.admin.network())
+    catch_up(ovn)
+    groups = {row["name"]: members(row["ports"]) for row in ovn.rows("Port_Group")}
+    sizes = [len(ports) for name, ports in groups.items() if name.startswith("kaon_drop_")]
+    assert groups["neutron_pg_drop"] == set()
+    assert sum(sizes) == len(ovn.rows("Logical_Switch_Port"))
+    assert len(ovn.admin.list("port", network_id=network["id"], fields="id")) <= max(sizes)
+    assert max(sizes) < sum(sizes)
 
 
 def test_one_port_leaves_and_joins_a_large_group_in_one_mutation(large):

@@ -233,6 +233,8 @@ class _Term:
 
     def _advance_periodic_pass(self) -> bool:
         """Whether there is more of it."""
+        if self._reconciler.divide_drop_group(self._leader.transact):
+            self._periodic_pass = self._pass_in_slices()
         if not self._periodic_pass and time.monotonic() >= self._next_full_pass:
             self._periodic_pass = self._pass_in_slices()
         if self._periodic_pass and not next(self._periodic_pass, False):

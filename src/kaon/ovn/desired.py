@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, Generic, TypeVar
 
 from sqlalchemy import Select, select
@@ -54,6 +54,8 @@ Compiler = Callable[[Transaction, list[T], Settings], Compiled]
 
 # Owns what there is only one of.
 CLOUD = Owner(CLOUD_KIND, CLOUD_ID)
+# Owns the parts of the group that drops, which stay for good once they are written.
+DROP_PARTS = Owner(CLOUD_KIND, "drop")
 
 
 def _each(compile_one: Callable[[T], list[NbRow]]) -> Compiler[T]:
@@ -118,7 +120,9 @@ def _subnets(tx: Transaction, subnets: list[Subnet], settings: Settings) -> Comp
         yield [dhcp.options_row(subnet.id, subnet, options)] if dhcp.is_served(subnet) else []
 
 
-def _ports(tx: Transaction, ports: list[Port], settings: Settings) -> Compiled:
+def _ports(
+    tx: Transaction, ports: list[Port], settings: Settings, *, in_parts: bool = False
+) -> Compiled:
     located = locate(tx, ports)
     devices = [port.id for port in ports if port.is_network_device]
     links = {link.port_id: link for link in ROUTER_LINKS.find_among(tx, "port_id", devices)}
@@ -148,6 +152,9 @@ def _ports(tx: Transaction, ports: list[Port], settings: Settings) -> Compiled:
             router_link=links.get(port_id),
             trunk_parent=parents.get(port_id),
             security_group_ids=groups[port_id],
+            drop_group=security.drop_part_name(each.network.id)
+            if in_parts
+            else security.DROP_GROUP,
             qos_rules=rules[policy_id],
             dhcp_options=translation.served,
             global_dhcp_options=for_all,
@@ -262,20 +269,30 @@ def everything(tx: Transaction) -> list[Owner]:
 
 
 def rows_of(
-    tx: Transaction, owners: Collection[Owner], settings: Settings
+    tx: Transaction, owners: Collection[Owner], settings: Settings, *, in_parts: bool = False
 ) -> dict[Owner, list[NbRow]]:
-    """An object that does not exist has no rows."""
+    """An object that does not exist has no rows. `in_parts` is about the group that drops."""
     compiled: dict[Owner, list[NbRow]] = {owner: [] for owner in owners}
-    if CLOUD in compiled:
-        events = logged_events(tx)
-        compiled[CLOUD] = security.drop_group_rows(logs.drop_priority(events))
-        compiled[CLOUD] += metadata.group_rows(settings)
-        compiled[CLOUD] += logs.meter_rows(settings) if events else []
+    if compiled.pop(DROP_PARTS, None) is not None or CLOUD in compiled:
+        compiled |= _shared_rows(tx, settings, in_parts)
     for name, ids in _ids_by_kind(owners).items():
         records = KINDS[name].table.find_among(tx, "id", ids)
-        rows = KINDS[name].compile(tx, records, settings)
+        is_ports = name == PORTS.noun
+        compile_all = partial(_ports, in_parts=in_parts) if is_ports else KINDS[name].compile
+        rows = compile_all(tx, records, settings)
         compiled.update(zip((Owner(name, record.id) for record in records), rows, strict=True))
     return compiled
+
+
+def _shared_rows(tx: Transaction, settings: Settings, in_parts: bool) -> dict[Owner, list[NbRow]]:
+    events = logged_events(tx)
+    priority = logs.drop_priority(events)
+    rows = security.drop_group_rows(security.DROP_GROUP, priority) + metadata.group_rows(settings)
+    shared = {CLOUD: rows + (logs.meter_rows(settings) if events else [])}
+    if in_parts:
+        parts = (security.drop_group_rows(name, priority) for name in security.DROP_PARTS)
+        shared[DROP_PARTS] = [row for rows in parts for row in rows]
+    return shared
 
 
 def _ids_by_kind(owners: Iterable[Owner]) -> dict[str, list[str]]:

@@ -6,7 +6,7 @@ has of theirs is then read first, out of turn.
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal
@@ -109,10 +109,19 @@ class Northbound:
     def owner_of(self, uuid: str) -> Owner | None:
         return self._owner_of.get(uuid)
 
+    def has_others_in(self, place: Place) -> bool:
+        """Whether it lists a row that is not Kaon's."""
+        [kept] = self._kept_places(frozenset([place]))
+        return any(uuid not in self._owner_of for uuid in self._members.get(kept, ()))
+
     def expect(self, written: list[Difference]) -> None:
         """These changes were Kaon's own."""
         for difference in written:
             self._touched.pop(difference.uuid, None)
+
+    def read_early(self, rows: Iterable[tuple[str, str]]) -> None:
+        """So that a copy which is not whole knows whether OVN has these, by table and UUID."""
+        self._copy.read(rows)
 
     def has_all_needed(self, desired: Mapping[Owner, list[NbRow]]) -> bool:
         """Whether OVN has each other row that these join or refer to."""

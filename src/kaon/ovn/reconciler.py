@@ -8,9 +8,9 @@ import structlog
 from kaon.errors import KaonError
 from kaon.ovn import dependencies, desired, idle_groups, pacing
 from kaon.ovn.compile.logs import METER_UUID
-from kaon.ovn.compile.security import DROP_GROUP
+from kaon.ovn.compile.security import DROP_GROUP, DROP_PARTS
 from kaon.ovn.northbound import Difference, Northbound
-from kaon.ovn.rows import NbRow, Owner
+from kaon.ovn.rows import NbRow, Owner, place, uuid_of
 from kaon.ovsdb.client import Operation, Refused
 from kaon.settings import Settings
 from kaon.store.database import Database
@@ -20,6 +20,10 @@ log = structlog.get_logger()
 
 # Objects in one transaction. It bounds memory, and how long OVN's database is busy at a time.
 BATCH = 1000
+# From this many ports on, the group that drops is in parts.
+PARTS_FROM = 2000
+# They tell whether OVN has the cloud's shared rows, and those parts.
+_TELLING = [("Port_Group", uuid_of("Port_Group", name)) for name in (DROP_GROUP, DROP_PARTS[0])]
 NOT_KEPT = "OVN does not keep its rows. A row that they belong in may have been refused."
 
 Transact = Callable[[list[Operation]], object]
@@ -70,6 +74,7 @@ class Reconciler:
 
     def write_ahead(self, owners: list[Owner], transact: Transact) -> None:
         """Before the first full pass, OVN may lack rows that theirs need. Then none is written."""
+        self._northbound.read_early(_TELLING)
         batch = self._database.read(partial(self._rows_with_needed, owners=owners))
         if self._northbound.has_all_needed(batch):
             self._settle(owners, batch, transact)
@@ -86,6 +91,21 @@ class Reconciler:
         self.names.note_written(batch.keys() - {difference.owner for difference in left})
         self._note(batch.keys() | owners, {difference.owner for difference in left}, causes)
         return {d.uuid for d in differences} - {d.uuid for d in left}
+
+    def divide_drop_group(self, transact: Transact) -> bool:
+        """Write its parts, if the cloud has just grown large. Then a full pass must move ports."""
+        northbound, owner = self._northbound, desired.DROP_PARTS
+        if (
+            len(northbound.tables["Logical_Switch_Port"]) < PARTS_FROM
+            or owner in northbound.owned
+            or owner in self.refused
+            # An operator's ACL there would no longer apply to the ports.
+            or northbound.has_others_in(place("Port_Group", DROP_GROUP, "acls"))
+        ):
+            return False
+        rows_of = partial(desired.rows_of, owners=[owner], settings=self._settings, in_parts=True)
+        self._settle([owner], self._database.read(rows_of), transact)
+        return owner in northbound.owned
 
     def _due(self, batch: dict[Owner, list[NbRow]]) -> list[Difference]:
         return self.names.hold_back(self._northbound.differences(batch))
@@ -124,7 +144,10 @@ class Reconciler:
 
     def _rows_of(self, tx: Transaction, owners: Collection[Owner]) -> dict[Owner, list[NbRow]]:
         idle = idle_groups.among_these(tx, owners, self._northbound.owned)
-        return desired.rows_of(tx, [o for o in owners if o not in idle], self._settings)
+        # So no port leaves the whole group for a part that is not there.
+        in_parts = desired.DROP_PARTS in self._northbound.owned
+        needed = [owner for owner in owners if owner not in idle]
+        return desired.rows_of(tx, needed, self._settings, in_parts=in_parts)
 
     def _write(
         self, batch: dict[Owner, list[NbRow]], differences: list[Difference], transact: Transact

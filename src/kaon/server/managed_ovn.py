@@ -4,6 +4,7 @@ The daemons outlive a server that is killed, so hosts keep their connection; the
 adopts them. Only `stop` ends them.
 """
 
+import os
 import subprocess
 import time
 from collections.abc import Callable
@@ -24,6 +25,8 @@ REQUIRED = ("ovsdb-server", "ovsdb-tool", "ovn-northd", "ovn-nb.ovsschema", "ovn
 MAX_SOCKET_PATH = 107  # sizeof(sockaddr_un.sun_path) - 1
 FIRST_DELAY, MAX_DELAY = 0.5, 30.0
 STABLE_AFTER = 10.0
+# They share only a quarter of a recompute, so that more would gain nothing.
+MOST_NORTHD_THREADS = 4
 
 
 def missing_programs() -> list[str]:
@@ -94,6 +97,7 @@ def _start_database(daemon: Daemon, listener: OvnListener | None = None) -> subp
 
 
 def _start_northd(daemon: Daemon) -> subprocess.Popen[bytes]:
+    threads = max(1, min(len(os.sched_getaffinity(0)) // 2, MOST_NORTHD_THREADS))
     # northd recomputes for seconds on a large cloud; API requests must not queue behind it.
     return daemon.spawn(
         "nice",
@@ -101,6 +105,7 @@ def _start_northd(daemon: Daemon) -> subprocess.Popen[bytes]:
         "--ovnnb-db=unix:nb.sock",
         "--ovnsb-db=unix:sb.sock",
         "--unixctl=northd.ctl",
+        f"--n-threads={threads}",
     )
 
 

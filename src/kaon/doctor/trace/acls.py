@@ -26,7 +26,7 @@ def follow(lookups: Lookups, report: Report, stage: Stage, packet: Packet) -> No
         report.notes.append(
             f"For log {line[1]}, ovn-controller on {host} writes a line with verdict={line[2]}."
         )
-    if acl[2] == security.DROP_GROUP or (line and line[2] == "drop"):
+    if acl[2] in (security.DROP_GROUP, *security.DROP_PARTS) or (line and line[2] == "drop"):
         raise _refusal(port, groups, direction, packet)
     port_group = acl[2].removesuffix(logs.OWN_PORTS)
     match = stage.match.replace(acl[2], port_group)

@@ -87,13 +87,13 @@ def port_places(port: Port, inputs: PortLogs) -> set[Place]:
     return in_groups if port.project_id in inputs.logs else set()
 
 
-def port_rows(port: Port, switch: str, inputs: PortLogs) -> Iterator[NbRow]:
+def port_rows(port: Port, switch: str, drop_group: str, inputs: PortLogs) -> Iterator[NbRow]:
     """For its own logs, and for its project's where no group of that project's stands for it."""
     of_port, of_project = inputs.logs.get(port.id, ()), inputs.logs.get(port.project_id, ())
     foreign = [group for group in inputs.groups if group.project_id != port.project_id]
 
     def rows(log: Log, group: SecurityGroup | None, event: str) -> Iterator[NbRow]:
-        port_group = security.group_name(group.id) if group else security.DROP_GROUP
+        port_group = security.group_name(group.id) if group else drop_group
         rules = inputs.rules[group.id] if group else ()
         level = _OF_PORT if log.target_id else _OF_PROJECT
         for acl in _copies(port_group, group, rules, event, level):

@@ -29,6 +29,8 @@ class PortInputs(Value):
     router_link: RouterLink | None
     trunk_parent: Port | None
     security_group_ids: Sequence[str]
+    # The one that it joins if it has port security.
+    drop_group: str
     qos_rules: Sequence[QosRule]
     # Its own and those of all subnets, in OVN's terms, by IP version.
     dhcp_options: Mapping[int, Mapping[str, str]]
@@ -78,20 +80,21 @@ def port_rows(inputs: PortInputs, settings: Settings) -> list[NbRow]:
     if port.is_external:
         group = tunnels.ranked_group(f"neutron-extport-{port.id}", port.id, inputs.serving_hosts)
         columns |= {"type": "external", "options": {}, "ha_chassis_group": group[0].uuid}
-    places = _places(switch, port.port_security_enabled, *inputs.security_group_ids)
+    drop_group = inputs.drop_group if port.port_security_enabled else ""
+    places = _places(switch, drop_group, *inputs.security_group_ids)
     if inputs.logs:
         places |= logs.port_places(port, inputs.logs)
     switch_port = NbRow("Logical_Switch_Port", port.id, columns, places)
     rows = [switch_port, *copies, *_dns(located, addresses, settings)]
     rows += metadata.port_rows(located, inputs.metadata_port, settings)
     if inputs.logs:
-        rows += logs.port_rows(port, switch, inputs.logs)
+        rows += logs.port_rows(port, switch, drop_group, inputs.logs)
     return group + rows if port.is_external else rows + qos.port_rows(located, inputs.qos_rules)
 
 
 @lru_cache(maxsize=256)  # the ports of a network mostly share them
-def _places(switch: str, is_filtered: bool, *group_ids: str) -> frozenset[Place]:
-    groups = [*map(security.group_name, group_ids), *([security.DROP_GROUP] if is_filtered else [])]
+def _places(switch: str, drop_group: str, *group_ids: str) -> frozenset[Place]:
+    groups = [*map(security.group_name, group_ids), *([drop_group] if drop_group else [])]
     in_groups = (place("Port_Group", group, "ports") for group in groups)
     return frozenset([place("Logical_Switch", switch, "ports"), *in_groups])
 

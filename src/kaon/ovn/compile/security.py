@@ -2,7 +2,13 @@
 
 Every port with port security is in one group that drops IP both ways; each security group then
 allows, at a higher priority. Only parsed numbers, addresses and UUIDs enter a match.
+
+For each port that joins a group, northd and every host go through all of its members. So a large
+cloud has the group that drops in parts. A network's ports share one, since a group's first port on
+a switch makes northd compute every flow again.
 """
+
+from zlib import crc32
 
 from kaon.networking.model import spans
 from kaon.networking.model.security import (
@@ -15,6 +21,7 @@ from kaon.networking.model.security import (
 from kaon.ovn.rows import NbRow, named, place
 
 DROP_GROUP = "neutron_pg_drop"
+DROP_PARTS = tuple(f"kaon_drop_{number}" for number in range(32))
 DROP, ALLOW = 1001, 1002
 
 # What a guest needs before any rule can matter. OVN lets its own DHCP replies through.
@@ -30,6 +37,10 @@ _BOOTSTRAP = {
 
 def group_name(group_id: str) -> str:
     return f"pg_{group_id.replace('-', '_')}"
+
+
+def drop_part_name(network_id: str) -> str:
+    return DROP_PARTS[crc32(network_id.encode()) % len(DROP_PARTS)]
 
 
 def _address_set_name(group_id: str, family: str) -> str:
@@ -54,11 +65,11 @@ def rule_acl(
     return _acl(port_group, rule.direction, _match(rule), priority, action)
 
 
-def drop_group_rows(drop_priority: int = DROP) -> list[NbRow]:
-    rows = [named("Port_Group", DROP_GROUP)]
+def drop_group_rows(name: str, drop_priority: int) -> list[NbRow]:
+    rows = [named("Port_Group", name)]
     for direction, needed in _BOOTSTRAP.items():
-        rows.append(drop_acl(DROP_GROUP, direction, drop_priority))
-        rows += [_acl(DROP_GROUP, direction, match, ALLOW, "allow-stateless") for match in needed]
+        rows.append(drop_acl(name, direction, drop_priority))
+        rows += [_acl(name, direction, match, ALLOW, "allow-stateless") for match in needed]
     return rows
 
 
