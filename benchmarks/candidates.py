@@ -30,14 +30,15 @@ def beside_placement():
     with ExitStack() as stack:
         clouds = _start(stack, [placement.host(TAG) for _ in range(HOSTS)])
         yield Text(f"{HOSTS:,} hosts with two NICs; Placement 16 has {upstream.WORKERS} workers")
-        yield _row(f"ms, the median of {BOOTS} boots", *KAONS, "Placement")
+        yield _row("ms", *KAONS, "Placement")
+        yield _times("the first query, which reads every host", _boot(clouds))
         _compare_whole_answers(clouds)
         runs = []
         for number in range(1, RUNS + 1):
             runs.append(_medians([_boot(clouds) for _ in range(BOOTS)]))
-            yield _row(f"run {number}", *(f"{ms:.1f}" for ms in runs[-1]))
+            yield _times(f"run {number}, the median of {BOOTS} boots", runs[-1])
         count = _compare_whole_answers(clouds)
-    yield _row("median", *(f"{ms:.1f}" for ms in _medians(runs)))
+    yield _times("the median of the runs", _medians(runs))
     yield Text(f"Without a limit, all three give the same {count:,} candidates and summaries.")
     for column, name in enumerate(KAONS):
         ratio = statistics.median(run[-1] / run[column] for run in runs)
@@ -133,5 +134,9 @@ def _medians(rows):
     return [statistics.median(column) for column in zip(*rows, strict=True)]
 
 
+def _times(what, times):
+    return _row(what, *(f"{ms:.1f}" for ms in times))
+
+
 def _row(what, *cells):
-    return Text(f"{what:36}" + "".join(f"{cell:>11}" for cell in cells))
+    return Text(f"{what:40}" + "".join(f"{cell:>11}" for cell in cells))

@@ -121,10 +121,16 @@ class Book:
                 f" {inventory.min_unit} and {inventory.max_unit}."
             )
 
-    def write(self, wanted: Mapping[str, Allocations], owners: Mapping[str, Owner]) -> None:
-        """Give each consumer exactly this, once checked. Providers keep their generations.
+    def write(
+        self,
+        wanted: Mapping[str, Allocations],
+        owners: Mapping[str, Owner],
+        advancing: Collection[str] = (),
+    ) -> None:
+        """Give each consumer exactly this, once checked.
 
-        `owners` must cover the new consumers, and changes any other that it names.
+        `owners` must cover the new consumers, and changes any other that it names. Only the
+        providers in `advancing` get a new generation.
         """
         tx = self._tx
         rows = [self._row(key, owners.get(key)) for key in sorted(wanted) if wanted[key]]
@@ -141,10 +147,15 @@ class Book:
                 for entry in entries(held)
             ),
         )
+        changed = set()
         for (provider_id, name), growth in self._growth(wanted).items():
             if growth:
+                changed.add(provider_id)
                 tx.run(_ADD_USAGE, provider=provider_id, name=name, growth=growth)
                 self.providers[provider_id].usage[name] += growth
+        if advancing:
+            providers.advance(tx, [self.providers[key] for key in advancing])
+        providers.touch(tx, [self.providers[key] for key in changed.difference(advancing)])
 
     def _row(self, consumer_id: str, owner: Owner | None) -> dict[str, object]:
         before = self.consumers.get(consumer_id)

@@ -144,8 +144,8 @@ def adjust(
             if held.get(provider_id) != book.held_by(key).get(provider_id):
                 changed.add(provider_id)
     if wanted:
-        book.write(wanted, {key: (owners or {})[key] for key in wanted.keys() - book.consumers})
-        providers.advance(tx, [book.providers[provider_id] for provider_id in changed])
+        new = wanted.keys() - book.consumers
+        book.write(wanted, {key: (owners or {})[key] for key in new}, advancing=changed)
 
 
 def _plus(held: Allocations, delta: Allocations) -> Allocations:

@@ -51,14 +51,16 @@ class Provider(Struct, gc=False):
         inventory = self.inventories.get(resource_class)
         return inventory.capacity - self.usage[resource_class] if inventory else 0
 
+    def amounts(self, resource_class: str) -> range:
+        """Each amount that it could give to one more consumer."""
+        if not (inventory := self.inventories.get(resource_class)):
+            return range(0)
+        step = inventory.step_size
+        least = inventory.min_unit + -inventory.min_unit % step
+        return range(least, min(inventory.max_unit, self.free(resource_class)) + 1, step)
+
     def can_give(self, resources: Resources) -> bool:
-        for name, amount in resources.items():
-            inventory = self.inventories.get(name)
-            if inventory is None or not inventory.allows(amount):
-                return False
-            if self.usage[name] + amount > inventory.capacity:
-                return False
-        return True
+        return all(amount in self.amounts(name) for name, amount in resources.items())
 
 
 class Owner(Struct, frozen=True):

@@ -118,4 +118,6 @@ def rename_class(tx: Transaction, old: str, new: str) -> None:
     offers = tx.find(tables.inventories, resource_class=old)
     tx.lock_rows(tables.providers, [row["provider_id"] for row in offers])
     tx.update(tables.inventories, {"resource_class": new}, resource_class=old)
+    for row in offers:
+        tx.update(tables.providers, {"updated_at": time.time_ns()}, id=row["provider_id"])
     tx.delete(tables.custom_classes, id=old)

@@ -1,6 +1,7 @@
 """Reads providers whole, and changes what they offer.
 
 A function that changes a provider takes one that `hold` returned, and keeps that copy current.
+Every change must set `updated_at`, by which `forest` knows what to read again.
 """
 
 import time
@@ -66,11 +67,8 @@ _with_names = _Lookup(among(providers.c.name, "values"))
 _with_roots = _Lookup(among(providers.c.root_id, "values"))
 
 _AGGREGATES = select(providers.c.aggregates).where(providers.c.id == bindparam("id"))
-_ADVANCE = (
-    update(providers)
-    .where(among(providers.c.id, "ids"))
-    .values(generation=providers.c.generation + 1, updated_at=bindparam("now"))
-)
+_TOUCH = update(providers).where(among(providers.c.id, "ids")).values(updated_at=bindparam("now"))
+_ADVANCE = _TOUCH.values(generation=providers.c.generation + 1)
 
 
 def by_id(tx: Transaction, ids: Collection[str]) -> dict[str, Provider]:
@@ -103,6 +101,15 @@ def advance(tx: Transaction, changed: Collection[Provider]) -> None:
     for provider in changed:
         provider.generation += 1
         provider.updated_at = now
+
+
+def touch(tx: Transaction, changed: Collection[Provider]) -> None:
+    """For a change that starts no new generation."""
+    if changed:
+        now = time.time_ns()
+        tx.run(_TOUCH, ids=[provider.id for provider in changed], now=now)
+        for provider in changed:
+            provider.updated_at = now
 
 
 def furnish(
@@ -146,7 +153,8 @@ def aggregates_as_sent(tx: Transaction, provider: Provider) -> list[str]:
 def _relabel(
     tx: Transaction, provider: Provider, kind: str, labels: Collection[str], shown: Sequence[str]
 ) -> None:
-    tx.update(providers, {kind: ",".join(shown)}, id=provider.id)
+    provider.updated_at = time.time_ns()
+    tx.update(providers, {kind: ",".join(shown), "updated_at": provider.updated_at}, id=provider.id)
     tx.delete(_LABELS[kind], provider_id=provider.id)
     tx.insert(_LABELS[kind], ({"provider_id": provider.id, "label": label} for label in labels))
 

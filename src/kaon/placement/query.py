@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from kaon.placement.model import Provider, Resources
 
 # The suffix of the one group whose classes may come from different providers.
@@ -21,7 +23,7 @@ class Labels:
         return self.forbidden.union(*self.required)
 
     def present_in(self, labels: frozenset[str]) -> bool:
-        return not any(map(labels.isdisjoint, self.required))
+        return not (self.required and any(map(labels.isdisjoint, self.required)))
 
     def match(self, labels: frozenset[str]) -> bool:
         return self.present_in(labels) and self.forbidden.isdisjoint(labels)
@@ -59,10 +61,7 @@ class Query:
     nested: bool = True
 
 
-@dataclass(frozen=True, slots=True)
-class Candidate:
-    # The root of the tree that it was found for: the host.
-    root: Provider
+class Candidate(Struct, gc=False):
     # Amounts by provider and class.
     allocations: dict[str, dict[str, int]]
     # The providers that serve each group.

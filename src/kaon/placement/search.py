@@ -9,54 +9,45 @@ two cost nothing while all goes well. Work is counted in steps, about one a prov
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
+from kaon.placement.forest import Tree
 from kaon.placement.model import Provider
-from kaon.placement.slots import SOLITUDE, Options, Slot
+from kaon.placement.slots import SOLITUDE, Slot
 
 # The provider in each slot.
-Filling = dict[int, Provider]
-
-
-class Turn(NamedTuple):
-    root: Provider
-    filling: Filling | None
-    steps: int
+Filling = tuple[Provider, ...]
+# What a tree has found, if anything, and the steps that this took.
+Turn = tuple[Filling | None, int]
 
 
 class Search:
-    def __init__(self, slots: Sequence[Slot], root: Provider, pool: Sequence[Provider]) -> None:
-        self._root = root
-        self._steps = 0
+    """`options` has those of each slot. To find them in the `pool` has taken `steps`."""
+
+    def __init__(
+        self, slots: Sequence[Slot], pool: Tree, options: Sequence[Sequence[Provider]], steps: int
+    ) -> None:
+        self._steps = steps
         self._slots = slots
         self._pool = pool
-        self._options: list[Options] = []
-        self._order: list[int] = []
+        self._options = [{provider.id: provider for provider in each} for each in options]
+        self._order = sorted(range(len(slots)), key=self._difficulty)
         # What is left of each contested class, by provider.
         self._room: dict[str, dict[str, int]] = {}
-        self._picked: Filling = {}
+        for slot, each in zip(slots, options, strict=True):
+            for name in slot.contested:
+                room = self._room.setdefault(name, {})
+                room.update({p.id: _room(p, name) for p in each if p.id not in room})
+        self._picked: dict[int, Provider] = {}
         self._found = 0
 
     def turns(self, length: int) -> Iterator[Turn]:
         """A turn ends with a filling, after about `length` steps without one, or at the end."""
-        for filling in self._run():
-            if filling or self._steps >= length:
-                yield Turn(self._root, filling, self._steps)
-                self._steps = 0
-        yield Turn(self._root, None, self._steps)
-
-    def _run(self) -> Iterator[Filling | None]:
-        for slot in self._slots:
-            self._steps += len(self._pool)
-            if not (options := slot.options(self._root, self._pool)):
-                return
-            self._options.append(options)
-            for name in slot.contested:
-                room = self._room.setdefault(name, {})
-                room.update({key: _room(options[key], name) for key in options.keys() - room})
-        self._order = sorted(range(len(self._slots)), key=self._difficulty)
         if not self._room or self._may_finish(0):
-            yield from self._fill(0)
+            for filling in self._fill(0):
+                if filling or self._steps >= length:
+                    yield filling, self._steps
+                    self._steps = 0
+        yield None, self._steps
 
     def _difficulty(self, index: int) -> tuple[int, int]:
         return len(self._options[index]), -sum(self._slots[index].contested.values())
@@ -65,7 +56,7 @@ class Search:
         """Yields None at a dead end, which lets the caller pause."""
         if depth == len(self._order):
             self._found += 1
-            yield dict(self._picked)
+            yield tuple(self._picked[index] for index in range(depth))
             return
         index = self._order[depth]
         failed: set[Hashable] = set()
@@ -146,8 +137,9 @@ class Search:
     @cached_property
     def _parents(self) -> set[str | None]:
         # A sharing provider may have descendants outside the pool, and more in it below those.
-        foreign = {provider.id for provider in self._pool if provider.root_id != self._root.id}
-        return {provider.parent_id for provider in self._pool} | foreign
+        members = self._pool.providers.values()
+        foreign = {provider.id for provider in members if provider.root_id != self._pool.root.id}
+        return {provider.parent_id for provider in members} | foreign
 
 
 def _room(provider: Provider, name: str) -> int:

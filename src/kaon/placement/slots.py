@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
+from kaon.placement.forest import Tree
 from kaon.placement.model import Provider, Resources
 from kaon.placement.query import UNSUFFIXED, Group, Labels, Query
 
@@ -36,35 +37,53 @@ class Slot:
     # What other slots want too. The rest cannot run out during a search.
     contested: dict[str, int]
     rules: list[Rule]
+    # Only a provider that has this class is worth a look.
+    _first_class: str | None = field(init=False)
+    # Whether it matters who gives the resources.
+    _is_choosy: bool = field(init=False)
 
-    def options(self, root: Provider, pool: Sequence[Provider]) -> Options:
-        """`pool` is the root's tree, and the providers that share with it."""
-        if self.root_id:
-            pool = [provider for provider in pool if provider.root_id == self.root_id]
-        if self.suffix != UNSUFFIXED:
-            return {provider.id: provider for provider in pool if self.group.fits(provider)}
+    def __post_init__(self) -> None:
+        group = self.group
+        traits = group.traits.forbidden if self.suffix == UNSUFFIXED else group.traits.names
+        self._first_class = next(iter(self.resources), None)
+        self._is_choosy = bool(traits or group.aggregates.names or self.root_id)
+
+    def options(self, pool: Tree) -> list[Provider]:
+        """`pool` is a tree, with the providers that share with it."""
+        found = []
+        for provider, amounts in pool.offers.get(self._first_class, ()):
+            for name, amount in self.resources.items():
+                if amount not in amounts.get(name, ()):
+                    break
+            else:
+                if not self._is_choosy or self._accepts(pool.root, provider):
+                    found.append(provider)
+        return found
+
+    def _accepts(self, root: Provider, provider: Provider) -> bool:
         traits, aggregates = self.group.traits, self.group.aggregates
-        if self.root_id not in (None, root.id) or aggregates.forbidden & root.aggregates:
-            return {}
+        if self.root_id not in (None, provider.root_id):
+            return False
+        if self.suffix != UNSUFFIXED:
+            return traits.match(provider.traits) and aggregates.match(provider.aggregates)
         # For this group alone, a root's aggregates cover its whole tree.
-        covered = root.id if aggregates.present_in(root.aggregates) else None
-        return {
-            provider.id: provider
-            for provider in pool
-            if provider.can_give(self.resources)
+        is_covered = provider.root_id == root.id and aggregates.present_in(root.aggregates)
+        return (
+            self.root_id in (None, root.id)
             and traits.forbidden.isdisjoint(provider.traits)
+            and aggregates.forbidden.isdisjoint(root.aggregates)
             and aggregates.forbidden.isdisjoint(provider.aggregates)
-            and (provider.root_id == covered or aggregates.present_in(provider.aggregates))
-        }
+            and (is_covered or aggregates.present_in(provider.aggregates))
+        )
 
 
-def plan(query: Query, root_ids: Mapping[str, str], known: Mapping[str, Provider]) -> list[Slot]:
-    """`root_ids` resolves each `in_tree`. `known` must hold a tree by the time it is searched."""
+def plan(query: Query, known: Mapping[str, Provider]) -> list[Slot]:
+    """`known` has every provider, and must have each that `in_tree` names."""
     slots = []
     for suffix, group in query.groups.items():
         whole = suffix != UNSUFFIXED
         parts = [group.resources] if whole else [dict([item]) for item in group.resources.items()]
-        root_id = root_ids[group.in_tree] if group.in_tree else None
+        root_id = known[group.in_tree].root_id if group.in_tree else None
         extra = {SOLITUDE: 1} if whole and query.isolate else {}
         slots += [Slot(suffix, group, part, root_id, {**part, **extra}, []) for part in parts]
     demand = Counter(name for slot in slots for name in slot.contested)

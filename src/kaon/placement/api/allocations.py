@@ -87,8 +87,7 @@ def _replace(call: Call, book: Book, claims: Claims, as_sent: Iterable[str] = ()
             book.check_units(*entry)
     # As in Placement, a provider that a consumer leaves for another keeps its generation.
     touched = {at for key, held in wanted.items() for at in held or book.held_by(key)}
-    book.write(wanted, owners)
-    providers.advance(call.tx, [book.providers[provider_id] for provider_id in touched])
+    book.write(wanted, owners, advancing=touched)
 
 
 def _check_consumer_generation(book: Book, consumer_id: str, claim: Mapping[str, Any]) -> None:

@@ -1,14 +1,18 @@
 """/allocation_candidates."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
+
+from msgspec import Raw, json
 
 from kaon.errors import BadRequest
+from kaon.placement import candidates
 from kaon.placement.api import filters
 from kaon.placement.api.call import Call, Endpoint
 from kaon.placement.api.shapes import TEXT, one_of, record, text
-from kaon.placement.candidates import Finder
+from kaon.placement.forest import Forest, ForestCache, Tree
 from kaon.placement.model import Provider
 from kaon.placement.names import TRAITS
 from kaon.placement.query import UNSUFFIXED, Candidate, Group, Labels, Query
@@ -20,6 +24,12 @@ _BAD_VALUE = "placement.query.bad_value"
 _GROUP_KEYS = {"resources": 10, "required": 17, "member_of": 21, "in_tree": 31}
 # Most hosts have the same traits.
 _in_order = lru_cache(maxsize=1024)(TRAITS.ordered)
+_forests = ForestCache()
+
+# As JSON, by provider.
+Summaries = dict[str, Raw]
+# From 1.29 on they depend on nothing but the tree, and a tree that changes is replaced.
+_tree_summaries: WeakKeyDictionary[Tree, Summaries] = WeakKeyDictionary()
 
 
 def _shape(call: Call) -> Parser:
@@ -129,13 +139,22 @@ def _request(version: int, candidate: Candidate) -> dict[str, Any]:
     return view
 
 
-def _summarised(finder: Finder, found: Sequence[Candidate], nested: bool) -> list[Provider]:
-    used_ids = dict.fromkeys(key for candidate in found for key in candidate.allocations)
-    used = [finder.known[key] for key in used_ids]
-    if not nested:
-        return used
-    root_ids = dict.fromkeys(provider.root_id for provider in used)
-    return [provider for root_id in root_ids for provider in finder.trees[root_id]]
+def _summaries(call: Call, forest: Forest, query: Query, found: Sequence[Candidate]) -> Summaries:
+    used = [forest.providers[key] for candidate in found for key in candidate.allocations]
+    if not query.nested:
+        asked = {name for group in query.groups.values() for name in group.resources}
+        return _encoded(call.version, {each.id: each for each in used}.values(), asked)
+    summaries: Summaries = {}
+    for root_id in dict.fromkeys([provider.root_id for provider in used]):
+        tree = forest.trees[root_id]
+        if (of_tree := _tree_summaries.get(tree)) is None:
+            of_tree = _tree_summaries[tree] = _encoded(call.version, tree.providers.values())
+        summaries |= of_tree
+    return summaries
+
+
+def _encoded(version: int, providers: Iterable[Provider], asked: Collection[str] = ()) -> Summaries:
+    return {each.id: Raw(json.encode(_summary(version, each, asked))) for each in providers}
 
 
 def _summary(version: int, provider: Provider, asked: Collection[str]) -> dict[str, Any]:
@@ -156,13 +175,9 @@ def _summary(version: int, provider: Provider, asked: Collection[str]) -> dict[s
 
 def _list(call: Call) -> Reply:
     query = _query(call)
-    finder = Finder(call.tx, query)
-    found = finder.candidates()
-    asked = {name for group in query.groups.values() for name in group.resources}
-    summaries = {
-        provider.id: _summary(call.version, provider, asked)
-        for provider in _summarised(finder, found, query.nested)
-    }
+    forest = _forests.read(call.tx)
+    found = candidates.find(forest, query)
+    summaries = _summaries(call, forest, query, found)
     requests = [_request(call.version, candidate) for candidate in found]
     return call.reply({"allocation_requests": requests, "provider_summaries": summaries})
 
