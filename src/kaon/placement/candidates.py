@@ -7,6 +7,7 @@ cannot starve the easy ones.
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import islice, product
 
 from kaon.errors import BadRequest
@@ -40,8 +41,9 @@ def find(forest: Forest, query: Query) -> list[Candidate]:
 
 def _searches(forest: Forest, query: Query, slots: Sequence[Slot]) -> Iterator[Iterator[Turn]]:
     is_puzzle = any(slot.contested or slot.rules for slot in slots)
+    has_traits = cache(query.root_traits.match)
     for tree in _hosts(forest, slots):
-        if query.root_traits.match(tree.root.traits):
+        if has_traits(tree.root.traits):
             yield _turns(slots, forest.with_sharers(tree) if forest.sharers else tree, is_puzzle)
 
 
@@ -102,12 +104,17 @@ def _in_turn(unstarted: Iterator[Iterator[Turn]]) -> Iterator[Filling]:
 
 
 def _candidate(slots: Sequence[Slot], filling: Filling) -> Candidate:
-    candidate = Candidate({}, {})
-    for slot, provider in zip(slots, filling, strict=True):
-        serving = candidate.mappings.setdefault(slot.suffix, [])
-        if provider.id not in serving:
-            serving.append(provider.id)
+    allocations: dict[str, dict[str, int]] = {}
+    mappings: dict[str, list[str]] = {}
+    for index, slot in enumerate(slots):
+        key = filling[index].id
+        if slot.suffix not in mappings:
+            mappings[slot.suffix] = [key]
+        elif key not in mappings[slot.suffix]:
+            mappings[slot.suffix].append(key)
         for name, amount in slot.resources.items():
-            resources = candidate.allocations.setdefault(provider.id, {})
-            resources[name] = resources.get(name, 0) + amount
-    return candidate
+            if key in allocations:
+                allocations[key][name] = allocations[key].get(name, 0) + amount
+            else:
+                allocations[key] = {name: amount}
+    return Candidate(allocations, mappings)

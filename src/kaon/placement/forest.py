@@ -1,6 +1,6 @@
 """A process's copy of all provider trees, so that a search need not read a thousand hosts.
 
-The copy is never trusted. Each use lists every provider's root and `updated_at` in the caller's own
+The copy is never trusted. Each use lists every provider's `updated_at` in the caller's own
 snapshot, and reads again the trees in which anything differs. So it does not matter which worker
 or server made a change, provided that each change to a provider, or to its usage, sets
 `updated_at`. Times are only compared for equality, so clocks need not agree.
@@ -13,15 +13,16 @@ from sqlalchemy import select
 
 from kaon.placement import providers, tables
 from kaon.placement.model import Provider
+from kaon.store.schema import among
 from kaon.store.transaction import Transaction
 
 SHARING_TRAIT = "MISC_SHARES_VIA_AGGREGATE"
 
 # A provider, and for each of its classes the amounts that it can give.
 Offer = tuple[Provider, Mapping[str, range]]
-# A provider's root, ID and time of change.
-_Stamp = tuple[str, str, int]
-_STAMPS = select(tables.providers.c.root_id, tables.providers.c.id, tables.providers.c.updated_at)
+
+_STAMPS = select(tables.providers.c.id, tables.providers.c.updated_at)
+_ROOTS = select(tables.providers.c.root_id).where(among(tables.providers.c.id, "ids"))
 
 
 class Tree:
@@ -43,8 +44,9 @@ class Tree:
 class Forest:
     """All trees as one snapshot has them, in the order of their roots' IDs."""
 
-    def __init__(self, trees: Mapping[str, Tree], stamps: frozenset[_Stamp]) -> None:
+    def __init__(self, trees: Mapping[str, Tree], stamps: Mapping[str, int]) -> None:
         self.trees = {root_id: trees[root_id] for root_id in sorted(trees)}
+        # Each provider's `updated_at`.
         self.stamps = stamps
         self.providers: dict[str, Provider] = {}
         # By aggregate.
@@ -63,17 +65,22 @@ class Forest:
 
 class ForestCache:
     def __init__(self) -> None:
-        self._last = Forest({}, frozenset())
+        self._last = Forest({}, {})
 
     def read(self, tx: Transaction) -> Forest:
         """`tx` must be one snapshot, as that of `Database.read` is."""
-        forest = self._last  # once, since another thread may replace it
-        stamps = frozenset(tx.tuples(_STAMPS))
-        if changed := {root_id for root_id, _, _ in stamps ^ forest.stamps}:
-            members = defaultdict(list)
-            for provider in providers.under(tx, changed):
-                members[provider.root_id].append(provider)
-            kept = {key: tree for key, tree in forest.trees.items() if key not in changed}
-            fresh = {root_id: Tree(root_id, each) for root_id, each in members.items()}
-            self._last = forest = Forest(kept | fresh, stamps)
+        last = self._last  # once, since another thread may replace it
+        stamps = dict(tx.tuples(_STAMPS))
+        changed = {key for key, _ in stamps.items() ^ last.stamps.items()}
+        if not changed:
+            return last
+        # A provider that has moved has changed two trees.
+        root_ids = {last.providers[key].root_id for key in changed if key in last.providers}
+        root_ids.update(tx.scalars(_ROOTS, ids=changed))
+        members = defaultdict(list)
+        for provider in providers.under(tx, root_ids):
+            members[provider.root_id].append(provider)
+        kept = {key: tree for key, tree in last.trees.items() if key not in root_ids}
+        forest = Forest(kept | {key: Tree(key, each) for key, each in members.items()}, stamps)
+        self._last = forest
         return forest

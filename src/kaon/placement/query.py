@@ -23,7 +23,7 @@ class Labels:
         return self.forbidden.union(*self.required)
 
     def present_in(self, labels: frozenset[str]) -> bool:
-        return not (self.required and any(map(labels.isdisjoint, self.required)))
+        return not any(map(labels.isdisjoint, self.required))
 
     def match(self, labels: frozenset[str]) -> bool:
         return self.present_in(labels) and self.forbidden.isdisjoint(labels)

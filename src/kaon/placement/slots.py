@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
+from functools import cache, partial
 
 from kaon.placement.forest import Tree
 from kaon.placement.model import Provider, Resources
@@ -25,7 +25,7 @@ class Rule:
     can_hold: Test
 
 
-@dataclass(slots=True)
+@dataclass
 class Slot:
     """A suffixed group, or one class of the unsuffixed group."""
 
@@ -37,16 +37,15 @@ class Slot:
     # What other slots want too. The rest cannot run out during a search.
     contested: dict[str, int]
     rules: list[Rule]
-    # Only a provider that has this class is worth a look.
-    _first_class: str | None = field(init=False)
-    # Whether it matters who gives the resources.
-    _is_choosy: bool = field(init=False)
 
     def __post_init__(self) -> None:
-        group = self.group
-        traits = group.traits.forbidden if self.suffix == UNSUFFIXED else group.traits.names
+        traits = self.group.traits
+        if self.suffix == UNSUFFIXED:  # a rule sees to what its providers need between them
+            traits = Labels(forbidden=traits.forbidden)
+        # Most hosts have the same traits.
+        self._has_traits = cache(traits.match)
         self._first_class = next(iter(self.resources), None)
-        self._is_choosy = bool(traits or group.aggregates.names or self.root_id)
+        self._is_anywhere = not (self.root_id or self.group.aggregates.names)
 
     def options(self, pool: Tree) -> list[Provider]:
         """`pool` is a tree, with the providers that share with it."""
@@ -56,21 +55,23 @@ class Slot:
                 if amount not in amounts.get(name, ()):
                     break
             else:
-                if not self._is_choosy or self._accepts(pool.root, provider):
+                if self._has_traits(provider.traits) and (
+                    self._is_anywhere or self._is_in_place(pool.root, provider)
+                ):
                     found.append(provider)
         return found
 
-    def _accepts(self, root: Provider, provider: Provider) -> bool:
-        traits, aggregates = self.group.traits, self.group.aggregates
+    def _is_in_place(self, root: Provider, provider: Provider) -> bool:
+        """Whether it meets `in_tree` and `member_of`."""
+        aggregates = self.group.aggregates
         if self.root_id not in (None, provider.root_id):
             return False
         if self.suffix != UNSUFFIXED:
-            return traits.match(provider.traits) and aggregates.match(provider.aggregates)
+            return aggregates.match(provider.aggregates)
         # For this group alone, a root's aggregates cover its whole tree.
         is_covered = provider.root_id == root.id and aggregates.present_in(root.aggregates)
         return (
             self.root_id in (None, root.id)
-            and traits.forbidden.isdisjoint(provider.traits)
             and aggregates.forbidden.isdisjoint(root.aggregates)
             and aggregates.forbidden.isdisjoint(provider.aggregates)
             and (is_covered or aggregates.present_in(provider.aggregates))
