@@ -151,7 +151,6 @@ def boot(clouds, hosts):
 def on_kaon():
     with Server() as server, Cloud(connect(server.openrc)) as cloud:
         yield from wide(cloud)
-        yield from boot([cloud], HOSTS)
 
 
 def connect(variables):
