@@ -96,7 +96,7 @@ def test_trace_agrees_with_real_packets(demo, source, receiver, address, protoco
     if path["outcome"] == "dropped":
         assert seen_from(*ends, address, 0.4, **protocol) is None
         return
-    assert path["outcome"] == "delivered"
+    assert path["outcome"] == path["way_back"]["outcome"] == "delivered"
     translated = re.findall(r"the source \S+ becomes (\S+)", path["text"])
     expected = translated[-1] if translated else path["packet"]["source"]
     # Where there are several paths, some connection takes the one that was told.

@@ -52,7 +52,7 @@ class Forwarded:
         assert sources(self.site.lab, guest, self.address) == {self.address: 1}
         for source in INTERNET, neighbour["id"]:
             trace = self.trace(source, udp=54)
-            assert trace["outcome"] == "delivered", trace
+            assert trace["outcome"] == trace["way_back"]["outcome"] == "delivered", trace
             assert guest["id"] in str(trace["steps"][-1]), trace
             assert f":{self.first + 1}" in str(trace["steps"]), trace
         assert "forwards no UDP port 56" in self.trace(INTERNET, udp=56)["steps"][-1]["text"]

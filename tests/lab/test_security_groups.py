@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 
+from tests.doctor.helpers import Doctor
 from tests.support import probe
 from tests.support.probe import Claim, Ping, Tcp, Udp
 
@@ -174,7 +175,10 @@ def test_an_address_group_follows_its_members(guests, ip, admin, group, join, ex
     expect([Tcp(neighbour, server, ip, 80)], [Tcp(client, server, ip, 80)])
 
 
-def test_a_stateless_group_needs_a_rule_each_way(guests, ip, group, join, expect):
+def test_a_stateless_group_needs_a_rule_each_way(admin, guests, ip, group, join, expect):
+    def traced_reply():
+        return Doctor(admin).trace(client.port, server.addresses[ip], tcp=80)["way_back"]["outcome"]
+
     client, server, neighbour = guests
     inward = ports("tcp", 80), ports("udp", 80)
     join(server, group(*inward, stateful=False))
@@ -182,11 +186,13 @@ def test_a_stateless_group_needs_a_rule_each_way(guests, ip, group, join, expect
         [Udp(client, server, ip, 80)],
         [Tcp(client, server, ip, 80), Tcp(neighbour, server, ip, 80), Udp(client, server, ip, 81)],
     )
+    assert traced_reply() == "dropped"
     join(server, group(*inward, EGRESS | {"protocol": "tcp"}, stateful=False))
     expect(
         [Tcp(client, server, ip, 80), Tcp(neighbour, server, ip, 80)],
         [Tcp(client, server, ip, 81), Tcp(server, client, ip, 80)],
     )
+    assert traced_reply() == "delivered"
 
 
 def test_a_spoofed_address_or_mac_is_dropped(guests, ip, expect):

@@ -1,4 +1,5 @@
 from tests.api.helpers import addresses, fixed, provider
+from tests.doctor.helpers import Doctor
 from tests.support import routers
 from tests.support.nova import of_new_server
 from tests.support.waiting import eventually
@@ -103,5 +104,9 @@ def test_routed_packets_and_floating_ips_follow_it_with_or_without_vrrps_mac(lab
         for client, address in paths:
             eventually(lambda c=client, a=address: lab.pings(c, a), what=f"{address} on {host}")
         eventually(lambda h=host: parents_hosts() == {h}, what=f"the ports to show {host}")
+        for client, address in paths:
+            trace = Doctor(admin).trace(client, address)
+            assert trace["steps"][-1]["objects"][0]["id"] == holder["id"], trace
+            assert trace["outcome"] == trace["way_back"]["outcome"] == "delivered", trace
         give_up(lab, holder)
     routers.delete_router(admin, router)

@@ -56,7 +56,10 @@ def trace(
     state_dir: StateDirOption = None,
     os_cloud: OsCloudOption = None,
 ) -> None:
-    """Tell the path of a packet, by default a ping. Exits 1 if it is dropped."""
+    """Tell the way of a packet, by default a ping, and of its reply.
+
+    Exits 1 if the packet is dropped on its way there.
+    """
     if tcp and udp:
         raise typer.BadParameter("give --tcp or --udp, not both.")
     ports = {name: number for name, number in (("tcp", tcp), ("udp", udp)) if number}
@@ -110,9 +113,15 @@ def _name(subject: "Json") -> str:
 
 
 def _path(found: "Json") -> Iterator[str]:
+    yield from _way(found)
+    if back := found.get("way_back"):  # an older server tells none
+        yield from ("", *_way(back))
+    yield from (f"Note: {note}" for note in found["notes"])
+
+
+def _way(found: "Json") -> Iterator[str]:
     *steps, last = found["steps"]
     yield f"{found['packet']['text']}:"
     yield from (f"  {step['text']}" for step in steps)
     yield last["text"]
     yield from [f"Try: {found['command']}"] if found["command"] else ()
-    yield from (f"Note: {note}" for note in found["notes"])

@@ -13,6 +13,8 @@ from kaon.ovn.compile import logs, security
 
 _ACL = re.compile(r"(in|out)port == @(\w+)")
 _LOG = r'log\(name="neutron-(\S+) .*verdict=(\w+)'
+# Those from which Linux and Windows open connections.
+_CLIENT_PORTS = "32768:65535"
 
 
 def follow(lookups: Lookups, report: Report, stage: Stage, packet: Packet) -> None:
@@ -36,8 +38,6 @@ def follow(lookups: Lookups, report: Report, stage: Stage, packet: Packet) -> No
         rules = [Subject("security_group_rule", key) for key in rule_ids[:1]]
         by = "".join(f", by rule {rule.id}" for rule in rules)
         report.tell("security_group", f"Let {way} by {subject}{by}", subject, *rules)
-        if not group.stateful:
-            report.notes.append(f"The {subject} is stateless, so replies need a rule of their own.")
 
 
 def _rule_ids(group: SecurityGroup, rules: list[SecurityGroupRule], match: str) -> list[str]:
@@ -57,14 +57,16 @@ def _refusal(port: Port, groups: list[SecurityGroup], direction: str, packet: Pa
     remote = packet.source if direction == "ingress" else packet.destination
     options = [f"--{direction}", "--ethertype", f"IPv{version}", "--remote-ip", remote]
     if packet.port:
-        options += ["--protocol", packet.protocol, "--dst-port", str(packet.port)]
+        ports = _CLIENT_PORTS if packet.is_reply else str(packet.port)
+        options += ["--protocol", packet.protocol, "--dst-port", ports]
     else:
         options += ["--protocol", "icmp" if version == 4 else "ipv6-icmp"]
     subjects = [Subject.of("security_group", group) for group in groups]
     way = "into" if direction == "ingress" else "out of"
+    why = " A stateless group needs a rule for replies too." if packet.is_reply else ""
     return dropped(
         "security_group",
-        f"no {direction} rule of {' or '.join(map(str, subjects))} lets it {way} {subject}.",
+        f"no {direction} rule of {' or '.join(map(str, subjects))} lets it {way} {subject}.{why}",
         *subjects,
         subject,
         command=shell("openstack security group rule create", *options, groups[0].id),

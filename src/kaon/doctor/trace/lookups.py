@@ -1,11 +1,12 @@
 """Looks up what a packet meets. Each look is short, since ovn-trace runs between them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from ipaddress import ip_address, ip_network
 
 from sqlalchemy import bindparam, select
 
-from kaon.errors import Conflict
+from kaon.errors import Conflict, Unavailable
 from kaon.networking.model.port_addresses import FIXED_IPS, PAIRED_ADDRESSES, LocatedPort, locate
 from kaon.networking.model.port_forwardings import PORT_FORWARDINGS, PortForwarding
 from kaon.networking.model.ports import ACTIVE, PORTS, Port
@@ -18,10 +19,13 @@ from kaon.networking.model.security import (
     groups_of,
 )
 from kaon.networking.model.topology import Topology, routers_on, topologies_by_id
+from kaon.networking.subjects.ports.virtual_ips import parents_of
+from kaon.ovn import connect
 from kaon.ovn.compile import floating_ips as floating_rows
 from kaon.ovn.compile import port_forwardings as forwarding_rows
 from kaon.ovn.compile import routers as router_rows
 from kaon.ovn.rows import uuid_of
+from kaon.ovsdb.client import Client, Disconnected
 from kaon.settings import Settings
 from kaon.store.database import Database
 from kaon.store.tables import replace
@@ -70,9 +74,9 @@ class Lookups:
     def with_address(self, address: str) -> list[LocatedPort]:
         return self._located(lambda tx: PORTS.all(tx, _HOLDERS, address=address))
 
-    def neighbour(self, network_id: str, address: str) -> LocatedPort | None:
-        """The port that answers for the address on this network."""
-        where = {"network_id": network_id, "address": address}
+    def neighbour(self, beside: LocatedPort, address: str) -> LocatedPort | None:
+        """The port that answers for the address on this port's network."""
+        where = {"network_id": beside.network.id, "address": address}
         found = self._located(
             lambda tx: PORTS.all(tx, _HOLDER, **where) or PORTS.all(tx, _PAIRED, **where)[:1]
         )
@@ -87,8 +91,32 @@ class Lookups:
                         found[0].port.mac_address,
                     )
                     return replace(gateway, port=replace(gateway.port, mac_address=mac))
-                return next(iter(topology.gateways_for(floating)), None)
+                # A gateway that carries it keeps the packet, whichever of them answers.
+                carriers = topology.gateways_for(floating)
+                return max(carriers, key=lambda gateway: gateway.id == beside.id, default=None)
         return None
+
+    def parents(self, located: LocatedPort, address: str) -> list[LocatedPort]:
+        """The ports that may take this address of the port over. None unless it is virtual."""
+        found = self.read(lambda tx: parents_of(tx, [located])).get(located.id, {})
+        return [self.port(port_id) for port_id in found.get(address, ())]
+
+    def announcer(self, virtual_port_id: str) -> str | None:
+        """The ID of the parent that last announced a virtual IP. Only OVN knows it."""
+        where = [["logical_port", "==", virtual_port_id]]
+        query = {"op": "select", "table": "Port_Binding", "where": where}
+        with self.southbound() as client:
+            [found] = client.transact([query | {"columns": ["virtual_parent"]}])
+        parents = (row["virtual_parent"] for row in found["rows"])
+        return next((parent for parent in parents if isinstance(parent, str)), None)
+
+    @contextmanager
+    def southbound(self) -> Iterator[Client]:
+        try:
+            with closing(connect.to_southbound(self.settings)) as client:
+                yield client
+        except Disconnected as error:
+            raise Unavailable(f"{error}.", "OvnUnreachable") from None
 
     def router(self, router_id: str) -> Topology:
         for found in self.read(lambda tx: topologies_by_id(tx, [router_id])).values():

@@ -1,19 +1,17 @@
 """The route behind `kaon trace`."""
 
 import threading
-from contextlib import closing
-from dataclasses import asdict
 
-from kaon.doctor.trace import endpoints
+from kaon.doctor.trace import endpoints, metadata
 from kaon.doctor.trace.lookups import Lookups
 from kaon.doctor.trace.ovn_trace import Packet
-from kaon.doctor.trace.report import Ending
+from kaon.doctor.trace.report import DELIVERED, Ending
 from kaon.doctor.trace.trace import Trace
+from kaon.doctor.trace.way_back import WayBack
 from kaon.errors import BadRequest, Conflict, Unavailable
 from kaon.networking.crud import inputs
 from kaon.networking.crud.resource import Body
-from kaon.ovn import connect, state
-from kaon.ovsdb.client import Disconnected
+from kaon.ovn import state
 from kaon.rest import values
 from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import ADMIN
@@ -62,26 +60,35 @@ def _trace(lookups: Lookups, asked: _Asked) -> Body:
     packet = Packet(source.address, destination.address, protocol, asked.tcp or asked.udp)
     destination = endpoints.forwarded(lookups, destination, protocol, packet.port)
     trace = Trace(lookups, source, destination, packet)
-    _check_reachable(lookups.settings)
+    with lookups.southbound():  # ovn-trace itself would keep trying to reach it
+        pass
     status = lookups.read(state.read)
     if status.trouble or status.lag_seconds > 1:
         trace.report.notes.append("OVN is behind, so this may be outdated. See `kaon ovn status`.")
+    there, back = _way(trace), None
+    notes = trace.report.notes
+    if there["outcome"] == DELIVERED and _has_way_back(lookups.settings, trace):
+        back = _way(reply := WayBack(lookups, trace, packet))
+        notes += reply.report.notes
+    return {**there, "way_back": back, "notes": list(dict.fromkeys(notes))}
+
+
+def _way(trace: Trace) -> Body:
+    packet = trace.packet
+    ends = {"source": packet.source, "destination": packet.destination}
     try:
         trace.follow()
     except Ending as ending:
         return {
-            "packet": asdict(packet) | {"text": str(packet)},
+            "packet": ends
+            | {"protocol": packet.protocol, "port": packet.port, "text": str(packet)},
             "outcome": ending.outcome,
             "steps": [*trace.report.steps, ending.step],
             "command": ending.command,
-            "notes": list(dict.fromkeys(trace.report.notes)),
         }
 
 
-def _check_reachable(settings: Settings) -> None:
-    """ovn-trace itself would keep trying."""
-    try:
-        with closing(connect.to_southbound(settings)):
-            pass
-    except Disconnected as error:
-        raise Unavailable(f"{error}.", "OvnUnreachable") from None
+def _has_way_back(settings: Settings, trace: Trace) -> bool:
+    """The sender's own host answers for metadata, and for a port that is forwarded to itself."""
+    packet = trace.packet
+    return not metadata.is_for_service(settings, packet) and packet.source != packet.destination

@@ -47,6 +47,15 @@ def pass_own_host(
     report.tell("gateway", text, subject, network)
 
 
+def note_hairpin(report: Report, topology: Topology, gateway: LocatedPort) -> None:
+    """northd tells one gateway the MAC of each floating IP. Another may ask for it in vain."""
+    if len(topology.gateways_on(gateway.network.id)) > 1:
+        report.notes.append(
+            f"The {Subject.of('router', topology.router)} has several gateways on one network, so"
+            " OVN may lose its guests' packets to its own floating IPs. Use their fixed IPs."
+        )
+
+
 def _carries(path: health.PathHealth, far_end: str, next_hop: str | None) -> bool:
     """A neighbour of the gateway needs no path to an upstream router."""
     if path.gateway.is_beside(far_end):
