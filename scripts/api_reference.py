@@ -172,9 +172,13 @@ OTHER_ROUTES = {
     ),
     f"{PREFIX}/kaon/topology": "A `page` of routers and networks that fit a `search`",
     f"{PREFIX}/kaon/port-search": (
-        "A `page` of ports that fit a `search`, or their counts `group_by` a field"
+        "A `page` of ports that fit a `search` and a `state`, or their counts `group_by` a field"
     ),
-    f"{PREFIX}/kaon/host-usage": "Each host's ports, and each NIC's guaranteed and total bandwidth",
+    f"{PREFIX}/kaon/host-usage": (
+        "Each host's ports, and each NIC's bandwidth in Placement. With `nic_id`, who holds it"
+    ),
+    f"{PREFIX}/kaon/search": "Objects of every kind that fit a `search`, or a `page` of one `type`",
+    f"{PREFIX}/kaon/range-usage": "How many IDs each segment range can give out, and has given",
     f"{PREFIX}/kaon/ovn-status": "The controller's leader, lag, drift and refused objects",
     f"{PREFIX}/kaon/ovn-diff": "How OVN differs from the database",
     f"{PREFIX}/kaon/findings": "What [is wrong](troubleshooting.md), in all or for `port_id`",

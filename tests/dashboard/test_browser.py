@@ -1,10 +1,18 @@
 """The views in Chromium."""
 
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
 from playwright.sync_api import expect
 
+from kaon.networking.subjects.ports import status
+from kaon.store.database import Database
+from tests.bandwidth.helpers import Site
 from tests.dashboard.browsing import go, hurry, row, shows, sign_in, tab_to, visit_as_admin
 from tests.support import routers
-from tests.support.server import Server
+from tests.support.server import Server, clean_environment
 from tests.support.waiting import eventually
 
 MARKUP = "<img src=x onerror=alert(1)>\"'&amp;"
@@ -61,7 +69,7 @@ def test_an_admin_sees_each_subject_even_on_a_narrow_screen(page, cloud):
     visit_as_admin(page, cloud, "hosts")
     for view, *texts in [
         ("Hosts", "2 hosts alive.", "physnet0, physnet1", "1 failed to bind"),
-        ("Bandwidth", "9 Gbit/s of 11 Gbit/s egress", "9 Gbit/s of 10 Gbit/s 90%", "Not offered"),
+        ("Bandwidth", "9 Gbit/s of 11 Gbit/s", "9 Gbit/s of 10 Gbit/s 90%", "Not offered"),
         ("Segments", "For shop", "2 of 4 used (50%)", "shop 200\N{EN DASH}201 2 IDs"),
         ("Topology", "10.9.0.0/24", "vlan 200"),
         ("Findings", "Error port one-too-many", "Host host1 is full"),
@@ -87,6 +95,100 @@ def test_an_admin_sees_each_subject_even_on_a_narrow_screen(page, cloud):
     routers.delete_floating_ip(cloud.shop, floating)
     shows(page, "NUMA affinity socket", "Trusted No", "Logs watch what is dropped")
     expect(page.get_by_role("main")).not_to_contain_text("elsewhere")
+
+
+def follow(page, name):
+    page.get_by_role("main").get_by_role("link", name=name, exact=True).first.click()
+
+
+def test_each_number_leads_to_its_objects(page, cloud):
+    page.set_viewport_size({"width": 360, "height": 640})
+
+    def shows_within_width(*texts):
+        shows(page, *texts)
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), texts
+
+    visit_as_admin(page, cloud, "bandwidth")
+    shows(page, "The tightest is br-physnet0 on host1, with 1 Gbit/s of egress left.")
+    expect(page.get_by_role("row").filter(has_text="br-").first).to_contain_text("90%")
+    follow(page, "2")
+    shows_within_width("web-1 None shop 4.5 Gbit/s 1 Gbit/s", "web-2")
+
+    span = {"network_type": "geneve", "minimum": 65_000, "maximum": 65_003, "name": "kept"}
+    kept = cloud.admin.create("network_segment_range", span, project_id=cloud.shop.project_id)
+    go(page, "Segments")
+    shows(page, "of 65,532 used", "Not counted: 4 IDs reserved for projects, by kept.")
+    cloud.admin.delete("network_segment_range", kept)
+    follow(page, "gold")
+    shows_within_width("200 web shop", "201 db shop")
+    follow(page, "web")
+    shows(page, "edge shop web, db")
+
+    floating = routers.floating_ip(cloud.shop, cloud.networks["isp-a"], cloud.ports["web-1"])
+    address = floating["floating_ip_address"]
+    page.get_by_role("searchbox").fill(address)
+    follow(page, "search everything")
+    shows_within_width(f"web-1 Active {address} floating", "web host1 default")
+    follow(page, "default")
+    shows_within_width("Security group default", "direction egress")
+    follow(page, "Its ports")
+    shows(page, "Security group: default", "web-1")
+
+    [holder] = cloud.admin.list("port", device_id=floating["id"])
+    page.goto(f"{cloud.server.origin}/ui#/ports/{holder['id']}")
+    shows(page, f"Active It holds the floating IP {address}, which leads to web-1.")
+    routers.delete_floating_ip(cloud.shop, floating)
+    page.keyboard.press("/")
+    expect(page.get_by_role("searchbox")).to_be_focused()
+    page.keyboard.type("VLAN 201")
+    shows(page, "db vlan 201 on physnet0", "gold")
+
+
+def test_an_empty_cloud_says_what_to_do_and_a_failing_one_is_not_green(page):
+    with Server("--auth", "none") as server, closing(Database(server.database)) as database:
+        page.goto(f"{server.origin}/ui")
+        commands = {}
+        for view, *texts in [
+            ("Search", "Type a part of a name"),
+            ("Hosts", "No hosts yet", "kaon lab up"),
+            ("Bandwidth", "No hosts yet", "kaon lab up"),
+            ("Findings", "Nothing is wrong", "kaon lab up"),
+            ("Segments", "No ID is in use yet"),
+            ("Topology", "No networks yet"),
+            ("Ports", "No ports yet"),
+        ]:
+            go(page, view)
+            shows(page, *texts)
+            commands[view] = "".join(page.locator("main code").all_inner_texts())
+        assert commands["Ports"].startswith(commands["Topology"])
+        environment = clean_environment() | server.openrc
+        environment["PATH"] = f"{Path(sys.executable).parent}:{environment['PATH']}"
+        for view in "Segments", "Ports":
+            subprocess.run(["sh", "-c", commands[view]], env=environment, check=True, timeout=300)
+        shows(page, "1 port")
+
+        site = Site(server.admin, database)
+        host = site.host(kbps=0, name="host1")
+        go(page, "Bandwidth")
+        shows(page, "No host offers bandwidth")
+        host.report(bandwidths="br0:1000:1000")
+        port = site.port(site.policy(egress=100), host)
+        database.write(lambda tx: status.record(tx, [port["id"]], {port["id"]: host.name}))
+        banner = page.get_by_role("status")
+        for offer, tone, text in [
+            ({"bandwidths": "br0:1000:1000"}, "good", "900 kbit/s of egress left"),
+            ({"bandwidths": "br0:much:"}, "warn", "The offer of 1 host has a problem"),
+            ({}, "bad", "guarantees, but no offer"),
+        ]:
+            host.report(**offer)
+            page.reload()
+            expect(banner).to_contain_text(text)
+            expect(banner).to_have_class(f"summary {tone}")
+        host.report(alive=False)
+        go(page, "Hosts")
+        follow(page, "0 of 1 active, 1 unknown")
+        follow(page, f"({port['id'][:8]})")
+        shows(page, "Unknown host1 has stopped reporting.")
 
 
 def test_a_member_sees_only_their_own_and_names_stay_text(page, cloud):
@@ -135,15 +237,8 @@ def test_a_member_sees_only_their_own_and_names_stay_text(page, cloud):
 def test_ten_thousand_ports_by_keyboard_and_without_a_login(page):
     with Server("--auth", "none") as server:
         page.goto(f"{server.origin}/ui")
-        for view, *texts in [
-            ("Topology", "No networks yet", "openstack network create"),
-            ("Hosts", "No hosts yet", "kaon lab up"),
-            ("Bandwidth", "No host offers bandwidth"),
-            ("Findings", "Nothing is wrong"),
-            ("Ports", "No ports yet"),
-        ]:
-            go(page, view)
-            shows(page, *texts)
+        go(page, "Ports")
+        shows(page, "No ports yet")
         for n in range(4):
             network = server.admin.network(f"10.{n}.0.0/16", name=f"net-{n}")
             ports = [{"network_id": network["id"], "name": f"vm-{n}-{i}"} for i in range(2500)]

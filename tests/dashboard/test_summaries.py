@@ -3,18 +3,14 @@
 import hashlib
 from contextlib import closing
 from pathlib import Path
-from urllib.parse import urlencode
 
 import pytest
 
 from kaon.dashboard import pages, port_search, topology
-from tests.bandwidth.helpers import Site
+from tests.bandwidth.helpers import EGRESS, HOST, Nova, Site
+from tests.dashboard.asking import ask, found
 from tests.support import routers
 from tests.support.client import Client
-
-
-def ask(client, route, query=None, /, **more):
-    return client.request("GET", f"/v2.0/kaon/{route}?{urlencode((query or {}) | more)}")
 
 
 def names(reply):
@@ -41,7 +37,9 @@ def test_ports_are_found_by_any_part_and_paged(member):
     assert groups == [{"value": network["id"], "ports": 10, "active": 0}]
 
 
-@pytest.mark.parametrize("query", [{"page": 0}, {"group_by": "claims"}, {"colour": "red"}])
+@pytest.mark.parametrize(
+    "query", [{"page": 0}, {"group_by": "claims"}, {"colour": "red"}, {"state": "up"}]
+)
 def test_a_bad_question_is_refused_by_name(member, query):
     reply = ask(member, "port-search", query)
     assert reply.status == 400
@@ -97,8 +95,8 @@ def test_a_large_topology_comes_in_parts_with_trouble_first(admin, member):
 
 def test_a_nic_shows_what_placement_counts(admin, database):
     def usage(kind):
-        found = ask(admin, "host-usage").ok()[kind]
-        [own] = [each for each in found if each["host"] == host.name]
+        listed = ask(admin, "host-usage").ok()[kind]
+        [own] = [each for each in listed if each["host"] == host.name]
         return own
 
     with closing(Site(admin, database)) as site:
@@ -107,6 +105,7 @@ def test_a_nic_shows_what_placement_counts(admin, database):
         policy = site.policy(egress=500)
         for _ in range(3):
             site.port(policy, host)
+        full = {"guaranteed_kbps": host.used, "total_kbps": 1200, "claimed_kbps": 1000}
         assert usage("hosts") == {
             "host": host.name,
             "ports": 3,
@@ -120,11 +119,37 @@ def test_a_nic_shows_what_placement_counts(admin, database):
             "device": "br0",
             "physnets": [site.physnet],
             "ports": 2,
-            "egress": {"guaranteed_kbps": host.used, "total_kbps": 1200},
-            "ingress": {"guaranteed_kbps": 0, "total_kbps": 0},
+            "egress": full,
+            "ingress": {"guaranteed_kbps": 0, "total_kbps": 0, "claimed_kbps": 0},
+            "withdrawn": False,
+            "from_placement": True,
         }
         host.report(bandwidths="br0:much:")
-        assert usage("nics")["egress"] == {"guaranteed_kbps": 1000, "total_kbps": None}
+        assert usage("nics")["egress"] == full
+        host.report()
+        assert (usage("nics")["egress"], usage("nics")["withdrawn"]) == (full, True)
+        admin.delete("agent", host.report(alive=False).agent)
+        assert (usage("nics")["device"], usage("nics")["egress"]) == ("br0", full)
+
+
+def test_a_nic_names_its_holders_and_what_a_server_keeps_of_an_unbound_port(admin, database):
+    with closing(Site(admin, database)) as site:
+        nova = Nova(site)
+        host = nova.adopt(site.host())
+        own = site.port(site.policy(egress=40, ingress=7), host, name="own")
+        server_id, [port] = nova.boot(host, site.port(site.policy(egress=950), name="left"))
+        admin.update("port", port, {HOST: None})
+        answer = ask(admin, "host-usage", nic_id=host.nic).ok()
+        assert site.placement.usage(host.nic)[EGRESS] == 990
+        assert [nic["egress"] for nic in answer["nics"]] == [
+            {"guaranteed_kbps": 990, "total_kbps": 1000, "claimed_kbps": 40}
+        ]
+        assert found(admin, host.nic) == {"agent": [host.id]}
+        fields = "consumer_id", "claimed", "egress_kbps", "ingress_kbps"
+        assert [(*map(h.get, fields), h["ports"][0]["name"]) for h in answer["holders"]] == [
+            (own["id"], True, 40, 7, "own"),
+            (server_id, False, 950, 0, "left"),
+        ]
 
 
 def test_only_the_pages_files_are_served_and_under_a_strict_policy(server):

@@ -14,6 +14,7 @@ from kaon.settings import Settings
 from kaon.store.database import Database
 from tests.bandwidth import helpers
 from tests.bandwidth.helpers import EGRESS, HOST, REFUSED, failure, group_of, is_bound, of_server
+from tests.dashboard.asking import ask
 from tests.doctor.helpers import Doctor
 from tests.outside import proxy
 from tests.outside.cloud import TIMEOUT, at
@@ -317,3 +318,22 @@ def test_the_doctor_heals_allocations_there_and_says_what_it_cannot_see(site, ho
         doctor.only("placement-unreachable", own)
     site.admin.delete("port", novas)
     site.nova.forget(server_id)
+
+
+def test_the_dashboard_shows_what_placement_holds_or_says_that_it_cannot(site, host, cloud):
+    server_id, [port] = site.nova.boot(host, site.port(site.policy(950)))
+    site.admin.update("port", port, {HOST: None})
+    nic_id = host.nic
+
+    def usage():
+        answer = ask(site.admin, "host-usage", nic_id=nic_id).ok()
+        [nic] = answer["nics"]
+        return answer, (nic["from_placement"], nic["egress"]["guaranteed_kbps"])
+
+    eventually(lambda: usage()[1] == (True, 950))  # it waits only a few seconds for Placement
+    with cloud.proxy.being(proxy.down, PLACEMENT):
+        answer, figures = usage()
+    assert figures == (False, 0)
+    assert "Placement" in answer["placement_trouble"]
+    [holder] = eventually(lambda: usage()[0]["holders"])
+    assert (holder["consumer_id"], holder["egress_kbps"]) == (server_id, 950)

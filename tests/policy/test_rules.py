@@ -3,6 +3,8 @@
 import pytest
 
 from tests.api.helpers import grant, unique
+from tests.dashboard.asking import found
+from tests.support import routers
 from tests.support.client import path_of
 
 HOST, VLAN = "binding:host_id", "provider:segmentation_id"
@@ -134,6 +136,36 @@ def test_hidden_objects_leave_no_gap_in_a_page_and_no_trace_in_the_dashboard(gov
     assert contents == {network["id"]: {"cidrs": [], "ports": 3, "active": 0}}
     governed.by({"get_port:device_id": "rule:admin_only"})
     assert client.request("GET", "/v2.0/kaon/port-search?search=find-me").ok()["total"] == 0
+
+
+def test_the_search_matches_no_object_and_no_field_that_a_file_hides(
+    governed, admin, member, stranger
+):
+    outside, inside = routers.external(admin, "198.18.9.0/24"), member.network("10.6.0.0/24")
+    router = routers.new_router(member, routers.gateway(outside), inside=[inside])
+    pairs = [{"ip_address": "10.66.0.1"}, {"ip_address": "10.67.0.0/24"}]
+    port = member.port(inside, name="find-me", allowed_address_pairs=pairs)
+    address = routers.floating_ip(member, outside, port)["floating_ip_address"]
+    for text, kind, rule in [
+        ("find-me", "port", "get_port"),
+        ("find-me", "port", "get_port:name"),
+        (member.port(inside)["mac_address"], "port", "get_port:mac_address"),
+        ("10.66.0.1", "port", "get_port:allowed_address_pairs"),
+        ("10.67.0.1", "port", "get_port:allowed_address_pairs"),
+        (address, "port", "get_floatingip"),
+        (address, "port", "get_floatingip:port_id"),
+        (address, "floatingip", "get_floatingip:floating_ip_address"),
+        ("10.6.0.99", "subnet", "get_subnet:cidr"),
+        (routers.public_addresses(router)[0], "router", "get_router:external_gateway_info"),
+    ]:
+        for verdict, is_found in ("rule:admin_or_owner", True), ("rule:admin_only", False):
+            governed.by({rule: verdict})
+            assert (kind in found(governed(member), text)) == is_found, (rule, verdict)
+    governed.by({"get_port": "@", "get_floatingip": "@"})  # as in Neutron, that opens no project
+    assert found(governed(member), address)["port"] == [port["id"]]
+    assert found(governed(stranger), address).keys() <= {"subnet"}
+    routers.delete_router(member, router)
+    admin.delete("network", outside)
 
 
 def test_the_topology_leaves_out_an_interface_whose_port_is_hidden(governed, member):

@@ -1,69 +1,57 @@
-"""What each host carries: ports, gateways, and guarantees against each NIC's offer.
+"""What each host carries: ports, gateways, and guarantees on each NIC."""
 
-It reads the ports' claims and the agents' offers, so it needs no call to an outside Placement.
-"""
+from collections import Counter
+from typing import TYPE_CHECKING, cast
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from sqlalchemy import select
 
-import msgspec
-from sqlalchemy import case, func, select
-
-from kaon.dashboard.port_search import COUNTS
+from kaon.dashboard import nics, port_states
+from kaon.dashboard.nics import Books, Stock
+from kaon.networking.crud.inputs import parse_value
 from kaon.networking.crud.resource import Body
-from kaon.networking.model.agents import AGENTS, Agent
+from kaon.networking.crud.service import Service
 from kaon.networking.model.context import Context
-from kaon.networking.model.ports import FAILED, GATEWAY, PORTS, Claim
-from kaon.networking.subjects.bandwidth import offers
-from kaon.networking.subjects.bandwidth.requests import BANDWIDTH, CLASSES
-from kaon.placement.ledger import Inventory
-from kaon.store.documents import as_text
+from kaon.networking.model.ports import FAILED, GATEWAY, PORTS
+from kaon.rest import values
+from kaon.rest.http import Request
+from kaon.store.transaction import Transaction
+
+if TYPE_CHECKING:
+    from kaon.networking.subjects.bandwidth.outside.writer import Writer
 
 _HOST = PORTS.c.binding_host_id
-_CARRIED = (
-    select(
-        _HOST.label("host"),
-        *COUNTS,
-        func.count(case((PORTS.c.binding_vif_type == FAILED, 1))).label("failed"),
-        func.count(case((PORTS.c.device_owner == GATEWAY, 1))).label("gateways"),
-    )
-    .where(_HOST > "")
-    .group_by(_HOST)
-)
-_CLAIMS = select(PORTS.c.claims).where(_HOST > "", as_text(PORTS.c.claims) != "{}")
-# A reinstalled host's dead chassis has the same providers as its live one, which must come later.
-_AGENTS = select(AGENTS.sql).order_by(AGENTS.c.alive)
+# Not `>`, for which SQLite would fetch nearly every port through the index, one by one.
+_IS_ON_HOST = _HOST != ""
+_IS_FAILED, _IS_GATEWAY = PORTS.c.binding_vif_type == FAILED, PORTS.c.device_owner == GATEWAY
+_STATES = port_states.counted_by(_HOST, _IS_ON_HOST)
+_SPECIAL = select(_HOST, _IS_FAILED, _IS_GATEWAY).where(_IS_ON_HOST, _IS_FAILED | _IS_GATEWAY)
 
 
-def summarise(ctx: Context) -> Body:
-    claimed: dict[str, Counter[str]] = defaultdict(Counter)
-    for claims in msgspec.convert(ctx.tx.scalars(_CLAIMS), list[dict[str, Claim]]):
-        if claim := claims.get(BANDWIDTH):
-            claimed[claim.provider].update(claim.resources, ports=1)
-    agents = AGENTS.all(ctx.tx, _AGENTS)
-    nics = {nic["id"]: nic for agent in agents for nic in _nics(agent, claimed)}
-    return {"hosts": ctx.tx.all(_CARRIED), "nics": list(nics.values())}
+def summarise(service: Service, request: Request) -> Body:
+    """With `nic_id` it tells of that NIC and who holds it. `placement=false` spares the calls."""
+    nic_id = parse_value("nic_id", values.short_text, request.query.get("nic_id", [""])[-1])
+    asks = parse_value("placement", values.boolean, request.query.get("placement", [True])[-1])
+    known = None if asks else Stock()
+    if asks and service.settings.placement:  # between two transactions, since none may hold a call
+        books = service.read(request, lambda ctx: Books.read(ctx.tx))
+        known = Stock.outside(cast("Writer", service.writer).client, books, nic_id)
+
+    def work(ctx: Context) -> Body:
+        books, stock = Books.read(ctx.tx), known or Stock.built_in(ctx.tx, nic_id)
+        listed = [nic for key, nic in nics.describe(books, stock).items() if nic_id in ("", key)]
+        found = {"nics": listed, "placement_trouble": stock.trouble}
+        if nic_id:
+            return {**found, "holders": nics.holders(ctx.tx, books.claims[nic_id], stock.held)}
+        return {"hosts": _hosts(ctx.tx), **found}
+
+    return service.read(request, work)
 
 
-def _nics(agent: Agent, claimed: dict[str, Counter[str]]) -> Iterator[Body]:
-    try:
-        offer = offers.offer_of(agent)
-    except ValueError:  # the agent's `resources_problems` tells of it
-        offer = offers.Offer(default_hypervisor=agent.host)
-    for device, provider_id in agent.providers.by_device.items():
-        rates, held = offer.bandwidths.get(device), claimed[provider_id]
-        nic = {
-            "id": provider_id,
-            "host": agent.host,
-            "device": device,
-            "physnets": [name for name in agent.bridges if device in agent.devices_on(name)],
-            "ports": held["ports"],
-        }
-        for direction, name in CLASSES[BANDWIDTH].items():
-            total = _capacity(rates[direction], offer) if rates else None
-            nic[direction] = {"guaranteed_kbps": held[name], "total_kbps": total}
-        yield nic
-
-
-def _capacity(rate: int | None, offer: offers.Offer) -> int:
-    return max(Inventory(rate, **offer.defaults).capacity, 0) if rate else 0
+def _hosts(tx: Transaction) -> list[Body]:
+    special = tx.tuples(_SPECIAL)
+    failed = Counter(host for host, is_failed, _ in special if is_failed)
+    gateways = Counter(host for host, _, is_gateway in special if is_gateway)
+    return [
+        {"host": host, **port_states.counts(*n), "failed": failed[host], "gateways": gateways[host]}
+        for host, *n in tx.tuples(_STATES)
+    ]

@@ -4,11 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Integer, Select, String, and_, bindparam, func, select
+import msgspec
+from sqlalchemy import Integer, Select, and_, bindparam, func, select
 
+from kaon.dashboard.wanted import Wanted
 from kaon.networking.crud import views
 from kaon.networking.crud.inputs import parse_value
-from kaon.networking.crud.resource import Resource
+from kaon.networking.crud.resource import Body, Resource
 from kaon.networking.model.context import Context
 from kaon.networking.model.objects import Clause, reader_project
 from kaon.rest import values
@@ -16,20 +18,17 @@ from kaon.rest import values
 CONTROLS = frozenset({"search", "page"})
 
 
-def parameters(ctx: Context) -> dict[str, object]:
-    """The values that `contains` and `seen` need."""
-    search = parse_value("search", values.short_text, last(ctx, "search"))
-    return {"caller_project": reader_project(ctx.caller), "search": search.strip()}
+def wanted(ctx: Context) -> Wanted:
+    return Wanted(parse_value("search", values.short_text, last(ctx, "search")).strip())
+
+
+def parameters(ctx: Context, sought: Wanted) -> dict[str, object]:
+    """The values that `seen` and the conditions of a search need."""
+    return {"caller_project": reader_project(ctx.caller), **sought.parameters()}
 
 
 def last(ctx: Context, name: str) -> str:
     return ctx.query.get(name, [""])[-1]
-
-
-def contains(column: ColumnElement[str]) -> ColumnElement[bool]:
-    """Whether it holds the search, in any case. Not LIKE, in which % and _ would be patterns."""
-    text, part = func.upper(column), func.upper(bindparam("search", type_=String))
-    return func.replace(text, part, "") != text
 
 
 def seen(ctx: Context, resource: Resource, fields: Collection[str]) -> Clause:
@@ -65,4 +64,12 @@ def show(
     ctx: Context, resource: Resource, ids: Collection[str], fields: Collection[str]
 ) -> dict[str, views.View]:
     """As the resource's own route would, less those that the caller may not see."""
-    return views.among_ids(ctx, views.plan(ctx, resource, fields), ids)
+    return views.among_ids(ctx, views.plan(ctx, resource, fields), ids) if ids else {}
+
+
+def show_plainly(
+    ctx: Context, resource: Resource, ids: Collection[str], fields: Collection[str]
+) -> dict[str, Body]:
+    """Like `show`, for a summary that reads what it shows."""
+    shown = msgspec.json.encode(show(ctx, resource, ids, fields))
+    return msgspec.json.decode(shown, type=dict[str, Body])

@@ -9,6 +9,8 @@ from kaon.networking.crud.service import Service
 from kaon.rest.http import Reply, Request, Route
 from kaon.rest.policy import ADMIN, ANYONE
 
+_SEES_RANGE_USAGE = ADMIN.named("kaon_get_range_usage")
+
 
 def routes(service: Service) -> list[Route]:
     return [
@@ -21,6 +23,14 @@ def routes(service: Service) -> list[Route]:
             "/kaon/port-search",
             partial(_port_search, service),
             ANYONE.named("get_port"),
+            screens=True,
+        ),
+        Route("GET", "/kaon/search", partial(_search, service), ANYONE.named("kaon_search")),
+        Route(
+            "GET",
+            "/kaon/range-usage",
+            partial(_range_usage, service),
+            _SEES_RANGE_USAGE,
             screens=True,
         ),
         Route(
@@ -54,4 +64,17 @@ def _port_search(service: Service, request: Request) -> Reply:
 def _host_usage(service: Service, request: Request) -> Reply:
     from kaon.dashboard import host_usage
 
-    return Reply(service.read(request, host_usage.summarise))
+    return Reply(host_usage.summarise(service, request))
+
+
+def _search(service: Service, request: Request) -> Reply:
+    from kaon.dashboard import search
+
+    return Reply(service.read(request, search.summarise))
+
+
+def _range_usage(service: Service, request: Request) -> Reply:
+    from kaon.dashboard import range_usage
+
+    _SEES_RANGE_USAGE.in_force(request.caller).enforce(request.caller)
+    return Reply(service.read(request, range_usage.summarise))

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, or_, select, true
+from sqlalchemy import Select, or_, select, true
 
-from kaon.dashboard import queries
-from kaon.dashboard.port_search import COUNTS
-from kaon.dashboard.queries import Paged, contains, seen
+from kaon.dashboard import port_states, queries, troubled_routers
+from kaon.dashboard.queries import Paged, seen
 from kaon.networking.api.networks import NETWORK_RESOURCE
 from kaon.networking.api.ports import PORT_RESOURCE
 from kaon.networking.api.routers import ROUTER_RESOURCE
@@ -17,10 +16,10 @@ from kaon.networking.crud.resource import Body
 from kaon.networking.model.context import Context
 from kaon.networking.model.networks import NETWORKS
 from kaon.networking.model.objects import Clause
-from kaon.networking.model.ports import ACTIVE, PORTS
+from kaon.networking.model.ports import PORTS
 from kaon.networking.model.routers import ROUTER_LINKS, ROUTERS
 from kaon.networking.model.subnets import SUBNETS
-from kaon.store.documents import as_text
+from kaon.store.caseless import contains
 from kaon.store.schema import among
 
 ROUTERS_A_PAGE = 10
@@ -29,9 +28,9 @@ NETWORKS_A_ROUTER = 5
 NETWORKS_OF_A_SOLE_ROUTER = 100
 
 _ROUTER_FIELDS = ("id", "name", "admin_state_up", "gateway_paths")
-_SHOWN_OF_ROUTERS = (*_ROUTER_FIELDS, "availability_zone_hints", "availability_zones")
+_SHOWN_OF_ROUTERS = (*_ROUTER_FIELDS, "project_id", "availability_zone_hints", "availability_zones")
 _NETWORK_FIELDS = (
-    *("id", "name", "router:external", "segments", "vlan_transparent", "qinq"),
+    *("id", "name", "project_id", "router:external", "segments", "vlan_transparent", "qinq"),
     *("provider:network_type", "provider:segmentation_id"),
 )
 
@@ -41,15 +40,17 @@ class _Queries(NamedTuple):
     lone_networks: Paged
     attachments: Select[Any]
     cidrs: Select[Any]
-    counts: Select[Any, int, int]
+    counts: Select[*tuple[Any, ...]]
 
 
 def summarise(ctx: Context) -> Body:
-    given = queries.parameters(ctx)
+    wanted, sees_router = queries.wanted(ctx), seen(ctx, ROUTER_RESOURCE, _ROUTER_FIELDS)
+    troubled = troubled_routers.among_seen(ctx, sees_router)
+    given = queries.parameters(ctx, wanted) | {"troubled": troubled}
     query = _queries(
-        bool(given["search"]),
+        bool(wanted.text),
         bool(ctx.caller.policy),
-        seen(ctx, ROUTER_RESOURCE, _ROUTER_FIELDS),
+        sees_router,
         seen(ctx, NETWORK_RESOURCE, ("id", "name")),
         seen(ctx, SUBNET_RESOURCE, ("network_id", "cidr")),
         seen(ctx, PORT_RESOURCE, ("network_id", "status")),
@@ -78,6 +79,7 @@ def summarise(ctx: Context) -> Body:
         "contents": _contents(ctx, query, drawn, given),
         "lone_network_ids": lone_ids,
         "router_total": router_total,
+        "troubled_router_total": len(troubled),
         "lone_network_total": lone_total,
         "pages": max(-(-router_total // ROUTERS_A_PAGE), -(-lone_total // LONE_NETWORKS_A_PAGE)),
     }
@@ -87,9 +89,9 @@ def _contents(ctx: Context, query: _Queries, ids: set[str], given: Mapping[str, 
     cidrs: dict[str, list[str]] = {key: [] for key in ids}
     for network_id, cidr in ctx.tx.tuples(query.cidrs, ids=ids, **given):
         cidrs[network_id].append(cidr)
-    contents = {key: {"cidrs": cidrs[key], "ports": 0, "active": 0} for key in ids}
-    for network_id, ports, active in ctx.tx.tuples(query.counts, ids=ids, **given):
-        contents[network_id] |= {"ports": ports, "active": active}
+    contents = {key: {"cidrs": cidrs[key], **port_states.counts()} for key in ids}
+    for network_id, *amounts in ctx.tx.tuples(query.counts, ids=ids, **given):
+        contents[network_id] |= port_states.counts(*amounts)
     return contents
 
 
@@ -115,7 +117,7 @@ def _queries(
     if searching:
         by_network = ROUTERS.c.id.in_(on_networks.where(network_fits))
         found = found.where(or_(*map(contains, ROUTERS.c["name", "id"]), by_network))
-    is_troubled = ROUTERS.c.id.in_(attached.where(_gateway_is_troubled()))
+    is_troubled = among(ROUTERS.c.id, "troubled")
     routed = attached.join(ROUTERS.sql, ROUTER_LINKS.c.router_id == ROUTERS.c.id).where(sees_router)
     is_lone = NETWORKS.c.id.not_in(routed.with_only_columns(PORTS.c.network_id))
     lone = select(NETWORKS.c.id).where(sees_network, network_fits, is_lone)
@@ -129,14 +131,5 @@ def _queries(
         select(*SUBNETS.c["network_id", "cidr"])
         .where(among(SUBNETS.c.network_id, "ids"), sees_subnet)
         .order_by(*SUBNETS.c["ip_version", "cidr"]),
-        select(PORTS.c.network_id, *COUNTS)
-        .where(among(PORTS.c.network_id, "ids"), sees_port)
-        .group_by(PORTS.c.network_id),
+        port_states.counted_by(PORTS.c.network_id, among(PORTS.c.network_id, "ids"), sees_port),
     )
-
-
-def _gateway_is_troubled() -> ColumnElement[bool]:
-    """Only decides who comes first. `gateway_paths` has the verdict, but SQL cannot sort by it."""
-    sessions = as_text(ROUTER_LINKS.c.bfd)
-    is_silent = or_(sessions.like('%down"%'), sessions.like('%"init"%'))
-    return ROUTER_LINKS.c.is_gateway & or_(PORTS.c.status != ACTIVE, is_silent)

@@ -28,6 +28,11 @@ class _EmptyList(_Json):
     inherit_cache = True
 
 
+class _Member(FunctionElement[str]):
+    type = Text()
+    inherit_cache = True
+
+
 EMPTY_LIST: ColumnElement[Any] = _EmptyList()
 
 
@@ -51,6 +56,11 @@ def json_list(
 
 def as_text(document: ColumnElement[Any]) -> ColumnElement[str]:
     return cast(document, Text)
+
+
+def text_at(document: ColumnElement[Any], key: str) -> ColumnElement[str]:
+    """NULL if the object lacks the key, which is one of Kaon's own names."""
+    return _Member(document, literal_column(f"'{key}'"))
 
 
 def _for_sqlite(value: ColumnElement[Any], compiler: SQLCompiler, **options: Any) -> str:
@@ -91,3 +101,15 @@ def _empty_in_sqlite(*_: Any, **__: Any) -> str:
 @compiles(_EmptyList)
 def _empty_in_postgresql(*_: Any, **__: Any) -> str:
     return "json_build_array()"
+
+
+@compiles(_Member, "sqlite")
+def _member_in_sqlite(element: _Member, compiler: SQLCompiler, **options: Any) -> str:
+    document, key = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"json_extract({document}, '$.' || {key})"
+
+
+@compiles(_Member)
+def _member_in_postgresql(element: _Member, compiler: SQLCompiler, **options: Any) -> str:
+    document, key = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"({document} ->> {key})"

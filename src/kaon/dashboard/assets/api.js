@@ -103,12 +103,19 @@ export async function optional(asking) {
   }
 }
 
+/** The names of projects by their IDs. An outside Keystone's cannot be had. */
+export async function knownProjects() {
+  const { caller, projectName, method } = session;
+  const names = new Map(projectName ? [[caller.project_id, projectName]] : []);
+  if (isAdmin() && method !== "token") {
+    const answer = await optional(recent(30, "/identity/v3/projects"));
+    for (const project of answer?.projects ?? []) names.set(project.id, project.name);
+  }
+  return names;
+}
+
 /** Gives a function from a project's ID to its name, or to the ID where the name is not known. */
 export async function projectNames() {
-  const names = new Map([[session.caller.project_id, session.projectName]]);
-  if (isAdmin() && session.method !== "token") {
-    const { projects } = await recent(30, "/identity/v3/projects");
-    for (const project of projects) names.set(project.id, project.name);
-  }
+  const names = await knownProjects();
   return (id) => names.get(id) ?? id;
 }

@@ -23,6 +23,7 @@ import findings from "./views/findings.js";
 import hosts from "./views/hosts.js";
 import port from "./views/port.js";
 import ports from "./views/ports.js";
+import search from "./views/search.js";
 import segments from "./views/segments.js";
 import topology from "./views/topology.js";
 
@@ -34,6 +35,7 @@ const VIEWS = new Map(
     bandwidth,
     segments,
     findings,
+    search,
   }),
 );
 const USUAL_SECONDS = 3;
@@ -208,10 +210,11 @@ addEventListener("click", ({ target }) => {
   schedule(0);
 });
 addEventListener("keydown", (event) => {
-  const search = main.querySelector("[type=search]");
-  if (event.key !== "/" || !search || event.target.matches("input, select")) return;
+  if (event.key !== "/" || !session || event.target.matches("input, select")) return;
   event.preventDefault();
-  search.focus();
+  const box = main.querySelector("[type=search]");
+  if (box) box.focus();
+  else location.assign("#/search");
 });
 addEventListener("hashchange", () => {
   trail.step();

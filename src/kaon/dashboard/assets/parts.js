@@ -2,12 +2,17 @@
 
 import { copyButton } from "./copying.js";
 import { h } from "./dom.js";
-import { PastTheEnd, amended, here, pageNumber } from "./place.js";
-import { counted, number } from "./words.js";
+import { PastTheEnd, address, amended, here, pageNumber } from "./place.js";
+import { counted, folded, number } from "./words.js";
 
 const PAGE = 50;
 // As for `kaon doctor`.
 const NEARLY_FULL = 0.9;
+
+export const FIRST_NETWORK = [
+  "openstack network create blue",
+  "openstack subnet create blue --network blue --subnet-range 10.0.0.0/24",
+].join(" &&\n");
 
 export function link(href, ...content) {
   return h("a", { href }, content);
@@ -37,7 +42,13 @@ export function empty(title, advice, commandLine) {
 }
 
 export function noMatch(things) {
-  return empty(`No ${things} match`, link(`#/${here().name}`, "Show all"));
+  const { name, id, query } = here();
+  const { search } = query;
+  const wider = search && [" or ", link(address("search", { search }), "search everything")];
+  return empty(`No ${things} match`, [
+    link(id ? `#/${name}/${id}` : `#/${name}`, "Show all"),
+    wider,
+  ]);
 }
 
 export function command(line) {
@@ -95,13 +106,10 @@ export function fullness(used, total) {
   return used >= total ? "bad" : used >= NEARLY_FULL * total ? "warn" : "accent";
 }
 
-export function fullnessSummary(tight, total, noun) {
+export function fullnessInWords(tight, total, noun) {
   const all = counted(total, noun);
-  if (!tight) return summary("good", `${all}, none nearly full.`);
-  return summary(
-    "warn",
-    `${number(tight)} of ${all} ${tight === 1 ? "is" : "are"} full or nearly so.`,
-  );
+  if (!tight) return `${all}, none nearly full.`;
+  return `${number(tight)} of ${all} ${tight === 1 ? "is" : "are"} full or nearly so.`;
 }
 
 export function searchBox(label) {
@@ -112,8 +120,8 @@ export function searchBox(label) {
 
 /** Those of `items` whose texts hold the search. */
 export function searched(items, textsOf) {
-  const wanted = (here().query.search ?? "").trim().toLowerCase();
-  return items.filter((item) => textsOf(item).some((text) => text.toLowerCase().includes(wanted)));
+  const wanted = folded((here().query.search ?? "").trim());
+  return items.filter((item) => textsOf(item).some((text) => folded(text).includes(wanted)));
 }
 
 /** `options` maps each value to its label. */
@@ -144,6 +152,10 @@ export function pager(pages) {
 
 /** One page of a list that the browser holds whole. */
 export function paged(items, render) {
+  return [render(onPage(items)), pager(Math.ceil(items.length / PAGE))];
+}
+
+export function onPage(items) {
   const first = (pageNumber() - 1) * PAGE;
-  return [render(items.slice(first, first + PAGE)), pager(Math.ceil(items.length / PAGE))];
+  return items.slice(first, first + PAGE);
 }

@@ -8,8 +8,19 @@ export function counted(amount, noun) {
   return `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 }
 
-export function activeShare({ active, ports }) {
-  return ports ? `${number(active)} of ${number(ports)} active` : "No ports";
+/** A port that only reserves an address is neither up nor down. */
+export function activeShare({ ports, active, unknown = 0, reserved = 0 }) {
+  const shares = [
+    ports > reserved && `${number(active)} of ${number(ports - reserved)} active`,
+    unknown > 0 && `${number(unknown)} unknown`,
+    reserved > 0 && `${number(reserved)} reserved`,
+  ];
+  return shares.filter(Boolean).join(", ") || "No ports";
+}
+
+/** For comparing whatever the case. Only by way of capitals does ß meet ss. */
+export function folded(text) {
+  return text.normalize().toLowerCase().toUpperCase();
 }
 
 export function rate(kbps) {

@@ -1,90 +1,117 @@
-// Guaranteed against total bandwidth, for each host and NIC.
+// What Placement has guaranteed on each NIC, the tightest first.
 
+import { get, recent } from "../api.js";
 import { h } from "../dom.js";
+import { hostLink, withLinks } from "../links.js";
 import * as parts from "../parts.js";
-import { address } from "../place.js";
-import { number, percent, rate } from "../words.js";
-import { loadHosts, problemsOf } from "./hosts.js";
+import { compare, counted, number, rate } from "../words.js";
+import { hostsOf, noHosts } from "./hosts.js";
+import oneNic from "./nic.js";
+import { DIRECTIONS, faultBadges, judged, use, whatIsLeft } from "./nic-use.js";
 
-const { link, quiet } = parts;
-const DIRECTIONS = ["egress", "ingress"];
-const TUNNELS = "rp_tunnelled";
+const { lines, link, quiet, section, table } = parts;
+const TONES = ["bad", "warn", "good"];
+const MOST_PROBLEMS = 5;
 
 export default {
   title: "Bandwidth",
+  seconds: 5,
   forAdmins: "It shows how much of each host's bandwidth is guaranteed to ports.",
   controls: () => parts.searchBox("Host, NIC or physnet"),
-  load: loadHosts,
+  one: oneNic,
 
-  render(hosts) {
-    const offering = hosts.filter((host) => host.nics.length || host.problems.length);
-    if (!offering.length) {
-      const advice = "Guarantees are best effort until a host has this in its ovn-cms-options:";
-      const option = "resource_provider_bandwidths=br-physnet0:10000000:10000000";
-      return parts.empty("No host offers bandwidth", advice, option);
-    }
-    const textsOf = (host) => [host.name, ...host.nics.flatMap((n) => [n.device, ...n.physnets])];
-    const found = parts.searched(offering, textsOf);
+  async load() {
+    // Typing in the search box must not ask an outside Placement anew for each letter.
+    const asking = [get("/v2.0/agents"), recent(4, "/v2.0/kaon/host-usage")];
+    const [{ agents }, usage] = await Promise.all(asking);
+    const hosts = new Map(hostsOf(agents, usage).map((host) => [host.name, host]));
+    const nics = usage.nics.map((nic) => judged(nic, hosts.get(nic.host))).sort(byTightness);
+    return { hosts: [...hosts.values()], nics, trouble: usage.placement_trouble };
+  },
+
+  render({ hosts, nics, trouble }) {
+    const refused = hosts.filter((host) => host.problems.length);
+    if (!nics.length && !refused.length) return hosts.length ? noOffers() : noHosts();
+    const found = parts.searched(nics, (nic) => [nic.id, nic.host, nic.name, ...nic.physnets]);
+    const tables = (some) => [nicTable(some), hostTotals(some, nics)];
     return [
-      verdict(offering.flatMap((host) => host.nics)),
-      found.length ? parts.paged(found, (some) => some.map(hostSection)) : parts.noMatch("hosts"),
+      verdict(nics, refused, trouble),
+      problems(parts.searched(refused, (host) => [host.name])),
+      found.length ? parts.paged(found, tables) : nics.length > 0 && parts.noMatch("NICs"),
     ];
   },
 };
 
-function verdict(nics) {
-  const isTight = ({ guaranteed_kbps: used, total_kbps: total }) =>
-    total > 0 && parts.fullness(used, total) !== "accent";
-  const tight = nics.filter((nic) => DIRECTIONS.some((way) => isTight(nic[way]))).length;
-  return parts.fullnessSummary(tight, nics.length, "NIC");
-}
-
-function hostSection(host) {
-  const ports = address("ports", { "binding:host_id": host.name });
-  const inAll = (direction) => {
-    const sum = (key) => host.nics.reduce((total, nic) => total + nic[direction][key], 0);
-    return `${rate(sum("guaranteed_kbps"))} of ${rate(sum("total_kbps"))} ${direction}`;
-  };
-  const isKnown = host.nics.length > 0 && host.nics.every((nic) => nic.egress.total_kbps !== null);
-  return h(
-    "section",
-    { class: "nics", "data-key": host.name },
-    h(
-      "h2",
-      null,
-      link(ports, host.name),
-      host.isDead && parts.badge("bad", "Dead"),
-      isKnown && quiet(DIRECTIONS.map(inAll).join(", ")),
-    ),
-    problemsOf(host),
-    host.nics.length > 0 &&
-      parts.table(host.nics, (nic) => nic.id, {
-        NIC: (nic) => [
-          nic.device === TUNNELS ? "Tunnels" : nic.device,
-          " ",
-          quiet(nic.physnets.join(", ")),
-        ],
-        Ports: (nic) => number(nic.ports),
-        "Guaranteed egress": (nic) => use(nic.egress),
-        "Guaranteed ingress": (nic) => use(nic.ingress),
-      }),
+/** Those in trouble come first, however much a larger NIC has left. */
+function byTightness(one, other) {
+  return (
+    TONES.indexOf(one.tone) - TONES.indexOf(other.tone) ||
+    one.left - other.left ||
+    compare(`${one.host} ${one.name}`, `${other.host} ${other.name}`)
   );
 }
 
-function use({ guaranteed_kbps: used, total_kbps: total }) {
-  if (total === null) return [rate(used), quiet(" of an offer that cannot be read")];
-  if (!total)
-    return used
-      ? h("span", { class: "bad" }, `${rate(used)}, but none is offered`)
-      : quiet("Not offered");
-  const tone = parts.fullness(used, total);
-  return [
-    h(
-      "div",
-      { class: "spread" },
-      h("span", null, rate(used), quiet(` of ${rate(total)}`)),
-      h("span", { class: tone === "accent" ? "quiet" : tone }, percent(used, total)),
-    ),
-    parts.meter([[used, tone]], total),
-  ];
+function noOffers() {
+  const advice =
+    "Guarantees are best effort until a host offers bandwidth. To offer 10 Gbit/s each way on the" +
+    " bridge br-physnet0, add this option to the host's ovn-cms-options:";
+  const option = "resource_provider_bandwidths=br-physnet0:10000000:10000000";
+  return parts.empty("No host offers bandwidth", advice, option);
+}
+
+function verdict(nics, refused, trouble) {
+  const tight = nics.filter((nic) => nic.isTight);
+  const tightest = tight[0] ?? nics.toSorted((one, other) => one.left - other.left)[0];
+  const faulty = nics.filter((nic) => nic.faults.length && !nic.isTight).length;
+  const remarks = [
+    trouble && `${trouble} Some figures are only what ports claim.`,
+    !trouble && faulty > 0 && `${counted(faulty, "NIC")} ${faulty === 1 ? "has" : "have"} a fault.`,
+    refused.length > 0 && `The offer of ${counted(refused.length, "host")} has a problem.`,
+  ].filter(Boolean);
+  const worst = nics[0]?.tone ?? "warn";
+  return parts.summary(
+    worst === "good" && remarks.length ? "warn" : worst,
+    tightest && [
+      `${parts.fullnessInWords(tight.length, nics.length, "NIC")} The tightest is `,
+      link(`#/bandwidth/${tightest.id}`, `${tightest.name} on ${tightest.host}`),
+      `, with ${whatIsLeft(tightest)}. `,
+    ],
+    remarks.join(" "),
+  );
+}
+
+function problems(hosts) {
+  const line = (host) => [hostLink(host.name), ": ", withLinks(host.problems.join(" "))];
+  const more = hosts.length - MOST_PROBLEMS;
+  const all = hosts.slice(0, MOST_PROBLEMS).map(line);
+  if (more > 0) all.push(link("#/hosts", counted(more, "more host")));
+  return (
+    all.length > 0 && h("div", { class: "card notes warn", "data-key": "problems" }, lines(all))
+  );
+}
+
+function nicTable(nics) {
+  const open = (nic, text) => link(`#/bandwidth/${nic.id}`, text);
+  const rows = table(nics, (nic) => nic.id, {
+    NIC: (nic) => [open(nic, nic.name), " ", quiet(nic.physnets.join(", ")), faultBadges(nic)],
+    Host: (nic) => hostLink(nic.host),
+    Ports: (nic) => open(nic, number(nic.ports)),
+    Left: (nic) => (Number.isFinite(nic.left) ? rate(Math.max(nic.left, 0)) : "0"),
+    "Guaranteed egress": (nic) => use(nic.egress),
+    "Guaranteed ingress": (nic) => use(nic.ingress),
+  });
+  return h("div", { class: "nics", "data-key": "nics" }, rows);
+}
+
+/** For those of the hosts on this page that have several NICs. */
+function hostTotals(shown, all) {
+  const byHost = Map.groupBy(all, (nic) => nic.host);
+  const hosts = [...new Set(shown.map((nic) => nic.host))].filter((n) => byHost.get(n).length > 1);
+  const inAll = (direction) => (host) => {
+    const sum = (key) => byHost.get(host).reduce((total, nic) => total + nic[direction][key], 0);
+    return `${rate(sum("guaranteed_kbps"))} of ${rate(sum("total_kbps"))}`;
+  };
+  const [egress, ingress] = DIRECTIONS.map(inAll);
+  const columns = { Host: hostLink, "Guaranteed egress": egress, "Guaranteed ingress": ingress };
+  return hosts.length > 0 && section("All NICs of a host", table(hosts, String, columns));
 }

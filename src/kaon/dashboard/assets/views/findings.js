@@ -2,18 +2,19 @@
 
 import { recent } from "../api.js";
 import { h } from "../dom.js";
+import { isUuid, searchFor, withLinks } from "../links.js";
 import * as parts from "../parts.js";
 import { address } from "../place.js";
 import { counted, number } from "../words.js";
 
 export const FINDINGS_SECONDS = 10;
 
-// Where each type of object is shown.
+// Where these types of object are shown. A search for its ID shows any other.
 const PLACES = {
   port: ({ id }) => `#/ports/${id}`,
   router: ({ id }) => address("topology", { search: id }),
   agent: ({ name }) => address("hosts", { search: name }),
-  network_segment_range: ({ id }) => address("segments", { search: id }),
+  network_segment_range: ({ id }) => `#/segments/${id}`,
   resource_provider: ({ name }) => address("bandwidth", { search: name.split(":")[0] }),
 };
 
@@ -21,15 +22,26 @@ export default {
   title: "Findings",
   forAdmins: "It shows what kaon doctor finds wrong, and how to mend it.",
   controls: () => parts.searchBox("Object, check or cause"),
-  load: () => recent(FINDINGS_SECONDS, "/v2.0/kaon/findings"),
 
-  render({ findings, omitted, notes }) {
+  async load() {
+    const [report, hosts] = await Promise.all([
+      recent(FINDINGS_SECONDS, "/v2.0/kaon/findings"),
+      recent(FINDINGS_SECONDS, "/v2.0/agents", { fields: "id", limit: 1 }),
+    ]);
+    return { ...report, hasHosts: hosts.agents.length > 0 };
+  },
+
+  render({ findings, omitted, notes, hasHosts }) {
     const remarks = [
       ...Object.entries(omitted).map(
         ([check, n]) => `${number(n)} more of ${check} are not listed.`,
       ),
       ...notes,
     ].map((text) => h("p", { class: "quiet" }, text));
+    if (!findings.length && !hasHosts) {
+      const advice = "But no host has joined yet, so no packet moves. To simulate two, as root:";
+      return [parts.empty("Nothing is wrong", advice, "kaon lab up"), remarks];
+    }
     if (!findings.length) {
       const advice =
         "Hosts, bindings, guarantees, ranges, gateways and OVN are checked as you watch.";
@@ -54,7 +66,8 @@ export function findingList(findings) {
 }
 
 function item({ check, severity, object, cause, remedy, command, fixable }) {
-  const [name, href] = [object.name || object.id, PLACES[object.type]?.(object)];
+  const name = object.name || object.id;
+  const href = PLACES[object.type]?.(object) ?? (isUuid(object.id) && searchFor(object.id));
   return h(
     "li",
     { class: "card", "data-key": `${check} ${object.id}` },
@@ -67,7 +80,7 @@ function item({ check, severity, object, cause, remedy, command, fixable }) {
       " ",
       parts.quiet(check),
     ),
-    h("p", null, cause),
+    h("p", null, withLinks(cause)),
     h("p", { class: "quiet" }, remedy, fixable && " kaon doctor --fix can do this."),
     command && parts.command(command),
   );

@@ -2,6 +2,7 @@
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
+import { portsLink, searchFor, withLinks } from "../links.js";
 import * as parts from "../parts.js";
 import { address } from "../place.js";
 import { activeShare, compare, counted, number } from "../words.js";
@@ -13,51 +14,57 @@ export default {
   title: "Hosts",
   forAdmins: "It shows each host's agents, physnets, ports and gateways.",
   controls: () => parts.searchBox("Host, physnet or zone"),
-  load: loadHosts,
+
+  async load() {
+    const [{ agents }, usage] = await Promise.all([
+      get("/v2.0/agents"),
+      get("/v2.0/kaon/host-usage", { placement: false }),
+    ]);
+    return hostsOf(agents, usage);
+  },
 
   render(hosts) {
-    if (!hosts.length) {
-      const advice =
-        "A host appears when its ovn-controller or agent joins. To simulate two, as root:";
-      return parts.empty("No hosts yet", advice, "kaon lab up");
-    }
+    if (!hosts.length) return noHosts();
     const found = parts.searched(hosts, (host) => [host.name, host.zone, ...physnets(host)]);
-    const dead = hosts.filter((host) => host.isDead).length;
-    const all = counted(hosts.length, "host");
-    return [
-      dead
-        ? parts.summary(
-            "bad",
-            `${number(dead)} of ${all} ${dead === 1 ? "has" : "have"} a dead agent.`,
-          )
-        : parts.summary("good", `${all} alive.`),
-      found.length ? parts.paged(found, hostTable) : parts.noMatch("hosts"),
-    ];
+    return [verdict(hosts), found.length ? parts.paged(found, hostTable) : parts.noMatch("hosts")];
   },
 };
 
 /** Those in trouble first. */
-export async function loadHosts() {
-  const [{ agents }, usage] = await Promise.all([
-    get("/v2.0/agents"),
-    get("/v2.0/kaon/host-usage"),
-  ]);
-  const carried = new Map(usage.hosts.map((each) => [each.host, each]));
+export function hostsOf(agents, usage) {
+  const carried = new Map((usage.hosts ?? []).map((each) => [each.host, each]));
   const nics = Map.groupBy(usage.nics, (nic) => nic.host);
   const hosts = [...Map.groupBy(agents, (agent) => agent.host)].map(([name, own]) => ({
     ...(carried.get(name) ?? IDLE),
     name,
     agents: own,
-    nics: (nics.get(name) ?? []).sort((one, other) => compare(one.device, other.device)),
+    nics: nics.get(name) ?? [],
     zone: own.find((agent) => agent.availability_zone)?.availability_zone ?? "",
     isDead: own.some((agent) => !agent.alive),
     problems: own.flatMap((agent) => agent.resources_problems),
   }));
-  return hosts.sort((one, other) => other.isDead - one.isDead || compare(one.name, other.name));
+  const rank = (host) => (host.isDead ? 0 : needsCare(host) ? 1 : 2);
+  return hosts.sort((one, other) => rank(one) - rank(other) || compare(one.name, other.name));
 }
 
-export function problemsOf(host) {
-  return host.problems.map((problem) => h("p", { class: "warn" }, problem));
+export function noHosts() {
+  const advice = "A host appears when its ovn-controller or agent joins. To simulate two, as root:";
+  return parts.empty("No hosts yet", advice, "kaon lab up");
+}
+
+function needsCare(host) {
+  return host.failed > 0 || host.problems.length > 0;
+}
+
+function verdict(hosts) {
+  const all = counted(hosts.length, "host");
+  const have = (amount) => (amount === 1 ? "has" : "have");
+  const dead = hosts.filter((host) => host.isDead).length;
+  if (dead) return parts.summary("bad", `${number(dead)} of ${all} ${have(dead)} a dead agent.`);
+  const ailing = hosts.filter(needsCare).length;
+  if (!ailing) return parts.summary("good", `${all} alive.`);
+  const what = "a failed binding or a faulty offer";
+  return parts.summary("warn", `${all} alive. ${number(ailing)} ${have(ailing)} ${what}.`);
 }
 
 function physnets(host) {
@@ -74,25 +81,29 @@ function agentLine(agent) {
   return [
     agent.alive ? badge("good", "Alive") : badge("bad", "Dead"),
     !agent.admin_state_up && [" ", badge("warn", "Disabled")],
-    ` ${agent.agent_type}`,
+    " ",
+    link(searchFor(agent.id), agent.agent_type),
     !agent.alive && h("div", { class: "quiet" }, `Last heard ${heard}`),
   ];
 }
 
 function hostTable(hosts) {
-  const portsOn = (host, more) => address("ports", { "binding:host_id": host.name, ...more });
-  const failed = (host) => portsOn(host, { "binding:vif_type": "binding_failed" });
+  const ports = (host, more, text) => portsLink({ "binding:host_id": host.name, ...more }, text);
+  const failed = (host) => badge("bad", `${number(host.failed)} failed to bind`);
+  const problem = (text) => h("p", { class: "warn" }, withLinks(text));
   return parts.table(hosts, (host) => host.name, {
     Host: (host) => lines([h("strong", null, host.name), quiet(host.zone)]),
-    Agents: (host) => [lines(host.agents.map(agentLine)), problemsOf(host)],
+    Agents: (host) => [lines(host.agents.map(agentLine)), host.problems.map(problem)],
     Physnets: (host) => physnets(host).join(", ") || quiet("Tunnels only"),
     Ports: (host) =>
       lines([
-        link(portsOn(host), activeShare(host)),
-        host.failed > 0 &&
-          link(failed(host), badge("bad", `${number(host.failed)} failed to bind`)),
+        ports(host, {}, activeShare(host)),
+        host.failed > 0 && ports(host, { "binding:vif_type": "binding_failed" }, failed(host)),
       ]),
-    Gateways: (host) => number(host.gateways),
+    Gateways: (host) =>
+      host.gateways
+        ? ports(host, { device_owner: "network:router_gateway" }, number(host.gateways))
+        : quiet("None"),
     Bandwidth: (host) =>
       host.nics.length
         ? link(address("bandwidth", { search: host.name }), counted(host.nics.length, "NIC"))

@@ -1,13 +1,13 @@
 // Places the topology in four columns: external networks, gateway paths, routers, their networks.
 // The same cloud always gives the same drawing, so an update moves nothing that has not changed.
 
-import { counted, nameOf, number } from "../words.js";
+import { activeShare, nameOf, number } from "../words.js";
 
 export const COLUMN = 290;
 export const COLUMNS = 4;
 const ROW = 74;
 const HEADINGS = ["External networks", "Gateway paths", "Routers", "Networks"];
-const LONGEST_LINE = 26;
+const LONGEST_LINE = 30;
 
 /** Cytoscape's elements, and the height that they take. */
 export function layOut(cloud) {
@@ -102,12 +102,7 @@ class Sheet {
 
   network(network, column, row) {
     const more = network.cidrs.length > 1 ? ` +${network.cidrs.length - 1}` : "";
-    const lines = [
-      (network.cidrs[0] ?? "No subnet") + more,
-      network.ports
-        ? `${counted(network.ports, "port")}, ${number(network.active)} active`
-        : "No ports",
-    ];
+    const lines = [(network.cidrs[0] ?? "No subnet") + more, activeShare(network)];
     const classes = network["router:external"] ? "network external" : "network";
     this.node(network.id, classes, lines, column, row, network.href);
     // A label has one style, so the name lies over it as a node of its own.

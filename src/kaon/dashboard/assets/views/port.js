@@ -2,12 +2,14 @@
 
 import { get, isAdmin, optional, projectNames, recent, seesBindings } from "../api.js";
 import { h } from "../dom.js";
+import * as links from "../links.js";
 import { empty, facts, lines, link, quiet, section, summary } from "../parts.js";
-import { address } from "../place.js";
 import { nameOf, number, rate } from "../words.js";
 import { FINDINGS_SECONDS, findingList } from "./findings.js";
-import { statusBadge } from "./ports.js";
+import { reason } from "./port-reason.js";
+import { stateBadge } from "./port-table.js";
 
+const { commaList, objectLink, searchFor, withLinks } = links;
 const NAMES_SECONDS = 10;
 const FIELDS = ["id", "name"];
 const FORWARDING_FIELDS = ["floating_ip_address", "port_forwardings", "status_reason"];
@@ -18,11 +20,16 @@ export default {
   title: "Port",
 
   async load({ id }) {
-    const port = (await optional(get(`/v2.0/ports/${encodeURIComponent(id)}`)))?.port;
-    if (!port) return {};
+    const [shown, listed] = await Promise.all([
+      optional(get(`/v2.0/ports/${encodeURIComponent(id)}`)),
+      optional(get("/v2.0/kaon/port-search", { id })),
+    ]);
+    if (!shown) return {};
+    const state = listed?.ports[0]?.state ?? (shown.port.status === "ACTIVE" ? "active" : "down");
+    const port = { ...shown.port, state };
     const policyId = port.qos_policy_id ?? port.qos_network_policy_id;
     const related = (path, query) => optional(recent(NAMES_SECONDS, `/v2.0/${path}`, query));
-    const [network, policy, groups, floating, own, logs, doctor, projectName] = await Promise.all([
+    const [network, policy, groups, floating, own, logs, doctor, ...more] = await Promise.all([
       related(`networks/${port.network_id}`, { fields: FIELDS }),
       policyId && related(`qos/policies/${policyId}`),
       port.security_groups.length > 0 &&
@@ -32,9 +39,11 @@ export default {
       port.port_security_enabled && related("log/logs", { enabled: true, fields: LOG_FIELDS }),
       isAdmin() && optional(recent(FINDINGS_SECONDS, "/v2.0/kaon/findings", { port_id: port.id })),
       projectNames(),
+      deviceOf(port),
     ]);
+    const [projectName, device] = more;
     const found = { ...network, ...policy, ...groups, ...floating, ...logs, ...doctor };
-    return { port, projectName, forwarders: own?.floatingips ?? [], ...found };
+    return { port, projectName, forwarders: own?.floatingips ?? [], ...found, ...device };
   },
 
   render(data) {
@@ -44,8 +53,8 @@ export default {
       return empty("There is no such port", advice);
     }
     return [
-      h("div", { class: "top" }, h("h1", null, nameOf(port), " ", statusBadge(port))),
-      summary(...reason(port)),
+      h("div", { class: "top" }, h("h1", null, nameOf(port), " ", stateBadge(port))),
+      summary(...reason(data)),
       h(
         "div",
         { class: "pair" },
@@ -53,39 +62,33 @@ export default {
         section("Network", connection(data)),
       ),
       findings?.length > 0 && section("Findings", findingList(findings)),
-      notes?.length > 0 && section("Checklist", h("div", { class: "card notes" }, lines(notes))),
+      notes?.length > 0 &&
+        section(
+          "Checklist",
+          h("div", { class: "card notes" }, lines(notes.map((note) => withLinks(note)))),
+        ),
     ];
   },
 };
 
-/** A tone, and why the port has its status. */
-function reason(port) {
-  const [host, type] = [port["binding:host_id"], port["binding:vif_type"]];
-  if (type === "binding_failed") return ["bad", port["binding:failure_reason"]];
-  if (!port.admin_state_up) return ["warn", "The port is disabled, so it passes no traffic."];
-  const setup = port["binding:vif_details"]?.switch_setup;
-  if (setup) return ["idle", setup];
-  if (port.status === "ACTIVE") return ["good", host ? `It is up on ${host}.` : "It is up."];
-  if (port.device_owner === "network:floatingip") {
-    return ["idle", "It only holds a floating IP's address, so no host carries it."];
+/** The router or the floating IP that the port is a part of. */
+async function deviceOf({ device_owner: owner, device_id: id }) {
+  const read = (path, query) => optional(get(`/v2.0/${path}/${encodeURIComponent(id)}`, query));
+  if (id && owner.startsWith("network:router")) {
+    return read("routers", { fields: [...FIELDS, "gateway_paths"] });
   }
-  if (port.device_owner.startsWith("network:router")) {
-    return ["warn", "It is a router's, and is not in service. The topology shows that router."];
-  }
-  if (!seesBindings()) {
-    return ["idle", "No host has plugged it. An admin can see whether it is bound, and why not."];
-  }
-  if (!host) return ["idle", "It is not bound. Nova binds it, or kaon schedule, or kaon plug."];
-  return ["warn", `It is bound to ${host}, which has not reported it plugged.`];
+  return (
+    id && owner === "network:floatingip" && { standsFor: (await read("floatingips"))?.floatingip }
+  );
 }
 
-function binding({ port, policy }) {
-  const host = port["binding:host_id"];
+function binding({ port, policy, router }) {
+  const { "binding:host_id": host, device_id: device } = port;
   const policyId = port.qos_policy_id ?? port.qos_network_policy_id;
   const inherited = !port.qos_policy_id && quiet(" from the network");
   return facts({
     Host: seesBindings()
-      ? (host && link(address("hosts", { search: host }), host)) || quiet("None")
+      ? (host && links.hostLink(host)) || quiet("None")
       : quiet("Shown to admins"),
     "VNIC type": port["binding:vnic_type"],
     "NUMA affinity": port.numa_affinity_policy,
@@ -97,36 +100,40 @@ function binding({ port, policy }) {
       (port.propagate_uplink_status ? "Follows the card's uplink" : "Up, whatever the uplink does"),
     "VIF type": port["binding:vif_type"],
     "VIF details": pairs(port["binding:vif_details"]),
-    Profile: pairs(port["binding:profile"]),
-    "QoS policy": policyId && [nameOf(policy ?? { id: policyId }), inherited],
+    Profile: profile(port["binding:profile"]),
+    "QoS policy": policyId && [objectLink(policy ?? { id: policyId }), inherited],
     "QoS rules": policy && lines(policy.rules.map(rule)),
     Owner: port.device_owner,
-    Device: port.device_id,
+    Device: router
+      ? links.topologyLink(router)
+      : device && links.portsLink({ device_id: device }, device),
   });
 }
 
 function connection({ port, network, security_groups: groups, floatingips, logs, ...more }) {
   const { forwarders, projectName } = more;
   const known = new Map((groups ?? []).map((group) => [group.id, group]));
-  const groupNames = port.security_groups.map((id) => nameOf(known.get(id) ?? { id })).join(", ");
+  const groupLinks = port.security_groups.map((id) => objectLink(known.get(id) ?? { id }));
   return facts({
-    Network: link(
-      address("topology", { search: port.network_id }),
-      nameOf(network ?? { id: port.network_id }),
-    ),
-    Addresses: lines(port.fixed_ips.map((ip) => ip.ip_address)),
+    Network: links.topologyLink(network ?? { id: port.network_id }),
+    Addresses: lines(port.fixed_ips.map((ip) => link(searchFor(ip.subnet_id), ip.ip_address))),
+    "Address pairs": lines((port.allowed_address_pairs ?? []).map((each) => pairLine(each, port))),
     "Floating IPs": lines((floatingips ?? []).map(floatingLine)),
     "Forwarded ports": lines(forwarders.flatMap((ip) => forwardings(ip, port))),
     MAC: port.mac_address,
     "Security groups": port.port_security_enabled
-      ? groupNames || "None, so all IP is dropped"
+      ? (groupLinks.length && commaList(groupLinks)) || "None, so all IP is dropped"
       : "Port security is off",
     Logs: lines((logs ?? []).filter((log) => covers(log, port)).map(logLine)),
     Subports: lines((port.trunk_details?.sub_ports ?? []).map(subport)),
-    Project: projectName(port.project_id),
-    ID: port.id,
+    Project: links.projectLink(port.project_id, projectName),
+    ID: withLinks(port.id),
     Updated: new Date(port.updated_at).toLocaleString(),
   });
+}
+
+function pairLine({ ip_address: ip, mac_address: mac }, port) {
+  return [link(searchFor(ip), ip), mac !== port.mac_address && [" ", quiet(mac)]];
 }
 
 function covers(log, port) {
@@ -136,7 +143,7 @@ function covers(log, port) {
 }
 
 function logLine(log) {
-  return [nameOf(log), " ", quiet(EVENTS[log.event])];
+  return [objectLink(log), " ", quiet(EVENTS[log.event])];
 }
 
 function forwardings(floating, port) {
@@ -155,7 +162,7 @@ function floatingLine(ip) {
   const way = ip.distributed
     ? "Distributed to this port's host."
     : ip.centralized_reason && `Not distributed. ${ip.centralized_reason}`;
-  return [ip.floating_ip_address, " ", quiet(ip.status_reason ?? way)];
+  return [link(searchFor(ip.id), ip.floating_ip_address), " ", quiet(ip.status_reason ?? way)];
 }
 
 function subport({ port_id: id, segmentation_id: tag }) {
@@ -164,7 +171,15 @@ function subport({ port_id: id, segmentation_id: tag }) {
 
 function pairs(object) {
   const text = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-  return lines(Object.entries(object ?? {}).map(([key, value]) => [quiet(key, " "), text(value)]));
+  const pair = ([key, value]) => [quiet(key, " "), withLinks(text(value))];
+  return lines(Object.entries(object ?? {}).map(pair));
+}
+
+/** Its allocation maps each group of the request, which is no object, to a provider. */
+function profile({ allocation, ...rest } = {}) {
+  const providers = Object.values(allocation ?? {}).map((id) => link(`#/bandwidth/${id}`, `${id}`));
+  const held = providers.length ? [[quiet("allocation "), commaList(providers)]] : [];
+  return [...lines(held), ...pairs(rest)];
 }
 
 function rule({ type, direction, ...given }) {

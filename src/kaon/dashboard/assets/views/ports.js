@@ -4,9 +4,10 @@ import { get, optional, projectNames, recent, seesBindings } from "../api.js";
 import { h } from "../dom.js";
 import * as parts from "../parts.js";
 import { amended, pageNumber } from "../place.js";
-import { counted, few, nameOf, number } from "../words.js";
+import { activeShare, counted, nameOf, number } from "../words.js";
+import { STATES, portTable } from "./port-table.js";
 
-const { badge, link, quiet, table } = parts;
+const { link, table } = parts;
 
 // What ports can be grouped and filtered by.
 const FACETS = {
@@ -16,6 +17,21 @@ const FACETS = {
   "binding:host_id": "Host",
   "binding:vif_type": "Binding",
 };
+// What links lead here with, besides.
+const FILTERS = {
+  ...FACETS,
+  security_groups: "Security group",
+  qos_policy_id: "Own QoS policy",
+  device_id: "Device",
+  fixed_ips: "Address",
+  status: "API status",
+};
+// The filters whose value is an ID, and where its object is.
+const COLLECTIONS = {
+  network_id: "networks",
+  security_groups: "security-groups",
+  qos_policy_id: "qos/policies",
+};
 
 export default {
   title: "Ports",
@@ -23,55 +39,71 @@ export default {
   controls() {
     const open = Object.entries(FACETS).filter(([f]) => seesBindings() || !f.startsWith("binding"));
     const groups = open.map(([field, label]) => [field, `By ${label.toLowerCase()}`]);
+    const states = Object.entries(STATES).map(([state, [, label]]) => [state, label]);
     return [
       parts.searchBox("Name, address or ID"),
-      parts.choice("status", "Status", { "": "Any status", ACTIVE: "Active", DOWN: "Down" }),
+      parts.choice("state", "Status", { "": "Any status", ...Object.fromEntries(states) }),
       parts.choice("group_by", "Grouping", { "": "Not grouped", ...Object.fromEntries(groups) }),
     ];
   },
 
   async load({ query }) {
-    const chosen = query.network_id && `/v2.0/networks/${encodeURIComponent(query.network_id)}`;
-    const [found, projectName, filtered] = await Promise.all([
+    const [found, projectName, ...filtered] = await Promise.all([
       get("/v2.0/kaon/port-search", { ...query, page: pageNumber() }),
       ("project_id" in query || query.group_by === "project_id") && projectNames(),
-      chosen && optional(recent(30, chosen, { fields: ["id", "name"] })),
+      ...Object.entries(COLLECTIONS).map(
+        ([field, path]) => query[field] && one(path, query[field]),
+      ),
     ]);
-    if (filtered) found.networks[filtered.network.id] ??= filtered.network;
-    const label = (field, value) => {
-      if (field === "network_id") return nameOf(found.networks[value] ?? { id: value });
-      return (field === "project_id" ? projectName(value) : value) || "None";
+    const known = Object.fromEntries(filtered.filter(Boolean).map((item) => [item.id, item]));
+    const label = (field, id) => {
+      if (field in COLLECTIONS) return nameOf(found.networks[id] ?? known[id] ?? { id });
+      return (field === "project_id" ? projectName(id) : id) || "None";
     };
-    return { ...found, label };
+    const isEmpty = !found.total && Object.keys(query).every((name) => name === "group_by");
+    return { ...found, label, isEmpty, network: isEmpty && (await anyNetwork()) };
   },
 
   render(found, { query }) {
+    if (found.isEmpty) return firstSteps(found.network);
     const items = found.ports ?? found.groups;
-    if (!items.length && Object.keys(query).every((name) => name === "group_by")) {
-      const advice = "A port is one NIC's place on a network.";
-      return parts.empty("No ports yet", advice, "openstack port create web --network blue");
-    }
-    const chips = Object.keys(FACETS)
+    const chips = Object.keys(FILTERS)
       .filter((field) => field in query)
       .map((field) => chip(field, found.label(field, query[field])));
     const amount = counted(found.total, found.groups ? "group" : "port");
     return [
       h("div", { class: "chips" }, h("p", { role: "status" }, amount), chips),
       !items.length && parts.noMatch("ports"),
-      items.length > 0 && (found.groups ? groupTable(found, query.group_by) : portTable(found)),
+      items.length > 0 &&
+        (found.groups ? groupTable(found, query.group_by) : portTable(found, amended)),
       parts.pager(Math.ceil(found.total / found.page_size)),
     ];
   },
 };
 
-export function statusBadge(port) {
-  if (port["binding:vif_type"] === "binding_failed") return badge("bad", "Binding failed");
-  if (!port.admin_state_up) return badge("warn", "Disabled");
-  return port.status === "ACTIVE" ? badge("good", "Active") : badge("idle", "Down");
+async function one(collection, id) {
+  const path = `/v2.0/${collection}/${encodeURIComponent(id)}`;
+  const answer = await optional(recent(30, path, { fields: ["id", "name"] }));
+  return answer && Object.values(answer)[0];
+}
+
+async function anyNetwork() {
+  const query = { "router:external": false, fields: "id", limit: 1 };
+  return (await optional(get("/v2.0/networks", query)))?.networks[0];
+}
+
+function firstSteps(network) {
+  const what = "A port is one NIC's place on a network.";
+  if (network) {
+    const line = `openstack port create web --network ${network.id}`;
+    return parts.empty("No ports yet", `${what} To make one:`, line);
+  }
+  const line = `${parts.FIRST_NETWORK} &&\nopenstack port create web --network blue`;
+  return parts.empty("No ports yet", `${what} To make a network with a port:`, line);
 }
 
 function chip(field, label) {
-  const text = `${FACETS[field]}: ${label}`;
+  const text = `${FILTERS[field]}: ${label}`;
   const attributes = {
     class: "chip",
     "data-key": field,
@@ -80,30 +112,18 @@ function chip(field, label) {
   return h("a", { ...attributes, href: amended({ [field]: undefined }) }, text, " ×");
 }
 
-function portTable({ ports, label }) {
-  const facet = (field) => (port) =>
-    port[field]
-      ? link(amended({ [field]: port[field] }), label(field, port[field]))
-      : quiet("None");
-  return table(ports, (port) => port.id, {
-    Port: (port) => link(`#/ports/${port.id}`, nameOf(port)),
-    Status: statusBadge,
-    Addresses: (port) =>
-      few(
-        port.fixed_ips.map((ip) => ip.ip_address),
-        2,
-      ) || quiet("None"),
-    Network: facet("network_id"),
-    Host: seesBindings() && facet("binding:host_id"),
-    Owner: facet("device_owner"),
-  });
-}
-
 function groupTable({ groups, label }, field) {
+  const shares = ({ active, unknown = 0 }) => [
+    [active, "good"],
+    [unknown, "warn"],
+  ];
   return table(groups, (group) => group.value, {
     [FACETS[field]]: ({ value }) =>
       link(amended({ group_by: undefined, [field]: value }), label(field, value)),
     Ports: (group) => number(group.ports),
-    Active: (group) => [number(group.active), parts.meter([[group.active, "good"]], group.ports)],
+    Active: (group) => [
+      activeShare(group),
+      parts.meter(shares(group), group.ports - (group.reserved ?? 0)),
+    ],
   });
 }

@@ -1,7 +1,8 @@
 // Routers, their ways out and their networks: as a drawing, and under it as tables.
 
-import { get, isAdmin } from "../api.js";
+import { get, isAdmin, projectNames } from "../api.js";
 import { h } from "../dom.js";
+import { commaList, hostLink, projectLink, searchFor, topologyLink } from "../links.js";
 import * as parts from "../parts.js";
 import { address, pageNumber } from "../place.js";
 import { activeShare, compare, counted, few, nameOf, number } from "../words.js";
@@ -16,7 +17,12 @@ export default {
 
   async load({ query }) {
     const asked = { search: query.search ?? "", page: pageNumber() };
-    return arrange(await get("/v2.0/kaon/topology", asked));
+    const [answer, projectName] = await Promise.all([
+      get("/v2.0/kaon/topology", asked),
+      isAdmin() && projectNames(),
+    ]);
+    const owner = projectName && ((item) => projectLink(item.project_id, projectName));
+    return { ...arrange(answer), owner, isSearched: Boolean(query.search) };
   },
 
   render(cloud, { query }) {
@@ -24,8 +30,8 @@ export default {
       if (query.search || pageNumber() > 1) {
         return [parts.noMatch("routers or networks"), parts.pager(cloud.pages)];
       }
-      const advice = "Networks and routers appear here as soon as they exist.";
-      return parts.empty("No networks yet", advice, "openstack network create blue");
+      const advice = "Networks and routers appear here as soon as they exist. To make a network:";
+      return parts.empty("No networks yet", advice, parts.FIRST_NETWORK);
     }
     const paths = cloud.routers.flatMap((router) => router.paths);
     const label = "A drawing of the routers and networks. The tables below say the same.";
@@ -34,9 +40,9 @@ export default {
       verdict(cloud, paths),
       h("div", { class: "card drawing", "data-key": "drawing" }, canvas),
       parts.pager(cloud.pages),
-      paths.length > 0 && section("Gateway paths", pathTable(paths)),
-      cloud.routers.length > 0 && section("Routers", routerTable(cloud.routers)),
-      cloud.networks.length > 0 && section("Networks", networkTable(cloud.networks)),
+      paths.length > 0 && section("Gateway paths", pathTable(paths, cloud.owner)),
+      cloud.routers.length > 0 && section("Routers", routerTable(cloud)),
+      cloud.networks.length > 0 && section("Networks", networkTable(cloud)),
     ];
   },
 
@@ -96,26 +102,30 @@ function verdict(cloud, paths) {
   const state = down
     ? `${number(down)} of ${all} ${down === 1 ? "is" : "are"} down.`
     : `${all} up.`;
-  const lone = cloud.lone_network_total;
+  const { lone_network_total: lone, troubled_router_total: troubled } = cloud;
+  const here = cloud.routers.filter((router) => router.paths.some((path) => path.isDown)).length;
+  const elsewhere = troubled > here && [
+    ` In all, ${counted(troubled, "router")} ${troubled === 1 ? "has" : "have"} a path down. `,
+    (pageNumber() > 1 || cloud.isSearched) && link("#/topology", "See the first page."),
+  ];
   const size = [
-    isPart
-      ? `${counted(cloud.router_total, "router")}. Those in trouble are on the first pages.`
-      : "",
+    isPart ? `${counted(cloud.router_total, "router")}, those in trouble first.` : "",
     lone ? `${counted(lone, "network")} without a router.` : "",
   ];
-  const tone = down ? "bad" : paths.length ? "good" : "idle";
-  return parts.summary(tone, paths.length ? state : "No gateways.", " ", quiet(size.join(" ")));
+  const tone = down ? "bad" : elsewhere ? "warn" : paths.length ? "good" : "idle";
+  const none = `No gateways${isPart ? " on this page" : ""}.`;
+  return parts.summary(tone, paths.length ? state : none, elsewhere, " ", quiet(size.join(" ")));
 }
 
 function networkLink(network) {
   return network ? link(network.href, nameOf(network)) : quiet("Not yours to see");
 }
 
-function pathTable(paths) {
+function pathTable(paths, owner) {
   const backups = (path) => path.hosts.filter((host) => host !== path.host);
   const nextHop = (path) => path.next_hop ?? "None";
   return table(paths, (path) => path.id, {
-    Router: (path) => link(address("topology", { search: path.router.id }), nameOf(path.router)),
+    Router: (path) => lines([topologyLink(path.router), owner && quiet("of ", owner(path.router))]),
     Network: (path) => networkLink(path.network),
     "Next hop": (path) => [
       path.href ? link(path.href, nextHop(path)) : nextHop(path),
@@ -125,23 +135,28 @@ function pathTable(paths) {
       isAdmin() &&
       ((path) =>
         lines([
-          path.host ? link(address("hosts", { search: path.host }), path.host) : "None",
-          quiet(backups(path).length ? `Backup: ${backups(path).join(", ")}` : "No backup"),
+          path.host ? hostLink(path.host) : "None",
+          quiet(
+            backups(path).length
+              ? ["Backup: ", commaList(backups(path).map(hostLink))]
+              : "No backup",
+          ),
         ])),
     State: (path) => [badge(path.isDown ? "bad" : "good", path.state), " ", path.reason],
   });
 }
 
-function routerTable(routers) {
+function routerTable({ routers, owner }) {
   const zones = (router) => router.availability_zones ?? [];
   const hints = (router) => router.availability_zone_hints ?? [];
   return table(routers, (router) => router.id, {
     Router: (router) => [
-      link(router.href, nameOf(router)),
+      link(searchFor(router.id), nameOf(router)),
       !router.admin_state_up && [" ", badge("warn", "Disabled")],
     ],
+    Project: owner,
     Networks: (router) => [
-      router.inside.map((network, n) => [n > 0 && ", ", networkLink(network)]),
+      commaList(router.inside.map(networkLink)),
       router.omitted > 0 && [" and ", link(router.href, `${number(router.omitted)} more`)],
       router.inside.length === 0 && quiet("None"),
     ],
@@ -154,11 +169,13 @@ function routerTable(routers) {
   });
 }
 
-function networkTable(networks) {
+function networkTable({ networks, owner }) {
   return table(networks, (network) => network.id, {
     Network: (network) => [networkLink(network), network["router:external"] && quiet(" external")],
-    Subnets: (network) => few(network.cidrs, 3) || quiet("None"),
+    Project: owner,
+    Subnets: (network) =>
+      network.cidrs.length ? link(searchFor(network.id), few(network.cidrs, 3)) : quiet("None"),
     Segment: isAdmin() && ((network) => network.segment),
-    Ports: activeShare,
+    Ports: (network) => link(network.href, activeShare(network)),
   });
 }
