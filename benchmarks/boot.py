@@ -7,6 +7,7 @@ import itertools
 import os
 import select
 import statistics
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -27,7 +28,7 @@ from tests.support.ovn import Ovn, paused
 
 SIZES, NEUTRON_SIZES = (100, 2000, 20_000), (100,)
 PORTS_A_NETWORK, NETWORKS_A_PROJECT = 20, 5
-IN_A_ROW, ROWS = 15, 7
+IN_A_ROW, ROWS, NEUTRON_ROWS = 15, 7, 2
 PATIENCE_SECONDS = 600
 SWITCH_PORT = "Logical_Switch_Port"
 # From that size on. Times the floor, recomputes for the boots of one row, and seconds.
@@ -48,7 +49,7 @@ def _on_kaon(sizes):
                 ovn.wait_until(PATIENCE_SECONDS, pending=0)
                 _wait(lambda ovn=ovn: not ovn.diff(), "the names", 5)
             cloud = Cloud(lab.admin, ovn, networks, hosts[-1])
-            yield from _figures(f"Kaon, {size:,} ports", cloud, size >= TARGETS_FROM)
+            yield from _figures(f"Kaon, {size:,} ports", cloud, ROWS, size >= TARGETS_FROM)
 
 
 def _on_neutron(sizes):
@@ -60,7 +61,7 @@ def _on_neutron(sizes):
             _wait(lambda c=client: len(c.list("agent")) == len(hosts), "Neutron's hosts", 1)
             ovn = Ovn(None, Path(real.ovn.northbound.removeprefix("unix:")).parent)
             cloud = Cloud(client, ovn, _fill(client, size), hosts[-1])
-            yield from _figures(f"Neutron, {size:,} ports", cloud, is_judged=False)
+            yield from _figures(f"Neutron, {size:,} ports", cloud, NEUTRON_ROWS, is_judged=False)
 
 
 @contextmanager
@@ -100,13 +101,13 @@ def _fill(admin, size):
     return networks
 
 
-def _figures(title, cloud, is_judged):
+def _figures(title, cloud, rows, is_judged):
     ratio_target, recomputes_target, names_target = TARGETS if is_judged else [None] * 3
     yield Text(title)
     cloud.rest()
-    floor = cloud.rows(cloud.bare_boot, cloud.bare_delete)
+    floor = cloud.rows(cloud.bare_boot, cloud.bare_delete, rows)
     recomputed, name_seconds = cloud.cost_of_a_row()
-    boots = cloud.rows(cloud.boot, cloud.delete)
+    boots = cloud.rows(cloud.boot, cloud.delete, rows)
     for what, times in ("a boot", boots), ("the floor", floor):
         yield Figure(f"  {what}, median", statistics.median(times))
         yield Figure(f"  {what}, p99", statistics.quantiles(times, n=100, method="inclusive")[-1])
@@ -133,14 +134,14 @@ class Cloud:
         self._bare_boots = itertools.count()
 
     def rest(self):
-        """Until the hosts have all that is in OVN. `ovn-nbctl` is not let wait for so long."""
+        """Until the hosts have all that is in OVN, which may take minutes."""
         read = {"op": "select", "table": "NB_Global", "where": []}
         [sent] = self._transact([HEARTBEAT, read])[1]["rows"]
         _wait(
             lambda: self._transact([read])[0]["rows"][0]["hv_cfg"] >= sent["nb_cfg"], "hosts", 0.1
         )
 
-    def rows(self, boot, delete, count=ROWS):
+    def rows(self, boot, delete, count):
         """The milliseconds of each boot. A row's ports go before the next row begins."""
         times = []
         for _ in range(count):
@@ -155,10 +156,16 @@ class Cloud:
     def boot(self, network):
         def work():
             port = self._host.boot(self._client, network)
-            _wait(lambda: self._client.show("port", port)["status"] == "ACTIVE", "ACTIVE")
+            _wait(lambda: self._is_active(port), "ACTIVE", 0)
             return port["id"]
 
         return timed(work)
+
+    def _is_active(self, port):
+        """Asking may take only a quarter of the server's time, or it would slow the boot."""
+        milliseconds, shown = timed(self._client.show, "port", port)
+        time.sleep(0 if shown["status"] == "ACTIVE" else 3 * milliseconds / 1000)
+        return shown["status"] == "ACTIVE"
 
     def delete(self, port_id):
         self._client.delete("port", {"id": port_id})
