@@ -9,8 +9,11 @@ import pytest
 
 from kaon.store import marks
 from kaon.store.database import Database
+from tests.support import routers
 from tests.support.ovn import TRANSACT, OwnOvn, logged
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.usefixtures("ovn_tools")
 
 ALL_PORTS = {"op": "select", "table": "Logical_Switch_Port", "where": [], "columns": ["_uuid"]}
 
@@ -53,9 +56,10 @@ class Start:
 def between_terms(ovn):
     """The block's changes wait for a new controller."""
     ovn.wait_until(pending=0, trouble=None)
-    start, terms = Start(), len(logged(ovn.server, "leading OVN"))
+    start = Start()
     with (ovn.directory / "nb.log").open() as log, ovn.writes():
         with ovn.controller_paused():
+            terms = len(logged(ovn.server, "leading OVN"))
             yield start
             log.seek(0, os.SEEK_END)
             os.kill(ovn.controller_pid, signal.SIGKILL)
@@ -87,6 +91,22 @@ def test_ports_go_before_the_rest_is_read_and_routers_before_the_first_pass(ovn,
     }
     assert max(early) < start.reading_ports < start.place_of("insert", router["id"])
     assert start.place_of("insert", router["id"]) < start.place_of("update", row_id(ovn, harmed))
+
+
+@pytest.mark.parametrize("is_distributed", [False, True])
+def test_a_floating_ip_goes_before_the_rest_is_read_unless_it_may_be_distributed(is_distributed):
+    config = f"[ovn]\nenable_distributed_floating_ip = {is_distributed}\n"
+    with OwnOvn(northd=False) as own, own.served(config=config) as ovn:
+        inside, outside = (
+            ovn.admin.network("10.0.0.0/24"),
+            routers.external(ovn.admin, "192.0.2.0/24"),
+        )
+        routers.new_router(ovn.admin, routers.gateway(outside), inside=[inside])
+        port = ovn.admin.port(inside)
+        with between_terms(ovn) as start:
+            floating = routers.floating_ip(ovn.admin, outside, port)
+        assert (start.place_of("insert", floating["id"]) > start.reading_ports) == is_distributed
+        ovn.settle()
 
 
 def test_a_port_whose_switch_ovn_has_lost_waits_for_the_first_pass(ovn, admin):

@@ -246,7 +246,7 @@ class _Term:
         owners = self._reconciler.everything()
         for start in range(0, len(owners), SLICE):
             yield True
-            self._reconciler.write(owners[start : start + SLICE], self._leader.transact)
+            self._reconciler.mend(owners[start : start + SLICE], self._leader.transact)
         self._finish([])
         self._note_full_pass(started)
 

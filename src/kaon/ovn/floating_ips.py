@@ -71,6 +71,11 @@ def record(tx: Transaction, ways: Mapping[str, Way]) -> None:
         FLOATING_IPS.set_fields(tx, key, **way._asdict())
 
 
+def may_be_distributed(tx: Transaction, settings: Settings) -> bool:
+    """Now, or in rows from before the setting was turned off."""
+    return settings.distributes_floating_ips or bool(tx.scalars(_RECORDED))
+
+
 def reconsider_all(tx: Transaction) -> None:
     ROUTERS.mark(tx, tx.scalars(_WITH_GATEWAYS))
 

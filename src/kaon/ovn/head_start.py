@@ -7,9 +7,10 @@ would have, and the observer hears of all of them once the term is in step.
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable
+from functools import partial
 
 from kaon.networking.model.routers import FLOATING_IPS, ROUTERS
-from kaon.ovn import dependencies, desired
+from kaon.ovn import dependencies, desired, floating_ips
 from kaon.ovn.reconciler import Reconciler, Transact
 from kaon.ovn.rows import Owner
 from kaon.settings import Settings
@@ -20,8 +21,9 @@ from kaon.store.transaction import Transaction
 LOOK_SECONDS = 0.05
 # The objects in one turn. For each, OVN searches all the rows that have not been read yet.
 TURN = 10
-# The observer must see these change: it hands BFD sessions over, and has new MACs announced.
-_OBSERVED = ROUTERS.noun, FLOATING_IPS.noun
+# The observer goes ahead of a change to these: it hands BFD sessions over, and renews neighbours.
+_OBSERVED = frozenset({"Logical_Router", "Logical_Router_Port", "Gateway_Chassis", "BFD"})
+_ROUTING = ROUTERS.noun, FLOATING_IPS.noun
 
 
 class HeadStart:
@@ -30,7 +32,10 @@ class HeadStart:
     ) -> None:
         self._database, self._settings = database, settings
         self._reconciler, self._transact = reconciler, transact
-        self._before_changes: Callable[[list[Owner]], None] | None = None
+        self._before_changes: Callable[[list[Owner]], None] = lambda _: None
+        self._barred = _OBSERVED
+        if database.read(partial(floating_ips.may_be_distributed, settings=settings)):
+            self._barred |= {"NAT"}  # it must see a MAC change, to have the new one announced
         # By project: the IDs of the marks that were taken, and the objects that they left to write.
         self._taken: dict[str, set[int]] = defaultdict(set)
         self._queues: dict[str, deque[Owner]] = {}
@@ -39,7 +44,7 @@ class HeadStart:
 
     def admit_all(self, before_changes: Callable[[list[Owner]], None]) -> None:
         """Once there is an observer to tell."""
-        self._before_changes = before_changes
+        self._before_changes, self._barred = before_changes, frozenset()
         self._queues.setdefault("", deque()).extend(desired.in_order(self._held))
         self._next_turn = 0.0
 
@@ -48,10 +53,13 @@ class HeadStart:
         if (started := time.monotonic()) < self._next_turn:
             return
         self._database.read(self._refill)
-        if owners := self._next_owners():
-            if self._before_changes:
-                self._before_changes(owners)
-            self._reconciler.write_ahead(owners, self._transact)
+        owners = self._next_owners()
+        routing = [owner for owner in owners if owner.kind in _ROUTING]
+        # Apart, so that a router which must wait holds no port back.
+        for some in filter(None, ([o for o in owners if o not in routing], routing)):
+            self._before_changes(some)
+            if not self._reconciler.write_ahead(some, self._transact, self._barred):
+                self._held.update(some)
         now = time.monotonic()
         self._next_turn = now + max(now - started, LOOK_SECONDS)
 
@@ -74,9 +82,6 @@ class HeadStart:
         while self._queues and len(owners) < TURN:
             project_id = next(iter(self._queues))
             if queue := self._queues.pop(project_id):
-                self._queues[project_id], owner = queue, queue.popleft()
-                if owner.kind in _OBSERVED and not self._before_changes:
-                    self._held.add(owner)
-                else:
-                    owners.append(owner)
+                owners.append(queue.popleft())
+                self._queues[project_id] = queue
         return owners

@@ -67,17 +67,28 @@ class Reconciler:
             written |= self.write_together(some, transact)
         return written
 
+    def mend(self, owners: Collection[Owner], transact: Transact) -> None:
+        """Like `write`, where few differ: what their rows need is looked up only for those."""
+        self.write({difference.owner for difference in self.differences(owners)}, transact)
+
     def write_together(self, owners: list[Owner], transact: Transact) -> set[str]:
         """Like `write`, in one transaction unless OVN refuses it."""
         batch = self._database.read(partial(self._rows_with_needed, owners=owners))
         return self._settle(owners, batch, transact)
 
-    def write_ahead(self, owners: list[Owner], transact: Transact) -> None:
-        """Before the first full pass, OVN may lack rows that theirs need. Then none is written."""
+    def write_ahead(self, owners: list[Owner], transact: Transact, barred: Set[str]) -> bool:
+        """Before the first full pass: all of them or, with False, none.
+
+        OVN may lack rows that theirs need, or they may change one of the `barred` tables.
+        """
         self._northbound.read_early(_TELLING)
         batch = self._database.read(partial(self._rows_with_needed, owners=owners))
-        if self._northbound.has_all_needed(batch):
-            self._settle(owners, batch, transact)
+        if not self._northbound.has_all_needed(batch):
+            return False
+        if any(difference.table in barred for difference in self._northbound.differences(batch)):
+            return False
+        self._settle(owners, batch, transact)
+        return True
 
     def _settle(
         self, owners: list[Owner], batch: dict[Owner, list[NbRow]], transact: Transact

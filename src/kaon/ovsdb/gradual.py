@@ -17,6 +17,8 @@ from kaon.ovsdb.client import Client, Operation
 from kaon.ovsdb.replica import Change, Columns, Types
 
 ROWS_A_REQUEST, ROWS_A_SLICE = 250, 2500
+# At least, for a table with unkept columns: a few of its rows may list all of another table's.
+SLICES_OF_LISTS = 10
 _NOTHING = ["set", []]
 
 # With the table, the UUID, the row and its unkept columns.
@@ -52,9 +54,12 @@ class GradualCopy:
     def read_table(self, table: str, breathe: Callable[[], None] = lambda: None) -> None:
         """`breathe` is called before each slice, and may use the connection."""
         [uuids] = self._find([_select(table, [], ["_uuid"])])
-        for start in range(0, len(uuids), ROWS_A_SLICE):
+        size = ROWS_A_SLICE
+        if table in self._unkept:
+            size = min(size, len(uuids) // SLICES_OF_LISTS + 1)
+        for start in range(0, len(uuids), size):
             breathe()
-            self._read(table, uuids[start : start + ROWS_A_SLICE])
+            self._read(table, uuids[start : start + size])
         self.unread.remove(table)
 
     def read(self, rows: Iterable[tuple[str, str]]) -> None:

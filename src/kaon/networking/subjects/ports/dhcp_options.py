@@ -209,7 +209,9 @@ def of_cloud(tx: Transaction, settings: Settings) -> Translation:
 
 
 def of_ports(tx: Transaction, ports: Sequence[Port]) -> list[Translation]:
-    catalog = dhcp_catalog.read(tx) if any(port.extra_dhcp_opts for port in ports) else {}
+    if not any(port.extra_dhcp_opts for port in ports):
+        return [_translate((), {})] * len(ports)
+    catalog = dhcp_catalog.read(tx)
     translations = {port.id: _translate(port.extra_dhcp_opts, catalog) for port in ports}
     if routed := [p for p in ports if translations[p.id].served[4].get(dhcp_routes.OPTION)]:
         located = locate(tx, routed)
