@@ -1,5 +1,6 @@
 """The routes behind `kaon ovn`. A diff is a full pass that only tells what it would write."""
 
+import gc
 import threading
 from contextlib import closing, suppress
 
@@ -36,6 +37,7 @@ def routes(database: Database, settings: Settings) -> list[Route]:
         try:
             return Reply({"differences": _differences(database, settings)})
         finally:
+            gc.collect()  # or the copies, which refer to themselves, would pile up
             comparing.release()
 
     return [
