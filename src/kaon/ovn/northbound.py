@@ -92,7 +92,8 @@ class Northbound:
 
     def read_rest(self, breathe: Callable[[], None] = lambda: None) -> None:
         """`breathe` is called between slices, and may compare and write."""
-        for table in list(self._copy.unread):
+        # Listing the ports is the longest step, which the first changes should not meet.
+        for table in sorted(self._copy.unread, key=lambda table: table == "Logical_Switch_Port"):
             self._copy.read_table(table, breathe)
         self._touched, self._sought, self._placed = {}, set(), set()
 
