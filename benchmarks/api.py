@@ -12,7 +12,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -26,11 +26,14 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from benchmarks.catching_up import Ovn
 from benchmarks.measuring import Figure, Text, median_ms, timed, wait_for_ovn
 from tests.support.client import Client
+from tests.support.postgres import running_postgres
 from tests.support.server import Server
 
 SAMPLES = 21
 CLIENTS = 10
 PORTS = 300
+RUNS = 3
+IN_BULK = "one request"
 
 
 @dataclass
@@ -54,11 +57,23 @@ class Turn:
     south_ms: float
 
 
-def on_kaon(ports=PORTS):
-    with kaon(None) as cloud:
-        for turn in turns(*cloud, ports):
-            later = f"OVN {turn.north_ms:.0f} ms later, southbound {turn.south_ms:.0f}"
-            yield Text(f"{turn.what:36}{turn.ms:11.2f} ms   {later}")
+def median_turn(same):
+    """Of one workload's turns in several runs."""
+    _, *figures = zip(*map(astuple, same), strict=True)
+    return Turn(same[0].what, *map(statistics.median, figures))
+
+
+def on_kaon(ports=PORTS, runs=RUNS):
+    def run(database):
+        with kaon(database) as cloud:
+            return list(turns(*cloud, ports))
+
+    with running_postgres() as postgres:
+        for name, database in ("SQLite", lambda: None), ("PostgreSQL", postgres.new_database):
+            yield Text(f"{name}, medians of {runs}")
+            for turn in map(median_turn, zip(*(run(database()) for _ in range(runs)), strict=True)):
+                later = f"OVN {turn.north_ms:.0f} ms later, southbound {turn.south_ms:.0f}"
+                yield Text(f"{turn.what:36}{turn.ms:11.2f} ms   {later}")
 
 
 @contextmanager
@@ -125,7 +140,7 @@ def _many_ports(cloud, count, made):
         yield Figure(f"create {count} ports, {CLIENTS} clients", ms)
         ms, more = timed(cloud.create_many, "port", [{"network_id": network["id"]}] * count)
         made.ports += more
-        yield Figure(f"create {count} ports, one request", ms)
+        yield Figure(f"create {count} ports, {IN_BULK}", ms)
         yield Figure(f"list {2 * count} ports", median_ms(list_ports, range(5)))
         ms, _ = in_parallel(partial(cloud.delete, "port"), made.ports)
         made.ports = []

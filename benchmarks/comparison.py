@@ -2,7 +2,7 @@
 
 All are authenticated, durable, and write to an OVN of their own. Kaon has its defaults, so one
 worker; `upstream.py` says how Neutron is set up. No turn begins before the last one's OVN has
-caught up.
+caught up. Each run has new Kaons. Neutron is slow to start, so it is only emptied.
 """
 
 import statistics
@@ -12,26 +12,42 @@ from benchmarks import api, upstream
 from benchmarks.measuring import Figure, Text
 from tests.support.postgres import running_postgres
 
-KAONS = ("SQLite", "PostgreSQL")
-# On SQLite, at the full size.
-MEAN_TARGET, LEAST_TARGET = 100, 25
+# At the full size: the geometric mean of the ten ratios, and the least of them.
+TARGETS = {"SQLite": (100, 35), "PostgreSQL": (80, 30)}
+KAONS = tuple(TARGETS)
 
 
-def beside_neutron(ports=api.PORTS):
-    with ExitStack() as stack:
-        postgres = stack.enter_context(running_postgres())
-        real = stack.enter_context(upstream.running())
-        neutron = api.Endpoint(real.urls["neutron"], real.session.get_token())
-        clouds = [stack.enter_context(api.kaon(url)) for url in (None, postgres.new_database())]
-        clouds.append((neutron, api.Ovn(real.ovn.northbound, real.ovn.southbound)))
+def beside_neutron(ports=api.PORTS, runs=api.RUNS):
+    with running_postgres() as postgres, upstream.running() as real:
         yield Text(upstream.SUMMARY)
-        yield _row("ms, and Neutron's over Kaon's", "Neutron", KAONS[0], "", KAONS[1])
-        rounds = []
-        for turns in zip(*(api.turns(*cloud, ports) for cloud in clouds), strict=True):
-            rounds.append(turns)
-            yield _ratios(turns[0].what, [turn.ms for turn in turns])
+        results = []
+        for number in range(1, runs + 1):
+            yield _heading(f"run {number} of {runs}")
+            results.append(rounds := [])
+            for turns in _run(postgres, real, ports):
+                rounds.append(turns)
+                yield _ratios(turns[0].what, [turn.ms for turn in turns])
+            yield from _summary(rounds, is_judged=False)
+            yield Text("")
+    rounds = [
+        [api.median_turn(turns) for turns in zip(*workload, strict=True)]
+        for workload in zip(*results, strict=True)
+    ]
+    yield _heading(f"medians of {runs}")
+    yield from (_ratios(turns[0].what, [turn.ms for turn in turns]) for turns in rounds)
     yield from _catching_up(rounds)
-    yield from _summary(rounds, full_size=ports == api.PORTS)
+    yield from _summary(rounds, is_judged=ports == api.PORTS)
+
+
+def _run(postgres, real, ports):
+    """For each workload, the turns of both Kaons and of Neutron."""
+    with ExitStack() as stack:
+        clouds = [stack.enter_context(api.kaon(url)) for url in (None, postgres.new_database())]
+        neutron = api.Endpoint(real.urls["neutron"], real.session.get_token())
+        clouds.append((neutron, api.Ovn(real.ovn.northbound, real.ovn.southbound)))
+        yield from zip(*(api.turns(*cloud, ports) for cloud in clouds), strict=True)
+    for network in neutron.list("network"):
+        neutron.delete("network", network)
 
 
 def _catching_up(rounds):
@@ -46,16 +62,25 @@ def _catching_up(rounds):
     yield _ratios("all requests, and all waits for OVN", totals)
 
 
-def _summary(rounds, full_size):
-    for column, name in enumerate(KAONS):
-        ratios = [turns[-1].ms / turns[column].ms for turns in rounds]
-        judged = full_size and name == "SQLite"
+def _summary(rounds, is_judged):
+    for column, (name, (mean_target, least_target)) in enumerate(TARGETS.items()):
+        ratios = {turns[0].what: turns[-1].ms / turns[column].ms for turns in rounds}
+        others = [ratio for what, ratio in ratios.items() if not what.endswith(api.IN_BULK)]
         for what, value, target in (
-            ("geometric mean", statistics.geometric_mean(ratios), MEAN_TARGET),
-            ("least", min(ratios), LEAST_TARGET),
+            (
+                "geometric mean of the ratios",
+                statistics.geometric_mean(ratios.values()),
+                mean_target,
+            ),
+            ("the same without the bulk create", statistics.geometric_mean(others), None),
+            ("least ratio", min(ratios.values()), least_target),
         ):
-            what = f"{what} of the ten ratios, on {name}"
-            yield Figure(what, value, unit="times", at_least=target if judged else None)
+            target = target if is_judged else None
+            yield Figure(f"{what}, on {name}", value, unit="times", at_least=target)
+
+
+def _heading(what):
+    return _row(f"{what}: ms, and ratios", "Neutron", KAONS[0], "", KAONS[1])
 
 
 def _ratios(what, times):

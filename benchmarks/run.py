@@ -38,6 +38,7 @@ from benchmarks import (
     scale,
     segments,
     storm,
+    workers,
 )
 from kaon.errors import KaonError
 from kaon.host import programs
@@ -61,6 +62,7 @@ MEASUREMENTS = {
     "provision": provision.fleets,
     "api": api.on_kaon,
     "neutron": comparison.beside_neutron,
+    "workers": workers.on_postgresql,
     "neighbours": neighbours.beside_loads,
     "placement": placement.on_kaon,
     "candidates": candidates.beside_placement,
@@ -74,13 +76,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(MEASUREMENTS)}")
     parser.add_argument("--ports", type=int, default=api.PORTS, help=f"for {' and '.join(SIZED)}")
+    parser.add_argument("--runs", type=int, default=api.RUNS, help=f"for {' and '.join(SIZED)}")
     for option, sizes in ("--sizes", boot.SIZES), ("--neutron-sizes", boot.NEUTRON_SIZES):
         about = f"the ports of each cloud, for boot (default: {' '.join(map(str, sizes))})"
         parser.add_argument(option, nargs="*", type=int, default=sizes, metavar="N", help=about)
     arguments = parser.parse_args()
     names = arguments.names or MEASUREMENTS
-    if arguments.ports < 1:
-        parser.error("--ports must be at least 1")
+    if min(arguments.ports, arguments.runs) < 1:
+        parser.error("--ports and --runs must be at least 1")
     if min([*arguments.sizes, *arguments.neutron_sizes], default=1) < 1:
         parser.error("a size must be at least 1")
     if unknown := set(names) - set(MEASUREMENTS):
@@ -89,7 +92,7 @@ def main():
     missed = False
     for name in names:
         print(f"\n{name}", flush=True)
-        size = [arguments.ports] if name in SIZED else []
+        size = [arguments.ports, arguments.runs] if name in SIZED else []
         size = [arguments.sizes, arguments.neutron_sizes] if name == "boot" else size
         try:
             with closing(MEASUREMENTS[name](*size)) as figures:
