@@ -201,8 +201,9 @@ def _routed(ctx: Context, wanted: list[FloatingIp]) -> list[FloatingIp]:
     """With the fixed IP and the router checked or, where they name none, chosen."""
     if any(not each.port_id and (each.fixed_ip_address or each.router_id) for each in wanted):
         raise BadRequest("fixed_ip_address and router_id need a port_id.", "BadRequest")
-    ports = PORTS.fetch_all(ctx, [each.port_id for each in wanted if each.port_id])
-    held = fixed_ips_of(ctx.tx, ports)
+    port_ids = [each.port_id for each in wanted if each.port_id]
+    # Addresses first: a port that is deleted meanwhile must not seem to be there without any.
+    held, ports = fixed_ips_of(ctx.tx, port_ids), PORTS.fetch_all(ctx, port_ids)
     named = ROUTERS.fetch_all(ctx, [each.router_id for each in wanted if each.router_id])
     topologies, nearest = outsides(ctx.tx, named.values()), cache(partial(nearest_router, ctx))
 

@@ -170,8 +170,9 @@ def _lock_targets(ctx: Context, floating: FloatingIp, wanted: Sequence[PortForwa
 
 def _routers_to(ctx: Context, floating: FloatingIp, wanted: Sequence[PortForwarding]) -> set[str]:
     """With an empty ID for a subnet that no router joins to the floating IP's network."""
-    ports = PORTS.fetch_all(ctx, {each.internal_port_id for each in wanted})
-    held, routers = fixed_ips_of(ctx.tx, ports), set()
+    port_ids, routers = {each.internal_port_id for each in wanted}, set()
+    # Addresses first: a port that is deleted meanwhile must not seem to be there without any.
+    held, ports = fixed_ips_of(ctx.tx, port_ids), PORTS.fetch_all(ctx, port_ids)
     nearest = cache(partial(floating_ips.nearest_router, ctx))
     for port_id, address in set(map(_destination, wanted)):
         floating_ips.check_may_lead_to(ctx, floating, port := ports[port_id])
