@@ -122,6 +122,7 @@ def test_a_session_through_pgbouncer_has_all_that_kaon_relies_on(postgres):
         def deposed(tx):
             runs.append(tx)
             tx.lock_name("lead")
+            tx.settle()
             if len(runs) == 1:
                 database.write(lambda other: other.seize_name("lead"))
             return facts.cloud_id(tx)

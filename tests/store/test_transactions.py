@@ -96,6 +96,7 @@ def test_the_loser_of_a_deadlock_runs_again_and_is_counted(postgres, on_postgres
     def work(first, second, tx):
         runs.append(first)
         tx.lock_name(first)
+        tx.settle()
         holding[first].set()
         assert holding[second].wait(30)
         tx.lock_name(second)

@@ -4,7 +4,7 @@ A statement is compiled once and then handed to the driver, which spares it the 
 of `Connection.execute`. So build statements once, at import or behind a cache, and give them
 their values by `bindparam` name. Rows are plain dicts, keyed by column key.
 
-On PostgreSQL, an insert, a lock of rows and whatever is sent travel with the next statement that
+On PostgreSQL, an insert, a lock and whatever is sent travel with the next statement that
 returns something. The order is kept, and only an error comes later. So prefer `send` to `run`.
 
 SQLAlchemy's FAQ shows this use, under "How do I render SQL expressions as strings", and what is
@@ -140,14 +140,14 @@ class Transaction:
             self.send(statements.lock_among(table, shared), values=ids)
 
     def lock_name(self, name: str, *, shared: bool = False) -> None:
-        """Hold something that has no row, such as a project's quota, from now until the end."""
+        """Hold something that has no row, such as a project's quota, until the end."""
         if self.has_concurrent_writers:
-            self.run(_SHARED_LOCK if shared else _ADVISORY_LOCK, key=_lock_key(name))
+            self.send(_SHARED_LOCK if shared else _ADVISORY_LOCK, key=_lock_key(name))
 
     def seize_name(self, name: str) -> None:
         """Like `lock_name`, but the transactions that have it are ended, not waited for."""
         if self.has_concurrent_writers:
-            self.run(_END_HOLDERS, key=_lock_key(name))
+            self.send(_END_HOLDERS, key=_lock_key(name))
             self.lock_name(name)
 
     def mark(

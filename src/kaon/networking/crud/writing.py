@@ -67,10 +67,12 @@ def update(
 ) -> None:
     assert resource.update is not None
     if resource.update.lock_first and ctx.tx.has_concurrent_writers:
-        resource.update.lock_first(ctx, resource.table.fetch(ctx, object_id), asked.value)
-    held, target = hold_for_update(
-        ctx, resource, object_id, resource.rule("update"), if_match, asked
-    )
+        fetched = resource.table.fetch(ctx, object_id)
+        resource.update.lock_first(ctx, fetched, asked.value)
+        held = resource.table.hold_fetched(ctx, fetched)
+    else:
+        held = resource.table.hold(ctx, object_id)
+    target = _admit_update(ctx, resource, held, resource.rule("update"), if_match, asked)
     for field in asked.fields:
         value = getattr(asked.value, field.attribute)
         _authorise_field(ctx, resource, "update", field, target._replace(value=value))
@@ -103,23 +105,29 @@ def act(
 
 
 def hold_for_update(
+    ctx: Context, resource: Resource, object_id: str, rule: Rule, if_match: str | None
+) -> tuple[Identified, Target]:
+    held = resource.table.hold(ctx, object_id)
+    return held, _admit_update(ctx, resource, held, rule, if_match)
+
+
+def _admit_update(
     ctx: Context,
     resource: Resource,
-    object_id: str,
+    held: Identified,
     rule: Rule,
     if_match: str | None,
     asked: Asked[Patch] | None = None,
-) -> tuple[Identified, Target]:
+) -> Target:
     assert resource.update is not None
-    held = resource.table.hold(ctx, object_id)
     try:
         target = authorise(ctx, resource, rule, held, asked)
     except Forbidden:
         if resource.update.conceals:
-            raise resource.table.not_found(object_id) from None
+            raise resource.table.not_found(held.id) from None
         raise
     _check_revision(held, if_match)
-    return held, target
+    return target
 
 
 def delete(ctx: Context, resource: Resource, object_id: str, if_match: str | None) -> None:

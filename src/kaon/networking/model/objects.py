@@ -138,6 +138,11 @@ class ObjectTable(Table[T]):
         """Fetch an object in order to change it: locked, after its parent."""
         return self.hold_all(ctx, [object_id], as_admin=as_admin)[object_id]
 
+    def hold_fetched(self, ctx: Context, fetched: T) -> T:
+        """Like `hold`, for an object that this transaction has read without a lock."""
+        self.lock_all(ctx.tx, [fetched])
+        return self.fetch(ctx, fetched.id)
+
     def hold_all(
         self, ctx: Context, ids: Collection[str], *, as_admin: bool = False
     ) -> dict[str, T]:

@@ -1,6 +1,6 @@
 """Sends statements to PostgreSQL together, in libpq's pipeline mode.
 
-What needs no answer, such as BEGIN, a row's lock or an insert, travels with the next statement that
+What needs no answer, such as BEGIN, a lock or an insert, travels with the next statement that
 does. PostgreSQL still runs them one by one, each with its own snapshot under READ COMMITTED, and
 skips all that follow an error. Each is prepared at its first use, in the same round trip.
 
@@ -28,6 +28,8 @@ MOST_PREPARED = 200
 # A longer queue leaves without waiting for a statement that needs an answer.
 MOST_QUEUED = 1000
 
+# TLS may hold the end of an answer that the socket no longer shows.
+_LOOK_MS = 100
 _SYNC, _FAILED = ExecStatus.PIPELINE_SYNC, ExecStatus.FATAL_ERROR
 
 # A statement's text, and the types of its arguments.
@@ -37,7 +39,6 @@ _Signature = tuple[str, tuple[int, ...] | None]
 class Pipeline:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self.round_trips = 0
         self._libpq = connection.pgconn
         self._libpq.enter_pipeline_mode()
         self._values = Transformer(connection)
@@ -86,7 +87,6 @@ class Pipeline:
 
     def _exchange(self) -> PGresult:
         """The result of the last statement, or the first error."""
-        self.round_trips += 1
         prepared = self._write()
         results: list[PGresult] = self._read()
         for result in results:
@@ -133,7 +133,7 @@ class Pipeline:
         libpq, results = self._libpq, []
         while self._under_way:
             while libpq.is_busy():
-                self._arrival.poll()
+                self._arrival.poll(_LOOK_MS)
                 libpq.consume_input()
             if (result := libpq.get_result()) is None:  # as between any two statements
                 if libpq.status != ConnStatus.OK:
