@@ -35,7 +35,6 @@ def test_a_full_host_fails_the_binding_until_there_is_room(site):
     assert (second[PROFILE], site.placement.held(second["id"])) == ({}, {})
 
     site.admin.delete("port", first)
-    assert host.used == 0
     assert is_bound(site.admin.update("port", second, name="again"))
     assert host.used == 700
 

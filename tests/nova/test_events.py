@@ -105,6 +105,16 @@ def test_binding_is_not_plugging(server, nova, database, admin, port):
     assert nova.heard(port) == [CHANGED]
 
 
+def test_a_failed_port_that_kaon_binds_again_is_told_once(server, nova, database, admin):
+    agent = {"id": add_host(server, admin_state_up=False)}
+    port = admin.port(admin.network(), of_new_server() | {HOST: agent["id"]})
+    admin.update("agent", agent, admin_state_up=True)
+    nova.wait_for(port, CHANGED)
+    assert admin.show("port", port)["binding:vif_type"] == "ovs"
+    drain(database)
+    assert nova.heard(port) == [CHANGED]
+
+
 def test_a_floating_ip_that_moves_is_told_to_both_servers(server, nova, database, admin):
     world = World(server, admin)
     first, second = (admin.port({"id": world.inside}, of_new_server()) for _ in range(2))

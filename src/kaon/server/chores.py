@@ -13,6 +13,7 @@ import structlog
 
 from kaon.errors import KaonError
 from kaon.networking.operations import heartbeats
+from kaon.networking.operations.rebinding import Rebinder
 from kaon.networking.operations.segment_publishing import Publisher
 from kaon.networking.subjects.bandwidth import provider_sync
 from kaon.networking.subjects.segments import providers
@@ -68,14 +69,17 @@ def _for_placement(database: Database, settings: Settings) -> list[Chore]:
     if not settings.placement:
         return [
             Chore("sync providers", partial(provider_sync.sync_some, database, settings)),
+            Chore("bind failed ports", Rebinder(database, settings, None).step),
             publishing(providers.BuiltIn(database)),
         ]
-    from kaon.networking.subjects.bandwidth.outside import client, debts, syncer
+    from kaon.networking.subjects.bandwidth.outside import client, debts, syncer, writer
 
     placement = client.Client(settings.placement)
+    rebinder = Rebinder(database, settings, writer.Writer(database, placement))
     return [
         Chore("sync providers", syncer.Syncer(database, placement, settings).step),
         Chore("give allocations back", debts.Settler(database, placement).step),
+        Chore("bind failed ports", rebinder.step),
         publishing(placement),
     ]
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Annotated
 
 from msgspec import UNSET, field
-from sqlalchemy import Index, UniqueConstraint, or_
+from sqlalchemy import Index, UniqueConstraint, literal_column, or_
 
 from kaon.networking.model.base import FreeForm, Indexed, Maybe, Owned, OwnedDraft, Patch
 from kaon.networking.model.metadata import DEVICE_PREFIX
@@ -173,6 +173,11 @@ PORTS: ObjectTable[Port] = ObjectTable(
 )
 Index(
     None, *PORTS.c["trunk_id", "vlan_tag"], unique=True, sqlite_where=PORTS.c.trunk_id.is_not(None)
+)
+# With no parameter in it, so that the databases see that it is the condition of this small index.
+HAS_FAILED = PORTS.c.binding_vif_type == literal_column(f"'{FAILED}'")
+Index(
+    "ix_ports_failed", PORTS.c.binding_host_id, sqlite_where=HAS_FAILED, postgresql_where=HAS_FAILED
 )
 # For the tables of a port's parts, whose primary key it starts.
 PortKey = Annotated[str, reference(PORTS, cascades=True, primary_key=True)]

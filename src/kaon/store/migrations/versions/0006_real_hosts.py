@@ -52,6 +52,7 @@ def upgrade() -> None:
     _add_port_forwardings()
     _add_logs()
     _add_inheritance()
+    _index_failed_ports()
     _index_autoconfigured_subnets()
 
 
@@ -63,6 +64,17 @@ def _index_autoconfigured_subnets() -> None:
         ["network_id", "position"],
         sqlite_where=condition,
         postgresql_where=condition,
+    )
+
+
+def _index_failed_ports() -> None:
+    failed = text("binding_vif_type = 'binding_failed'")
+    op.create_index(
+        "ix_ports_failed",
+        "ports",
+        ["binding_host_id"],
+        sqlite_where=failed,
+        postgresql_where=failed,
     )
 
 
