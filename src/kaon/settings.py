@@ -262,6 +262,8 @@ class Settings:
     # On a DPDK host whose agent names no other.
     vhost_socket_dir: str = "/var/run/openvswitch"
     full_pass_seconds: int = 300
+    # Of a server that runs, for the commands that the doctor prints.
+    state_dir: str | None = None
     ovn_northbound: str | None = None
     ovn_southbound: str | None = None
     # Where hosts reach the managed southbound database, and the file of its authority.

@@ -1,6 +1,8 @@
 """The state directory, where the server and the commands beside it find each other's files."""
 
+import hashlib
 import os
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +21,14 @@ class StateDir:
         self.ovn_authority = path / "ovn-authority.pem"
         # Managed OVN's databases, sockets and logs.
         self.ovn = path / "ovn"
+
+    @property
+    def lab_name(self) -> str:
+        return f"kaon-{hashlib.sha256(bytes(self.path)).hexdigest()[:8]}"
+
+    def lab_chassis_name(self, host: str) -> str:
+        """Also the ID of the host's agent, which tells this lab's agents from others."""
+        return str(uuid.uuid5(uuid.NAMESPACE_DNS, f"{host}.{self.lab_name}"))
 
     @classmethod
     def locate(cls, given: Path | None = None) -> "StateDir":

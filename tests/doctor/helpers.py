@@ -2,6 +2,8 @@ import shlex
 from contextlib import closing, contextmanager
 from urllib.parse import urlencode
 
+from sqlalchemy import text
+
 from kaon.store.database import Database
 from tests.bandwidth.helpers import Site
 
@@ -42,6 +44,12 @@ class Doctor:
         """With its steps as one `text`."""
         found = self.ask_trace(*ends, **protocol).ok()["trace"]
         return found | {"text": "\n".join(step["text"] for step in found["steps"])}
+
+
+def wind_clocks(server, *statements):
+    """In place of waiting."""
+    with closing(Database(server.database)) as database:
+        database.write(lambda tx: [tx.run(text(statement)) for statement in statements])
 
 
 def words(finding):

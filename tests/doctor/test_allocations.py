@@ -35,7 +35,7 @@ def test_a_best_effort_guarantee(site, doctor):
     host = site.host(kbps=None)
     site.port(site.policy(300), host)
     finding = left_alone(doctor, "guarantee-best-effort")
-    assert "resource_provider_bandwidths=br0:EGRESS:INGRESS" in finding["command"]
+    assert "bandwidths=br0:${EGRESS_KBPS:?}:${INGRESS_KBPS:?}" in finding["command"]
 
     host.report(bandwidths="br0:200:200")
     refusal = doctor.repair(doctor.only("guarantee-best-effort"))

@@ -72,7 +72,7 @@ def test_a_failed_binding(site, doctor):
     finding = doctor.only("binding-failed", port)
     assert finding["object"] == {"type": "port", "id": port["id"], "name": "greedy"}
     assert "400 kbit/s (egress) is missing" in finding["cause"]
-    assert words(finding) == ["openstack", "port", "set", f"--host={host.name}", port["id"]]
+    assert words(finding) == ["openstack", "port", "unset", "--host", port["id"]]
 
 
 def test_a_binding_to_a_deleted_host(site, doctor):
@@ -98,9 +98,33 @@ def test_an_inactive_binding_outside_a_migration(site, doctor):
     assert doctor.findings() == []
 
 
-def test_a_bad_offer(site, doctor):
-    site.host(bandwidths="br9:1:1")
-    assert "names br9, but no bridge mapping does" in doctor.only("offer-refused")["cause"]
+@pytest.mark.parametrize(
+    ("offer", "corrected"),
+    [
+        ({"bandwidths": "br9:1:1"}, "bandwidths=br0:1:1"),
+        ({"bandwidths": "eth7:1:1"}, "bandwidths=${BRIDGE:?}:1:1"),
+        ({"bandwidths": "br0:1:1;eth7:1:1;br0:2:2"}, "bandwidths=br0:1:1"),
+        ({"bandwidths": "rp_tunneled:1:1"}, "bandwidths=rp_tunnelled:1:1"),
+        ({"bandwidths": "br0:1:10000000000"}, "bandwidths=br0:1:${INGRESS_KBPS:?}"),
+        (
+            {"bandwidths": "br0:1G;rp_tunnelled:-1"},
+            "bandwidths=br0:${EGRESS_KBPS:?};rp_tunnelled:${EGRESS_KBPS_2:?}",
+        ),
+        ({"bandwidth": "br0:1:1", "colour": "red"}, "bandwidths=br0:1:1"),
+        (
+            {"bandwidths": "br0:9:9", "inventory_defaults": "reserve:5;step_size:x"},
+            "bandwidths=br0:9:9,inventory_defaults=reserved:5;step_size:${STEP_SIZE:?}",
+        ),
+        (
+            {"bandwidths": "br0:1:1", "inventory_defaults": "reserved:5"},
+            "bandwidths=br0:1:1,inventory_defaults=${INVENTORY_DEFAULTS:?}",
+        ),
+    ],
+)
+def test_a_bad_offer_is_corrected(site, doctor, offer, corrected):
+    site.host(None, **offer)
+    setting = words(doctor.only("offer-refused"))[-1].replace("resource_provider_", "")
+    assert setting == f"external_ids:ovn-cms-options={corrected}"
 
 
 @pytest.mark.parametrize(
@@ -156,10 +180,7 @@ def test_a_segment_range_that_fills_up(site, doctor):
 
     theirs = where | {"shared": False, "project_id": "another"}
     site.admin.create("network_segment_range", theirs, minimum=3, maximum=9)
-    assert (
-        "create NAME --network-type vlan --minimum 10 --maximum 11"
-        in (doctor.only("segment-range-full")["command"])
-    )
+    assert "vlan --minimum 10 --maximum 11" in doctor.only("segment-range-full")["command"]
     site.admin.create("network_segment_range", where, minimum=10, maximum=11)
     assert doctor.findings() == []
 
@@ -186,18 +207,18 @@ def test_ids_that_are_reserved_for_a_project_are_no_room_in_a_shared_range(site,
 
 def test_names_stay_text(patient, site, doctor, tmp_path):
     name = "a'b $(touch gotcha) \x1b[2J\nerror: \u202e"
-    host = site.host(100, name=name)
-    port = site.port(site.policy(500), host, name=name)
+    host = site.host(None, name=name, bridges={site.physnet: name.replace(":", "")})
+    site.port(site.policy(500), host, name=name)
 
     done = patient.kaon("doctor")
     assert done.returncode == 1
     lines = done.stdout.splitlines()
     assert all(line.isprintable() for line in lines)
-    assert sum(line.startswith("error:") for line in lines) == 1
+    assert sum(line.startswith(("error:", "warning:")) for line in lines) == 1
     [command] = [line for line in lines if line.startswith("    ")]
-    script = f'openstack() {{ printf "%s\\0" "$@"; }}; {command}'
+    script = f'ovs-vsctl() {{ printf "%s\\0" "$@"; }}; EGRESS_KBPS=1 INGRESS_KBPS=2; {command}'
     given = subprocess.check_output(["bash", "-c", script], cwd=tmp_path).decode().split("\0")
-    assert given == ["port", "set", f"--host={name}", port["id"], ""]
+    assert given[-2].endswith(f"=resource_provider_bandwidths={host.bridges[site.physnet]}:1:2")
     assert not list(tmp_path.iterdir())
 
 

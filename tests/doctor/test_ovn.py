@@ -1,16 +1,15 @@
 """Findings and traces that need OVN, but no packets."""
 
 import json
-from contextlib import closing
 
 import pytest
-from sqlalchemy import text
 
-from kaon.store.database import Database
+from kaon.networking.model.metadata import HEARTBEAT_KEY
 from tests.agents.helpers import Reporter, on_vlan
 from tests.bandwidth.helpers import HOST, Policy
-from tests.doctor.helpers import Doctor, words
-from tests.support.ovn import Chassis, managed_ovn, paused, wait_for_status
+from tests.doctor.helpers import Doctor, wind_clocks, words
+from tests.support import metadata
+from tests.support.ovn import Chassis, managed_ovn, wait_for_status
 from tests.support.waiting import eventually
 
 
@@ -35,20 +34,14 @@ def found(doctor, check):
     return [finding for finding in doctor.findings() if finding["check"] == check]
 
 
-def wind_clocks(ovn, *statements):
-    """In place of waiting."""
-    with closing(Database(ovn.server.database)) as database:
-        database.write(lambda tx: [tx.run(text(statement)) for statement in statements])
-
-
 def test_lag_and_then_a_controller_that_is_gone(ovn, doctor, admin):
     with ovn.controller_paused():
         admin.network()
         assert found(doctor, "ovn-lag") == []
         heard = "UPDATE ovn_leader SET heard_at = heard_at + {}"
-        wind_clocks(ovn, "UPDATE marks SET marked_at = marked_at - 60", heard.format(600))
+        wind_clocks(ovn.server, "UPDATE marks SET marked_at = marked_at - 60", heard.format(600))
         assert "waiting, for up to" in found(doctor, "ovn-lag")[0]["cause"]
-        wind_clocks(ovn, heard.format(-660))
+        wind_clocks(ovn.server, heard.format(-660))
         assert "No controller leads." in found(doctor, "ovn-out-of-step")[0]["cause"]
     eventually(lambda: not found(doctor, "ovn-lag") + found(doctor, "ovn-out-of-step"))
 
@@ -123,14 +116,30 @@ def test_a_guarantee_that_no_shaper_answers_for(ovn, doctor, admin, tmp_path):
     host.unregister()
 
 
-def test_a_stalled_northd(ovn, doctor):
-    host = Chassis(ovn).register()
-    assert found(doctor, "ovn-northd-stalled") == []
-    with paused(ovn.pid("northd")):
-        wind_clocks(ovn, "UPDATE agents SET heartbeat_timestamp = '2020-01-01 00:00:00'")
-        assert found(doctor, "ovn-northd-stalled")
-    host.unregister()
-    eventually(lambda: not found(doctor, "ovn-northd-stalled"))
+def test_silence_during_an_outage_is_blamed_on_nobody(ovn_tools):
+    with managed_ovn(config=metadata.CONFIG) as ovn:
+        host = Chassis(ovn).register()
+        ovn.sbctl("set", "Chassis_Private", host.id, f'external_ids:"{HEARTBEAT_KEY}"="-1"')
+        eventually(lambda: ovn.admin.list("agent", binary=metadata.AGENT))
+        ovn.server.stop()
+        wind_clocks(
+            ovn.server,
+            "UPDATE agents SET heartbeat_timestamp = '2020-01-01 00:00:00'",
+            f"UPDATE agents SET alive = false WHERE \"binary\" = '{metadata.AGENT}'",
+            long_steady := "UPDATE facts SET value = '0' WHERE name = 'ovn_steady_since'",
+        )
+        ovn.server.start()
+        ovn.wait_until(trouble=None)
+        doctor = Doctor(ovn.admin)
+        assert doctor.checks() == []
+        assert "too early to judge 1 silent metadata agent" in "".join(doctor.report()["notes"])
+
+        wind_clocks(ovn.server, long_steady)
+        assert doctor.checks() == ["ovn-northd-stalled"]
+        wind_clocks(
+            ovn.server, "UPDATE agents SET heartbeat_timestamp = '2999-01-01 00:00:00' WHERE alive"
+        )
+        assert doctor.checks() == ["metadata-unserved"]
 
 
 def test_drift_is_news_for_a_while(ovn, doctor, admin):
@@ -139,7 +148,7 @@ def test_drift_is_news_for_a_while(ovn, doctor, admin):
     assert found(doctor, "ovn-drift") == []
     ovn.nbctl("lsp-set-addresses", port["id"], "unknown")
     eventually(lambda: found(doctor, "ovn-drift"))
-    wind_clocks(ovn, "UPDATE ovn_leader SET repaired_at = repaired_at - 600")
+    wind_clocks(ovn.server, "UPDATE ovn_leader SET repaired_at = repaired_at - 600")
     assert found(doctor, "ovn-drift") == []
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.api.helpers import fixed, provider
+from tests.doctor.following import Operator
 from tests.doctor.helpers import Doctor
 from tests.support import probe, routers, traffic
 from tests.support.lab import lab_beside_server
@@ -134,8 +135,7 @@ def test_it_follows_a_migration_and_falls_back_where_the_host_lacks_the_physnet(
     cloud.boot("guest", port, "host3")
     cloud.expect(floating, guest, "host1", **fallen_back)
     assert "is not distributed" in doctor.trace(port, INTERNET)["notes"][0]
-    [finding] = cloud.findings()
-    cloud.lab.output("host3", "sh", "-c", finding["command"].replace("BRIDGE", "br-physnet0"))
+    Operator(cloud.lab.server).follow("floating-ip-centralized", BRIDGE="br-physnet0")
     cloud.expect(floating, guest, "host3")
     cloud.lab.map_physnets("host3", "public")
     cloud.expect(floating, guest, "host1", **fallen_back)
@@ -164,7 +164,7 @@ def test_a_vlan_needs_a_mac_on_each_host(cloud):
     findings = cloud.findings()
     assert len(findings) == 3
     for finding in findings:
-        cloud.lab.output(finding["object"]["name"], "sh", "-c", finding["command"])
+        Operator(cloud.lab.server).run(finding["command"])
     cloud.expect(floating, guest, "host2")
     assert cloud.findings() == []
 

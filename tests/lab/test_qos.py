@@ -12,6 +12,7 @@ from kaon.host.daemons import Daemon
 from kaon.host.shaping import DAEMON_NAME
 from kaon.lab import nodes, shaping
 from kaon.state import StateDir
+from tests.doctor.following import Operator
 from tests.doctor.helpers import Doctor
 from tests.host import queues
 from tests.host.bonds import switch_bond
@@ -143,9 +144,8 @@ def test_a_guarantee_that_is_kept_from_its_queue_is_a_finding_until_that_is_mend
             f"On host1, the egress guarantee of port {port['id']} is not enforced on physnet1:"
             f" {reason}."
         )
-        lab.output("host1", "sh", "-c", finding["command"])
+        Operator(lab.server).follow("guarantee-unenforced")
         wait_for_shares(lab, "physnet1", "40Mbit")
-        eventually(lambda: not unenforced(lab))
 
 
 def test_a_new_shaper_takes_over_and_follows_the_hosts_advertised_egress(lab, boot):

@@ -5,11 +5,12 @@ They write under OVN's role for hosts, so every test also shows BFD through `--o
 
 import os
 import signal
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from kaon.host import programs
+from tests.doctor.following import Operator
 from tests.support import routers
 from tests.support.edge import HOSTS, new_edge
 from tests.support.ovn import paused
@@ -107,6 +108,13 @@ def test_the_survivor_carries_all_until_the_dead_host_returns(edge):
         assert advice == {"Bring host1 back."}
     finally:
         edge.lab.up()
+
+
+def test_the_doctor_shows_which_tunnel_is_down(edge):
+    with ExitStack() as cut:
+        cut.enter_context(tunnels_cut(edge, "host1"))
+        shown = Operator(edge.lab.server).follow("gateway-host-cut-off", then=cut.close)
+    assert "Forwarding: false" in shown
 
 
 def test_with_no_tunnel_one_host_carries_all_and_keeps_it_if_it_then_falls_silent(edge):

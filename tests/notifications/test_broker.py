@@ -18,6 +18,8 @@ from kaon.server import config as server_config
 from kaon.server.announcer import Announcer
 from kaon.store import migrations
 from kaon.store.database import Database
+from tests.doctor.following import Operator
+from tests.doctor.helpers import wind_clocks
 from tests.notifications.listening import Listener, config, new_name
 from tests.support import routers
 from tests.support.rabbitmq import (
@@ -412,7 +414,14 @@ def test_a_long_outage_keeps_the_newest(rabbitmq):
         assert "ACCESS_REFUSED" in found["notifications-waiting"]
         assert "dropped 2 notifications" in found["notifications-dropped"]
         assert "dropped the oldest notifications" in server.log
-        server.stop()
-        server.config_file.write_text(config(url_of(rabbitmq.port), topic))
-        server.start()
+
+        def mend_the_password():
+            server.stop()
+            server.config_file.write_text(config(url_of(rabbitmq.port), topic))
+            server.start()
+
+        operator = Operator(server)
+        operator.follow("notifications-waiting", then=mend_the_password)
         assert [each.payload["network"]["name"] for each in listener.take(4)] == list("bbcc")
+        days_later = "UPDATE facts SET value = '1' WHERE name = 'notifications_dropped_at'"
+        operator.follow("notifications-dropped", then=lambda: wind_clocks(server, days_later))

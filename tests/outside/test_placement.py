@@ -2,7 +2,7 @@
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 from sqlalchemy import update
@@ -15,6 +15,7 @@ from kaon.store.database import Database
 from tests.bandwidth import helpers
 from tests.bandwidth.helpers import EGRESS, HOST, REFUSED, failure, group_of, is_bound, of_server
 from tests.dashboard.asking import ask
+from tests.doctor.following import Operator
 from tests.doctor.helpers import Doctor
 from tests.outside import proxy
 from tests.outside.cloud import TIMEOUT, at
@@ -55,6 +56,8 @@ def shared_host(site):
 @pytest.fixture
 def host(site, shared_host):
     yield shared_host
+    for port in site.admin.list("port", {"binding:vif_type": "binding_failed"}):
+        site.admin.delete("port", port)  # or Kaon would bind it during another test
     site.settle()
     site.empty(shared_host.nic)
 
@@ -65,7 +68,9 @@ def test_providers_wait_for_novas_root_and_follow_the_agent(site, cloud):
     [problem] = host.until_synced(False)["resources_problems"]
     assert "waits for Nova" in problem
     assert site.tree(host.name) == {}
-    assert not is_bound(site.port(site.policy(100), host))  # not even as best effort
+    early = site.port(site.policy(100), host)
+    assert not is_bound(early)  # not even as best effort
+    site.admin.delete("port", early)
 
     host.join_nova()
     host.report()
@@ -155,7 +160,9 @@ def test_a_ports_own_claim_follows_it(site, host):
     policy, other = site.policy(600), site.host(1000)
     port = site.port(policy, host)
     assert site.placement.held(port["id"]) == {host.nic: {EGRESS: 600}}
-    assert f"Host {host.name} is full: 200 kbit/s" in failure(site.port(policy, host))
+    excess = site.port(policy, host)
+    assert f"Host {host.name} is full: 200 kbit/s" in failure(excess)
+    site.admin.delete("port", excess)
     assert policy.edit(min_kbps=1001).refusal == REFUSED
     policy.edit(min_kbps=300).ok()
     assert host.used == 300
@@ -212,9 +219,24 @@ def test_racing_requests_neither_oversell_nor_leak(site, host):
     ports = [site.port(policy) for _ in range(6)]
     with ThreadPoolExecutor(12) as pool:
         list(pool.map(lambda port: site.bind(port, host), ports * 2))
-    site.settle()
     bound = [port for port in ports if is_bound(site.admin.show("port", port))]
+    for port in ports:
+        if port not in bound:
+            site.admin.delete("port", port)  # or Kaon might bind it while this counts
+    site.settle()
     assert 0 < len(bound) * 250 == host.used <= 1000
+
+
+def test_a_failed_port_is_bound_once_its_host_offers_more(site):
+    host = site.host(100)
+    port, novas = (site.port(site.policy(600), host, **f) for f in ({}, of_server(new_id())))
+    host.report("br0:2000:2000")
+    eventually(lambda: is_bound(site.admin.show("port", port)), 90)
+    eventually(lambda: "Nova has allocated nothing" in failure(site.admin.show("port", novas)), 90)
+    site.settle()
+    assert host.used == 600
+    for each in port, novas:
+        site.admin.delete("port", each)
 
 
 def test_an_allocation_is_undone_if_the_port_then_fails_to_change(site, host, cloud):
@@ -295,7 +317,7 @@ def test_what_a_killed_server_took_is_given_back(site, host, cloud, kaon):
     assert host.used == 0
 
 
-def test_the_doctor_heals_allocations_there_and_says_what_it_cannot_see(site, host, cloud):
+def test_the_doctor_heals_allocations_there_and_says_what_it_cannot_see(kaon, site, host, cloud):
     doctor, policy = Doctor(site.admin), site.policy(100)
     own = site.port(policy, host)
     server_id, [novas] = site.nova.boot(host, site.port(policy))
@@ -314,8 +336,12 @@ def test_the_doctor_heals_allocations_there_and_says_what_it_cannot_see(site, ho
     held = site.placement.get(f"/allocations/{server_id}")["allocations"]
     assert held[site.nova.roots[host.name]]["resources"] == {"VCPU": 1}
 
-    with cloud.proxy.being(proxy.down, PLACEMENT):
+    login = {f"OS_{option.upper()}": value for option, value in cloud.login.items()}
+    with ExitStack() as outage:
+        outage.enter_context(cloud.proxy.being(proxy.down, PLACEMENT))
         doctor.only("placement-unreachable", own)
+        operator = Operator(kaon, site.admin, **login)
+        assert host.name in operator.follow("placement-unreachable", then=outage.close)
     site.admin.delete("port", novas)
     site.nova.forget(server_id)
 

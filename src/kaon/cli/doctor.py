@@ -99,7 +99,10 @@ def _diagnosis(report: "Json") -> Iterator[str]:
     for finding in findings:
         yield f"{finding['severity']}: {_name(finding['object'])} [{finding['check']}]"
         yield from (f"  {finding['cause']}", f"  {finding['remedy']}")
-        yield from (f"    {finding['command']}", "")
+        yield f"    {finding['command']}"
+        if other := finding.get("alternative"):  # an older server has none
+            yield from (f"  {other['remedy']}", f"    {other['command']}")
+        yield ""
     yield from (f"And {count:,} more of {check}." for check, count in report["omitted"].items())
     total = len(findings) + sum(report["omitted"].values())
     fixable = sum(finding["fixable"] for finding in findings)

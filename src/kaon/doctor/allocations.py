@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from kaon.doctor.findings import ERROR, WARNING, Finding, Repair, Subject, shell
+from kaon.doctor.findings import ERROR, WARNING, Check, Finding, Repair, Subject, shell
 from kaon.doctor.guaranteed import GuaranteedPort
 from kaon.doctor.survey import of_network
 from kaon.networking.model.ledger import Amounts
@@ -109,12 +109,15 @@ def _missing(account: Account) -> Finding:
         command = shell("nova-manage placement heal_allocations --instance", account.id)
     else:
         repair = _repair(account, RESTORE, f"Allocate {amounts} to")
-    return Finding("allocation-missing", ERROR, account.subject, cause, remedy, command, repair)
+    return Finding(
+        "allocation-missing", ERROR, account.subject, cause, remedy, command, repair=repair
+    )
 
 
 def _surplus(account: Account) -> Finding:
     amounts, repair = account.in_words(account.surplus), None
-    name, cause = "allocation-surplus", f"It holds {amounts} that no bound port claims."
+    name: Check = "allocation-surplus"
+    cause = f"It holds {amounts} that no bound port claims."
     if not account.ports:
         name, cause = "allocation-orphaned", f"It holds {amounts}, and has no port."
     remedy, command = "Free it.", "kaon doctor --fix"
@@ -126,7 +129,7 @@ def _surplus(account: Account) -> Finding:
         command = shell("openstack port list --long --device-id", account.id)
     else:
         repair = _repair(account, RELEASE, f"Free {amounts} from")
-    return Finding(name, WARNING, account.subject, cause, remedy, command, repair)
+    return Finding(name, WARNING, account.subject, cause, remedy, command, repair=repair)
 
 
 def _repair(account: Account, action: str, start: str) -> Repair:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from kaon.doctor import host_commands
-from kaon.doctor.findings import WARNING, Finding, Repair, Subject, shell
+from kaon.doctor.findings import WARNING, Cure, Finding, Repair, Subject, blank, shell
 from kaon.doctor.guaranteed import GuaranteedPort
+from kaon.doctor.offer_correction import blank_entry
 from kaon.networking.model.agents import Agent
 from kaon.networking.model.hosts import Host
 from kaon.networking.subjects.bandwidth import offers
@@ -34,20 +35,25 @@ def _finding(guaranteed: GuaranteedPort, agent: Agent | None, settings: Settings
     subject, host, repair = Subject.of("port", port), port.binding_host_id, None
     if offered := [group for group in groups if agent and accounts_for(agent, group)]:
         groups, why = offered, f"it was bound before {host} made its offer"
-        remedy, command = "Claim it.", shell("kaon doctor --fix", port.id)
+        cure = Cure("Claim it.", shell("kaon doctor --fix", port.id))
         if guaranteed.is_moving:
-            remedy = "Claim it once its migration has ended."
+            cure = cure._replace(remedy="Claim it once its migration has ended.")
         else:
             repair = Repair(CLAIM, port.id, f"Claim {_amounts(groups)} on {host} for {subject}.")
     elif agent:
         why = f"{host} offers none"
-        remedy, command = host_commands.configure(agent, *_offer(agent, groups[0], settings))
+        option, key = _offer(agent, groups[0], settings)
+        cure = host_commands.configure(agent, option, blank_entry(option, key))
+        cure = cure._replace(remedy=f"{cure.remedy} Then `kaon doctor --fix` can claim it.")
     else:
         why = f"no agent on {host} accounts for such a port"
-        remedy = "Give it a policy without a minimum."
-        command = shell("openstack port set --qos-policy POLICY", port.id)
+        cure = Cure("Give it a policy without a minimum.", another_policy(port.id))
     cause = f"Its guarantee of {_amounts(groups)} is best effort: {why}."
-    return Finding("guarantee-best-effort", WARNING, subject, cause, remedy, command, repair)
+    return Finding("guarantee-best-effort", WARNING, subject, cause, *cure, repair=repair)
+
+
+def another_policy(port_id: str) -> str:
+    return shell("openstack port set --qos-policy", blank("QOS_POLICY"), port_id)
 
 
 def _amounts(groups: list[RequestGroup]) -> str:
@@ -55,10 +61,10 @@ def _amounts(groups: list[RequestGroup]) -> str:
 
 
 def _offer(agent: Agent, group: RequestGroup, settings: Settings) -> tuple[str, str]:
-    """The option that would serve the group, and the form of its entry."""
+    """The option that would serve the group, and the key of its entry."""
     if group.kind == BANDWIDTH:
         device = offers.device_for(agent, group.physnet, settings)
-        return offers.BANDWIDTHS, f"{device or 'BRIDGE'}:EGRESS:INGRESS"
+        return offers.BANDWIDTHS, device or blank("BRIDGE")
     if CLASSES[PACKET_RATE]["any"] in group.resources:
-        return offers.PACKETS_IN_ALL, ":RATE"
-    return offers.PACKETS_BY_DIRECTION, ":EGRESS:INGRESS"
+        return offers.PACKETS_IN_ALL, ""
+    return offers.PACKETS_BY_DIRECTION, ""

@@ -17,6 +17,7 @@ from kaon.doctor import (
     guaranteed,
     host_options,
     hosts,
+    lab_hosts,
     logs,
     metadata,
     notifications,
@@ -129,21 +130,27 @@ def examine(ctx: Context, port_id: str | None, api_url: str, outside: Outside | 
         providers = placement.providers if isinstance(placement, Survey) else {}
         report.notes += one_port.checklist(ctx.tx, claims.port, providers)
     report.notes += unenforced.notes([claims.port] if claims.port else claims.ports)
+    heartbeats = ovn.Heartbeats(ctx, claims.agents)
     found = [
-        *_of_ovn(ctx, claims, known, report.notes),
+        *_of_ovn(ctx, claims, known, heartbeats, report.notes),
         *unenforced.check_functions(claims.agents, claims.ports),
         *hosts.check(ctx, [a for a in claims.agents if a.kind is not METADATA], known),
-        *metadata.check(ctx, claims.agents, known),
+        *metadata.check(ctx, claims.agents, known, heartbeats.could_hear),
         *host_options.check(claims.agents),
         *bindings.check(ctx.tx, known, api_url),
-        *offers.check_reports(claims.agents),
+        *offers.check_reports(claims.agents, ctx.settings),
         *best_effort.check(claims.ports, known, ctx.settings),
         *([] if claims.port else fullness.check(ctx.tx)),
-        *logs.check(ctx.tx),
+        *logs.check(ctx.tx, api_url),
         *port_forwardings.check(ctx.tx),
         *settings.check(ctx.settings),
         *notifications.check(ctx),
     ]
+    if heartbeats.excused:
+        silent = counted(len(heartbeats.excused), "silent metadata agent")
+        report.notes.append(
+            f"OVN is or was just out of step, so it is too early to judge {silent}."
+        )
     if isinstance(placement, Survey):
         report.notes += [OUTSIDE_NOTE] if outside else []
         before = outside.claims if outside else claims
@@ -153,19 +160,24 @@ def examine(ctx: Context, port_id: str | None, api_url: str, outside: Outside | 
     else:
         found.append(_unreadable(placement))
     related = claims.port and one_port.related_ids(ctx.tx, claims.port.port)
-    report.add(finding for finding in found if not related or finding.object.id in related)
+    shown = (finding for finding in found if not related or finding.object.id in related)
+    report.add(lab_hosts.adapted(finding, known, ctx.settings) for finding in shown)
     return report
 
 
 def _of_ovn(
-    ctx: Context, claims: Claims, known: dict[str, Host], notes: list[str]
+    ctx: Context,
+    claims: Claims,
+    known: dict[str, Host],
+    heartbeats: ovn.Heartbeats,
+    notes: list[str],
 ) -> Iterator[Finding]:
     status = state.read(ctx.tx)
     if not state.is_in_use(status, ctx.settings):
         notes.append("The server runs without OVN, so no packets flow and gateways go unchecked.")
         return
-    yield from ovn.check(ctx, status, claims.agents)
-    yield from gateways.check(ctx.tx)
+    yield from ovn.check(ctx, status, heartbeats)
+    yield from gateways.check(ctx.tx, known)
     if ctx.settings.distributes_floating_ips:
         yield from floating_ips.check(ctx.tx, known)
     yield from unenforced.check_switches(claims.ports, known, ctx.settings)

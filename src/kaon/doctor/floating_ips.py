@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from hashlib import sha256
 
 from kaon.doctor import host_commands, hosts
-from kaon.doctor.findings import WARNING, Finding
+from kaon.doctor.findings import WARNING, Cure, Finding
 from kaon.networking.model.agents import AGENTS, OVS, Agent
 from kaon.networking.model.chassis_options import ROUTER_MACS
 from kaon.networking.model.hosts import Host
@@ -33,12 +33,14 @@ def check(tx: Transaction, known: dict[str, Host]) -> Iterator[Finding]:
         if reason == UNMAPPED:
             lack = f"It does not map {physnet}"
             agent = known[chassis.host].agents.get(OVS, chassis)
-            cure = host_commands.configure(agent, agent.kind.mapping_option, f"{physnet}:BRIDGE")
+            cure = hosts.map_physnet(agent, physnet)
         else:
             lack = f"It has no MAC of its own with which to route the networks on {physnet}"
             entry = f"{physnet}:{_some_mac(chassis, physnet)}"
             command = host_commands.add_to_switch(ROUTER_MACS, entry)
-            cure = f"On {chassis.host}, set one that no other host has.", command
+            cure = Cure(
+                f"On {chassis.host}, set one that no other host has.", command, chassis.host
+            )
         held = f"{counted(len(own), 'floating IP')}, such as {min(own)},"
         cause = f"{lack}, so the traffic of {held} passes through a gateway host."
         yield Finding("floating-ip-centralized", WARNING, hosts.subject(chassis), cause, *cure)

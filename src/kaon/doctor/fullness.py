@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
-from kaon.doctor.findings import ERROR, WARNING, Finding, Subject, shell
+from kaon.doctor.findings import ERROR, WARNING, Check, Finding, Subject, blank, shell
 from kaon.networking.model import spans
 from kaon.networking.model.segments import SEGMENT_RANGES, SegmentRange
 from kaon.networking.model.subnet_pools import SUBNET_POOLS, SubnetPool
@@ -17,6 +17,12 @@ from kaon.settings import SEGMENT_ID_BOUNDS
 from kaon.store.transaction import Transaction
 
 NEARLY_FULL = 0.9
+
+_CHECKS: dict[str, Check] = {
+    "subnet": "subnet-full",
+    "subnet_pool": "subnet-pool-full",
+    "network_segment_range": "segment-range-full",
+}
 
 T = TypeVar("T", Subnet, SubnetPool, SegmentRange)
 
@@ -28,7 +34,7 @@ def check(tx: Transaction) -> Iterator[Finding]:
     for subnet, use in _short(SUBNETS.find(tx), usage.of_subnets(tx), siblings):
         yield _finding("subnet", subnet, use, f"addresses in {subnet.cidr}", *_add_subnet(subnet))
     for pool, use in _short(SUBNET_POOLS.find(tx), usage.of_subnet_pools(tx), lambda p: p.id):
-        command = shell("openstack subnet pool set --pool-prefix CIDR", pool.id)
+        command = shell("openstack subnet pool set --pool-prefix", blank("NEW_CIDR"), pool.id)
         yield _finding("subnet_pool", pool, use, "addresses", "Add a prefix.", command)
     yield from _check_ranges(SEGMENT_RANGES.find(tx), list(usage.of_segment_ranges(tx)))
 
@@ -59,7 +65,7 @@ def _short(
 def _finding(noun: str, row: T, use: usage.Use, what: str, remedy: str, command: str) -> Finding:
     others = f" Another {use.reserved:,} are reserved for projects." if use.reserved else ""
     return Finding(
-        f"{noun.removeprefix('network_').replace('_', '-')}-full",
+        _CHECKS[noun],
         ERROR if use.used >= use.total else WARNING,
         Subject.of(noun, row),
         f"{use.used:,} of its {use.total:,} {what} are taken.{others}",
@@ -71,8 +77,14 @@ def _finding(noun: str, row: T, use: usage.Use, what: str, remedy: str, command:
 def _add_subnet(subnet: Subnet) -> tuple[str, str]:
     options = ["--network", subnet.network_id, "--ip-version", subnet.ip_version]
     options += ["--network-segment", subnet.segment_id] if subnet.segment_id else []
-    command = shell("openstack subnet create NAME --subnet-range CIDR", *options)
-    return "Add a subnet beside it.", command
+    if subnet.subnetpool_id:  # a network's subnets come from one pool
+        length = subnet.cidr.partition("/")[2]
+        options += ["--subnet-pool", subnet.subnetpool_id, "--prefix-length", length]
+    else:
+        options += ["--subnet-range", blank("NEW_CIDR")]
+    options += [] if subnet.enable_dhcp else ["--no-dhcp"]
+    name = f"{subnet.name[:240] or 'subnet'}-more"
+    return "Add a subnet beside it.", shell("openstack subnet create", *options, "--", name)
 
 
 def _grow(full: SegmentRange, ranges: list[SegmentRange]) -> tuple[str, str]:
@@ -84,7 +96,8 @@ def _grow(full: SegmentRange, ranges: list[SegmentRange]) -> tuple[str, str]:
     if not (free := spans.subtract([SEGMENT_ID_BOUNDS[full.network_type]], taken)):
         command = shell("openstack network segment range show", full.id)
         return "No ID is left to add. Delete networks, or shrink another range.", command
-    start, end = next((span for span in free if span[0] > last), free[0])
+    # The roomiest up to what is wanted, and then the nearest above.
+    start, end = max(free, key=lambda span: (min(span[1] - span[0], last - first), span[0] > last))
     end = min(end, start + last - first)
     if start == last + 1 and not full.default:
         bounds = "--minimum", first, "--maximum", end  # the client takes neither alone
@@ -93,4 +106,5 @@ def _grow(full: SegmentRange, ranges: list[SegmentRange]) -> tuple[str, str]:
     if full.physical_network:
         options.append(f"--physical-network={full.physical_network}")
     options += ["--shared"] if full.shared else ["--private", f"--project={full.project_id}"]
-    return "Add another.", shell("openstack network segment range create NAME", *options)
+    name = f"{full.network_type}-{start}-{end}"
+    return "Add another.", shell("openstack network segment range create", *options, name)

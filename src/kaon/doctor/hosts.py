@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from sqlalchemy import func, select
 
 from kaon.doctor import host_commands
-from kaon.doctor.findings import ERROR, WARNING, Finding, Subject, shell
+from kaon.doctor.findings import ERROR, WARNING, Alternative, Cure, Finding, Subject, blank, shell
 from kaon.networking.model.agents import CHASSIS, OVS, SRIOV, Agent
 from kaon.networking.model.context import Context
 from kaon.networking.model.hosts import Host
@@ -25,6 +25,20 @@ _BOUND = (
 
 def subject(agent: Agent) -> Subject:
     return Subject("agent", agent.id, agent.host)
+
+
+def deletion(agent: Agent) -> str:
+    return shell("openstack network agent delete --", agent.id)
+
+
+def enable(agent: Agent, when: str = "") -> Cure:
+    command = shell("openstack network agent set --enable --", agent.id)
+    return Cure(f"Enable {agent.host}{when}.", command)
+
+
+def map_physnet(agent: Agent, physnet: str) -> Cure:
+    entry = f"{physnet}:{blank('NIC' if agent.kind is SRIOV else 'BRIDGE')}"
+    return host_commands.configure(agent, agent.kind.mapping_option, entry)
 
 
 def _serving(host: Host, vif_type: str) -> Agent | None:
@@ -66,8 +80,12 @@ def _dead(agent: Agent, bound: int) -> Finding:
         subject(agent),
         f"The {agent.agent_type} was last heard at {agent.heartbeat_timestamp} UTC, so no new"
         f" port binds there. It has {counted(bound, 'port')}.",
-        f"If {agent.host} is gone for good, delete the agent. If not, start it there.",
+        f"Start it on {agent.host}.",
         host_commands.restart(agent.kind),
+        agent.host,
+        alternative=Alternative(
+            "If that host is gone for good, delete the agent.", deletion(agent)
+        ),
     )
 
 
@@ -78,7 +96,7 @@ def _replaced(agent: Agent) -> Finding:
         subject(agent),
         "This chassis is dead, and a live one has its host name, as after a reinstallation.",
         "Delete the old one.",
-        shell("openstack network agent delete --", agent.id),
+        deletion(agent),
     )
 
 
@@ -89,7 +107,7 @@ def _namesake(agent: Agent) -> Finding:
         subject(agent),
         "Another live chassis has the same host name, so a binding cannot tell them apart.",
         "On one of them, set the name that Nova has for it.",
-        "ovs-vsctl set Open_vSwitch . external_ids:hostname=NAME",
+        host_commands.set_in_switch("hostname", blank("NOVA_HOST")),
     )
 
 
@@ -101,15 +119,15 @@ def _without_chassis(agent: Agent) -> Finding:
         "The agent reports, but no OVN chassis has its host name, so no port binds there.",
         f"On {agent.host}, see that ovn-controller runs and reaches the southbound database.",
         host_commands.restart(CHASSIS),
+        agent.host,
     )
 
 
 def _unmapped(agent: Agent, physnet: str, count: int) -> Finding:
-    entry = f"{physnet}:{'NIC' if agent.kind is SRIOV else 'BRIDGE'}"
     return Finding(
         "physnet-unmapped",
         ERROR,
         subject(agent),
         f"The host no longer maps {physnet}, on which it has {counted(count, 'port')}.",
-        *host_commands.configure(agent, agent.kind.mapping_option, entry),
+        *map_physnet(agent, physnet),
     )

@@ -1,12 +1,12 @@
 """Hosts whose guests get no metadata."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from sqlalchemy import func, select
 
 from kaon.doctor import host_commands, hosts
-from kaon.doctor.findings import ERROR, WARNING, Finding, shell
+from kaon.doctor.findings import ERROR, WARNING, Alternative, Finding
 from kaon.networking.model.agents import CHASSIS, METADATA, Agent
 from kaon.networking.model.context import Context
 from kaon.networking.model.hosts import Host
@@ -27,7 +27,10 @@ _GUESTS = (
 )
 
 
-def check(ctx: Context, agents: list[Agent], known: dict[str, Host]) -> Iterator[Finding]:
+def check(
+    ctx: Context, agents: list[Agent], known: dict[str, Host], audible: Callable[[Agent], bool]
+) -> Iterator[Finding]:
+    """`audible` says whether OVN has been able to carry an agent's heartbeats."""
     own = [agent for agent in agents if agent.kind is METADATA]
     if not ctx.settings.metadata:
         yield from map(_unused, own)
@@ -46,7 +49,7 @@ def check(ctx: Context, agents: list[Agent], known: dict[str, Host]) -> Iterator
                 yield _unlabelled(agent)
         elif not chassis or known[agent.host].agents[METADATA].alive:
             yield _leftover(agent)
-        elif chassis.alive:  # else the whole host is named
+        elif chassis.alive and audible(agent):  # else the whole host is named
             yield _dead(agent, guests[agent.host])
 
 
@@ -66,7 +69,8 @@ def _missing(chassis: Agent, count: int) -> Finding:
         f"The host has no metadata agent, so the guests on its {counted(count, 'port')} get no key"
         " and no user data.",
         f"Install the agent's unit on {chassis.host}, and start it.",
-        "systemctl enable --now kaon-agent-metadata",
+        host_commands.INSTALL_METADATA,
+        chassis.host,
     )
 
 
@@ -77,8 +81,8 @@ def _unlabelled(agent: Agent) -> Finding:
         hosts.subject(agent),
         f"The host runs {agent.stock_program}, which finds no network without Neutron's labels.",
         "Set [kaon] neutron_labels = true and restart the server. Or run Kaon's agent instead.",
-        f"systemctl disable --now {agent.stock_program}"
-        " && systemctl enable --now kaon-agent-metadata",
+        f"systemctl disable --now {agent.stock_program} && {host_commands.INSTALL_METADATA}",
+        agent.host,
     )
 
 
@@ -90,8 +94,10 @@ def _dead(agent: Agent, count: int) -> Finding:
         hosts.subject(agent),
         f"The metadata agent was last heard at {agent.heartbeat_timestamp} UTC. The guests on the"
         f" host's {counted(count, 'port')} get no metadata{waiting}.",
-        f"Start it on {agent.host}. If that host is to do without, delete the agent.",
+        f"Start it on {agent.host}.",
         host_commands.restart_metadata(agent),
+        agent.host,
+        alternative=Alternative("If that host is to do without, delete it.", hosts.deletion(agent)),
     )
 
 
@@ -102,12 +108,8 @@ def _leftover(agent: Agent) -> Finding:
         hosts.subject(agent),
         "This metadata agent is dead, and its chassis has been deleted or replaced.",
         "Delete it.",
-        _delete(agent),
+        hosts.deletion(agent),
     )
-
-
-def _delete(agent: Agent) -> str:
-    return shell("openstack network agent delete --", agent.id)
 
 
 def _troubled(agent: Agent, problem: str) -> Finding:
@@ -118,6 +120,7 @@ def _troubled(agent: Agent, problem: str) -> Finding:
         f"The metadata agent says: {problem}",
         f"Mend that. If it takes a change to the agent's file, restart it on {agent.host}.",
         host_commands.restart(METADATA),
+        agent.host,
     )
 
 
@@ -128,5 +131,5 @@ def _unused(agent: Agent) -> Finding:
         hosts.subject(agent),
         "The host has a metadata agent, but the server has the service off.",
         "Set [kaon] metadata = true and restart the server. Or stop the agent, and delete it.",
-        _delete(agent),
+        hosts.deletion(agent),
     )

@@ -1,35 +1,65 @@
 """Whether Placement has what each host offers, and no more."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from kaon.doctor import host_commands
-from kaon.doctor.findings import ERROR, WARNING, Finding, Repair, Subject, shell
+from kaon.doctor.findings import ERROR, WARNING, Cure, Finding, Repair, Subject, shell
 from kaon.doctor.hosts import subject
+from kaon.doctor.offer_correction import Correction
 from kaon.networking.model.agents import CHASSIS, KINDS, Agent
 from kaon.networking.model.context import Context
 from kaon.networking.subjects.bandwidth import provider_sync, providers
 from kaon.networking.subjects.bandwidth.requests import UNITS, in_words
 from kaon.placement.ledger import Provider
+from kaon.settings import Settings
 
 SYNC = "sync"
 
 _AGENT_TYPES = {kind.agent_type for kind in KINDS.values()}
 
 
-def check_reports(agents: list[Agent]) -> Iterator[Finding]:
+def check_reports(agents: list[Agent], settings: Settings) -> Iterator[Finding]:
     """What the last sync of each had to say."""
     for agent in agents:
         if agent.resources_problems:
-            is_chassis = agent.kind is CHASSIS
             yield Finding(
                 "offer-refused",
                 WARNING if agent.resources_synced else ERROR,
                 subject(agent),
                 " ".join(agent.resources_problems),
-                f"Kaon tries again by itself. If the offer is at fault, mend the resource_provider_"
-                f" options on {agent.host}.",
-                host_commands.rewrite_offer() if is_chassis else host_commands.restart(agent.kind),
+                *_mend(agent, settings),
             )
+
+
+def _mend(agent: Agent, settings: Settings) -> Cure:
+    host, offer = agent.host, Correction(agent, settings).offer()
+    if offer != agent.resource_options:
+        if agent.kind is not CHASSIS:
+            remedy = f"On {host}, correct the agent's resource_provider_ options and restart it."
+            return Cure(remedy, host_commands.restart(agent.kind), host)
+        remedy = f"If this is the offer that you meant, set it on {host}. Its other options stay."
+        options = replace(host_commands.options_of(agent), offer=offer)
+        return Cure(remedy, host_commands.set_options(options), host)
+    if agent.resources_synced:
+        return Cure("Mend that. Kaon then looks again.", _show(agent))
+    try:
+        offered = {each.id for each in providers.wanted_by(agent, settings)}
+    except ValueError:  # a fault for which Kaon has no correction
+        return Cure(f"Correct the offer on {host}.", _show(agent))
+    if withdrawn := [key for key in agent.providers.all if key not in offered]:
+        remedy = "Offer it again, or move the ports and servers that this lists."
+        return Cure(remedy, _allocations(withdrawn[-1]))
+    remedy = "The offer is well formed. Mend that in Placement, and Kaon tries again by itself."
+    return Cure(remedy, "openstack resource provider list")
+
+
+def _show(agent: Agent) -> str:
+    return shell("openstack network agent show --", agent.id)
+
+
+def _allocations(provider_id: str) -> str:
+    return shell("openstack resource provider show --allocations", provider_id)
 
 
 def check_providers(
@@ -42,7 +72,8 @@ def check_providers(
             yield _unsynced(agent, differences)
     if not ctx.settings.placement:  # an outside one may serve others' agents too
         made = {provider_id for agent in agents for provider_id in agent.providers.all}
-        for provider in known.values():
+        # Children first, since that is the order in which they can be deleted.
+        for provider in sorted(known.values(), key=lambda each: each.parent_id == each.root_id):
             if provider.id in made:
                 yield from _overcommitted(provider)
             elif not provider.traits and _AGENT_TYPES.intersection(provider.name.split(":")):
@@ -76,7 +107,7 @@ def _unsynced(agent: Agent, differences: list[str]) -> Finding:
         " ".join(differences),
         "Somebody has edited Placement. Have Kaon write the offer again.",
         "kaon doctor --fix",
-        sync_repair(agent),
+        repair=sync_repair(agent),
     )
 
 
@@ -89,7 +120,7 @@ def _overcommitted(provider: Provider) -> Iterator[Finding]:
             Subject("resource_provider", provider.id, provider.name),
             f"It has promised {in_words(excess)} more than the host now offers.",
             "Raise the offer, or move some of the ports and servers that this lists.",
-            shell("openstack resource provider show --allocations", provider.id),
+            _allocations(provider.id),
         )
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from kaon import ini
-from kaon.doctor.findings import WARNING, Finding, Subject, shell
+from kaon.doctor.findings import WARNING, Check, Finding, Subject, shell
 from kaon.settings import Settings
 
-CHECK = "setting-unhonoured"
+CHECK: Check = "setting-unhonoured"
 
 
 def check(settings: Settings) -> Iterator[Finding]:

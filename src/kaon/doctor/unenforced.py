@@ -6,9 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from kaon.doctor import host_commands
-from kaon.doctor.findings import WARNING, Finding, shell
+from kaon.doctor.best_effort import another_policy
+from kaon.doctor.findings import WARNING, Check, Cure, Finding, shell
 from kaon.doctor.guaranteed import GuaranteedPort
 from kaon.doctor.hosts import subject
+from kaon.doctor.offer_correction import blank_entry
 from kaon.networking.model import enforcement
 from kaon.networking.model.agents import CHASSIS, OVS, SRIOV, Agent, Enforced, kind_for
 from kaon.networking.model.enforcement import Lapse
@@ -19,11 +21,10 @@ from kaon.networking.subjects.bandwidth.requests import BANDWIDTH, CLASSES, Requ
 from kaon.settings import Settings
 from kaon.wording import counted
 
-CHECK = "guarantee-unenforced"
+CHECK: Check = "guarantee-unenforced"
 NAMED_PORTS = 3
 
 _EGRESS = CLASSES[BANDWIDTH]["egress"]
-_ANOTHER_POLICY = "openstack port set --qos-policy POLICY"
 
 
 def check_functions(agents: list[Agent], ports: list[GuaranteedPort]) -> Iterator[Finding]:
@@ -90,9 +91,9 @@ def _on_switch(host: Host, ports: list[GuaranteedPort], settings: Settings) -> I
         if affected := {key: names[key] for key in lapse.port_ids if key in names}:
             yield _lapsed(agent, lapse, affected)
     for device, ids in unshaped.items():
-        reason, remedy, command = _silence(agent, has_spoken=word.rates is not None)
+        reason, cure = _silence(agent, has_spoken=word.rates is not None)
         cause = _cause(agent, device, {key: names[key] for key in ids}, reason, "may not be")
-        yield Finding(CHECK, WARNING, subject(agent), cause, remedy, command)
+        yield Finding(CHECK, WARNING, subject(agent), cause, *cure)
 
 
 def _lapsed(agent: Agent, lapse: Lapse, names: Mapping[str, str | None]) -> Finding:
@@ -115,41 +116,42 @@ def _listed(ports: Sequence[str]) -> str:
     return f"port{'s' * (len(ports) != 1)} {', '.join(sorted(ports)[:NAMED_PORTS])}{more}"
 
 
-def _silence(agent: Agent, *, has_spoken: bool) -> tuple[str, str, str]:
-    """The reason, the remedy and the command where no shaper answers for a guarantee."""
+def _silence(agent: Agent, *, has_spoken: bool) -> tuple[str, Cure]:
+    """The reason and the cure where no shaper answers for a guarantee."""
     host = agent.host
     if agent.kind is CHASSIS:
-        return (
-            "no shaper runs there, and OVN by itself does not share out the offered rate",
+        return "no shaper runs there, and OVN by itself does not share out the offered rate", Cure(
             f"Run `kaon agent ovs` on {host}. It needs a token.",
             shell("kaon agent token issue -o host.ini --", host),
         )
     if has_spoken:
-        reason, remedy = "its shaper has not taken it up", f"On {host}, restart the agent."
+        reason = "its shaper has not taken it up"
+        remedy = f"If this lasts, restart the agent on {host}."
     else:
         reason = "its agent does not say what it shapes, so it may be of an earlier release"
         remedy = f"On {host}, upgrade Kaon and restart the agent."
-    return reason, remedy, host_commands.restart(OVS)
+    return reason, Cure(remedy, host_commands.restart(OVS), host)
 
 
-def _remedy(agent: Agent, lapse: Lapse, port_id: str) -> tuple[str, str]:
+def _remedy(agent: Agent, lapse: Lapse, port_id: str) -> Cure:
     host, device = agent.host, lapse.device
     match lapse.kind:
         case enforcement.FOREIGN_QDISC:
             remedy = f"On {host}, remove that qdisc, and whatever sets it up."
-            return remedy, shell("tc qdisc del dev", device, "root")
+            return Cure(remedy, shell("tc qdisc del dev", device, "root"), host)
         case enforcement.FOREIGN_QOS:
             remedy = f"On {host}, take that QoS off the port."
-            return remedy, shell("ovs-vsctl clear Port", device, "qos")
+            return Cure(remedy, shell("ovs-vsctl clear Port", device, "qos"), host)
         case enforcement.NO_OFFER:
-            return host_commands.configure(agent, offers.BANDWIDTHS, f"{device}:EGRESS:INGRESS")
+            entry = blank_entry(offers.BANDWIDTHS, device)
+            return host_commands.configure(agent, offers.BANDWIDTHS, entry)
         case enforcement.OVERSOLD:
             remedy = f"Move a server off {host}, or give a port a smaller guarantee."
         case enforcement.NO_LEAST_RATE:
             remedy = "Move the server to a card with a least rate, or do without the minimum."
         case _:
             remedy = f"Mend that on {host}, or give its ports a policy without a minimum."
-    return remedy, shell(_ANOTHER_POLICY, port_id)
+    return Cure(remedy, another_policy(port_id))
 
 
 def _unconfigured(agent: Agent, lapse: Lapse) -> Finding:
@@ -157,9 +159,11 @@ def _unconfigured(agent: Agent, lapse: Lapse) -> Finding:
     whose = f"the function of {_listed(lapse.port_ids)}" if port_id else "a free function"
     if lapse.kind == enforcement.CARD_REFUSAL:
         remedy = f"On {host}, see to the card's driver, or do without that setting."
-        command = shell("ip -details link show dev", lapse.device)
-    else:
+        cure = Cure(remedy, shell("ip -details link show dev", lapse.device), host)
+    elif port_id:
         remedy = f"Compare its pci_slot with the agent's options on {host}."
-        command = shell("openstack port show -c binding_profile", port_id or "PORT")
+        cure = Cure(remedy, shell("openstack port show -c binding_profile", port_id))
+    else:
+        cure = Cure(f"Check the card on {host}.", shell("ip link show dev", lapse.device), host)
     cause = f"On {host}, {whose} is not set as it should be on {lapse.device}: {lapse.reason}."
-    return Finding("function-unconfigured", WARNING, subject(agent), cause, remedy, command)
+    return Finding("function-unconfigured", WARNING, subject(agent), cause, *cure)

@@ -5,9 +5,7 @@ after the state directory, so labs do not collide and whatever exists can be fou
 without a record of it. The files are under /run, so a reboot takes them with the namespaces.
 """
 
-import hashlib
 import shutil
-import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -82,7 +80,7 @@ class Lab:
 
     @property
     def name(self) -> str:
-        return f"kaon-{hashlib.sha256(bytes(self.state.path)).hexdigest()[:8]}"
+        return self.state.lab_name
 
     @property
     def directory(self) -> Path:
@@ -103,8 +101,7 @@ class Lab:
         return Datapath.KERNEL if self.kernel_mark.exists() else Datapath.USERSPACE
 
     def chassis_name(self, host: str) -> str:
-        """Also the ID of the host's agent, by which this lab tells its agents from others."""
-        return str(uuid.uuid5(uuid.NAMESPACE_DNS, f"{host}.{self.name}"))
+        return self.state.lab_chassis_name(host)
 
     def node(self, name: str) -> Node:
         return Node(name, f"{self.name}-{name}", self.directory / name)

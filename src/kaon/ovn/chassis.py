@@ -148,6 +148,7 @@ def _report(chassis: Chassis, alive: bool, heard_at: str, enforced: Enforced) ->
         "dpdk": runs_dpdk,
         chassis_options.EXTPORT_HOST: options.is_extport_host,
         chassis_options.CARD_SERIAL: options.card_serial_number,
+        chassis_options.OTHER_OPTIONS: options.others,
         chassis_options.ROUTER_MACS: config.get(chassis_options.ROUTER_MACS),
     }
     shown = {key: value for key, value in extras.items() if value}

@@ -14,7 +14,7 @@ from sqlalchemy import BigInteger, Float, String, Text, bindparam, func, select,
 from kaon.errors import KaonError
 from kaon.ovn.rows import Owner
 from kaon.settings import Settings
-from kaon.store import marks
+from kaon.store import facts, marks
 from kaon.store.schema import Now
 from kaon.store.tables import Column, Record, Table, Value
 from kaon.store.transaction import Transaction
@@ -26,8 +26,11 @@ GONE_SECONDS = 5
 LAG_SECONDS = 10
 LISTED_REFUSALS = 100
 MARKS_WHILE_IDLE = 1000
+# Beats that are this far apart mean that the controller did not run in between.
+OUTAGE_SECONDS = 15
 STARTING = "The controller has not finished its first pass yet."
 
+_STEADY_SINCE = "ovn_steady_since"
 _Seconds = Annotated[float | None, Column(sql_type=Float())]
 
 
@@ -127,6 +130,14 @@ def read(tx: Transaction) -> State:
     )
 
 
+def steady_seconds(tx: Transaction) -> float:
+    """For how long a controller has had OVN without a break. Hosts' silence counts only since."""
+    last = _last_leader(tx)
+    if last.trouble or not last.leads:
+        return 0
+    return last.now - float(facts.read(tx, _STEADY_SINCE) or 0)
+
+
 def is_in_use(state: State, settings: Settings) -> bool:
     """Whether this server, or another on its database, has OVN."""
     others_have = settings.database and state.heard_seconds_ago is not None
@@ -163,6 +174,9 @@ def check_term(tx: Transaction, term: str) -> None:
 
 def beat(tx: Transaction, trouble: str | None) -> None:
     """Without a `trouble`, all is well."""
+    last = _last_leader(tx)
+    if not trouble and (last.trouble or last.now - (last.heard_at or 0) > OUTAGE_SECONDS):
+        facts.write(tx, _STEADY_SINCE, str(last.now))
     tx.run(_BEAT, cause=trouble)
 
 

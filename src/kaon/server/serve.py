@@ -66,6 +66,7 @@ def serve(state: StateDir, settings: Settings, ovn_mode: str, say: Callable[[str
         stack.enter_context(sole_use_of(state))
         address = listener.claim(settings.bind_host, settings.bind_port, tls.load(settings))
         access.check_address(settings, address.address)
+        settings = replace(settings, state_dir=str(state.path))
         settings, managed, ovn_status = _choose_ovn(state, settings, ovn_mode)
         # Without OVN here, another server on the same database may have it.
         doorbell = Doorbell() if settings.ovn_northbound or settings.database else None

@@ -2,7 +2,7 @@
 
 import re
 
-from kaon.doctor.findings import Subject, shell
+from kaon.doctor.findings import Subject, blank, shell
 from kaon.doctor.trace.lookups import Lookups
 from kaon.doctor.trace.ovn_trace import Packet, Stage
 from kaon.doctor.trace.report import Ending, Report, dropped
@@ -50,7 +50,7 @@ def _rule_ids(group: SecurityGroup, rules: list[SecurityGroupRule], match: str) 
 def _refusal(port: Port, groups: list[SecurityGroup], direction: str, packet: Packet) -> Ending:
     subject = Subject.of("port", port)
     if not groups:
-        command = shell("openstack port set --security-group GROUP", port.id)
+        command = shell("openstack port set --security-group", blank("SECURITY_GROUP"), port.id)
         text = f"{subject} has port security and no security group."
         return dropped("security_group", text, subject, command=command)
     version = spans.version(packet.source)

@@ -1,6 +1,6 @@
 """What a router does with the packet, and what OVN's flows do not show of its gateways."""
 
-from kaon.doctor.findings import Subject, shell
+from kaon.doctor.findings import Subject, blank, shell
 from kaon.doctor.trace.report import Ending, Report, dropped
 from kaon.networking.model import spans
 from kaon.networking.model.port_addresses import LocatedPort
@@ -80,7 +80,9 @@ def no_route(
         more, command = f" {' '.join(sorted(reasons))}", "kaon doctor"
     elif not topology.gateways:
         more = " It has no gateway."
-        command = shell("openstack router set --external-gateway NETWORK", router.id)
+        command = shell(
+            "openstack router set --external-gateway", blank("EXTERNAL_NETWORK"), router.id
+        )
     return dropped(
         "route", f"{router} has no route to {destination}.{more}", router, command=command
     )

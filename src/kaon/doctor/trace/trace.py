@@ -10,7 +10,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
-from kaon.doctor.findings import Subject, shell
+from kaon.doctor.findings import Subject, blank, shell
 from kaon.doctor.trace import acls, metadata, outside_ovn, ovn_trace, routing, virtual_ips
 from kaon.doctor.trace.endpoints import Endpoint
 from kaon.doctor.trace.lookups import Lookups
@@ -80,7 +80,7 @@ class Trace:
                 command = shell("openstack floating ip port forwarding list", floating.id)
                 text = f"floating IP {end.address} forwards no {what}."
                 raise dropped("nat", text, floating, command=command)
-            command = shell("openstack floating ip set --port PORT", floating.id)
+            command = shell("openstack floating ip set --port", blank("GUEST_PORT"), floating.id)
             text = f"floating IP {end.address} is not associated with a port."
             raise dropped("nat", text, floating, command=command)
         if self.source.ports:
@@ -112,7 +112,9 @@ class Trace:
         self.report.tell("outside", f"Sent from outside the cloud, since no port has {sender}")
         if not (entrance := self._entrance(end.port)):
             subject = Subject.of("port", end.port.port)
-            command = shell("openstack floating ip create NETWORK --port", subject.id)
+            command = shell(
+                "openstack floating ip create --port", subject.id, blank("EXTERNAL_NETWORK")
+            )
             text = f"nothing leads from outside to {end.address} of {subject}."
             may_float = not end.floating and spans.version(sender) == 4
             raise dropped("route", text, subject, command=command if may_float else None)

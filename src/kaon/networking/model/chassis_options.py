@@ -8,6 +8,8 @@ GATEWAY = "enable-chassis-as-gw"
 EXTPORT_HOST = "enable-chassis-as-extport-host"
 ZONES = "availability-zones"
 CARD_SERIAL = "card-serial-number"
+# The key of an agent's `configurations` that has the options which are not Kaon's.
+OTHER_OPTIONS = "other-cms-options"
 # A setting beside those two: for each physnet, the MAC that stands in for routers' on this host.
 ROUTER_MACS = "ovn-chassis-mac-mappings"
 
@@ -29,6 +31,16 @@ class CmsOptions:
     card_serial_number: str = ""
     # The `resource_provider_*` options, with semicolons between the entries of each.
     offer: Mapping[str, str] = field(default_factory=dict)
+    # Other programs' options, as they were written.
+    others: str = ""
+
+    @property
+    def text(self) -> str:
+        """What `cms_options` would read as this."""
+        valued = {ZONES: ":".join(self.zones), CARD_SERIAL: self.card_serial_number, **self.offer}
+        items = [GATEWAY] * self.is_gateway + [EXTPORT_HOST] * self.is_extport_host
+        items += [self.others] if self.others else []  # not after an offer, which might take them
+        return ",".join(items + [f"{name}={value}" for name, value in valued.items() if value])
 
 
 def cms_options(text: str) -> CmsOptions:
@@ -36,6 +48,7 @@ def cms_options(text: str) -> CmsOptions:
     options: dict[str, list[str]] = {}
     name = ""
     entries: list[str] = []
+    others = []
     for item in filter(None, map(str.strip, text.split(","))):
         form = _NAMED_ENTRIES if name.endswith("hypervisors") else _NUMERIC_ENTRIES
         if _OFFER.match(name) and form.fullmatch(item):
@@ -44,6 +57,8 @@ def cms_options(text: str) -> CmsOptions:
         key, value, *_ = *map(str.strip, item.split("=")), ""
         name, entries = offered[0] if (offered := _OFFER.search(key)) else key, [value]
         options.setdefault(name, entries)
+        if not offered and name not in (GATEWAY, EXTPORT_HOST, ZONES, CARD_SERIAL):
+            others.append(item)
     said = {name: ";".join(filter(None, entries)) for name, entries in options.items()}
     return CmsOptions(
         is_gateway=said.get(GATEWAY, "no").lower() not in _NO,
@@ -51,6 +66,7 @@ def cms_options(text: str) -> CmsOptions:
         zones=tuple(dict.fromkeys(filter(None, map(str.strip, said.get(ZONES, "").split(":"))))),
         card_serial_number=said.get(CARD_SERIAL, ""),
         offer={name: value for name, value in said.items() if value and _OFFER.match(name)},
+        others=",".join(others),
     )
 
 

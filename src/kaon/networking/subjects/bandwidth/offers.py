@@ -20,7 +20,7 @@ PACKETS_BY_DIRECTION = "resource_provider_packet_processing_with_direction"
 PACKETS_IN_ALL = "resource_provider_packet_processing_without_direction"
 PACKET_DEFAULTS = "resource_provider_packet_processing_inventory_defaults"
 
-_OPTIONS = (
+OPTIONS = (
     *(BANDWIDTHS, DEFAULTS, HYPERVISORS, DEFAULT_HYPERVISOR),
     *(PACKETS_BY_DIRECTION, PACKETS_IN_ALL, PACKET_DEFAULTS),
 )
@@ -71,11 +71,11 @@ def _ratio(text: str) -> float:
     return ratio
 
 
-_INVENTORY_KEYS = {
+INVENTORY_KEYS = {
     "allocation_ratio": _ratio,
     **dict.fromkeys(("reserved", "min_unit", "max_unit", "step_size"), _NUMBER),
 }
-_INVENTORY = values.record({}, _INVENTORY_KEYS)
+_INVENTORY = values.record({}, INVENTORY_KEYS)
 
 
 def device_for(agent: Agent, physnet: str, settings: Settings) -> str:
@@ -106,13 +106,13 @@ def sift(agent: Agent | Report) -> tuple[Mapping[str, str], list[str]]:
     """The options that count, and a sentence on each thing that Neutron too would pass over."""
     if agent.binary != CHASSIS.binary:
         return agent.resource_options, []
-    options = {name: text for name, text in agent.resource_options.items() if name in _OPTIONS}
+    options = {name: text for name, text in agent.resource_options.items() if name in OPTIONS}
     passed_over = [f"{name}: {_UNKNOWN}." for name in agent.resource_options if name not in options]
     if DEFAULTS in options:
         entries = [entry for entry in options[DEFAULTS].split(";") if entry.strip()]
         by_key = {entry.partition(":")[0].strip(): entry for entry in entries}
-        options[DEFAULTS] = ";".join(by_key[key] for key in by_key if key in _INVENTORY_KEYS)
-        passed_over += [f"{DEFAULTS} has no key {k}." for k in by_key if k not in _INVENTORY_KEYS]
+        options[DEFAULTS] = ";".join(by_key[key] for key in by_key if key in INVENTORY_KEYS)
+        passed_over += [f"{DEFAULTS} has no key {k}." for k in by_key if k not in INVENTORY_KEYS]
     return options, passed_over
 
 

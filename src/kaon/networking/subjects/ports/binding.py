@@ -18,6 +18,8 @@ VNIC_TYPES = (
     *("normal", "direct", "direct-physical", "macvtap", "baremetal", "virtio-forwarder"),
     *("smart-nic", "vdpa", "accelerator-direct", "accelerator-direct-physical", "remote-managed"),
 )
+# How that reason starts.
+UNMAPPED = "Unmapped physnet"
 # No agent has a hand in these, so they bind on a host that has none.
 _WITHOUT_AGENT = {"direct-physical": vif.WHOLE_NIC, "baremetal": vif.BARE_METAL}
 
@@ -182,7 +184,7 @@ class Binder:
         if agent is None or (kind_for(port) is SRIOV and cabled_to in agent.physnets):
             return f"The port's binding:profile puts it on {cabled_to}, but it needs {physnets}."
         return (
-            f"Unmapped physnet: host {name} does not map {physnets}. Add it to the host's"
+            f"{UNMAPPED}: host {name} does not map {physnets}. Add it to the host's"
             f" {agent.kind.mapping_option}, which has {', '.join(agent.physnets) or 'none'}."
         )
 
