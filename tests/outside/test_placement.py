@@ -4,6 +4,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
+import psutil
 import pytest
 from sqlalchemy import update
 
@@ -306,8 +307,13 @@ def test_a_release_whose_answer_is_lost_spares_the_servers_other_port(site, host
 
 
 def test_what_a_killed_server_took_is_given_back(site, host, cloud, kaon):
-    port = site.port(site.policy(600))
-    killing = proxy.before_answering(lambda: kaon.stop(signal.SIGKILL))
+    def kill():
+        """A worker outlives its supervisor for a moment, in which it might commit."""
+        for child in psutil.Process(kaon.process.pid).children():
+            child.kill()
+        kaon.stop(signal.SIGKILL)
+
+    port, killing = site.port(site.policy(600)), proxy.before_answering(kill)
     with cloud.proxy.being(killing, WRITE, times=1), suppress(ConnectionError):
         site.bind(port, host)
     assert host.used == 600
