@@ -1,5 +1,6 @@
 """Security groups and port security, with packets. The client and the server are on two hosts."""
 
+import socket
 from functools import partial
 
 import pytest
@@ -91,6 +92,21 @@ def test_the_default_group_admits_only_its_members(guests, ip, admin, join, expe
         [Tcp(client, server, ip, 80), Ping(server, client, ip), Tcp(server, neighbour, ip, 80)],
         [Tcp(neighbour, server, ip, 80), Ping(neighbour, client, ip)],
     )
+
+
+def test_the_hosts_survive_a_connection_that_is_tried_again(shared_lab, guests, ip, expect):
+    """Open vSwitch 3.1.0 aborts on that, unless the lab withholds its NAT that changes nothing."""
+    client, server, _ = guests
+    expect([Tcp(client, server, ip, 80)])
+    switches = [probe.switch_of(shared_lab, host) for host in ("host1", "host2")]
+    processes = [switch.namespace() for switch in switches]
+    for _ in range(4):
+        with client.socket(probe.FAMILY[ip], socket.SOCK_STREAM) as again:
+            again.bind(("", 999))
+            again.settimeout(20)
+            with pytest.raises(ConnectionRefusedError):
+                again.connect((server.addresses[ip], 9))
+    assert [switch.namespace() for switch in switches] == processes
 
 
 def test_a_port_with_no_rule_neither_sends_nor_receives(guests, ip, join, expect):

@@ -19,7 +19,7 @@ INTERNET = "203.0.113.1"
 INTERNET_V6 = "2001:db8:ffff::1"
 LOST = "lost"
 
-# Open vSwitch 3.1.0's userspace datapath can abort on a packet of a connection that has just
+# Open vSwitch 3.1.0's userspace datapath drops the packets of a translated connection that has just
 # expired. So no port is used twice, and a connection that fails sends nothing afterwards.
 _SOURCE_PORTS = itertools.cycle(range(10_000, 32_000))
 _RESET_ON_CLOSE = socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)

@@ -1,6 +1,7 @@
 """A simulated host: Open vSwitch and ovn-controller."""
 
 import json
+import re
 from collections.abc import Sequence
 from itertools import permutations
 
@@ -13,6 +14,8 @@ from kaon.lab.nodes import FABRIC, HOST_NAMES, Lab, Node
 
 TUNNEL_BRIDGE = f"br-{fabric.UNDERLAY}"
 KBITS_EACH_WAY = {"br-physnet0": 10_000_000, "br-physnet1": 1_000_000, "rp_tunnelled": 20_000_000}
+# The first series of Open vSwitch in whose every release the userspace datapath survives it.
+SOUND_ZERO_SNAT = (3, 3)
 
 
 def start(lab: Lab, host: Node) -> None:
@@ -65,9 +68,28 @@ def _start_switch(lab: Lab, host: Node) -> None:
         commands += ["--", "--may-exist", "add-port", bridge, segment]
     commands += ["--", "set", "Bridge", TUNNEL_BRIDGE, f"other_config:hwaddr={_tunnel_mac(host)}"]
     switch.vsctl("--no-wait", *commands)
-    # As on a real host, a crash restarts it. The userspace connection tracker aborts in 3.1.0.
+    # As on a real host, a crash restarts it.
     options = ["--monitor", *(["--disable-system"] if lab.datapath is Datapath.USERSPACE else [])]
     Daemon(host.directory, "ovs-vswitchd").start("ovs-vswitchd", *options)
+    if lab.datapath is Datapath.USERSPACE and _release(switch) < SOUND_ZERO_SNAT:
+        _withhold_zero_snat(switch, lab.datapath.bridge_type)
+
+
+def _release(switch: Switch) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", switch.appctl("version"))[:2]))
+
+
+def _withhold_zero_snat(switch: Switch, datapath: str) -> None:
+    """Where the switch offers it, OVN commits each connection with a NAT that changes nothing.
+
+    The switch then aborts on a packet of such a connection that has expired and is not yet swept
+    away. It offers the capability again at each start.
+    """
+    key = f"datapaths:{datapath}"
+    if not (row := switch.get("Open_vSwitch", ".", key)):
+        create = "--id=@new", "create", "Datapath", "datapath_version=0"
+        row = switch.vsctl("--", *create, "--", "set", "Open_vSwitch", ".", f"{key}=@new")
+    switch.vsctl("set", "Datapath", row, "capabilities:ct_zero_snat=false")
 
 
 def _is_plain(host: Node) -> bool:
