@@ -93,6 +93,7 @@ class Neutron(Upstream):
 
     def _all_options(self):
         options = super()._neutron_options()
+        del options["quotas"]  # so that the built-in defaults apply
         options["ml2"]["extension_drivers"] = ",".join(EXTENSION_DRIVERS)
         options["ml2_type_vlan"] = {"network_vlan_ranges": "physnet0:100:199,physnet1:200:299"}
         options["ovn"] |= {"ovn_metadata_enabled": True, "enable_distributed_floating_ip": True}

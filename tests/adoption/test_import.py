@@ -58,6 +58,12 @@ def copied(source, path, item, **changes):
     return new
 
 
+def set_default_quotas(source, **limits):
+    default = source[next(path for path in source.answers if path.endswith("/default"))]
+    for quota in default, *source["/quotas"]:
+        quota.update(limits)
+
+
 def causes(report, loss):
     """The objects of each finding, by its kind and its text."""
     found = (each for each in report["findings"] if each["loss"] is loss)
@@ -187,10 +193,9 @@ def test_each_loss_is_named_and_needs_a_yes(adopter, source):
     moving = named(source, "/ports", device_owner="compute:nova", qos_policy_id=None)
     moving["binding:vnic_type"] = "vdpa"
     source.answers["/vpn/vpnservices"] = {"vpnservices": [{"id": "to-the-office"}]}
-    for quota in source["/quotas"]:
-        quota["router"] = 10
-    source[next(path for path in source.answers if path.endswith("/default"))]["router"] = 10
-    adopter.config_file.write_text(f"{CONFIG}service_plugins = ovn-router,metering\n")
+    set_default_quotas(source, router=10)
+    options = "service_plugins = ovn-router,metering\n[quotas]\nquota_router = 20\n"
+    adopter.config_file.write_text(CONFIG + options)
     (adopter.config_file.parent / "policy.yaml").write_text('"get_port": "role:a and"')
 
     report = adopter.report("--plan", status=1)
@@ -224,6 +229,30 @@ def test_each_loss_is_named_and_needs_a_yes(adopter, source):
     assert "to-the-office" in output
     assert "kaon serve --state-dir" in output
     assert "\x1b" not in output + errors
+
+
+def test_neutrons_default_quotas_go_on_applying_until_a_file_sets_one(
+    adopter, source, new_database
+):
+    set_default_quotas(source, router=1, floatingip=50)
+    report = adopter.report("--plan")
+    expect(report, False, [("default quota", "quota_floatingip = 50 quota_router = 1")])
+    url = new_database()
+    adopter.run(*(["--database", url] if url else []))
+
+    server = Server(database=url, config=f"{CONFIG}[quotas]\nquota_floatingip = -1\n")
+    shutil.copytree(adopter.state_dir, server.state_dir, dirs_exist_ok=True)
+    with server:
+        admin = Client(server.origin)
+        listed = admin.list("quota")
+        assert listed == [each | {"floatingip": -1} for each in source["/quotas"]]
+        for path in "new", "new/default":
+            shown = admin.request("GET", f"/v2.0/quotas/{path}").ok()["quota"]
+            assert (shown["router"], shown["floatingip"]) == (1, -1)
+        router = "POST", "/v2.0/routers", {"router": {"project_id": "new"}}
+        assert [admin.request(*router).status for _ in range(2)] == [201, 409]
+        admin.update("quota", {"id": "new"}, router=2)
+        assert [admin.request(*router).status for _ in range(2)] == [201, 409]
 
 
 def test_gateways_stay_on_their_hosts_or_the_plan_says_that_they_move(source, tmp_path, ovn_tools):

@@ -1,7 +1,6 @@
 """Every object of a database, as Kaon's API would give it to an admin."""
 
 from collections.abc import Iterator
-from itertools import groupby
 
 import msgspec
 from sqlalchemy import select
@@ -13,7 +12,6 @@ from kaon.networking.crud import views
 from kaon.networking.model.context import Context
 from kaon.networking.model.ledger import BuiltIn
 from kaon.networking.model.ports import INACTIVE_BINDINGS, PORTS
-from kaon.networking.model.quotas import QUOTAS
 from kaon.networking.subjects import quotas
 from kaon.rest.caller import EVERY_ROLE, Caller
 from kaon.settings import Settings
@@ -38,9 +36,8 @@ def served(
             shown = views.among_ids(ctx, plan, ids[start : start + _BATCH])
             for key, view in sorted(shown.items()):
                 yield kind.words, key, msgspec.json.encode(view)
-    for owner, own in groupby(QUOTAS.find(tx), lambda quota: quota.project_id):
-        limits = {**quotas.limits(settings, own), "project_id": owner, "tenant_id": owner}
-        yield kinds.QUOTA, owner, msgspec.json.encode(limits)
+    for limits in quotas.customised(tx, settings):
+        yield kinds.QUOTA, str(limits["project_id"]), msgspec.json.encode(limits)
     bindings = INACTIVE_BINDINGS.find(tx)
     ports = PORTS.by_id(tx, (binding.port_id for binding in bindings))
     for each in bindings:

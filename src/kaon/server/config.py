@@ -252,4 +252,7 @@ def _with_pipeline(settings: Settings, files: ini.Files, pipeline: paste.Paste) 
 def _unlimited(settings: Settings, files: ini.Files) -> Iterator[str]:
     unset = [f"quota_{name}" for name in _LIMITED.split() if name not in settings.quotas]
     if unset and paste.is_neutrons(files) and settings.default_quota == UNLIMITED:
-        yield f"Unlike in Neutron, these [quotas] are unlimited until set: {', '.join(unset)}"
+        yield (
+            "Unless `kaon adopt` brought Neutron's defaults along, these [quotas] are"
+            f" unlimited until set: {', '.join(unset)}"
+        )

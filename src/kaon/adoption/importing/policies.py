@@ -8,7 +8,7 @@ from kaon.adoption import kinds
 from kaon.adoption.importing.intake import Intake
 from kaon.networking.api.qos_rules import RULE_TYPES
 from kaon.networking.model.qos import QOS_POLICIES, QOS_RULES, QosPolicy, QosRule
-from kaon.networking.model.quotas import QUOTAS, Quota
+from kaon.networking.model.quotas import INHERITED, QUOTAS, Quota
 from kaon.networking.model.rbac import RBAC_POLICIES, RbacPolicy
 from kaon.networking.subjects import quotas, rbac
 
@@ -50,15 +50,7 @@ def add_quotas(intake: Intake) -> None:
     """Neutron does not say which of a project's limits were set, so one that equals the default
     is taken to follow it.
     """
-    theirs, ours = intake.snapshot.default_quotas, quotas.limits(intake.settings)
-    for name in sorted(ours.keys() & theirs.keys()):
-        if theirs[name] != ours[name]:
-            intake.findings.loss(
-                "setting",
-                f"quota_{name} = {theirs[name]}",
-                "A default quota is not Neutron's. Kaon limits only what a config file limits.",
-                "Add these lines to [quotas].",
-            )
+    theirs, ours = intake.snapshot.default_quotas, _inherit_defaults(intake)
     listed = intake.snapshot.each(kinds.QUOTA, Mapping[str, int | str])  # type: ignore[type-abstract]
     for project_id, shown in zip(intake.snapshot.of(kinds.QUOTA), listed, strict=True):
         limits = {name: int(shown[name]) for name in ours if name in shown}
@@ -70,6 +62,25 @@ def add_quotas(intake: Intake) -> None:
             QUOTAS,
             (Quota(project_id=project_id, resource=n, limit=limits[n]) for n in own or limits),
         )
+
+
+def _inherit_defaults(intake: Intake) -> dict[str, int]:
+    """Neutron has defaults of its own where no file sets one. Returns those that Kaon then has."""
+    theirs, configured = intake.snapshot.default_quotas, quotas.limits(intake.settings)
+    inherited = []
+    for name in sorted(configured.keys() & theirs.keys()):
+        if theirs[name] == configured[name]:
+            continue
+        line = f"quota_{name} = {theirs[name]}"
+        if name in quotas.COUNTED and name not in intake.settings.quotas:
+            inherited.append(Quota(project_id=INHERITED, resource=name, limit=theirs[name]))
+            what = "Neutron's default quota goes on applying, though no config file sets it."
+            intake.findings.note("setting", line, what, "To change it, set it under [quotas].")
+        else:
+            what = "The config files give another default quota than Neutron has."
+            intake.findings.loss("setting", line, what, "Put these lines under [quotas].")
+    intake.add(QUOTAS, inherited)
+    return quotas.limits(intake.settings, inherited)
 
 
 def _qos_rules(intake: Intake) -> Iterator[QosRule]:

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import groupby
 
 from kaon.networking.crud import inputs
 from kaon.networking.crud.resource import Body
 from kaon.networking.crud.service import Service
 from kaon.networking.model.context import Context
-from kaon.networking.model.quotas import QUOTAS
+from kaon.networking.model.quotas import INHERITED
 from kaon.networking.subjects import quotas
 from kaon.rest import values
 from kaon.rest.http import Reply, Request, Route
@@ -84,11 +83,11 @@ def _project_id(request: Request, rule: Rule) -> str:
 
 
 def _defaults(ctx: Context, _: str) -> Body:
-    return quotas.limits(ctx.settings)
+    return _limits(ctx, INHERITED)
 
 
 def _limits(ctx: Context, project_id: str) -> Mapping[str, int]:
-    return quotas.limits(ctx.settings, QUOTAS.find(ctx.tx, project_id=project_id))
+    return quotas.of_project(ctx.tx, ctx.settings, project_id)
 
 
 def _details(ctx: Context, project_id: str) -> Body:
@@ -99,7 +98,4 @@ def _details(ctx: Context, project_id: str) -> Body:
 
 
 def _customised(ctx: Context) -> list[Body]:
-    return [
-        {**quotas.limits(ctx.settings, own), "project_id": project_id, "tenant_id": project_id}
-        for project_id, own in groupby(QUOTAS.find(ctx.tx), lambda quota: quota.project_id)
-    ]
+    return list(quotas.customised(ctx.tx, ctx.settings))

@@ -1,16 +1,17 @@
 """Limits on how many objects a project owns. Use is counted from the objects themselves."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
 from typing import Protocol
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam, func, or_, select
 
 from kaon.errors import BadRequest, Conflict
 from kaon.networking.model.context import Context
 from kaon.networking.model.networks import NETWORKS
 from kaon.networking.model.ports import PORTS
-from kaon.networking.model.quotas import QUOTAS, Quota
+from kaon.networking.model.quotas import INHERITED, QUOTAS, Quota
 from kaon.networking.model.rbac import RBAC_POLICIES
 from kaon.networking.model.routers import FLOATING_IPS, ROUTERS
 from kaon.networking.model.security import SECURITY_GROUP_RULES, SECURITY_GROUPS
@@ -42,6 +43,13 @@ RESOURCES = (*COUNTED, ROUTES)
 _ROUTES = select(func.max(func.json_array_length(ROUTERS.c.routes))).where(
     ROUTERS.c.project_id == bindparam("project_id")
 )
+# The project's own comes after the inherited one.
+_STORED = (
+    select(QUOTAS.sql)
+    .where(or_(QUOTAS.c.project_id == bindparam("project_id"), QUOTAS.c.project_id == INHERITED))
+    .order_by(QUOTAS.c.project_id)
+)
+_STORED_FOR_ONE = _STORED.where(QUOTAS.c.resource == bindparam("resource"))
 
 
 class InProject(Protocol):
@@ -54,8 +62,8 @@ def claim(ctx: Context, resource: str, new: Iterable[InProject]) -> None:
     for project_id, wanted in sorted(Counter(each.project_id for each in new).items()):
         if not project_id:  # gateways' and floating IPs' ports have none
             continue
-        own = QUOTAS.get(ctx.tx, project_id=project_id, resource=resource)
-        limit = own.limit if own else _default(ctx.settings, resource)
+        stored = QUOTAS.all(ctx.tx, _STORED_FOR_ONE, project_id=project_id, resource=resource)
+        limit = _in_force(ctx.settings, stored).get(resource, _default(ctx.settings, resource))
         if limit == UNLIMITED or not ctx.settings.enforce_quotas:
             continue
         # One for each resource: only its creates take it, so they alone need agree on when.
@@ -86,9 +94,22 @@ def used(tx: Transaction, resource: str, project_id: str) -> int:
     return int(tx.scalar(COUNTED.get(resource, _ROUTES), project_id=project_id) or 0)
 
 
-def limits(settings: Settings, own: Iterable[Quota] = ()) -> dict[str, int]:
+def limits(settings: Settings, stored: Iterable[Quota] = ()) -> dict[str, int]:
     defaults = {resource: _default(settings, resource) for resource in COUNTED}
-    return defaults | {ROUTES: settings.max_routes} | {quota.resource: quota.limit for quota in own}
+    return defaults | {ROUTES: settings.max_routes} | _in_force(settings, stored)
+
+
+def of_project(tx: Transaction, settings: Settings, project_id: str) -> dict[str, int]:
+    return limits(settings, QUOTAS.all(tx, _STORED, project_id=project_id))
+
+
+def customised(tx: Transaction, settings: Settings) -> Iterator[dict[str, int | str]]:
+    """Those of each project that has a limit of its own, as the API lists them."""
+    stored = {key: list(rows) for key, rows in groupby(QUOTAS.find(tx), lambda q: q.project_id)}
+    inherited = stored.pop(INHERITED, [])
+    for project_id, own in stored.items():
+        owner = {"project_id": project_id, "tenant_id": project_id}
+        yield {**limits(settings, inherited + own), **owner}
 
 
 def set_limits(tx: Transaction, project_id: str, wanted: Mapping[str, int], *, force: bool) -> None:
@@ -107,6 +128,14 @@ def set_limits(tx: Transaction, project_id: str, wanted: Mapping[str, int], *, f
 def reset_limits(tx: Transaction, project_id: str) -> None:
     tx.lock_name(f"quota {project_id}")
     QUOTAS.delete(tx, project_id=project_id)
+
+
+def _in_force(settings: Settings, stored: Iterable[Quota]) -> dict[str, int]:
+    return {
+        quota.resource: quota.limit
+        for quota in stored
+        if quota.project_id != INHERITED or quota.resource not in settings.quotas
+    }
 
 
 def _default(settings: Settings, resource: str) -> int:
