@@ -6,7 +6,7 @@ The paths of a real installation become the test's, and `systemctl` starts and s
 import re
 import shlex
 
-from tests.support.lab import succeeded
+from tests.support.lab import refused, succeeded
 from tests.support.manual import ROOT
 
 PAGE = ROOT / "docs" / "adoption.md"
@@ -51,8 +51,18 @@ class Runbook:
             case ["kaon", "adopt", "--plan", *arguments]:  # it exits 1 if something would be lost
                 done = self._kaon.kaon("adopt", "--plan", *arguments)
                 return done.stdout if "Kaon cannot keep" in done.stdout else succeeded(done)
+            case ["kaon", "adopt", "--undo", *arguments]:
+                undo = "adopt", "--undo", *arguments
+                self._run_on_hosts(refused(self._kaon.kaon(*undo, input="n\n")))
+                return succeeded(self._kaon.kaon(*undo, input="y\n"))
             case ["kaon", *arguments]:
                 return succeeded(self._kaon.kaon(*arguments, input="y\n"))
             case _:
                 raise AssertionError(f"The test cannot carry out: {line}")
         return ""
+
+    def _run_on_hosts(self, asked):
+        """The commands that `--undo` gives before it asks."""
+        for hosts, commands in re.findall(r"on each of (.*):\n((?:  .*\n)+)", asked):
+            for host in hosts.split(", "):
+                self._cloud.lab.output(host, "sh", "-ec", commands)

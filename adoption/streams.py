@@ -15,6 +15,8 @@ from tests.support.waiting import eventually
 INTERVAL = 0.02
 # A reply that takes longer counts as lost.
 PATIENCE = 2
+# Enough for a connection to leave the window of a conntrack entry that has missed a few seconds.
+CHUNK = bytes(2048)
 ECHO_REPLY, ECHO_REQUEST = 0, 8
 _identifiers = itertools.count(0x4B00)
 
@@ -108,7 +110,7 @@ class Download(_Stream):
     def step(self):
         server, client = self.sockets
         with suppress(OSError):
-            self._sent += server.send(b"kaon")
+            self._sent += server.send(CHUNK)
         with suppress(OSError):
             self._received += len(client.recv(65536))
 

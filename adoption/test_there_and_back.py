@@ -69,7 +69,6 @@ class Journey:
         lost = {name: self.pings[name].unanswered(numbers) for name, numbers in sent.items()}
         counts = (f"{name} {len(lost[name])} of {len(sent[name])}" for name in sent)
         self.figures.append(f"Pings lost {way}: {', '.join(counts)}.")
-        # Open vSwitch 3.1's userspace connection tracker aborts now and then, and all else follows.
         assert self._crashes() == crashes, "Open vSwitch crashed, and lost its connections"
         assert [name for name, each in self.downloads.items() if not each.lives()] == []
         assert self.askers.heard == {address(self.cloud.made["p-web"])}
@@ -118,6 +117,8 @@ def test_the_plan_tells_how_forwarding_would_differ(journey):
 
 
 def test_there(journey):
+    quotas = "GET", "/v2.0/quotas/anyone"
+    limits = journey.cloud.admin.request(*quotas).ok()["quota"]
     with journey.undisturbed("on the way there"):
         started = time.monotonic()
         journey.runbook.follow("Import")
@@ -129,6 +130,7 @@ def test_there(journey):
         journey.runbook.follow("Check")
     labels = (row["external_ids"] for row in journey.cloud.ovn.rows("Logical_Switch_Port"))
     assert all("kaon:owner" in each for each in labels)
+    assert journey.cloud.admin.request(*quotas).ok()["quota"]["router"] == limits["router"] == 10
 
 
 def test_the_way_back_first_lists_what_was_changed_under_kaon(journey):
@@ -141,11 +143,15 @@ def test_the_way_back_first_lists_what_was_changed_under_kaon(journey):
     assert "Kaon" in refused(kaon.kaon(*undo, "-y"))
     kaon.stop()
     declined = refused(kaon.kaon(*undo, input="n\n"))
-    assert re.findall(r"(?m)^  (.*)", declined) == [
+    assert re.findall(r"(?m)^  (?!ovs-vsctl)(.*)", declined) == [
         f"created port {new['id']} (new)",
         f"changed port {made['p-default']['id']} (renamed): admin_state_up, name",
         f"deleted security group rule {made['rule-dns']['id']}",
     ]
+    # Only the VLAN behind the port forwardings: a flush of a zone in use would cut connections.
+    [physnet] = re.findall(r"ct-zone-(\S+)", declined)
+    [port] = journey.cloud.ovn.rows("Logical_Switch_Port", f"name={physnet}")
+    assert port["tag"] == made["green"]["provider:segmentation_id"]
     kaon.start()
     journey.cloud.ovn.wait_until(trouble=None)
 

@@ -18,6 +18,7 @@ from kaon.wording import counted
 if TYPE_CHECKING:
     from kaon.adoption.adopt import Report
     from kaon.adoption.changes import Change
+    from kaon.adoption.stale_connections import Flush
     from kaon.remote.cloud import Cloud
     from kaon.settings import Settings
 
@@ -93,16 +94,22 @@ def _undo(state: StateDir, settings: "Settings", *, yes: bool, as_json: bool) ->
 
     from kaon.adoption.undo import undo
 
-    def accept(changes: Sequence["Change"]) -> None:
+    def accept(changes: Sequence["Change"], flush: "Flush | None") -> None:
         if changes:
             _progress("Neutron's database has not seen these changes, so they are lost:")
             typer.echo("\n".join(f"  {one_line(str(change))}" for change in changes), err=True)
-            if not yes:
-                confirm("Give OVN back to Neutron?")
+        if flush:
+            _progress(
+                "Busy TCP connections can stall on the hosts with the userspace datapath."
+                f" To prevent or mend that, run this on each of {', '.join(flush.hosts)}:"
+            )
+            typer.echo("\n".join(f"  {one_line(line)}" for line in flush.commands), err=True)
+        if (changes or flush) and not yes:
+            confirm("Give OVN back to Neutron?")
 
-    changes = undo(state, settings, accept)
+    changes, flush = undo(state, settings, accept)
     show(
-        {"changes": msgspec.to_builtins(changes)},
+        msgspec.to_builtins({"changes": changes, "flush": flush}),
         f"Lost: {counted(len(changes), 'change')}."
         if changes
         else "Nothing was changed under Kaon.",
