@@ -25,7 +25,9 @@ def old(cloud, octavia, member):
     """Made under Neutron, with a floating IP."""
     balancer = octavia.balance(cloud.made["green4"]["id"], member, PORT)
     balancer["floating"] = expose(cloud, balancer)
-    wait_until_it_works(cloud, octavia, balancer)
+    # Neutron picks the gateway's host by chance. If that is not the member's, `db` gets no answer:
+    # only the replies pass the port to the physnet, which tracks connections and drops them.
+    wait_until_it_works(cloud, octavia, balancer, clients=("p-db", "p-web"))
     return balancer
 
 
@@ -48,10 +50,12 @@ def answers(cloud, place, address):
     return LOST not in traffic.sources(cloud.lab, place, address, seconds=2)
 
 
-def wait_until_it_works(cloud, octavia, balancer):
+def wait_until_it_works(cloud, octavia, balancer, clients=("p-db",)):
+    """For one of the clients, and from outside."""
     octavia.wait_for(balancer, "ONLINE")
     floating = balancer["floating"]["floating_ip_address"]
-    until(lambda: answers(cloud, cloud.made["p-db"], balancer["vip_address"]), "its address", 30)
+    guests, address = [cloud.made[label] for label in clients], balancer["vip_address"]
+    until(lambda: any(answers(cloud, guest, address) for guest in guests), "its address", 30)
     until(lambda: answers(cloud, "internet", floating), "its floating IP", 30)
 
 
