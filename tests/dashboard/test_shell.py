@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from kaon.identity.tokens import Signer
 from kaon.store.database import Database
-from tests.dashboard.browsing import PLAIN_HOST, go, hurry, row, shows, sign_in
+from tests.dashboard.browsing import PLAIN_HOST, go, hurry, row, shows, sign_in, visit_as_admin
 from tests.outside.cloud import Cloud as OutsideCloud
 from tests.support.client import Client
 from tests.support.ovn import paused
@@ -143,6 +143,7 @@ def test_it_is_live_only_while_the_server_answers(page, server, joined):
         hurry(page)
         expect(contact).to_have_text("Not live")
         expect(trouble).to_contain_text("Kaon does not answer. This page is as it was at")
+        expect(page.get_by_role("main")).not_to_contain_text("Nothing is wrong")
     finally:
         joined.start()
     hurry(page)
@@ -204,8 +205,9 @@ def test_a_command_is_copied_on_plain_http(page, server, joined):
     assert page.evaluate("navigator.clipboard") is None
     line = page.get_by_role("code").first.inner_text()
     page.get_by_role("button", name="Copy").first.click()
-    page.get_by_role("searchbox").press("Control+v")
-    expect(page.get_by_role("searchbox")).to_have_value(line)
+    page.evaluate("document.body.append(document.createElement('textarea'))")
+    page.locator("textarea").press("Control+v")
+    expect(page.locator("textarea")).to_have_value(line)
 
 
 def test_on_a_phone_a_swipe_from_a_box_scrolls_and_a_tap_opens_it(page, server, joined):
@@ -239,3 +241,28 @@ def test_on_a_phone_a_swipe_from_a_box_scrolls_and_a_tap_opens_it(page, server, 
     ]:
         finger.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
     eventually(lambda: scrolled() > before, what="the drawing to scroll")
+
+
+def test_a_trace_shows_both_ways_and_is_run_only_when_asked(page, cloud):
+    page.set_viewport_size({"width": 360, "height": 640})
+    traces = []
+    page.on("request", lambda request: "/kaon/trace" in request.url and traces.append(request))
+    visit_as_admin(page, cloud, "trace?source=web-1")
+    page.get_by_label("To", exact=True).fill("db-1")
+    page.get_by_label("Packet").select_option("TCP")
+    page.get_by_label("Port", exact=True).fill("5432")
+    page.keyboard.press("Enter")
+    shows(page, "It arrives, and so does its reply.", "TCP to port 5432", "Delivered to port web-1")
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    for _ in range(2):
+        with page.expect_response("**/kaon/caller"):
+            hurry(page)
+    assert len(traces) == 1
+
+    page.get_by_label("From").fill("nobody")
+    page.keyboard.press("Enter")
+    shows(page, "'nobody' is no address")
+    page.go_back()
+    expect(page.get_by_label("From")).to_have_value("web-1")
+    page.get_by_role("link", name="db-1").first.click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("db-1")

@@ -6,6 +6,7 @@
 //   controls(place)   fields beside the title, which take effect as the user types
 //   question(place)   fields that take effect when submitted. Its answer is loaded only once
 //   draw(main, data)  for what is not made of elements
+//   whenAway(data)    what to show instead while the server does not answer, if anything
 //   one               the view for an address that has an ID
 //   seconds           between updates
 //   forAdmins         which tells others what they would see there
@@ -26,6 +27,7 @@ import ports from "./views/ports.js";
 import search from "./views/search.js";
 import segments from "./views/segments.js";
 import topology from "./views/topology.js";
+import trace from "./views/trace.js";
 
 const VIEWS = new Map(
   Object.entries({
@@ -34,6 +36,7 @@ const VIEWS = new Map(
     hosts,
     bandwidth,
     segments,
+    trace,
     findings,
     search,
   }),
@@ -50,7 +53,7 @@ const main = document.querySelector("main");
 let timer, slowTimer;
 // Counts the updates that were asked for. Only the latest may show its answer.
 let turn = 0;
-// The `key` of the view that is on the page, the `hash` that its data answers, and `at` what time.
+// The `key` of the view on the page, its `data`, the `hash` that this answers, and `at` what time.
 let shown = {};
 let isPaused = false;
 let whySignedOut;
@@ -70,7 +73,9 @@ async function update() {
   const view = (place.id && listed?.one) || listed;
   let canShow = enter(view, place);
   const doubt = (contact, message) => {
-    if (canShow && shown.hash !== location.hash) presentLoading(view, place);
+    if (canShow && shown.hash !== place.hash) presentLoading(view, place);
+    const instead = message && shown.data && view.whenAway?.(shown.data);
+    if (instead) present(view, place, instead);
     presentContact(contact, message, shown.at);
   };
   let silence = "Kaon is slow to answer.";
@@ -82,7 +87,7 @@ async function update() {
     silence = undefined;
     keepCaller(caller);
     canShow = enter(view, place);
-    if (canShow && !(view.question && shown.hash === location.hash)) await load(view, place, mine);
+    if (canShow && !(view.question && shown.hash === place.hash)) await load(view, place, mine);
     if (mine !== turn) return;
     presentContact("live");
   } catch (error) {
@@ -128,12 +133,13 @@ async function load(view, place, mine) {
     if (mine !== turn) return;
     present(view, place, view.render(data, place));
     view.draw?.(main, data);
+    shown.data = data;
   } catch (error) {
     const isRefusal = error.status >= 400 && error.status < 500 && error.status !== 401;
     if (mine !== turn || !isRefusal) throw error;
     present(view, place, empty("Kaon cannot show this", error.message));
   }
-  Object.assign(shown, { hash: location.hash, at: new Date() });
+  Object.assign(shown, { hash: place.hash, at: new Date() });
   trail.resume();
 }
 

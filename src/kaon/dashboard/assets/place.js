@@ -1,9 +1,11 @@
 // Where the user is. It is all in the address, so that a view can be bookmarked and gone back to.
 
-/** `#/ports/ID?search=x` is `{name: "ports", id: "ID", query: {search: "x"}}`. */
+/** `#/ports/ID?search=x` is `{name: "ports", id: "ID", query: {search: "x"}, hash}`. */
 export function here() {
-  const [, name, id, search] = location.hash.match(/^(?:#\/?)?([^/?]*)\/?([^?]*)\??(.*)/);
-  return { name: name || "topology", id, query: Object.fromEntries(new URLSearchParams(search)) };
+  const { hash } = location;
+  const [, name, id, search] = hash.match(/^(?:#\/?)?([^/?]*)\/?([^?]*)\??(.*)/);
+  const query = Object.fromEntries(new URLSearchParams(search));
+  return { name: name || "topology", id, query, hash };
 }
 
 export function address(name, query = {}) {

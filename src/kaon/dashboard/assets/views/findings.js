@@ -59,13 +59,17 @@ export default {
       found.length ? parts.paged(found, findingList) : parts.noMatch("findings"),
     ];
   },
+
+  whenAway: ({ findings }) =>
+    !findings.length &&
+    parts.empty("The cloud cannot be checked now", "There were no findings at the last check."),
 };
 
 export function findingList(findings) {
   return h("ul", { class: "findings" }, findings.map(item));
 }
 
-function item({ check, severity, object, cause, remedy, command, fixable }) {
+function item({ check, severity, object, cause, remedy, command, fixable, alternative }) {
   const name = object.name || object.id;
   const href = PLACES[object.type]?.(object) ?? (isUuid(object.id) && searchFor(object.id));
   return h(
@@ -83,5 +87,9 @@ function item({ check, severity, object, cause, remedy, command, fixable }) {
     h("p", null, withLinks(cause)),
     h("p", { class: "quiet" }, remedy, fixable && " kaon doctor --fix can do this."),
     command && parts.command(command),
+    alternative && [
+      h("p", { class: "quiet" }, alternative.remedy),
+      parts.command(alternative.command),
+    ],
   );
 }
