@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -12,6 +13,7 @@ from kaon.store import facts, migrations
 from kaon.store.database import Database
 from kaon.store.postgresql import pipeline
 from tests.api.helpers import unique
+from tests.support.waiting import eventually
 
 PID = select(func.pg_backend_pid())
 
@@ -58,6 +60,25 @@ def test_the_error_of_a_last_statement_that_was_only_sent_stops_the_commit(datab
     with pytest.raises(psycopg.errors.NotNullViolation):
         database.write(lambda tx: insert(tx, name, None))
     assert stored(database, name) == 0
+
+
+@pytest.mark.parametrize("way", ["read", "glance"])
+def test_what_a_read_only_sent_fails_that_read_and_not_the_next(database, way):
+    with pytest.raises(psycopg.errors.DivisionByZero):
+        getattr(database, way)(lambda tx: tx.send(text("SELECT 1 / 0")))
+    assert stored(database, unique()) == 0
+
+
+def test_closing_right_after_a_read_leaves_no_alarm_in_postgresqls_log(postgres, database):
+    log = Path(postgres.folder, "log")
+    pids, start = [], log.stat().st_size
+    for _ in range(20):
+        pids.append(database.read(lambda tx: tx.scalar(PID)))
+        database.close()
+    alive = f"SELECT pid FROM pg_stat_activity WHERE pid = ANY(ARRAY{pids})"
+    eventually(lambda: not postgres.sql(alive))
+    logged = log.read_bytes()[start:].decode(errors="replace")
+    assert [pid for pid in pids if f"[{pid}] FATAL:  connection to client lost" in logged] == []
 
 
 def test_a_part_that_fails_is_undone_alone_and_what_it_skipped_still_runs_later(database):

@@ -70,7 +70,7 @@ class Database:
 
     def standing(self) -> Standing:
         if (standing := self.glance(self.backend.standing)).is_read_only:
-            self.close()  # another host may have become the primary
+            self._hang_up()  # another host may have become the primary
             return self.glance(self.backend.standing)
         return standing
 
@@ -84,7 +84,17 @@ class Database:
             self._idle.append(session)
 
     def close(self) -> None:
-        """Drop idle connections, as is needed before a fork. Later use opens new ones."""
+        """End idle connections, as is needed before a fork. Later use opens new ones."""
+        with suppress(IndexError):
+            while True:
+                session = self._idle.pop()
+                # It awaits the end of the last read, or PostgreSQL would log a lost client.
+                with suppress(self._driver_error):
+                    self.backend.roll_back(session)
+                session.connection.close()
+
+    def _hang_up(self) -> None:
+        """Like `close`, but it never waits for a server that may be gone."""
         with suppress(IndexError):
             while True:
                 self._idle.pop().connection.close()
@@ -120,7 +130,7 @@ class Database:
                 if trouble is None:
                     raise
                 if trouble in (Trouble.DISCONNECTED, Trouble.READ_ONLY):
-                    self.close()
+                    self._hang_up()
                 if attempt >= _ATTEMPTS.get(trouble, 1):
                     refusal = _REFUSALS.get(trouble, "The database cannot serve now. Try again.")
                     raise Unavailable(refusal) from error
@@ -138,8 +148,7 @@ class Database:
             result = work(tx)
             # What can wait for a lock or be refused must not travel with the commit, whose loss
             # leaves a doubt. The marks may.
-            if mode.writes:
-                tx.settle()
+            tx.settle()
             if tx.is_discarded:
                 self.backend.roll_back(session)
                 self._idle.append(session)
