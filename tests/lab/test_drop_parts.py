@@ -3,6 +3,7 @@
 import re
 import signal
 
+from kaon.ovn.desired import DROP_PARTS
 from tests.support.lab import lab_beside_server
 from tests.support.ovn import Ovn
 from tests.support.waiting import eventually
@@ -17,7 +18,7 @@ def answered(ping):
 
 
 def test_no_packet_is_lost_or_let_through_meanwhile(lab_tools):
-    with lab_beside_server(config="[kaon]\nfull_pass_interval = 1\n") as lab:
+    with lab_beside_server() as lab:
         lab.up()
         admin, ovn = lab.admin, Ovn(lab.server)
         network = admin.network("10.0.0.0/24")
@@ -36,9 +37,8 @@ def test_no_packet_is_lost_or_let_through_meanwhile(lab_tools):
             for ping in passing, dropped:
                 assert any("icmp_seq" in line for line in ping.stdout)
             # In place of 2,000 ports: the controller takes any row of the parts for a start.
-            ovn.nbctl(
-                "create", "Port_Group", "name=start", 'external_ids:"kaon:owner"="cloud drop"'
-            )
+            label = f'external_ids:"kaon:owner"="{DROP_PARTS}"'
+            ovn.nbctl("create", "Port_Group", "name=start", label)
             lab.wait_for_ovn()
             assert lab.pings(source, allowed)
             passed, leaked = answered(passing), answered(dropped)

@@ -8,6 +8,7 @@ import pytest
 from kaon.ovn import pacing
 from kaon.ovn.backlog import Backlog
 from kaon.ovn.reconciler import PARTS_FROM
+from kaon.ovn.rows import Owner
 from kaon.settings import Settings
 from kaon.store import marks
 from kaon.store.database import Database
@@ -75,7 +76,7 @@ def test_later_names_do_not_put_the_first_off(ports, seconds):
     now = 100
     names = pacing.Names(Northbound, lambda: now)
     names.may_wait = True
-    rows = [pacing.Difference(pacing.Owner("port", str(n)), "DNS", "", "create") for n in (0, 1)]
+    rows = [pacing.Difference(Owner("port", str(n)), "DNS", "", "create") for n in (0, 1)]
     for row in rows:
         assert (names.hold_back([row]), names.release()) == ([], set())
         now += seconds / 2
@@ -143,7 +144,7 @@ def test_a_group_is_written_with_its_first_port_and_then_stays(large):
     assert [(len(row["acls"]), row["ports"]) for row in port_groups(web)] == [(4, [])]
 
 
-def test_ports_stay_in_the_whole_drop_group_while_it_has_an_operators_acl(ovn_tools):
+def test_ports_are_in_the_whole_drop_group_while_it_has_an_operators_acl(ovn_tools):
     with OwnOvn(northd=False) as own, own.served() as ovn:
         network = ovn.admin.network("10.0.0.0/16")
         ovn.settle()
@@ -160,4 +161,8 @@ def test_ports_stay_in_the_whole_drop_group_while_it_has_an_operators_acl(ovn_to
         assert undivided() == PARTS_FROM + 1
         ovn.nbctl("acl-del", *acl)
         eventually(lambda: undivided() == 0, 60)
+        ovn.settle()
+
+        ovn.nbctl("acl-add", *acl, "drop")
+        eventually(lambda: undivided() == PARTS_FROM + 1, 60)
         ovn.settle()

@@ -89,6 +89,15 @@ def test_it_tells_whether_ovn_has_what_rows_join_and_refer_to(site):
     )
 
 
+def test_it_tells_whether_a_row_lists_a_strangers(site):
+    site.write(cloud(2))
+    site.nbctl("lsp-add", "a", "strange")
+    partial = Northbound(site.connect(), whole=False)
+    assert partial.has_others_in(place("Logical_Switch", "a", "ports"))
+    partial.read_early([("Logical_Switch", uuid_of("Logical_Switch", "b"))])
+    assert not partial.has_others_in(place("Logical_Switch", "b", "ports"))
+
+
 def test_rows_that_change_between_the_slices_end_up_as_they_are(site, monkeypatch):
     monkeypatch.setattr(gradual, "ROWS_A_REQUEST", 1)
     monkeypatch.setattr(gradual, "ROWS_A_SLICE", 2)

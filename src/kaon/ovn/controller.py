@@ -131,6 +131,8 @@ class _Term:
         self._reported_refusals: dict[Owner, str] | None = None
         self._next_poll = self._next_retry = self._next_full_pass = time.monotonic()
         self._periodic_pass: Iterator[bool] | None = None
+        # When this changes, a full pass must move the ports.
+        self._drops_in_parts = self._reconciler.drops_in_parts
         self._backlog = Backlog(settings)
         # The rows that others changed, among those of the repairs that are queued.
         self._touched: set[str] = set()
@@ -233,8 +235,9 @@ class _Term:
 
     def _advance_periodic_pass(self) -> bool:
         """Whether there is more of it."""
-        if self._reconciler.divide_drop_group(self._leader.transact):
-            self._periodic_pass = self._pass_in_slices()
+        self._reconciler.divide_drop_group(self._leader.transact)
+        if (in_parts := self._reconciler.drops_in_parts) != self._drops_in_parts:
+            self._drops_in_parts, self._periodic_pass = in_parts, self._pass_in_slices()
         if not self._periodic_pass and time.monotonic() >= self._next_full_pass:
             self._periodic_pass = self._pass_in_slices()
         if self._periodic_pass and not next(self._periodic_pass, False):

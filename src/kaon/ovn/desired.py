@@ -271,10 +271,17 @@ def everything(tx: Transaction) -> list[Owner]:
 def rows_of(
     tx: Transaction, owners: Collection[Owner], settings: Settings, *, in_parts: bool = False
 ) -> dict[Owner, list[NbRow]]:
-    """An object that does not exist has no rows. `in_parts` is about the group that drops."""
+    """An object that does not exist has no rows. With `in_parts`, ports join the `DROP_PARTS`."""
     compiled: dict[Owner, list[NbRow]] = {owner: [] for owner in owners}
-    if compiled.pop(DROP_PARTS, None) is not None or CLOUD in compiled:
-        compiled |= _shared_rows(tx, settings, in_parts)
+    if CLOUD in compiled:
+        events = logged_events(tx)
+        compiled[CLOUD] = security.drop_group_rows(security.DROP_GROUP, logs.drop_priority(events))
+        compiled[CLOUD] += metadata.group_rows(settings)
+        compiled[CLOUD] += logs.meter_rows(settings) if events else []
+    if DROP_PARTS in compiled:
+        priority = logs.drop_priority(logged_events(tx))
+        for part in security.DROP_PARTS:
+            compiled[DROP_PARTS] += security.drop_group_rows(part, priority)
     for name, ids in _ids_by_kind(owners).items():
         records = KINDS[name].table.find_among(tx, "id", ids)
         is_ports = name == PORTS.noun
@@ -282,17 +289,6 @@ def rows_of(
         rows = compile_all(tx, records, settings)
         compiled.update(zip((Owner(name, record.id) for record in records), rows, strict=True))
     return compiled
-
-
-def _shared_rows(tx: Transaction, settings: Settings, in_parts: bool) -> dict[Owner, list[NbRow]]:
-    events = logged_events(tx)
-    priority = logs.drop_priority(events)
-    rows = security.drop_group_rows(security.DROP_GROUP, priority) + metadata.group_rows(settings)
-    shared = {CLOUD: rows + (logs.meter_rows(settings) if events else [])}
-    if in_parts:
-        parts = (security.drop_group_rows(name, priority) for name in security.DROP_PARTS)
-        shared[DROP_PARTS] = [row for rows in parts for row in rows]
-    return shared
 
 
 def _ids_by_kind(owners: Iterable[Owner]) -> dict[str, list[str]]:

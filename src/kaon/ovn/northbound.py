@@ -113,6 +113,10 @@ class Northbound:
     def has_others_in(self, place: Place) -> bool:
         """Whether it lists a row that is not Kaon's."""
         [kept] = self._kept_places(frozenset([place]))
+        if not self.is_whole:
+            self._copy.read([(kept.table, kept.uuid)])
+            listed = self._types[kept.table][kept.column].target or ""
+            self._copy.read((listed, uuid) for uuid in self._members.get(kept, ()))
         return any(uuid not in self._owner_of for uuid in self._members.get(kept, ()))
 
     def expect(self, written: list[Difference]) -> None:

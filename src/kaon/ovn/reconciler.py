@@ -90,6 +90,23 @@ class Reconciler:
         self._settle(owners, batch, transact)
         return True
 
+    @property
+    def drops_in_parts(self) -> bool:
+        """Whether ports belong in the parts of the group that drops, and not in the whole one."""
+        return desired.DROP_PARTS in self._northbound.owned and not self._has_operators_acl()
+
+    def divide_drop_group(self, transact: Transact) -> None:
+        """Write its parts, if the cloud has just grown large."""
+        northbound, owner = self._northbound, desired.DROP_PARTS
+        is_large = len(northbound.tables["Logical_Switch_Port"]) >= PARTS_FROM
+        is_new = owner not in northbound.owned and owner not in self.refused
+        if is_large and is_new and not self._has_operators_acl():
+            self.write_together([owner], transact)
+
+    def _has_operators_acl(self) -> bool:
+        """It applies only to ports that are in the whole group."""
+        return self._northbound.has_others_in(place("Port_Group", DROP_GROUP, "acls"))
+
     def _settle(
         self, owners: list[Owner], batch: dict[Owner, list[NbRow]], transact: Transact
     ) -> set[str]:
@@ -102,21 +119,6 @@ class Reconciler:
         self.names.note_written(batch.keys() - {difference.owner for difference in left})
         self._note(batch.keys() | owners, {difference.owner for difference in left}, causes)
         return {d.uuid for d in differences} - {d.uuid for d in left}
-
-    def divide_drop_group(self, transact: Transact) -> bool:
-        """Write its parts, if the cloud has just grown large. Then a full pass must move ports."""
-        northbound, owner = self._northbound, desired.DROP_PARTS
-        if (
-            len(northbound.tables["Logical_Switch_Port"]) < PARTS_FROM
-            or owner in northbound.owned
-            or owner in self.refused
-            # An operator's ACL there would no longer apply to the ports.
-            or northbound.has_others_in(place("Port_Group", DROP_GROUP, "acls"))
-        ):
-            return False
-        rows_of = partial(desired.rows_of, owners=[owner], settings=self._settings, in_parts=True)
-        self._settle([owner], self._database.read(rows_of), transact)
-        return owner in northbound.owned
 
     def _due(self, batch: dict[Owner, list[NbRow]]) -> list[Difference]:
         return self.names.hold_back(self._northbound.differences(batch))
@@ -155,10 +157,10 @@ class Reconciler:
 
     def _rows_of(self, tx: Transaction, owners: Collection[Owner]) -> dict[Owner, list[NbRow]]:
         idle = idle_groups.among_these(tx, owners, self._northbound.owned)
-        # So no port leaves the whole group for a part that is not there.
-        in_parts = desired.DROP_PARTS in self._northbound.owned
         needed = [owner for owner in owners if owner not in idle]
-        return desired.rows_of(tx, needed, self._settings, in_parts=in_parts)
+        if desired.CLOUD in owners and desired.DROP_PARTS in self._northbound.owned:
+            needed.append(desired.DROP_PARTS)  # a log of drops changes both, and marks only one
+        return desired.rows_of(tx, needed, self._settings, in_parts=self.drops_in_parts)
 
     def _write(
         self, batch: dict[Owner, list[NbRow]], differences: list[Difference], transact: Transact
