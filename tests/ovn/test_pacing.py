@@ -1,5 +1,6 @@
 """What would make northd recompute is written late, together, or not until a packet needs it."""
 
+import time
 from contextlib import closing
 from functools import partial
 
@@ -66,6 +67,29 @@ def test_names_that_wait_outlive_the_controller(large):
     ovn.server.start()
     ovn.settle()
     assert ovn.rows_of("DNS", "port", port)[0]["records"]["web0"]
+
+
+def test_a_name_that_waited_is_no_repair_and_the_diff_explains_it(large):
+    ovn, _ = large
+    [port] = named_ports(ovn, network := ovn.admin.network("10.1.0.0/24"), 1)
+    ovn.settle()
+    repaired = ovn.status()["repaired_rows"]
+    ovn.admin.delete("port", port)
+    ovn.wait_until(pending=0)
+    with ovn.controller_paused():
+        # As when Kaon deletes the network just before the name is due.
+        ovn.nbctl("clear", "Logical_Switch", f"neutron-{network['id']}", "dns_records")
+        time.sleep(2 * pacing.LARGE * pacing.NAME_SECONDS)
+    ovn.settle()
+    [port] = named_ports(ovn, network, 1)
+    ovn.settle()
+    assert ovn.status()["repaired_rows"] == repaired
+
+    [row] = ovn.rows_of("DNS", "port", port)
+    with ovn.controller_paused():
+        ovn.nbctl("destroy", "DNS", row["_uuid"])
+        assert "Only names differ" in ovn.server.kaon("ovn", "diff").stdout
+    ovn.settle()
 
 
 @pytest.mark.parametrize(("ports", "seconds"), [(2000, 4), (20_000, 40), (100_000, 40)])

@@ -21,6 +21,8 @@ def diff(
     """Show where OVN's northbound rows differ from Kaon's database. Exits 1 if any do."""
     report = connect(state_dir, os_cloud).get("/kaon/ovn-diff")
     lines = [line for difference in report["differences"] for line in _explain(difference)]
+    if {difference["table"] for difference in report["differences"]} == {"DNS"}:
+        lines.append("Only names differ. In a large cloud, Kaon writes them within a minute.")
     show(report, "\n".join(lines) or "OVN matches the database.", as_json=as_json)
     raise typer.Exit(1 if lines else 0)
 

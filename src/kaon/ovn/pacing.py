@@ -63,6 +63,9 @@ class Names:
         self._released |= due
         return due
 
+    def has_waited(self, difference: Difference) -> bool:
+        return difference.table == "DNS" and difference.owner in self._released
+
     def note_written(self, owners: Set[Owner]) -> None:
         self._released.difference_update(owners)
 

@@ -116,9 +116,11 @@ class Reconciler:
             causes = self._write(batch, differences, transact)
             # A mutation of a row that is not there does nothing, and is no error.
             left = self._due(_part(batch, {d.owner for d in differences}))
+        # A name's row may seem disturbed only because its switch went while it waited.
+        mended = {d.uuid for d in differences if not self.names.has_waited(d)}
         self.names.note_written(batch.keys() - {difference.owner for difference in left})
         self._note(batch.keys() | owners, {difference.owner for difference in left}, causes)
-        return {d.uuid for d in differences} - {d.uuid for d in left}
+        return mended - {d.uuid for d in left}
 
     def _due(self, batch: dict[Owner, list[NbRow]]) -> list[Difference]:
         return self.names.hold_back(self._northbound.differences(batch))
