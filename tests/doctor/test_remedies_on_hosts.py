@@ -5,7 +5,9 @@ from contextlib import ExitStack
 
 import pytest
 
+from kaon.lab import nodes
 from kaon.networking.model.metadata import HEARTBEAT_KEY, PROBLEM_KEY
+from kaon.state import StateDir
 from tests.agents.helpers import Reporter, on_vlan
 from tests.bandwidth.helpers import HOST, Policy, is_bound
 from tests.doctor.following import Operator
@@ -122,6 +124,28 @@ def test_a_dead_host_returns_and_its_failed_port_binds(lab, ovn, admin, operator
     assert failed["command"] == dead["command"]
     operator.follow("host-dead")
     eventually(lambda: is_bound(admin.show("port", port)))
+
+
+def test_a_dead_host_that_joined_by_hand_returns(lab, ovn, admin, operator):
+    places = nodes.Lab(StateDir(lab.server.state_dir))
+    lab.command("bare", "host3")
+    settings = "hostname=host3", "ovn-encap-type=geneve", "ovn-encap-ip=198.18.0.3"
+    settings += f"ovn-remote=unix:{places.southbound_socket}", "ovn-bridge-datapath-type=netdev"
+    keys = (f"external_ids:{setting}" for setting in settings)
+    probe.switch_of(lab, "host3").vsctl("set", "Open_vSwitch", ".", *keys)
+    eventually(lambda: admin.list("agent", host="host3", alive=True))
+    host = Host(lab, "host3")
+
+    def have_it_found_dead():
+        ovn.sbctl("--if-exists", "chassis-del", host.agent["id"])
+        host.wait_until(alive=False)
+
+    lab.command("kill", "host3")
+    have_it_found_dead()
+    assert "its agents are yours to start" in operator.follow("host-dead", host.agent)
+    places.node("host3").remove()
+    have_it_found_dead()
+    operator.follow("host-dead", host.agent, otherwise=True)
 
 
 def test_an_agent_without_a_chassis(ovn, admin, operator):

@@ -56,7 +56,9 @@ def up(
     started = lifecycle.up(lab, cloud, hosts, agent, datapath)
     if metadata or metadata_config:
         lifecycle.serve_metadata(lab, cloud, started, metadata_config)
-    print(f"The lab is up: {', '.join(host.name for host in started)}. Logs: {lab.directory}")
+    print(f"The lab is up: {', '.join(host.name for host in lab.hosts())}. Logs: {lab.directory}")
+    for host in lab.bare_hosts():
+        print(f"{host.name} is bare, so its agents are yours to start, with `kaon lab exec`.")
     print("Next: kaon lab vm PORT --host host1")
 
 

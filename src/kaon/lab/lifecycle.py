@@ -39,6 +39,7 @@ def up(
     """Start what is missing of the first `count` hosts and of those that exist; return them.
 
     `with_agent` gives the first `count` an agent, which they then keep. A lab keeps its datapath.
+    A bare host is only started again if it was killed, and is neither joined nor returned.
     """
     if count > MAX_HOSTS:
         raise KaonError(f"A lab has at most {MAX_HOSTS} hosts.")
@@ -65,6 +66,10 @@ def up(
         chassis.start(lab, host)
         if host.agent_file.exists():
             start_agent(host)
+    running = _running(lab)
+    for host in lab.bare_hosts():
+        if host not in running:
+            chassis.start(lab, host)
     with_agents = {host.name for host in hosts if host.agent_file.exists()}
 
     def absent() -> set[str]:

@@ -116,6 +116,9 @@ class Lab:
     def hosts(self) -> list[Node]:
         return [node for node in map(self.node, HOST_NAMES) if node.exists()]
 
+    def bare_hosts(self) -> list[Node]:
+        return [host for host in self.hosts() if host.bare_mark.exists()]
+
     def require_up(self) -> None:
         if not self.hosts():
             raise KaonError(f"No lab is up for {self.state.path}. Start one with `kaon lab up`.")
