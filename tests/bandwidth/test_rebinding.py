@@ -2,7 +2,7 @@
 
 from kaon.networking.operations.rebinding import LEFT_TO_NOVA, Rebinder
 from kaon.settings import Settings
-from tests.bandwidth.helpers import EGRESS, failure, is_bound, of_server
+from tests.bandwidth.helpers import EGRESS, failure, is_bound, of_server, unique
 from tests.placement.helpers import new_id
 from tests.support.trunks import add_subports, tagged
 from tests.support.waiting import eventually
@@ -72,3 +72,17 @@ def test_a_subport_follows_once_its_physnet_is_mapped(site):
     host.report()
     look(site)
     assert is_bound(now(site, subport))
+
+
+def test_a_subport_whose_address_is_on_another_rack_is_left_as_it_is(site):
+    admin, host, far = site.admin, site.host(None), unique("rack")
+    routed = admin.network(segments=[site.segment(site.physnet), site.segment(far)])
+    [segment] = admin.list("segment", physical_network=far)
+    subnet = admin.subnet(routed, "10.4.0.0/24", segment_id=segment["id"])
+    parent, subport = site.port(), admin.port(routed, fixed_ips=[{"subnet_id": subnet["id"]}])
+    add_subports(admin, admin.create("trunk", port_id=parent["id"]), tagged(subport, 7)).ok()
+    site.bind(parent, host)
+    before = now(site, subport)
+    look(site)
+    assert now(site, subport)["revision_number"] == before["revision_number"]
+    assert f"does not map {far}." in failure(before)

@@ -85,7 +85,8 @@ def _mend(port: Port, host: Host, segments: list[Segment]) -> Cure | None:
         return Cure("If the server is to run there, bind it anew.", f"{_unbind(port)} && {again}")
     beside = host.agents.get(CHASSIS) if kind_for(port) is OVS else None
     needed, cure = [agent for agent in (plugging, beside) if agent], None
-    physnets = sorted(filter(None, (segment.physical_network for segment in segments)))
+    usable = (segment for segment in segments if port.segment_id in (None, segment.id))
+    physnets = sorted(filter(None, (segment.physical_network for segment in usable)))
     if dead := [agent for agent in needed if not agent.alive]:
         cure = host_commands.bring_back(dead[0])
     elif disabled := [agent for agent in needed if not agent.admin_state_up]:

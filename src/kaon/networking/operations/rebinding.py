@@ -16,6 +16,7 @@ from kaon.errors import ApiError, Conflict
 from kaon.networking.model.agents import AGENTS
 from kaon.networking.model.context import Context
 from kaon.networking.model.ledger import BuiltIn, Ledger
+from kaon.networking.model.port_addresses import addressed_segments
 from kaon.networking.model.ports import FAILED, HAS_FAILED, PORTS, Port, PortPatch
 from kaon.networking.model.trunks import TRUNKS
 from kaon.networking.operations import ports
@@ -92,7 +93,8 @@ class Rebinder:
         """The oldest first, each with any obstacle that shows without a write."""
         failed = PORTS.all(tx, _ON_HOST, host=host)
         binder = Binder(Context(tx, _KAON, self._settings, BuiltIn(tx)), failed)
-        return [(port, binder.bind(port, None).binding_failure_reason) for port in failed]
+        tied_to = addressed_segments(tx, [port.id for port in failed])
+        return [(p, binder.bind(p, tied_to[p.id]).binding_failure_reason) for p in failed]
 
     def _try(self, port: Port) -> str | None:
         """Why it still fails, if that is known."""
@@ -132,6 +134,8 @@ def _circumstances(tx: Transaction) -> dict[str, list[Hashable]]:
 
 def _bind(ctx: Context, seen: Port) -> None:
     if seen.vlan_tag is not None:
+        if PORTS.fetch(ctx, seen.id, as_admin=True).binding_vif_type != FAILED:
+            return  # the try of one subport binds all those of its trunk
         trunk = TRUNKS.fetch(ctx, seen.trunk_id or "", as_admin=True)
         if (parent := PORTS.hold(ctx, trunk.port_id, as_admin=True)).is_trunk_parent:
             trunks.follow_parent(ctx, parent)

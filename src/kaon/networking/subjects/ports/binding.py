@@ -170,7 +170,8 @@ class Binder:
         return None if self._admitted else next(filter(None, map(_unfit, needed)), None)
 
     def _out_of_reach(self, port: Port) -> str:
-        name, own = port.binding_host_id, self._segments[port.network_id]
+        name = port.binding_host_id
+        own = [s for s in self._segments[port.network_id] if port.segment_id in (None, s.id)]
         if not own:
             return f"Network {port.network_id} has no segment. Add one."
         if not (needed := {s.physical_network for s in own if s.physical_network}):
