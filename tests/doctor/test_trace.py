@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from tests.api.helpers import fixed
-from tests.doctor.helpers import Doctor
+from tests.doctor.helpers import Doctor, wind_clocks
 from tests.identity.test_openstack_client import openstack
 from tests.support import routers
 from tests.support.ovn import Chassis, managed_ovn
@@ -163,3 +163,22 @@ def test_a_gateway_whose_zone_has_no_host(site):
         path = site.trace(*ends)
         assert (path["outcome"], path["command"]) == ("dropped", "kaon doctor")
         assert "No gateway host in the router's availability zones" in path["text"]
+
+
+def test_a_port_on_a_dead_host_is_not_said_to_get_or_send_the_packet(site):
+    network, host = site.network(), Chassis(site.ovn).register()
+    near, far = site.port(network), site.port(network, **{"binding:host_id": host.host})
+    host.claim(far)
+    eventually(lambda: site.admin.show("port", far)["status"] == "ACTIVE")
+    assert site.trace(near, far)["outcome"] == "delivered"
+
+    with site.ovn.controller_paused():  # in place of waiting for heartbeats
+        wind_clocks(site.ovn.server, f"UPDATE agents SET alive = false WHERE id = '{host.id}'")
+        traces = [Doctor(site.admin).trace(*ends) for ends in ((near, far), (far, near))]
+    host.unregister()
+    host.wait_until(alive=False)
+    site.admin.delete("port", far)
+    site.admin.delete("agent", {"id": host.id})
+    for trace in traces:
+        assert (trace["outcome"], trace["command"]) == ("unknown", f"kaon doctor {far['id']}")
+        assert f"{host.host}, which has stopped reporting" in trace["text"]

@@ -7,6 +7,7 @@ from ipaddress import ip_address, ip_network
 from sqlalchemy import bindparam, select
 
 from kaon.errors import Conflict, Unavailable
+from kaon.networking.model.hosts import Host, hosts_named
 from kaon.networking.model.port_addresses import FIXED_IPS, PAIRED_ADDRESSES, LocatedPort, locate
 from kaon.networking.model.port_forwardings import PORT_FORWARDINGS, PortForwarding
 from kaon.networking.model.ports import ACTIVE, PORTS, Port
@@ -57,6 +58,9 @@ class Lookups:
 
     def forwardings(self, **equal: str) -> list[PortForwarding]:
         return self.read(lambda tx: PORT_FORWARDINGS.find(tx, **equal))
+
+    def host(self, name: str) -> Host:
+        return self.read(lambda tx: hosts_named(tx, [name])[name])
 
     def ports(self, **equal: str) -> list[LocatedPort]:
         return self._located(lambda tx: PORTS.find(tx, **equal))

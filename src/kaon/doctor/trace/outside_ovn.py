@@ -6,8 +6,9 @@ from kaon.doctor.findings import Subject, shell
 from kaon.doctor.trace.endpoints import Endpoint
 from kaon.doctor.trace.lookups import Lookups
 from kaon.doctor.trace.ovn_trace import Packet
-from kaon.doctor.trace.report import Report, dropped
+from kaon.doctor.trace.report import UNKNOWN, Ending, Report, Step, dropped
 from kaon.networking.model import spans
+from kaon.networking.model.agents import CHASSIS, kind_for
 from kaon.networking.model.port_addresses import LocatedPort
 from kaon.networking.model.ports import ACTIVE, Port
 from kaon.networking.subjects.ports.virtual_ips import PARENT_HOST
@@ -65,12 +66,21 @@ def check_enabled(lookups: Lookups, port: Port) -> None:
 def check_plugged(lookups: Lookups, report: Report, port: Port) -> None:
     """One that nobody has tried to bind is taken as it would be with a guest."""
     check_enabled(lookups, port)
-    subject = Subject.of("port", port)
+    subject, command = Subject.of("port", port), shell("kaon doctor", port.id)
+    if port.status == ACTIVE and _is_on_dead_host(lookups, port):
+        text = f"The {subject} is on {port.binding_host_id}, which has stopped reporting."
+        raise Ending(UNKNOWN, Step("port", f"{text} It may be down.", (subject,)), command)
     if port.status == ACTIVE or port.binding_vif_details.get(PARENT_HOST):
         return
     if not port.binding_host_id:
         report.notes.append(f"The {subject} has no host yet, so no real packet passes it.")
         return
     reason = port.binding_failure_reason or f"{port.binding_host_id} has no NIC for it."
-    command = shell("kaon doctor", port.id)
     raise dropped("port", f"{subject} is DOWN. {reason}", subject, command=command)
+
+
+def _is_on_dead_host(lookups: Lookups, port: Port) -> bool:
+    """Such a port stays ACTIVE, since its host may still forward."""
+    kind = CHASSIS if port.is_on_switch else kind_for(port)
+    agent = lookups.host(port.binding_host_id).agents.get(kind) if kind else None
+    return agent is not None and not agent.alive

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from kaon.doctor.findings import Subject
 
-# `UNKNOWN` is for a packet that leaves the cloud on its way to something inside it.
+# `UNKNOWN` is for a packet whose fate is decided where Kaon cannot see, as outside the cloud.
 DELIVERED, DROPPED, UNKNOWN = "delivered", "dropped", "unknown"
 
 
