@@ -1,5 +1,6 @@
 """The views in Chromium."""
 
+import re
 import subprocess
 import sys
 from contextlib import closing
@@ -12,6 +13,7 @@ from kaon.store.database import Database
 from tests.bandwidth.helpers import Site
 from tests.dashboard.browsing import go, hurry, row, shows, sign_in, tab_to, visit_as_admin
 from tests.support import routers
+from tests.support.ovn import Chassis
 from tests.support.server import Server, clean_environment
 from tests.support.waiting import eventually
 
@@ -95,6 +97,32 @@ def test_an_admin_sees_each_subject_even_on_a_narrow_screen(page, cloud):
     routers.delete_floating_ip(cloud.shop, floating)
     shows(page, "NUMA affinity socket", "Trusted No", "Logs watch what is dropped")
     expect(page.get_by_role("main")).not_to_contain_text("elsewhere")
+
+
+def test_a_dead_host_has_two_commands(page, cloud):
+    gone = Chassis(cloud.ovn, "gone").register()
+    gone.unregister()
+    try:
+        gone.wait_until(alive=False)
+        visit_as_admin(page, cloud, "findings?search=host-dead")
+        shows(page, "Start it on gone.", "If that host is gone for good, delete the agent.")
+        commands = ["systemctl restart ovn-controller", f"agent delete -- {gone.id}"]
+        expect(page.get_by_role("main").get_by_role("code")).to_contain_text(commands)
+        expect(page.get_by_role("button", name="Copy")).to_have_count(2)
+    finally:
+        cloud.admin.delete("agent", {"id": gone.id})
+
+
+def test_a_backup_that_is_dead_is_marked(page, cloud):
+    """Only in the answer: a real death would move the gateways that other tests look at."""
+
+    def with_dead_hosts(route):
+        route.fulfill(json=route.fetch().json() | {"dead_hosts": [*cloud.hosts]})
+
+    page.route("**/kaon/topology*", with_dead_hosts)
+    visit_as_admin(page, cloud, "topology")
+    expect(row(page, "172.24.0.1")).to_contain_text(re.compile(r"Backup: host\d Dead"))
+    page.unroute_all(behavior="wait")
 
 
 def follow(page, name):

@@ -81,7 +81,11 @@ def test_a_port_on_a_dead_host_is_not_counted_as_active(site, host, admin, membe
     for state, total in ("unknown", 2), ("active", 0):
         assert ask(member, "port-search", state=state).ok()["total"] == total
 
+    assert host.name in ask(admin, "topology").ok()["dead_hosts"]
+    assert ask(member, "topology").ok()["dead_hosts"] == []
+
     site.host(kbps=0, name=host.name)  # reinstalled, beside its dead chassis
+    assert host.name not in ask(admin, "topology").ok()["dead_hosts"]
     assert state_of(member, port) == "active"
 
 

@@ -32,15 +32,18 @@ _COUNTED = WORKING, UNKNOWN, RESERVED
 _port = PORTS.c
 
 
-def _while_alive(host: ColumnElement[str], kind: AgentKind) -> ColumnElement[str]:
+def dead_hosts(kind: AgentKind) -> Select[str]:
     """A reinstalled host has a dead chassis beside its live one."""
-    dead = (
+    return (
         select(AGENTS.c.host)
         .where(AGENTS.c.binary == kind.binary)
         .group_by(AGENTS.c.host)
         .having(func.count(case((AGENTS.c.alive, 1))) == 0)
     )
-    return case((host.in_(dead), UNKNOWN), else_=WORKING)
+
+
+def _while_alive(host: ColumnElement[str], kind: AgentKind) -> ColumnElement[str]:
+    return case((host.in_(dead_hosts(kind)), UNKNOWN), else_=WORKING)
 
 
 _OF_ACTIVE = case(

@@ -8,11 +8,13 @@ from sqlalchemy import Select, or_, select, true
 
 from kaon.dashboard import port_states, queries, troubled_routers
 from kaon.dashboard.queries import Paged, seen
+from kaon.networking.api.agents import AGENT_RESOURCE
 from kaon.networking.api.networks import NETWORK_RESOURCE
 from kaon.networking.api.ports import PORT_RESOURCE
 from kaon.networking.api.routers import ROUTER_RESOURCE
 from kaon.networking.api.subnets import SUBNET_RESOURCE
 from kaon.networking.crud.resource import Body
+from kaon.networking.model.agents import CHASSIS
 from kaon.networking.model.context import Context
 from kaon.networking.model.networks import NETWORKS
 from kaon.networking.model.objects import Clause
@@ -41,6 +43,7 @@ class _Queries(NamedTuple):
     attachments: Select[Any]
     cidrs: Select[Any]
     counts: Select[*tuple[Any, ...]]
+    dead_hosts: Select[str]
 
 
 def summarise(ctx: Context) -> Body:
@@ -54,6 +57,7 @@ def summarise(ctx: Context) -> Body:
         seen(ctx, NETWORK_RESOURCE, ("id", "name")),
         seen(ctx, SUBNET_RESOURCE, ("network_id", "cidr")),
         seen(ctx, PORT_RESOURCE, ("network_id", "status")),
+        seen(ctx, AGENT_RESOURCE, ("host", "alive")),
     )
     router_rows, router_total = query.routers.read(ctx, given)
     lone_rows, lone_total = query.lone_networks.read(ctx, given)
@@ -78,6 +82,7 @@ def summarise(ctx: Context) -> Body:
         "networks": queries.show(ctx, NETWORK_RESOURCE, drawn, _NETWORK_FIELDS),
         "contents": _contents(ctx, query, drawn, given),
         "lone_network_ids": lone_ids,
+        "dead_hosts": ctx.tx.scalars(query.dead_hosts, **given),
         "router_total": router_total,
         "troubled_router_total": len(troubled),
         "lone_network_total": lone_total,
@@ -103,6 +108,7 @@ def _queries(
     sees_network: Clause,
     sees_subnet: Clause,
     sees_port: Clause,
+    sees_agent: Clause,
 ) -> _Queries:
     network_fits = or_(*map(contains, NETWORKS.c["name", "id"])) if searching else true()
     attached = select(ROUTER_LINKS.c.router_id).join_from(ROUTER_LINKS.sql, PORTS.sql)
@@ -132,4 +138,5 @@ def _queries(
         .where(among(SUBNETS.c.network_id, "ids"), sees_subnet)
         .order_by(*SUBNETS.c["ip_version", "cidr"]),
         port_states.counted_by(PORTS.c.network_id, among(PORTS.c.network_id, "ids"), sees_port),
+        port_states.dead_hosts(CHASSIS).where(sees_agent),
     )

@@ -40,7 +40,7 @@ export default {
       verdict(cloud, paths),
       h("div", { class: "card drawing", "data-key": "drawing" }, canvas),
       parts.pager(cloud.pages),
-      paths.length > 0 && section("Gateway paths", pathTable(paths, cloud.owner)),
+      paths.length > 0 && section("Gateway paths", pathTable(paths, cloud)),
       cloud.routers.length > 0 && section("Routers", routerTable(cloud)),
       cloud.networks.length > 0 && section("Networks", networkTable(cloud)),
     ];
@@ -121,8 +121,9 @@ function networkLink(network) {
   return network ? link(network.href, nameOf(network)) : quiet("Not yours to see");
 }
 
-function pathTable(paths, owner) {
+function pathTable(paths, { owner, dead_hosts: dead }) {
   const backups = (path) => path.hosts.filter((host) => host !== path.host);
+  const backup = (host) => [hostLink(host), dead.includes(host) && [" ", badge("bad", "Dead")]];
   const nextHop = (path) => path.next_hop ?? "None";
   return table(paths, (path) => path.id, {
     Router: (path) => lines([topologyLink(path.router), owner && quiet("of ", owner(path.router))]),
@@ -138,7 +139,7 @@ function pathTable(paths, owner) {
           path.host ? hostLink(path.host) : "None",
           quiet(
             backups(path).length
-              ? ["Backup: ", commaList(backups(path).map(hostLink))]
+              ? ["Backup: ", commaList(backups(path).map(backup))]
               : "No backup",
           ),
         ])),
