@@ -13,7 +13,7 @@ import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stderr, redirect_stdout
-from functools import cache
+from functools import lru_cache
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -52,8 +52,9 @@ def _run_client(arguments, environment):
     return status, output.getvalue()
 
 
-@cache
-def _client():
+@lru_cache(maxsize=1)
+def _client(_login):
+    """A process for each login, since the client keeps its first endpoint and token for good."""
     return ProcessPoolExecutor(1, get_context("spawn"))
 
 
@@ -126,5 +127,6 @@ class Operator:
 
     def _answer(self, words, environment):
         if words[0] == "openstack":
-            return _client().submit(_run_client, words[1:], environment).result(120)
+            login = frozenset(item for item in environment.items() if item[0].startswith("OS_"))
+            return _client(login).submit(_run_client, words[1:], environment).result(120)
         return int(words[0] == "systemctl" and words[-1] not in UNITS), " ".join(words)

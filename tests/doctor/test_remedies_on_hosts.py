@@ -187,7 +187,7 @@ def test_a_gateway_gets_hosts_an_address_and_a_next_hop(admin, operator, hosts):
 
 
 def test_a_controller_that_lags_or_is_gone(ovn, admin, operator):
-    heard = "UPDATE ovn_leader SET heard_at = heard_at + {}"
+    heard = f"UPDATE ovn_leader SET heard_at = {time.time()} + {{}}"
     with ExitStack() as pause:
         pause.enter_context(ovn.controller_paused())
         admin.network()

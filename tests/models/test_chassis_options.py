@@ -11,14 +11,17 @@ BANDWIDTHS = "resource_provider_bandwidths"
     ("text", "meaning"),
     [
         ("", {}),
-        (" ,enable-chassis-as-gw ,,other=a:b,", {"is_gateway": True}),
+        (" ,enable-chassis-as-gw ,,other=a:b,", {"is_gateway": True, "others": "other=a:b"}),
         ("enable-chassis-as-gw=false", {}),
         ("enable-chassis-as-extport-host", {"is_extport_host": True}),
         ("availability-zones=a: b::a:,availability-zones=c", {"zones": ("a", "b")}),
         ("availability-zones=,card-serial-number=MT21", {"card_serial_number": "MT21"}),
         (f"{BANDWIDTHS}=,resource_provider_hypervisors", {}),
         (f"{BANDWIDTHS}=br0:1:2,{BANDWIDTHS}=br0:3:4", {"offer": {BANDWIDTHS: "br0:1:2"}}),
-        (f"{BANDWIDTHS}=br0:1:2,br1::3,rack:east", {"offer": {BANDWIDTHS: "br0:1:2;br1::3"}}),
+        (
+            f"{BANDWIDTHS}=br0:1:2,br1::3,rack:east",
+            {"offer": {BANDWIDTHS: "br0:1:2;br1::3"}, "others": "rack:east"},
+        ),
         (f"other;{BANDWIDTHS}=br0:1:2", {"offer": {BANDWIDTHS: "br0:1:2"}}),
     ],
 )

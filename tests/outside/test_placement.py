@@ -352,7 +352,8 @@ def test_the_doctor_heals_allocations_there_and_says_what_it_cannot_see(kaon, si
     site.nova.forget(server_id)
 
 
-def test_the_dashboard_shows_what_placement_holds_or_says_that_it_cannot(site, host, cloud):
+def test_the_dashboard_shows_what_placement_holds_or_says_that_it_cannot(site, cloud):
+    host = site.host()  # of its own: other tests' ports stay bound to the shared one
     server_id, [port] = site.nova.boot(host, site.port(site.policy(950)))
     site.admin.update("port", port, {HOST: None})
     nic_id = host.nic
