@@ -202,6 +202,7 @@ def test_a_function_whose_vlan_is_refused_stays_down(admin, host):
 def test_a_function_that_is_excluded_taken_or_on_another_physnet_is_left_alone(host):
     first = host.bind("0000:05:10.0")
     host.wait_for(5, 0, mac=first["mac"], state=AS_UPLINK)
+    host.wait_for_report()  # the agent sends it only once it has written every setting
     before = host.cards.writes()
     for slot, cause in [
         ("0000:05:10.3", "which no mapped card has, or which is excluded"),
@@ -246,6 +247,7 @@ def test_a_function_whose_port_goes_while_the_agent_is_stopped_is_reset(admin, n
         host.cards.pass_through("0000:05:10.1")
         wait_for_status(admin, gone, "ACTIVE")
         host.wait_for(5, 0, mac=kept["mac"], state=AS_UPLINK)
+        host.wait_for_report()
     admin.update("port", gone, {HOST: ""})
     before = len(host.cards.writes())
     with host.running():
