@@ -62,7 +62,9 @@ def test_a_path_turns_red_when_bfd_drops_and_nothing_else_moves(page, cloud):
     page.keyboard.press("Enter")
     shows(page, "Network: isp-a", "172.24.0.2")
     page.go_back()
-    drawing.click(position={"x": 0.875 * before["width"], "y": 95})  # the first of the last column
+    box = {"x": 0.875 * before["width"], "y": 95}  # the first of the last column
+    eventually(lambda: drawing.hover(position=box) or page.locator(".pointing").count())
+    drawing.click(position=box)
     shows(page, "Network: db", "db-1")
 
 
