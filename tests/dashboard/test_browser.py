@@ -271,7 +271,7 @@ def test_ten_thousand_ports_by_keyboard_and_without_a_login(page):
         shows(page, "No ports yet")
         for n in range(4):
             network = server.admin.network(f"10.{n}.0.0/16", name=f"net-{n}")
-            ports = [{"network_id": network["id"], "name": f"vm-{n}-{i}"} for i in range(2500)]
+            ports = [{"network_id": network["id"], "name": f"vm-{n}-x{i}"} for i in range(2500)]
             server.admin.create_many("port", ports)
         hurry(page)
         shows(page, "10,000 ports", "Page 1 of 200")
@@ -284,11 +284,11 @@ def test_ten_thousand_ports_by_keyboard_and_without_a_login(page):
         page.keyboard.press("Enter")
         shows(page, "2,500 ports", "Network: net-2")
         page.keyboard.press("/")
-        page.keyboard.type("-2345")
+        page.keyboard.type("x2345")  # with a letter that no ID or MAC has
         expect(page.get_by_role("status")).to_have_text("1 port")
         expect(page.get_by_role("searchbox")).to_be_focused()
-        tab_to(page, page.get_by_role("link", name="vm-2-2345"))
+        tab_to(page, page.get_by_role("link", name="vm-2-x2345"))
         page.keyboard.press("Enter")
         shows(page, "It is not bound.")
         page.go_back()
-        expect(page.get_by_role("searchbox")).to_have_value("-2345")
+        expect(page.get_by_role("searchbox")).to_have_value("x2345")

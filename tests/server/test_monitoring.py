@@ -4,7 +4,6 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-import psycopg
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import make_url
@@ -182,10 +181,10 @@ def test_while_ovn_is_down_it_is_degraded_and_the_lag_grows(own, ovn):
 
 def test_without_its_database_it_is_unavailable_and_still_counts_requests(postgres):
     url = postgres.new_database()
-    with Server(database=url) as server, psycopg.connect(url, dbname="postgres") as connection:
-        nobody, connection.autocommit = Client(server.origin), True
+    with Server(database=url) as server:
+        nobody = Client(server.origin)
         assert value(nobody, "database_up") == 1
-        connection.execute(f"DROP DATABASE {make_url(url).database} WITH (FORCE)")
+        postgres.sql(f"DROP DATABASE {make_url(url).database} WITH (FORCE)")
         assert nobody.request("GET", "/healthz").status == 503
         assert value(nobody, "requests_total", route="/healthz", status="503") == 1
         assert [s.value for s in samples(nobody) if s.name == "kaon_database_up"] == [0]
