@@ -37,6 +37,11 @@ def test_a_best_effort_guarantee(site, doctor):
     finding = left_alone(doctor, "guarantee-best-effort")
     assert "bandwidths=br0:${EGRESS_KBPS:?}:${INGRESS_KBPS:?}" in finding["command"]
 
+    host.report(bandwidths="bro0:200:200")
+    commands = {finding["check"]: finding["command"] for finding in doctor.findings()}
+    assert commands["guarantee-best-effort"] == commands["offer-refused"]
+    assert "bandwidths=br0:200:200" in commands["offer-refused"]
+
     host.report(bandwidths="br0:200:200")
     refusal = doctor.repair(doctor.only("guarantee-best-effort"))
     assert (refusal.status, host.used) == (409, 0)

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from kaon.doctor import host_commands
 from kaon.doctor.findings import WARNING, Cure, Finding, Repair, Subject, blank, shell
 from kaon.doctor.guaranteed import GuaranteedPort
-from kaon.doctor.offer_correction import blank_entry
+from kaon.doctor.offers import offer_more
 from kaon.networking.model.agents import Agent
 from kaon.networking.model.hosts import Host
 from kaon.networking.subjects.bandwidth import offers
@@ -42,8 +41,7 @@ def _finding(guaranteed: GuaranteedPort, agent: Agent | None, settings: Settings
             repair = Repair(CLAIM, port.id, f"Claim {_amounts(groups)} on {host} for {subject}.")
     elif agent:
         why = f"{host} offers none"
-        option, key = _offer(agent, groups[0], settings)
-        cure = host_commands.configure(agent, option, blank_entry(option, key))
+        cure = offer_more(agent, *_offer(agent, groups[0], settings), settings)
         cure = cure._replace(remedy=f"{cure.remedy} Then `kaon doctor --fix` can claim it.")
     else:
         why = f"no agent on {host} accounts for such a port"

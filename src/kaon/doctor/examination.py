@@ -133,7 +133,7 @@ def examine(ctx: Context, port_id: str | None, api_url: str, outside: Outside | 
     heartbeats = ovn.Heartbeats(ctx, claims.agents)
     found = [
         *_of_ovn(ctx, claims, known, heartbeats, report.notes),
-        *unenforced.check_functions(claims.agents, claims.ports),
+        *unenforced.check_functions(claims.agents, claims.ports, ctx.settings),
         *hosts.check(ctx, [a for a in claims.agents if a.kind is not METADATA], known),
         *metadata.check(ctx, claims.agents, known, heartbeats.could_hear),
         *host_options.check(claims.agents),

@@ -6,7 +6,7 @@ from dataclasses import replace
 from kaon.doctor import host_commands
 from kaon.doctor.findings import ERROR, WARNING, Cure, Finding, Repair, Subject, shell
 from kaon.doctor.hosts import subject
-from kaon.doctor.offer_correction import Correction
+from kaon.doctor.offer_correction import Correction, blank_entry
 from kaon.networking.model.agents import CHASSIS, KINDS, Agent
 from kaon.networking.model.context import Context
 from kaon.networking.subjects.bandwidth import provider_sync, providers
@@ -30,6 +30,13 @@ def check_reports(agents: list[Agent], settings: Settings) -> Iterator[Finding]:
                 " ".join(agent.resources_problems),
                 *_mend(agent, settings),
             )
+
+
+def offer_more(agent: Agent, option: str, key: str, settings: Settings) -> Cure:
+    """For a device that the host does not offer. It may have meant to, so typos come first."""
+    if agent.resources_problems and Correction(agent, settings).offer() != agent.resource_options:
+        return _mend(agent, settings)
+    return host_commands.configure(agent, option, blank_entry(option, key))
 
 
 def _mend(agent: Agent, settings: Settings) -> Cure:

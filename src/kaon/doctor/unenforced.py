@@ -10,7 +10,7 @@ from kaon.doctor.best_effort import another_policy
 from kaon.doctor.findings import WARNING, Check, Cure, Finding, shell
 from kaon.doctor.guaranteed import GuaranteedPort
 from kaon.doctor.hosts import subject
-from kaon.doctor.offer_correction import blank_entry
+from kaon.doctor.offers import offer_more
 from kaon.networking.model import enforcement
 from kaon.networking.model.agents import CHASSIS, OVS, SRIOV, Agent, Enforced, kind_for
 from kaon.networking.model.enforcement import Lapse
@@ -27,13 +27,16 @@ NAMED_PORTS = 3
 _EGRESS = CLASSES[BANDWIDTH]["egress"]
 
 
-def check_functions(agents: list[Agent], ports: list[GuaranteedPort]) -> Iterator[Finding]:
+def check_functions(
+    agents: list[Agent], ports: list[GuaranteedPort], settings: Settings
+) -> Iterator[Finding]:
     names = {each.id: each.port.name for each in ports}
     for agent in agents:
         if agent.alive and agent.kind is SRIOV:
             for lapse in agent.enforcement.lapses:
                 if lapse.kind == enforcement.NO_LEAST_RATE and lapse.port_ids:
-                    yield _lapsed(agent, lapse, {key: names.get(key) for key in lapse.port_ids})
+                    affected = {key: names.get(key) for key in lapse.port_ids}
+                    yield _lapsed(agent, lapse, affected, settings)
                 else:
                     yield _unconfigured(agent, lapse)
 
@@ -89,16 +92,20 @@ def _on_switch(host: Host, ports: list[GuaranteedPort], settings: Settings) -> I
     lapses += [Lapse("offloaded", device, past_queues, ids) for device, ids in offloaded.items()]
     for lapse in lapses:
         if affected := {key: names[key] for key in lapse.port_ids if key in names}:
-            yield _lapsed(agent, lapse, affected)
+            yield _lapsed(agent, lapse, affected, settings)
     for device, ids in unshaped.items():
         reason, cure = _silence(agent, has_spoken=word.rates is not None)
         cause = _cause(agent, device, {key: names[key] for key in ids}, reason, "may not be")
         yield Finding(CHECK, WARNING, subject(agent), cause, *cure)
 
 
-def _lapsed(agent: Agent, lapse: Lapse, names: Mapping[str, str | None]) -> Finding:
+def _lapsed(
+    agent: Agent, lapse: Lapse, names: Mapping[str, str | None], settings: Settings
+) -> Finding:
     cause = _cause(agent, lapse.device, names, lapse.reason, "is not")
-    return Finding(CHECK, WARNING, subject(agent), cause, *_remedy(agent, lapse, min(names)))
+    return Finding(
+        CHECK, WARNING, subject(agent), cause, *_remedy(agent, lapse, min(names), settings)
+    )
 
 
 def _cause(
@@ -133,7 +140,7 @@ def _silence(agent: Agent, *, has_spoken: bool) -> tuple[str, Cure]:
     return reason, Cure(remedy, host_commands.restart(OVS), host)
 
 
-def _remedy(agent: Agent, lapse: Lapse, port_id: str) -> Cure:
+def _remedy(agent: Agent, lapse: Lapse, port_id: str, settings: Settings) -> Cure:
     host, device = agent.host, lapse.device
     match lapse.kind:
         case enforcement.FOREIGN_QDISC:
@@ -143,8 +150,7 @@ def _remedy(agent: Agent, lapse: Lapse, port_id: str) -> Cure:
             remedy = f"On {host}, take that QoS off the port."
             return Cure(remedy, shell("ovs-vsctl clear Port", device, "qos"), host)
         case enforcement.NO_OFFER:
-            entry = blank_entry(offers.BANDWIDTHS, device)
-            return host_commands.configure(agent, offers.BANDWIDTHS, entry)
+            return offer_more(agent, offers.BANDWIDTHS, device, settings)
         case enforcement.OVERSOLD:
             remedy = f"Move a server off {host}, or give a port a smaller guarantee."
         case enforcement.NO_LEAST_RATE:
