@@ -219,6 +219,11 @@ def test_a_write_costs_no_more_as_what_it_need_not_read_grows(growth):
     }
 
 
+def test_a_floating_ip_finds_its_router_without_reading_the_subnets_addresses(growth):
+    """Such a scan takes too few steps for each address to stand out from NOISE."""
+    assert growth["port"]["a floating IP's port"].sqlite_steps < 4 * (STORED[2] - STORED[0])
+
+
 def test_what_a_write_must_read_takes_no_statement_for_each(growth):
     costs = {(write, name): cost for name in COLLECTIONS for write, cost in growth[name].items()}
     assert not {key: cost for key, cost in costs.items() if cost.statements > NOISE.statements}

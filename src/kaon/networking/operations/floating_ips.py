@@ -4,7 +4,7 @@ from collections.abc import Collection
 from functools import cache, partial
 
 from msgspec import UNSET
-from sqlalchemy import bindparam, case, exists, select
+from sqlalchemy import bindparam, exists, select
 
 from kaon.errors import BadRequest, Conflict, NotFound
 from kaon.networking.model import spans
@@ -34,9 +34,7 @@ from kaon.store.tables import replace
 _OUTSIDE_THE_POOLS = ADMIN.named("kaon_create_floatingip:outside_allocation_pools")
 
 _gateway = ROUTER_LINKS.sql.alias().c
-_IS_DEFAULT_GATEWAY = FIXED_IPS.c.ip_address == SUBNETS.c.gateway_ip
-# Anyone may put a router on a shared subnet, but others' traffic must not go through it.
-_TRUSTED_ROUTER = (
+_JOINING_ROUTER = (
     select(ROUTERS.c.id)
     .join_from(ROUTERS.sql, ROUTER_LINKS.sql)
     .join(FIXED_IPS.sql, FIXED_IPS.c.port_id == ROUTER_LINKS.c.port_id)
@@ -44,9 +42,6 @@ _TRUSTED_ROUTER = (
     .where(
         SUBNETS.c.id == bindparam("subnet_id"),
         ~ROUTER_LINKS.c.is_gateway,
-        _IS_DEFAULT_GATEWAY
-        | (ROUTERS.c.project_id == SUBNETS.c.project_id)
-        | (ROUTERS.c.project_id == bindparam("project_id")),
         exists().where(
             _gateway.router_id == ROUTERS.c.id,
             _gateway.is_gateway,
@@ -54,8 +49,14 @@ _TRUSTED_ROUTER = (
             == bindparam("network_id"),
         ),
     )
-    .order_by(case((_IS_DEFAULT_GATEWAY, 0), else_=1))
     .limit(1)
+)
+# Asked first and alone, since an index finds it. Any other is sought among all the addresses.
+_DEFAULT_ROUTER = _JOINING_ROUTER.where(FIXED_IPS.c.ip_address == SUBNETS.c.gateway_ip)
+# Anyone may put a router on a shared subnet, but others' traffic must not go through it.
+_TRUSTED_ROUTER = _JOINING_ROUTER.where(
+    (ROUTERS.c.project_id == SUBNETS.c.project_id)
+    | (ROUTERS.c.project_id == bindparam("project_id"))
 )
 
 
@@ -244,7 +245,11 @@ def _fixed_ip(ctx: Context, wanted: FloatingIp, port: Port, held: list[FixedIp])
 def nearest_router(ctx: Context, subnet_id: str, project_id: str, network_id: str) -> str:
     """The ID of the one that joins the subnet to that external network, or an empty one."""
     between = {"subnet_id": subnet_id, "network_id": network_id}
-    return str(ctx.tx.scalar(_TRUSTED_ROUTER, project_id=project_id, **between) or "")
+    return str(
+        ctx.tx.scalar(_DEFAULT_ROUTER, **between)
+        or ctx.tx.scalar(_TRUSTED_ROUTER, project_id=project_id, **between)
+        or ""
+    )
 
 
 def _check_routers(ctx: Context, floating_ips: list[FloatingIp]) -> None:
