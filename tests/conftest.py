@@ -68,7 +68,9 @@ def migrated(new_database, tmp_path_factory):
 @pytest.fixture(scope="session")
 def server(new_database):
     """One server with two workers and no OVN, which tests share; each works in its own project."""
-    with Server("--workers", "2", database=new_database()) as server:
+    # Or the agents that a test leaves behind would die in the middle of another.
+    config = "[DEFAULT]\nagent_down_time = 86400\n"
+    with Server("--workers", "2", database=new_database(), config=config) as server:
         yield server
 
 

@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from kaon.networking.model.agents import AGENTS, ChassisReport
+from kaon.networking.model.port_events import NOVA_EVENTS
 from kaon.networking.operations.agents import record_chassis
+from kaon.networking.operations.rebinding import Rebinder
 from kaon.settings import Settings
 from kaon.store.database import Database
 from kaon.store.schema import metadata
@@ -82,16 +84,14 @@ def outcomes(replies):
 
 
 def dump(server):
-    """Every row of the server's database, but for what changes with no request.
-
-    That is the marks, and whether the agents that earlier tests left behind still count as alive.
-    """
+    """Every row of the server's database but the marks, once the chores have nothing left to do."""
     tables = {name: table for name, table in metadata.tables.items() if name != "marks"}
     with closing(Database(server.database)) as database:
         eventually(lambda: not database.read(lambda tx: AGENTS.find(tx, sync_due=True)))
+        Rebinder(database, Settings(), None).step()  # the server's own may take half a minute
         wait_until_published(database)
-        rows = database.read(lambda tx: {n: tx.find(t) for n, t in tables.items()})
-    return rows | {"agents": [{**agent, "alive": None} for agent in rows["agents"]]}
+        eventually(lambda: not database.read(NOVA_EVENTS.find))
+        return database.read(lambda tx: {n: tx.find(t) for n, t in tables.items()})
 
 
 def add_host(server, *physnets, admin_state_up=True, **changes):

@@ -376,13 +376,13 @@ class World:
         ]
 
     @cached_property
-    def _host_token(self):
+    def host_token(self):
         return self.new_host_token()
 
     @property
     def host(self):
         """The client for which the hosts' routes are filled in."""
-        return Client(self.server.origin, self._host_token["token"])
+        return Client(self.server.origin, self.host_token["token"])
 
     def call(self, endpoint):
         path = re.sub(r"{(\w+)[^}]*}", lambda m: self._fill(endpoint, m[1]), endpoint.path)
@@ -398,7 +398,7 @@ class World:
         if "-statefulness" in endpoint.path:
             return self.statefulness_id()
         if name == "host":
-            return self._host_token["host"]
+            return self.host_token["host"]
         if resource and name in ("id", "child_id"):
             of_parent = name == "id" and is_nested(resource)
             if of_parent and endpoint.method == "POST":

@@ -58,10 +58,12 @@ def test_ports_get_no_more_than_there_is(member, fields, winners, kind):
     assert outcomes(replies) == {CREATED: winners, (409, kind): 12 - winners}
 
 
-def test_60_networks_on_50_free_ids_give_50_and_10_refusals(admin):
+def test_60_networks_on_50_free_ids_give_50_and_10_refusals(server, admin):
     physnet = unique()
     admin.create(RANGE, vlans(physnet, 101, 150))
-    replies = race([partial(admin.post, "network", provider("vlan", physnet))] * 60)
+    # On a busy machine every body may be late, and a worker waits for only 32 of one project's.
+    clients = [admin, server.project("admin")] * 30
+    replies = race([partial(each.post, "network", provider("vlan", physnet)) for each in clients])
     assert outcomes(replies) == {CREATED: 50, (503, "NoNetworkAvailable"): 10}
     taken = sorted(segment_of(network)[2] for network in created(replies, "network"))
     assert taken == list(range(101, 151))

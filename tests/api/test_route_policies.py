@@ -7,6 +7,7 @@ from kaon.rest.policy import PUBLIC, Target
 from tests.api.helpers import dump
 from tests.api.samples import DISTINCT, ENDPOINTS, PREFIX, World
 from tests.support.client import Client
+from tests.support.waiting import eventually
 
 OPEN = {
     "GET /",
@@ -107,6 +108,8 @@ def test_a_hosts_token_opens_that_hosts_routes_and_no_others(server, admin, worl
     for outsider in admin, World(server, admin).host:
         assert statuses(outsider, own) == dict.fromkeys(own, 403)
     assert not {401, 403} & set(statuses(world.host, own).values())
+    # A report is stored after its reply, and the next test would take that for its own write.
+    eventually(lambda: admin.list("agent", host=world.host_token["host"]))
 
 
 def test_a_reader_writes_nothing(server, world, reader):

@@ -3,15 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass
 from itertools import product
-
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from random import Random
 
 from tests.placement.helpers import new_id
 
 SHARES = "MISC_SHARES_VIA_AGGREGATE"
 TRAITS = ["HW_NUMA_ROOT", "HW_NIC_SRIOV"]
-QUERIES_PER_CLOUD = 25
+CLOUDS = QUERIES_PER_CLOUD = 25
 
 
 @dataclass(eq=False)
@@ -201,16 +199,11 @@ def check_one_query(placement, random, nodes, classes, zones):
 
 def test_candidates_are_exactly_those_of_the_model(placement):
     sizes = []
-
-    @settings(max_examples=25, suppress_health_check=list(HealthCheck))
-    @given(st.randoms(use_true_random=True))
-    def check(random):
+    for random in map(Random, range(CLOUDS)):
         # Classes and aggregates of its own hide this cloud from all others on the server.
         classes = [placement.new_name("resource_classes") for _ in range(2)]
         zones = [new_id(), new_id()]
         nodes = make_cloud(placement, random, classes, zones)
         for _ in range(QUERIES_PER_CLOUD):
             sizes.append(check_one_query(placement, random, nodes, classes, zones))
-
-    check()
     assert 0.25 < sum(map(bool, sizes)) / len(sizes) < 0.75, "the queries have become one-sided"
