@@ -7,7 +7,8 @@ from benchmarks.measuring import Figure, timed
 from kaon.networking.subjects import outbox
 from kaon.store.database import Database
 from tests.support.postgres import running_postgres
-from tests.support.rabbitmq import Wire, running_rabbitmq, url_of
+from tests.support.rabbitmq import running_rabbitmq, url_of
+from tests.support.relay import Relay
 from tests.support.server import Server
 from tests.support.waiting import eventually
 
@@ -30,7 +31,7 @@ def port_create():
 
 def _measure(name, new_database, rabbitmq):
     with ExitStack() as stack:
-        wire = stack.enter_context(Wire(rabbitmq.port, is_cut=True))
+        wire = stack.enter_context(Relay(rabbitmq.port, is_cut=True))
         configs = {
             "no driver": "",
             "messagingv2": CONFIG.format(url_of(rabbitmq.port)),

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from kaon.host import daemons, programs
 from kaon.host.daemons import Daemon
 from tests.support.beds import require_ovn
+from tests.support.loopback import free_ports
 from tests.support.ovn import Ovn, new_certificate
 from tests.support.waiting import eventually
 
@@ -35,7 +35,8 @@ class Raft:
         self.directory = directory
         self.certificate = new_certificate(directory)
         self.members = {d: [Member(directory, f"{d}{n}") for n in range(3)] for d in DATABASES}
-        self._ports = {member: _free_port() for own in self.members.values() for member in own}
+        everyone = [member for own in self.members.values() for member in own]
+        self._ports = dict(zip(everyone, free_ports(len(everyone)), strict=True))
 
     def create(self):
         for side, (first, *others) in self.members.items():
@@ -97,8 +98,3 @@ def running_raft():
 
 def _peer(member):
     return f"unix:{member.directory}/{member.name}.raft"
-
-
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]

@@ -1,7 +1,6 @@
 """What a listener hears through a real RabbitMQ. They are in one file, so that it starts once."""
 
 import json
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import datetime
@@ -16,10 +15,11 @@ from kaon.networking.subjects import outbox
 from kaon.remote import broker
 from kaon.server import config as server_config
 from kaon.server.announcer import Announcer
-from kaon.store import migrations
+from kaon.store import facts, migrations
 from kaon.store.database import Database
 from tests.doctor.following import Operator
 from tests.doctor.helpers import wind_clocks
+from tests.faults.processes import crash
 from tests.notifications.listening import Listener, config, new_name
 from tests.support import routers
 from tests.support.rabbitmq import (
@@ -27,10 +27,10 @@ from tests.support.rabbitmq import (
     PASSWORD,
     USER,
     VIRTUAL_HOST,
-    Wire,
     running_rabbitmq,
     url_of,
 )
+from tests.support.relay import Relay
 from tests.support.server import Server
 from tests.support.waiting import eventually
 
@@ -186,7 +186,7 @@ def test_a_large_bulk_create_is_told_in_parts(cloud):
 def test_an_outage_and_a_crash_lose_nothing_and_are_reported(rabbitmq):
     topic = new_name()
     with (
-        Wire(rabbitmq.port) as wire,
+        Relay(rabbitmq.port) as wire,
         Listener(rabbitmq, topic) as listener,
         Server(config=config(url_of(wire.port), topic) + "[DEFAULT]\ndebug = true") as server,
         closing(Database(server.database)) as database,
@@ -217,7 +217,7 @@ def test_an_outage_and_a_crash_lose_nothing_and_are_reported(rabbitmq):
         for secret in PASSWORD, server.admin.token, server.openrc["OS_PASSWORD"]:
             assert secret not in stored + server.log + cause
 
-        server.stop(signal.SIGKILL)
+        crash(server)
         wire.is_cut = False
         server.start()
         assert [each.payload["network"]["name"] for each in listener.take(8)] == list("00112233")
@@ -226,10 +226,10 @@ def test_an_outage_and_a_crash_lose_nothing_and_are_reported(rabbitmq):
         assert not database.read(outbox.backlog).trouble
 
 
-def test_two_servers_send_each_change_once_and_in_order(rabbitmq, postgres, monkeypatch):
+def test_two_servers_send_each_change_once_and_in_order(rabbitmq, postgres):
     topic, url = new_name(), postgres.new_database()
     with (
-        Wire(rabbitmq.port, is_cut=True) as dead,
+        Relay(rabbitmq.port, is_cut=True) as dead,
         Server(config=config(url_of(dead.port, rabbitmq.port), topic), database=url) as one,
         Server(config=config(url_of(rabbitmq.port), topic), database=url) as other,
         closing(Database(url)) as database,
@@ -244,10 +244,11 @@ def test_two_servers_send_each_change_once_and_in_order(rabbitmq, postgres, monk
         assert [each["network"]["revision_number"] for each in ends] == list(range(1, 102))
 
         # A sender that has died holds the others up only until its claim lapses.
-        monkeypatch.setattr(outbox, "CLAIM_SECONDS", 3)
-        eventually(lambda: database.write(lambda tx: outbox.claim(tx, 1)))
+        _, until = eventually(lambda: database.write(lambda tx: outbox.claim(tx, 1)))
         queue(database, "held up")
         assert database.write(lambda tx: outbox.claim(tx, 1)) is None
+        lapsed = str(until - outbox.CLAIM_SECONDS)
+        database.write(lambda tx: facts.write(tx, outbox._CLAIMED_UNTIL, lapsed))
         assert len(eventually(lambda: drained(rabbitmq, topic))) == 1
 
 
@@ -410,6 +411,7 @@ def test_a_long_outage_keeps_the_newest(rabbitmq):
         for name in "abc":
             server.admin.network(name=name)
         eventually(lambda: metrics(server)["dropped_total"] == 2)
+        eventually(lambda: "cannot send notifications" in server.log)
         found = findings(server)
         assert "ACCESS_REFUSED" in found["notifications-waiting"]
         assert "dropped 2 notifications" in found["notifications-dropped"]

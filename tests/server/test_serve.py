@@ -59,7 +59,9 @@ def refusal(state_dir, *arguments):
 
 @pytest.fixture(scope="module")
 def running():
-    with Server("--workers", "2", config="[DEFAULT]\nverbose = true") as server:
+    server = Server("--workers", "2", config="[DEFAULT]\nverbose = true")
+    server.listen = "127.0.0.1:0"
+    with server:
         yield server
 
 

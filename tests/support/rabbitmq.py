@@ -1,13 +1,10 @@
 """Debian's RabbitMQ on loopback, with a node name, ports and directories of its own."""
 
 import os
-import select
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
-import threading
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -104,50 +101,3 @@ def _end(process):
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()
-
-
-class Wire:
-    """A way to a port, which a test can cut, or make swallow what the client sends."""
-
-    def __init__(self, target_port, *, is_cut=False):
-        self._target = "127.0.0.1", target_port
-        self._door = socket.create_server(("127.0.0.1", 0))
-        self.port = self._door.getsockname()[1]
-        self.is_cut, self.swallows, self.swallowed = is_cut, False, b""
-        self._is_closed = False
-        self._thread = threading.Thread(target=self._carry)
-
-    def __enter__(self):
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_):
-        self._is_closed = True
-        self._thread.join()
-
-    def _carry(self):
-        other_end, clients = {}, set()
-        while not self._is_closed:
-            ended = set(other_end) if self.is_cut else set()
-            for end in select.select([self._door, *other_end.keys() - ended], [], [], 0.02)[0]:
-                if end is self._door:
-                    clients.add(client := end.accept()[0])
-                    other_end[client] = socket.create_connection(self._target)
-                    other_end[other_end[client]] = client
-                elif not self._forward(end, other_end[end], end in clients):
-                    ended |= {end, other_end[end]}
-            for end in ended:
-                del other_end[end]
-                end.close()
-        for end in [self._door, *other_end]:
-            end.close()
-
-    def _forward(self, source, target, is_from_client):
-        with suppress(OSError):
-            data = source.recv(65536)
-            if self.swallows and is_from_client:
-                self.swallowed += data
-            else:
-                target.sendall(data)
-            return bool(data)
-        return False

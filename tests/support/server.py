@@ -14,6 +14,7 @@ from pathlib import Path
 
 from tests.support.beds import require_ovn
 from tests.support.client import Client
+from tests.support.loopback import reservation
 from tests.support.waiting import eventually
 
 KAON = [sys.executable, "-m", "kaon"]
@@ -38,7 +39,9 @@ class Server:
         self.config_file = self.state_dir / "neutron.conf"
         self.config_file.write_text(config or "")
         self.database = database or f"sqlite:///{self.state_dir}/kaon.db"
-        self.listen = "127.0.0.1:0"
+        # Or another process might be given the port before a start, or between two.
+        self._reservation = reservation()
+        self.listen = f"127.0.0.1:{self._reservation.getsockname()[1]}"
         self.launcher = []  # a command to run it under
         self.process = None
         # For client commands, where the state directory has no login.
@@ -54,6 +57,7 @@ class Server:
 
     def __exit__(self, *_):
         self.stop()
+        self._reservation.close()
         shutil.rmtree(self.state_dir)
 
     def start(self):
