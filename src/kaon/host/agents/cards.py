@@ -1,6 +1,7 @@
 """SR-IOV cards and their virtual functions, as sysfs shows them."""
 
 from collections.abc import Container, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,8 +28,9 @@ class Function:
         nor has one that waits under vfio-pci or under no driver. That is enabled only while open.
         """
         devices = self.directory / "net"
-        if any(devices.glob("*")):
-            return any(devices.glob("*/upper_macvtap*"))
+        with suppress(FileNotFoundError):  # its device goes just now, as a guest takes it
+            if any(devices.glob("*")):
+                return any(devices.glob("*/upper_macvtap*"))
         try:
             return (self.directory / "enable").read_text().strip() != "0"
         except OSError:
