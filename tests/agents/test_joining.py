@@ -31,7 +31,6 @@ def port():
 @pytest.fixture(scope="module")
 def ovn(port, ovn_tools):
     with managed_ovn("--ovn-listen", f"127.0.0.1:{port}") as ovn:
-        ovn.sync()  # northd has written the roles
         yield ovn
 
 

@@ -1,9 +1,12 @@
 """Agents beside a server that has OVN, gives them two seconds, and prohibits some VNIC types."""
 
+import time
+
 import pytest
 
 from tests.agents.helpers import Reporter, providers
 from tests.bandwidth.helpers import EGRESS, Policy, failure
+from tests.doctor.helpers import wind_clocks
 from tests.support.ovn import Chassis, managed_ovn, paused, wait_for_status
 from tests.support.waiting import eventually
 
@@ -28,19 +31,24 @@ def admin(ovn):
     return ovn.admin
 
 
-def test_a_silent_agent_is_dead_and_takes_no_port_until_it_reports(admin, physnet, network):
+def test_a_silent_agent_is_dead_and_takes_no_port_until_it_reports(ovn, admin, physnet, network):
     host = Reporter(admin, "sriov", {physnet: ["ens5"]})
     assert host.send().ok()["report_interval"] == pytest.approx(2 / 3)
     host.wait_until(alive=False)
     assert "is dead" in failure(host.bind(network, "direct"))
-    assert host.beat().bind(network, "direct")["binding:vif_type"] == "hw_veb"
+    with ovn.chores_paused():
+        assert host.beat().bind(network, "direct")["binding:vif_type"] == "hw_veb"
 
 
-def test_prohibited_vnic_types_neither_bind_nor_attract_servers(admin, placement, physnet, network):
+def test_prohibited_vnic_types_neither_bind_nor_attract_servers(
+    ovn, admin, placement, physnet, network
+):
     sriov = Reporter(admin, "sriov", {physnet: ["ens5"]}, bandwidths="ens5:1:1").synced()
     ovs = Reporter(admin, "ovs", {physnet: ["br0"]}, sriov.host, bandwidths="br0:1:1").synced()
-    assert "[sriov_driver]" in failure(sriov.bind(network, "macvtap"))
-    assert "[ovs_driver]" in failure(ovs.bind(network, "direct", {"capabilities": ["switchdev"]}))
+    with ovn.chores_paused():
+        assert "[sriov_driver]" in failure(sriov.beat().bind(network, "macvtap"))
+        offloaded = ovs.beat().bind(network, "direct", {"capabilities": ["switchdev"]})
+        assert "[ovs_driver]" in failure(offloaded)
 
     def vnic_types(provider):
         traits = placement.show(provider, "traits")["traits"]
@@ -64,7 +72,8 @@ def test_a_host_with_an_agent_and_a_chassis_offers_its_bandwidth_once(
     host = Reporter(admin, "ovs", {physnet: ["br0"]}, chassis.host, bandwidths="br0:100:100")
     host.synced()
     assert offered() == ["Open vSwitch agent"]
-    port = host.beat().bind(network, qos_policy_id=Policy.guaranteeing(admin, 60).id)
+    with ovn.chores_paused():
+        port = host.beat().bind(network, qos_policy_id=Policy.guaranteeing(admin, 60).id)
     assert placement.usage(host.provider("br0"))[EGRESS] == 60
 
     admin.delete("port", port)
@@ -74,10 +83,11 @@ def test_a_host_with_an_agent_and_a_chassis_offers_its_bandwidth_once(
 
 def test_a_port_needs_the_chassis_and_the_word_of_a_live_agent(ovn, admin):
     chassis, network = Chassis(ovn), admin.network()
-    host = Reporter(admin, "ovs", {}, chassis.host).beat()
-    assert "no OVN chassis" in failure(host.bind(network))
-    chassis.register()
-    port = host.beat().bind(network)
+    with ovn.chores_paused():
+        host = Reporter(admin, "ovs", {}, chassis.host).beat()
+        assert "no OVN chassis" in failure(host.bind(network))
+        chassis.register()
+        port = host.bind(network)
     chassis.claim(port)
 
     def is_after_beat(status, devices):
@@ -118,9 +128,14 @@ def test_reports_and_listings_write_nothing_to_ovn(ovn, admin):
 def test_a_restart_of_the_server_syncs_nothing_and_kills_no_agent(ovn, placement, physnet):
     host = Reporter(ovn.admin, "ovs", {physnet: ["br0"]}, bandwidths="br0:100:100").synced()
     placement.replace(nic := host.provider("br0"), "inventories", {EGRESS: {"total": 7}}).ok()
-    host.beat()
-    ovn.server.stop()
+    with ovn.chores_paused():
+        host.beat()
+        ovn.server.stop()
+    # An outage far longer than the usual patience, which in turn outlasts any slow start.
+    wind_clocks(ovn.server, "UPDATE agents SET heartbeat_timestamp = '2020-01-01 00:00:00'")
+    ovn.server.config_file.write_text(CONFIG.replace("agent_down_time = 2", ""))
     ovn.server.start()
+    time.sleep(1.5)  # it looks for silent agents once a second
 
     assert host.agent["alive"]
     host.beat()

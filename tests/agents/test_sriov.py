@@ -177,7 +177,7 @@ def test_a_card_without_a_least_rate_or_a_link_state_still_carries_its_port(admi
     wait_for_status(admin, port, "ACTIVE")
     host.wait_for(6, 2, mac=port["mac"], rate=[0, 20])
     host.wait_for_log("ens6 refuses rate")
-    assert host.finding(port) == (
+    assert eventually(lambda: host.finding(port)) == (
         "guarantee-unenforced",
         f"On {host.name}, the egress guarantee of port {port['id']} is not enforced on ens6: the"
         " card refuses rate (at least 2 Mbit/s, at most 20 Mbit/s) for VF 2: Operation not"

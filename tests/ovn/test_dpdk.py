@@ -42,10 +42,11 @@ def test_only_a_normal_port_on_a_bridge_with_dpdk_gets_a_socket(admin, new_host)
         assert admin.port(network, fields)[TYPE] == "ovs"
 
 
-def test_an_agent_names_the_directory_of_its_sockets(admin, new_host):
+def test_an_agent_names_the_directory_of_its_sockets(ovn, admin, new_host):
     agent = Reporter(admin, "ovs", {}, new_host().host)
-    agent.beat(datapath_type="netdev", configurations={"vhostuser_socket_dir": "/run/vhost/"})
-    port = agent.bind(admin.network())
+    with ovn.chores_paused():
+        agent.beat(datapath_type="netdev", configurations={"vhostuser_socket_dir": "/run/vhost/"})
+        port = agent.bind(admin.network())
     admin.delete("agent", agent.agent)
     assert port[DETAILS]["vhostuser_socket"] == f"/run/vhost/vhu{port['id'][:11]}"
 

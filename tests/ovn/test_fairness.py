@@ -83,7 +83,7 @@ def test_a_quiet_project_is_in_the_first_turn_and_the_others_all_progress(ovn, a
     wide.create_many("port", [{"network_id": large["id"]}] * MANY)
     ovn.wait_until(60, pending=0)
 
-    with ovn.writes() as transactions:
+    with ovn.chores_paused(), ovn.writes() as transactions:
         with ovn.controller_paused():
             bulky.create_many("address_group", [{}] * MANY)
             wide.update("subnet", {"id": large["subnets"][0]}, enable_dhcp=False)

@@ -78,9 +78,19 @@ def test_ports_wait_for_a_dead_agent_until_it_is_deleted(ovn):
     def agents():
         return admin.list("agent", binary=AGENT)
 
+    def unserved(port):
+        """Once no host has answered for six seconds, doctor blames northd instead."""
+
+        def answer_and_ask():
+            chassis.resume()
+            found = doctor.findings(port)
+            return [each["check"] for each in found] == ["metadata-unserved"] and found[0]
+
+        return eventually(answer_and_ask, what="metadata-unserved, and no other finding")
+
     chassis.claim(early)
     eventually(lambda: status(early) == "ACTIVE")
-    assert "has no metadata agent" in doctor.only("metadata-unserved", early)["cause"]
+    assert "has no metadata agent" in unserved(early)["cause"]
 
     chassis.claim(served)
     eventually(lambda: status(served) == "ACTIVE")
@@ -88,7 +98,7 @@ def test_ports_wait_for_a_dead_agent_until_it_is_deleted(ovn):
     ovn.sbctl("set", "Chassis_Private", chassis.id, *(f'external_ids:"{k}"="0"' for k in keys))
     [agent] = eventually(agents)
     eventually(lambda: not agents()[0]["alive"], what="the agent to count as dead")
-    assert doctor.only("metadata-unserved", late)["object"]["id"] == agent["id"]
+    assert unserved(late)["object"]["id"] == agent["id"]
 
     chassis.claim(late)  # what the agent last said of it is worth nothing now
     chassis.claim(served, up=False)

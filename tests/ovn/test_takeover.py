@@ -15,7 +15,7 @@ from kaon.settings import Settings
 from kaon.store.database import Database
 from tests.ovn import neutron_rows
 from tests.ovn.neutron_rows import address
-from tests.support.ovn import Chassis, Ovn, OwnOvn, logged
+from tests.support.ovn import TRUSTED_TUNNELS, Chassis, Ovn, OwnOvn, logged
 from tests.support.server import Server
 from tests.support.waiting import eventually
 
@@ -34,6 +34,8 @@ class Adopted:
         for _ in range(2):
             Chassis(ovn, cms_options="enable-chassis-as-gw").register()
         self.cloud = neutron_rows.Cloud(ovn.admin)
+        ovn.wait_until(pending=0)
+        ovn.settle()
         self.server.stop()
         self.settings = Settings(ovn_northbound=own.address("nb"), ovn_southbound=own.address("sb"))
         self.database = stack.enter_context(closing(Database(self.server.database)))
@@ -107,7 +109,8 @@ class Adopted:
 def adopted(ovn_tools):
     with ExitStack() as stack:
         own = stack.enter_context(OwnOvn())
-        ovn = stack.enter_context(own.served(config="[DEFAULT]\nagent_down_time = 2\n"))
+        config = f"{TRUSTED_TUNNELS}[DEFAULT]\nagent_down_time = 2\n"
+        ovn = stack.enter_context(own.served(config=config))
         yield Adopted(ovn, own, stack)
         assert "Traceback" not in ovn.server.log
 
@@ -186,7 +189,7 @@ def test_kaon_waits_for_neutron_takes_over_and_gives_back(adopted):
     ovn.nbctl("remove", *attached)
     with ovn.writes() as transactions:
         ovn.nbctl("pg-set-ports", made["sg-web"], cloud.web["id"])
-        ovn.wait_until(trouble=None)
+        ovn.wait_until(60, trouble=None)  # it rests for up to ten seconds after a refused start
         ovn.settle()
     [move] = (each for each in transactions if made["rack1"] in str(each))
     assert made["racked"] in str(move)

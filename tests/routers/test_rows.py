@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import routers
-from tests.support.ovn import Chassis, managed_ovn, wait_for_status
+from tests.support.ovn import TRUSTED_TUNNELS, Chassis, managed_ovn, wait_for_status
 from tests.support.routers import ECMP_AND_BFD, gateway, new_router, paths
 from tests.support.waiting import eventually
 
@@ -21,7 +21,7 @@ ROUTE = "Logical_Router_Static_Route"
 
 @pytest.fixture(scope="module")
 def shared_ovn(ovn_tools):
-    with managed_ovn(config=CONFIG) as ovn:
+    with managed_ovn(config=CONFIG + TRUSTED_TUNNELS) as ovn:
         yield ovn
         assert ovn.parse_errors() == []
 
@@ -121,7 +121,9 @@ def test_renaming_writes_only_the_name(ovn, admin, inside, outside):
         routers.change_gateways(admin, router, "update", *map(gateway, outside[::-1])).ok()
         admin.update("router", router, name="renamed")
         ovn.settle()
-    written = [operation["table"] for operations in transactions for operation in operations]
+    # Heartbeats go by the clock, and so do the restarts of sessions that are down.
+    restart = {"status": "admin_down"}
+    written = [o["table"] for each in transactions for o in each if o.get("row") != restart]
     assert [table for table in written if table != "NB_Global"] == ["Logical_Router"]
 
 
@@ -177,16 +179,23 @@ def test_gateways_start_apart_with_backups_and_only_on_hosts_that_fit(ovn, admin
 def test_a_dead_hosts_path_is_withdrawn_and_restored(ovn, admin, inside, outside):
     hosts = [new_host(ovn, network) for network in outside]
     router = new_router(admin, *map(gateway, outside), inside=[inside], **ECMP_AND_BFD)
+    sessions = []
     for name, host in zip(port_names(admin, router), hosts, strict=True):
         host.claim({"id": f"cr-{name}"})
-        [session] = ovn.rows("BFD", f"logical_port={name}", database="sb")
-        ovn.sbctl("set", "BFD", session["_uuid"], "status=up")
-    eventually(lambda: paths(admin, router, "status") == ["ACTIVE", "ACTIVE"])
+        sessions += ovn.rows("BFD", f"logical_port={name}", database="sb")
+
+    def while_up(field):
+        """Kaon restarts a session that has changed hands, and a host then brings it up again."""
+        for session in sessions:
+            ovn.sbctl("set", "BFD", session["_uuid"], "status=up")
+        return paths(admin, router, field)
+
+    eventually(lambda: while_up("status") == ["ACTIVE", "ACTIVE"])
     first = {"id": paths(admin, router, "port_id")[0]}
     assert admin.show("port", first)["binding:host_id"] == hosts[0].host
 
     hosts[0].fall_silent()
-    eventually(lambda: paths(admin, router, "bfd_status") == ["down", "up"])
+    eventually(lambda: while_up("bfd_status") == ["down", "up"])
     eventually(lambda: rows(ovn, ROUTE, router, "nexthop") == [("172.24.2.1",)])
     hosts[0].resume()
     eventually(lambda: len(rows(ovn, ROUTE, router)) == 2)

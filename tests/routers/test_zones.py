@@ -7,13 +7,13 @@ import pytest
 from tests.api.helpers import provider, unique
 from tests.identity.test_openstack_client import openstack
 from tests.support import routers
-from tests.support.ovn import Chassis, managed_ovn
+from tests.support.ovn import TRUSTED_TUNNELS, Chassis, managed_ovn
 from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")
 def shared_ovn(ovn_tools):
-    with managed_ovn() as ovn:
+    with managed_ovn(config=TRUSTED_TUNNELS) as ovn:
         yield ovn
 
 

@@ -1,5 +1,6 @@
 """Real OVN databases beside a server, seen through OVN's own tools. None of this needs root."""
 
+import itertools
 import json
 import os
 import re
@@ -17,12 +18,26 @@ from tests.support.server import Server
 from tests.support.waiting import eventually
 
 TRANSACT = re.compile(r'received request, method="transact", params=')
+# A `Chassis` reports on no tunnel, so in time all gateway hosts but one would count as cut off.
+TRUSTED_TUNNELS = "[kaon]\ngateway_down_time = 3600\n"
+
+
+def _runs(pid):
+    """Whether any of its threads does."""
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            stat = (thread / "stat").read_text()
+            if stat.rpartition(")")[2].split()[0] not in "TtZX":
+                return True
+    return False
 
 
 @contextmanager
 def paused(pid):
     os.kill(pid, signal.SIGSTOP)
     try:
+        # Its other threads go on until the one that takes the signal has had its turn.
+        eventually(lambda: not _runs(pid), 60, f"process {pid} to stop")
         yield
     finally:
         with suppress(ProcessLookupError):
@@ -31,7 +46,8 @@ def paused(pid):
 
 def logged(server, event):
     """The server's log records of one kind."""
-    records = (json.loads(line) for line in server.log.splitlines() if f'"{event}"' in line)
+    *lines, _unfinished = server.log.split("\n")
+    records = (json.loads(line) for line in lines if f'"{event}"' in line)
     return [record for record in records if record["event"] == event]
 
 
@@ -64,14 +80,14 @@ class Ovn:
 
     @property
     def controller_pid(self):
-        return eventually(lambda: logged(self.server, "controller started"))[-1]["pid"]
+        return self._pid_of("controller")
 
-    @contextmanager
     def controller_paused(self):
-        """Between its writes: inside one, it would keep SQLite from every request."""
-        with ExitStack() as stack, closing(Database(self.server.database)) as database:
-            database.write(lambda _: stack.enter_context(paused(self.controller_pid)))
-            yield
+        return self._paused("controller")
+
+    def chores_paused(self):
+        """However long the block takes, no agent is found silent and no marks are folded."""
+        return self._paused("chores")
 
     def pid(self, daemon):
         return Daemon(self.directory, daemon).pid()
@@ -168,7 +184,18 @@ class Ovn:
             options = [f"--db=unix:{self.directory}/sb.sock", f"--log-file={log.name}"]
             programs.run("ovn-trace", *options, f'inport == "{port}"')  # it parses all flows first
             text = log.read() + (self.directory / "northd.log").read_text()
-        return re.findall(r"(?im)^.*\|(?:WARN|ERR)\|.*(?:pars|syntax|invalid|bad |dhcp).*", text)
+        return re.findall(r"(?im)^.*\|(?:WARN|ERR)\|.*(?:pars|syntax|invalid|\bbad |dhcp).*", text)
+
+    def _pid_of(self, child):
+        return eventually(lambda: logged(self.server, f"{child} started"))[-1]["pid"]
+
+    @contextmanager
+    def _paused(self, child):
+        """Between its writes: inside one, it would keep SQLite from every request."""
+        pid = self._pid_of(child)
+        with ExitStack() as stack, closing(Database(self.server.database)) as database:
+            database.write(lambda _: stack.enter_context(paused(pid)))
+            yield
 
     def _ctl(self, database, *arguments):
         address = f"--db={self.address(database)}"
@@ -191,6 +218,7 @@ class Chassis:
         self.host = host or f"host-{self.id[:8]}"
         self.config = {"ovn-bridge-mappings": mappings, "ovn-cms-options": cms_options}
         self.config.update(config)
+        self._later_answers = itertools.count(self.FAR_AHEAD + 1)
 
     @property
     def agent(self):
@@ -217,7 +245,8 @@ class Chassis:
         self._answer(self.ovn.sbctl("get", "SB_Global", ".", "nb_cfg").strip())
 
     def resume(self):
-        self._answer(self.FAR_AHEAD)
+        """With a new answer, so it also counts as heard just now."""
+        self._answer(next(self._later_answers))
 
     def wait_until(self, **fields):
         eventually(lambda: fields.items() <= (self.agent or {}).items(), what=f"agent {fields}")
@@ -264,6 +293,9 @@ class OwnOvn:
             sockets = f"--remote=punix:{name}.sock", f"--unixctl={name}.ctl"
             Daemon(self.directory, name).start("ovsdb-server", str(path), *sockets, *self._options)
         if self._northd:
+            # Or a test's first command and northd might both insert the global row, and one fail.
+            for name in "nb", "sb":
+                programs.run(f"ovn-{name}ctl", f"--db={self.address(name)}", "init")
             databases = "--ovnnb-db=unix:nb.sock", "--ovnsb-db=unix:sb.sock"
             Daemon(self.directory, "northd").start("ovn-northd", *databases)
 
@@ -291,7 +323,7 @@ def managed_ovn(*arguments, **options):
     """A new server with managed OVN, which must match the database when the block ends."""
     with Server(*arguments, ovn="managed", **options) as server:
         ovn = Ovn(server)
-        ovn.settle()
+        ovn.sync()  # northd has filled the new southbound database
         yield ovn
         ovn.settle()
 
