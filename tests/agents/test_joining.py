@@ -18,14 +18,14 @@ from kaon.server import ovn_listener
 from tests.agents.helpers import Reporter
 from tests.support import tls
 from tests.support.lab import refused
+from tests.support.loopback import free_ports
 from tests.support.ovn import Chassis, managed_ovn
 from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")
 def port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    return free_ports(1)[0]
 
 
 @pytest.fixture(scope="module")
