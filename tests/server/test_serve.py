@@ -11,6 +11,7 @@ import subprocess
 from contextlib import closing, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.api.helpers import addresses
@@ -108,6 +109,16 @@ def test_a_signal_stops_it_cleanly_though_a_client_stays_connected(how):
             assert server.stop(how) == 0
         assert processes(server) == set()
         assert [json.loads(line)["event"] for line in server.log.splitlines()] == ["chores started"]
+
+
+def test_a_signal_stops_it_whichever_thread_receives_it():
+    with Server() as server:
+        eventually(lambda: workers(server))
+        threads = {thread.id for thread in psutil.Process(server.process.pid).threads()}
+        for thread in threads - {server.process.pid}:
+            with suppress(ProcessLookupError):
+                os.kill(thread, signal.SIGTERM)
+        assert server.process.wait(30) == 0
 
 
 def test_what_was_acknowledged_survives_kill_9_and_so_do_tokens(new_database):

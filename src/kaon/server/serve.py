@@ -53,6 +53,7 @@ CONNECTIONS = 4096
 THREADS = 256
 # For a request's line and headers. The line alone may have 64 KiB.
 HEAD_BYTES = 128 * 1024
+SIGNAL_SECONDS = 0.5
 INSTALL_OVN = "apt-get install ovn-central"
 
 
@@ -177,6 +178,19 @@ def _ovn_environment(settings: Settings) -> dict[str, str]:
     return {name: address for name, address in addresses.items() if address}
 
 
+class _Wakeful(threading.Event):
+    """For the main thread, the only one in which Python handles signals.
+
+    A signal that the kernel gives to another thread does not wake it. That is likely if it came
+    while the process was suspended, as with `kill %1` after Ctrl-Z.
+    """
+
+    def wait(self, timeout: float | None = None) -> bool:
+        while timeout is None and not self.is_set():
+            super().wait(SIGNAL_SECONDS)
+        return super().wait(timeout)
+
+
 def _http_server(
     address: listener.Listener, settings: Settings, on_reload: Callable[[], None]
 ) -> Callable[..., None]:
@@ -205,5 +219,6 @@ def _http_server(
         ssl_client_verify=bool(secure and secure.client_authority),
         ssl_protocol_min=SSLProtocols.tls12,
     )
+    server.main_loop_interrupt = _Wakeful()
     server.on_reload(on_reload)  # at SIGHUP, before the new workers are forked
     return server.serve
