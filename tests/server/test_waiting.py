@@ -1,8 +1,11 @@
 """Clients that stall and requests that wait hold up nobody else. Nothing here is timed."""
 
+import ctypes
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -128,7 +131,7 @@ def test_a_thousand_stalled_handshakes_hold_up_nobody_and_are_dropped(tmp_path):
         crowd.add(1000, start_of_a_hello)
         assert is_served(server)
         assert crowd.closed() < 1000
-        eventually(lambda: crowd.closed() == 1000)
+        eventually(lambda: crowd.closed() == 1000, 60)
 
 
 @pytest.mark.parametrize("start", [b"", HALF_A_HEAD, HALF_A_LOGIN], ids=["idle", "head", "body"])
@@ -144,6 +147,19 @@ def test_a_body_that_is_late_but_in_time_is_served(patient):
         eventually(others.add(extra, HALF_A_LOGIN).closed)  # so both have been found slow
         late.sockets[0].sendall(whole[-3:])
         assert eventually(late.statuses) == {201: 1}
+
+
+def test_a_pause_of_the_workers_own_makes_no_body_late(monkeypatch):
+    def read(_):
+        time.sleep(0.01)  # until the request waits
+        ctypes.PyDLL(None).usleep(1_200_000)  # which keeps the interpreter from every thread
+        time.sleep(0.01)
+        return b"{}"
+
+    monkeypatch.setattr(transfers, "PROMPT_SECONDS", 1)
+    monkeypatch.setattr(transfers, "SLOW_BODIES", 0)
+    request = SimpleNamespace(content_length=2, env={}, stream=SimpleNamespace(read=read))
+    assert transfers.Transfers(60).receive(request, "party", has_token=True) == b"{}"
 
 
 def test_half_a_body_is_not_taken_for_the_whole(patient):

@@ -41,6 +41,8 @@ LEAST_UNREAD_BYTES = 2 * MIB
 # A client gets one more second for each piece of its reply that it takes.
 PIECE_BYTES = 64 * KIB
 
+# A pause of the worker's own, however long, costs a body only one of these, so it is not late.
+_LOOKS = 5
 _IDLE_READER_SECONDS = 10
 _IS_READ = "kaon.is_read"  # in the WSGI environment, of a body that is not small
 
@@ -118,8 +120,9 @@ class Transfers:
     def _read(self, raw: falcon.Request, party: str, size: int, deadline: float) -> bytes:
         # Not `bounded_stream`: a chunked body has no length, and the HTTP server ends it.
         outcome = self._readers.start(raw.stream, size)
-        with suppress(Empty):
-            return outcome.get(timeout=PROMPT_SECONDS)
+        for _ in range(_LOOKS):
+            with suppress(Empty):
+                return outcome.get(timeout=PROMPT_SECONDS / _LOOKS)
         if not self._slow.take_if_free(party):
             raise Stalled("The request body is late, and too many others are too.")
         try:
