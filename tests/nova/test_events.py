@@ -1,6 +1,5 @@
 """Which changes Nova hears of, and how they reach it. tests/lab/test_nova.py has plugged ports."""
 
-import signal
 import time
 import uuid
 from contextlib import closing
@@ -17,6 +16,7 @@ from kaon.settings import Settings
 from kaon.store.database import Database
 from tests.api.helpers import add_host, provider, race, unique
 from tests.api.samples import World
+from tests.faults.processes import crash
 from tests.support.nova import (
     CHANGED,
     DELETED,
@@ -31,6 +31,19 @@ from tests.support.server import Server
 from tests.support.waiting import eventually
 
 HOST = "binding:host_id"
+
+
+@pytest.fixture(scope="module")
+def server(new_database):
+    """Of its own: ports that other tests left may be bound again at any time, which is an event."""
+    with Server("--workers", "2", database=new_database()) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def database(server):
+    with closing(Database(server.database)) as database:
+        yield database
 
 
 def queued(database):
@@ -241,7 +254,7 @@ def test_with_a_section_its_login_is_used_and_events_outlast_the_server():
             admin.update("port", port, admin_state_up=False)
             eventually(lambda: logged(server, "cannot send events to Nova"))
             admin.delete("port", port)
-            server.stop(signal.SIGKILL)
+            crash(server)
             nova.outage = None
             with closing(Database(server.database)) as database:  # a claim would last 30 s
                 database.write(lambda tx: tx.update(NOVA_EVENTS.sql, {"due_at": 0}))

@@ -6,6 +6,7 @@ import socket
 import ssl
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from http.client import HTTPException
 from pathlib import Path
@@ -71,7 +72,12 @@ def test_a_hangup_loads_a_renewed_certificate(secure, folder):
     renewed = ssl.PEM_cert_to_DER_cert(issue(folder, "localhost")[0].read_text())
     assert served_certificate(secure, trusting()) != renewed
     os.kill(secure.process.pid, signal.SIGHUP)
-    eventually(lambda: served_certificate(secure, trusting()) == renewed)
+
+    def is_renewed():
+        with suppress(ConnectionError, ssl.SSLEOFError):  # it reached the worker that is leaving
+            return served_certificate(secure, trusting()) == renewed
+
+    eventually(is_renewed)
 
 
 def test_neutrons_options_ask_clients_for_a_certificate_as_they_do_there(tmp_path):

@@ -127,6 +127,7 @@ def test_connections_that_postgresql_dropped_are_replaced_unnoticed(on_postgres)
         ended = connection.execute(
             "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity"
             " WHERE datname = current_database() AND pid != pg_backend_pid()"
+            " AND usename = current_user"  # it may not end a vacuum
         )
         assert (True,) in ended.fetchall()
     assert database.write(facts.cloud_id) == cloud_id

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import socket
 import subprocess
 import tempfile
 import uuid
@@ -119,6 +120,11 @@ def running_postgres(durable=True):
             yield postgres
 
 
+def _listens(path):
+    with socket.socket(socket.AF_UNIX) as line:
+        return line.connect_ex(path) == 0
+
+
 @contextmanager
 def running_pgbouncer(postgres, url, pool_mode):
     """With its defaults but for the mode. Gives the URL that leads through it."""
@@ -135,7 +141,7 @@ def running_pgbouncer(postgres, url, pool_mode):
         command = [program, "--quiet", "pgbouncer.ini"]
         with subprocess.Popen(command, user=USER, cwd=folder) as pooler:
             try:
-                eventually(Path(folder, ".s.PGSQL.5432").exists)
+                eventually(lambda: _listens(f"{folder}/.s.PGSQL.5432"))
                 yield url.replace(postgres.folder, folder)
             finally:
                 pooler.kill()
