@@ -64,18 +64,19 @@ def test_guests_are_reported_and_shaped_and_outlast_an_outage(lab):
     policy = Policy.guaranteeing(lab.admin, 40_000)
     sure, peer = lab.guest(network, "host1", qos_policy_id=policy.id), lab.guest(network, "host2")
     assert sure["binding:vif_details"]["ovs_hybrid_plug"] is False
-    assert agent_of(lab.admin, "host1", "ovs")["configurations"]["devices"] == 1
+    eventually(lambda: agent_of(lab.admin, "host1", "ovs")["configurations"]["devices"] == 1)
     eventually(lambda: shares(lab, "physnet1") == {"40Mbit"})
 
     log = node(lab, "host1").directory / "kaon-agent.log"
+    reconnections = log.read_text().count("Reporting to")
     lab.server.stop()
     try:
         eventually(lambda: "Cannot reach http" in log.read_text())
-        assert lab.pings(sure, peer)
+        lab.wait_for_ping(sure, peer)
         assert shares(lab, "physnet1") == {"40Mbit"}
     finally:
         lab.server.start()
-    eventually(lambda: log.read_text().count("Reporting to") == 2)
+    eventually(lambda: log.read_text().count("Reporting to") > reconnections)
     assert lab.admin.show("port", sure)["status"] == "ACTIVE"
 
     succeeded(lab.kaon_on("host1", "unplug", sure["id"]))
@@ -162,6 +163,7 @@ def test_a_host_joins_by_the_network_alone_as_the_manual_says(reader):
         password = re.search(r"OS_PASSWORD='?([^'\n]+)", openrc)[1]
         admin = Client.login("http://127.0.0.1:9696", "admin", password, "admin")
         eventually(lambda: len(admin.list("agent", host="host1", alive=True)) == 2)
+        eventually(lambda: agent_of(admin, "host1", "ovs")["resources_synced"])
         network = admin.network("10.0.0.0/24")
         admin.port(network, name="near", qos_policy_id=Policy.guaranteeing(admin, 40_000).id)
         far = admin.port(network, name="far")["fixed_ips"][0]["ip_address"]

@@ -18,6 +18,7 @@ from tests.doctor.helpers import Doctor
 from tests.support import probe
 from tests.support.lab import lab_beside_server, refused, succeeded
 from tests.support.server import clean_environment
+from tests.support.traffic import FAILOVER_SECONDS
 from tests.support.waiting import eventually
 
 FLOATING, INTERNET = "172.24.1.100", "203.0.113.1"
@@ -30,6 +31,15 @@ def demo(lab_tools):
         lab.printed = lab.command("demo")
         lab.doctor = Doctor(lab.admin)
         yield lab
+
+
+def wait_until_healthy(lab):
+    """The demo does not wait for the shapers' word, nor for its gateways to stay where they are."""
+    doctor = Doctor(lab.admin)
+    try:
+        eventually(lambda: not doctor.findings(), FAILOVER_SECONDS)
+    except AssertionError:
+        assert doctor.findings() == []
 
 
 def machine(lab, name):
@@ -66,7 +76,7 @@ def test_it_is_healthy_and_a_second_run_changes_nothing(demo):
     def objects():
         return {noun: [item["id"] for item in demo.admin.list(noun)] for noun in NOUNS}
 
-    assert demo.doctor.findings() == []
+    wait_until_healthy(demo)
     before = objects()
     assert demo.command("demo") == demo.printed
     assert objects() == before

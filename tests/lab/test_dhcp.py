@@ -1,5 +1,6 @@
 """What OVN answers to a guest that is in no security group."""
 
+import itertools
 import struct
 from ipaddress import ip_address
 
@@ -17,6 +18,9 @@ BOOT_URL = 59
 # OVN reads the class up to a zero byte, which the next option, of the elapsed time, supplies.
 IPXE = struct.pack("!HHH4sHHH", 15, 6, 4, b"iPXE", 8, 2, 0)
 
+# So that a late answer to one question is not taken for the answer to the next.
+_transactions = itertools.count(1)
+
 
 def packed(*addresses):
     return b"".join(ip_address(address).packed for address in addresses)
@@ -26,9 +30,9 @@ def ask(guest, server="255.255.255.255", kind=DISCOVER):
     """The options of the answer, with its address under "address"; None if there is none."""
     current = packed(guest.addresses[4] if kind == REQUEST else "0.0.0.0")
     mac = bytes.fromhex(guest.mac.replace(":", ""))
-    header = struct.pack("!4BIHH4s12x16s192x", 1, 1, 6, 0, 7, 0, 0, current, mac)
+    header = struct.pack("!4BIHH4s12x16s192x", 1, 1, 6, 0, next(_transactions), 0, 0, current, mac)
     answer = guest.ask(header + COOKIE + bytes([KIND, 1, kind, 255]), server, 67, 68)
-    if answer is None:
+    if answer is None or answer[4:8] != header[4:8]:
         return None
     options, rest = {"address": str(ip_address(answer[16:20]))}, answer[240:]
     while rest and rest[0] not in (0, 255):
@@ -40,8 +44,14 @@ def solicit(guest, user_class=b""):
     """The options of the answer to DHCPv6."""
     client_id = struct.pack("!HHHH", 1, 10, 3, 1) + bytes.fromhex(guest.mac.replace(":", ""))
     wants_address = struct.pack("!HHIII", 3, 12, 1, 0, 0)
-    request = b"\x01abc" + client_id + wants_address + user_class
-    options, rest = {}, eventually(lambda: guest.ask(request, "ff02::1:2", 547, 546))[4:]
+    transaction = next(_transactions).to_bytes(3)
+    request = b"\x01" + transaction + client_id + wants_address + user_class
+
+    def answered():
+        answer = guest.ask(request, "ff02::1:2", 547, 546)
+        return answer and answer[1:4] == transaction and answer
+
+    options, rest = {}, eventually(answered, what="an advertisement")[4:]
     while len(rest) >= 4:
         code, length = struct.unpack_from("!HH", rest)
         options[code], rest = rest[4 : 4 + length], rest[4 + length :]
@@ -89,7 +99,7 @@ def set_options(admin, guest):
 def lease(shared_lab, guest):
     def lease():
         probe.apply_changes(shared_lab)
-        return eventually(lambda: ask(guest), 10, "a lease")
+        return eventually(lambda: ask(guest), what="a lease")
 
     return lease
 
@@ -110,7 +120,7 @@ def test_a_guest_with_no_rule_renews_its_lease_with_the_server_itself(guest, lea
     server = str(ip_address(lease()[SERVER]))
     # The server's address is the gateway's, for which a router would answer ARP.
     guest.run("ip", "neighbour", "replace", server, "lladdr", "02:00:00:00:00:01", "dev", "eth0")
-    assert eventually(lambda: ask(guest, server, REQUEST), 3, "a renewal")[KIND] == bytes([ACK])
+    assert eventually(lambda: ask(guest, server, REQUEST), what="a renewal")[KIND] == bytes([ACK])
 
 
 def test_resolvers_and_host_routes_follow_the_subnet(admin, subnet, lease):

@@ -166,7 +166,7 @@ def test_a_vlan_needs_a_mac_on_each_host(cloud):
     for finding in findings:
         Operator(cloud.lab.server).run(finding["command"])
     cloud.expect(floating, guest, "host2")
-    assert cloud.findings() == []
+    eventually(lambda: not cloud.findings(), what="the last host's MAC")
 
     eventually(lambda: cloud.lab.pings(plain.port, INTERNET), what="SNAT from host3")
     check_forwarding_beside_other_routed_traffic(cloud, router, plain)

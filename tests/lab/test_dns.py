@@ -36,7 +36,7 @@ def expect(request, shared_lab, guest):
     def expect(answers, unknown=()):
         probe.apply_changes(shared_lab)
         for (name, kind), record in answers.items():
-            found = eventually(lambda: guest.resolve(name, kind, resolver), 5, name)  # noqa: B023
+            found = eventually(lambda: guest.resolve(name, kind, resolver), what=name)  # noqa: B023
             assert found == {record}
         assert [name for name in unknown if guest.resolve(name, "A", resolver)] == []
 

@@ -6,7 +6,6 @@ import signal
 from kaon.ovn.desired import DROP_PARTS
 from tests.support.lab import lab_beside_server
 from tests.support.ovn import Ovn
-from tests.support.waiting import eventually
 
 
 def answered(ping):
@@ -26,7 +25,7 @@ def test_no_packet_is_lost_or_let_through_meanwhile(lab_tools):
         shut = lab.guest(network, "host2", security_groups=[])
         admin.create("log", resource_type="security_group", target_id=shut["id"], event="DROP")
         lab.wait_for_ovn()
-        eventually(lambda: lab.pings(source, allowed))
+        lab.wait_for_ping(source, allowed)
         groups_before = {row["_uuid"] for row in ovn.rows("Port_Group")}
 
         def pinging(port):
@@ -40,7 +39,7 @@ def test_no_packet_is_lost_or_let_through_meanwhile(lab_tools):
             label = f'external_ids:"kaon:owner"="{DROP_PARTS}"'
             ovn.nbctl("create", "Port_Group", "name=start", label)
             lab.wait_for_ovn()
-            assert lab.pings(source, allowed)
+            lab.wait_for_ping(source, allowed)
             passed, leaked = answered(passing), answered(dropped)
 
         assert passed == list(range(passed[0], passed[-1] + 1))

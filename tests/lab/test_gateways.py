@@ -105,6 +105,7 @@ class TestTwoNetworks(Layout):
             site.wait_for_inbound(floating["floating_ip_address"])
 
     def test_renaming_and_reordering_disturb_nothing(self, site):
+        site.wait_until_healthy()
         addresses, networks = site.addresses, [{"id": key} for key in site.paths("network_id")]
         # A row's version changes with every write, and so with every change of a session's state.
         tables = "BFD", "NAT", "Logical_Router_Static_Route", "Gateway_Chassis", "Logical_Router"
@@ -132,7 +133,7 @@ class TestTwoNetworks(Layout):
             site.wait_until_healthy()
             with killed(site, "host1"):
                 site.wait_for_paths("status", "DOWN", "ACTIVE")
-                assert "is dead" in site.paths("reason")[0]
+                eventually(lambda: "is dead" in site.paths("reason")[0], what="a death")
                 site.wait_for_outbound(site.addresses[1])
                 assert column(site, "Logical_Router_Static_Route", "nexthop") == {"172.24.2.1"}
             site.wait_until_healthy()
@@ -195,7 +196,7 @@ def test_a_drained_gateway_keeps_its_only_route_unless_the_new_host_hears_no_ups
             with cut(site, third):
                 switch(second, False)
                 site.wait_for_paths("host", third)
-                assert column(site, "BFD", "status") == {"init"}  # with which OVN keeps the route
+                eventually(lambda: column(site, "BFD", "status") == {"init"}, what="a kept route")
                 eventually(lambda: column(site, "BFD", "status") == {"down"}, what="a restart")
     finally:
         for host in "host1", "host2", "host3":

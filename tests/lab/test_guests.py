@@ -31,7 +31,7 @@ def test_addresses_without_dhcp_are_set_from_the_api(lab):
     one, two = lab.guest(network, "host1"), lab.guest(network, "host2")
     assert len(two["fixed_ips"]) == 2
     for fixed_ip in two["fixed_ips"]:
-        assert lab.pings(one, fixed_ip["ip_address"])
+        lab.wait_for_ping(one, fixed_ip["ip_address"])
 
 
 @pytest.mark.kernel
@@ -39,12 +39,12 @@ def test_tcp_and_full_size_packets_cross_the_tunnel(lab):
     network = lab.admin.network("10.0.0.0/24")
     client, server = lab.guest(network, "host1"), lab.guest(network, "host2")
     with lab.capture("underlay", "udp port 6081") as packets:
-        assert lab.pings(client, server, "-Mdo", f"-s{network['mtu'] - 28}")
+        lab.wait_for_ping(client, server, "-Mdo", f"-s{network['mtu'] - 28}")
     assert any("Geneve" in packet and "echo request" in packet for packet in packets)
 
     address = server["fixed_ips"][0]["ip_address"]
     with lab.background(server, "busybox", "nc", "-l", "-p", "7000", "-e", "echo", "hello"):
-        connect = ["busybox", "nc", "-w", "2", address, "7000"]
+        connect = ["busybox", "nc", "-w", "15", address, "7000"]
         eventually(lambda: lab.run(client, *connect, input="").stdout == "hello\n")
 
 
@@ -59,7 +59,7 @@ def test_a_guest_moves_with_its_processes(lab):
     assert lab.admin.show("port", mover)["binding:host_id"] == "host2"
     assert mover["id"][:11] not in lab.output("host1", "ovs-vsctl", "show")
     lab.wait_for_ovn()
-    assert lab.pings(peer, mover)
+    lab.wait_for_ping(peer, mover)
 
     lab.remove(mover)
     lab.wait_for_status(mover, "DOWN")

@@ -15,7 +15,7 @@ def test_a_host_that_hangs_is_dead_until_it_goes_on(lab_tools):
             [agent] = lab.admin.list("agent")
             return agent["alive"]
 
-        assert alive()
+        eventually(alive)
         with paused(Daemon(switch_of(lab, "host1").run_dir, "ovn-controller").pid()):
             eventually(lambda: not alive())
         eventually(alive)

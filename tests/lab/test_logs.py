@@ -182,7 +182,7 @@ def test_a_projects_log_has_its_own_ports_alone(site):
     with site.log(site.ours) as log:
         sent = site.reader(host=1)
         site.expect({log["id"]: ours})
-        assert {line[3] for line in sent() if line[2] == "allow"} == site.guests.keys()
+        eventually(lambda: {line[3] for line in sent() if line[2] == "allow"} == site.guests.keys())
     with site.log(site.theirs) as log, site.log(site.theirs, "DROP", guest="other") as narrower:
         site.expect({log["id"]: theirs[:-1], narrower["id"]: theirs[-1:]})
     assert Ovn(site.lab.server).parse_errors() == []

@@ -26,6 +26,7 @@ from kaon.lab import fabric, nodes
 from kaon.networking.model.metadata import MAC, sources
 from kaon.state import StateDir
 from tests.doctor.helpers import Doctor
+from tests.lab.test_demo import wait_until_healthy
 from tests.support import manual, metadata, probe, routers
 from tests.support.lab import lab_beside_server, refused, succeeded
 from tests.support.metadata import ADDRESSES, AGENT, ask, connect, document, exchange
@@ -90,6 +91,12 @@ def addresses_served(lab, host):
                     routes = ip.get_routes(family=socket.AF_INET, table=254)
                     found += [route.get("RTA_DST") for route in routes]
     return found
+
+
+def is_served(guest):
+    with suppress(OSError):
+        connect(guest, seconds=1).close()
+        return True
 
 
 def test_it_is_reached_on_a_transparent_network_where_ovn_answers_no_arp(lab, boot):
@@ -202,7 +209,8 @@ def test_a_late_answer_does_not_reach_the_next_port_with_its_address(lab, boot, 
     first = boot("first", nova.know(admin.port(network, of_new_server())), "host1")
     [door] = eventually(lambda: len(found := doors(lab, "host1")) == 1 and found)
     nova.may_answer.clear()
-    with connect(first) as stream:
+    # From a port that the heir's kernel would not choose.
+    with connect(first, source=first.addresses[4], source_port=2000) as stream:
         stream.sendall(b"GET /slow HTTP/1.1\r\nHost: a\r\n\r\n")
         assert document(first)["uuid"] == first.port["device_id"]
         admin.delete("port", first.port)
@@ -285,6 +293,7 @@ def test_a_node_on_the_physnet_is_served_and_cannot_ask_for_a_guest(lab, boot):
         for address in port["fixed_ips"][0]["ip_address"], *(g.addresses[4] for g in guests):
             machine.run("ip", "address", "add", f"{address}/24", "dev", "public")
         machine.run("ip", "route", "add", ADDRESSES[4], "dev", "public")
+        eventually(lambda: is_served(machine), what="a host to claim the node's port")
         assert document(machine)["uuid"] == port["id"]
         for guest in guests:
             with pytest.raises(TimeoutError):
@@ -389,6 +398,7 @@ def test_it_serves_through_the_servers_outage_and_its_own_restart(lab, boot, nov
         assert document(guest)["uuid"] == port["device_id"]
     finally:
         lab.server.start()
+    Ovn(lab.server).sync("hv")  # ovn-controller may take seconds to come back
 
     wrong = lab.agent_file.with_name("wrong.ini")
     wrong.write_text(lab.agent_file.read_text().replace(metadata.SECRET, "another"))
@@ -415,7 +425,7 @@ def test_the_demo_starts_the_agents_and_suggests_a_request(lab_tools):
         [suggested] = re.findall(r"(?m)^kaon lab (exec .*meta_data.json)$", lab.command("demo"))
         assert ADDRESSES[4] in suggested
         assert json.loads(lab.command(*suggested.split()))["hostname"] == "demo-db"
-        assert Doctor(lab.admin).findings() == []
+        wait_until_healthy(lab)
 
 
 def test_the_manuals_commands(lab_tools, tmp_path_factory):

@@ -19,7 +19,7 @@ def pings(guest, address):
 
 def reaches(guest, *addresses):
     for address in addresses:
-        eventually(lambda: pings(guest, address), 15, address)  # noqa: B023
+        eventually(lambda: pings(guest, address), what=address)  # noqa: B023
 
 
 def join(admin, router, network, *addresses):

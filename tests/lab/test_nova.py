@@ -19,8 +19,9 @@ def nova(lab):
 def all_heard(lab, nova, port):
     """Every host has acted on the port, and a later event has flushed its earlier ones."""
     Ovn(lab.server).sync("hv")
+    changes = nova.heard(port).count(CHANGED)
     lab.admin.update("port", port, description=f"after {len(nova.taken)} events")
-    nova.wait_for(port, CHANGED, nova.heard(port).count(CHANGED) + 1)
+    nova.wait_for(port, CHANGED, changes + 1)
     return [name for name in nova.heard(port) if name != CHANGED]
 
 

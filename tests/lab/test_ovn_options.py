@@ -173,8 +173,9 @@ def test_a_floating_ip_is_translated_without_connection_tracking(cloud):
 def test_a_name_without_an_ipv6_address_is_answered_at_once(cloud):
     assert eventually(lambda: cloud.behind.resolve("behind", "A", "10.0.0.1"))
     query = struct.pack("!HHH6x", 7, 0x100, 1) + b"\x06behind" + struct.pack("!xHH", 28, 1)
-    answer = cloud.behind.ask(query, "10.0.0.1", 53, seconds=2)
-    assert bool(answer) == cloud.is_honoured("dns_records_ovn_owned")
+    is_honoured = cloud.is_honoured("dns_records_ovn_owned")
+    answer = cloud.behind.ask(query, "10.0.0.1", 53, seconds=20 if is_honoured else 2)
+    assert bool(answer) == is_honoured
 
 
 def test_arp_for_others_is_kept_from_routers(cloud):

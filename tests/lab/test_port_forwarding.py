@@ -43,7 +43,7 @@ class Forwarded:
 
     def check_reached(self, client="internet", seen_as=INTERNET):
         traffic.wait_for_sources(self.site.lab, client, self.address, seen_as, count=16)
-        eventually(lambda: self._udp_source(client) == seen_as, 10, what="an answer by UDP")
+        eventually(lambda: self._udp_source(client) == seen_as, what="an answer by UDP")
 
     def check_all_ways(self, neighbour):
         self.check_reached()
@@ -96,7 +96,7 @@ def test_each_of_two_networks_forwards_through_a_failover_and_then_one_alone(sit
         # The address moves to the gateway's MAC, which the upstream router must be told.
         routers.delete_floating_ip(site.admin, second.floating)
         routers.change_gateways(site.admin, site.router, "remove", {"network_id": networks[1]}).ok()
-        site.ovn.settle()
+        site.ovn.sync("hv")
         first.check_all_ways(neighbour)
 
 

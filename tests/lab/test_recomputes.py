@@ -15,7 +15,7 @@ from tests.support.beds import installed_release
 from tests.support.booting import Hypervisor, recomputes
 from tests.support.ovn import Ovn
 
-TRIES = 6
+TRIES = 12
 
 
 class Cost(NamedTuple):

@@ -92,5 +92,5 @@ def test_names_resolve_across_segments(shared_lab, guests):
     resolver = "10.0.0.53"
     peer.run("ip", "neighbour", "replace", resolver, "lladdr", "02:00:00:00:00:53", "dev", "eth0")
     for named in near, far:
-        found = eventually(partial(peer.resolve, named.name, "A", resolver), 5)
+        found = eventually(partial(peer.resolve, named.name, "A", resolver))
         assert found == {named.addresses[4]}

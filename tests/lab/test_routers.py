@@ -81,8 +81,8 @@ def test_guests_on_two_networks_talk_while_the_router_is_enabled(lab, office, ve
 
 def test_a_packet_too_large_for_the_next_network_is_refused_by_icmp(lab, office):
     mtu, near = office.geneve["mtu"], address(office.near)
-    eventually(lambda: lab.pings(office.far, near, "-Mdo", f"-s{mtu - 28}"))
-    too_large = lab.run(office.far, "ping", "-c2", "-i0.2", "-w5", "-Mdo", f"-s{mtu - 27}", near)
+    lab.wait_for_ping(office.far, near, "-Mdo", f"-s{mtu - 28}")
+    too_large = lab.run(office.far, "ping", "-c2", "-i0.2", "-w20", "-Mdo", f"-s{mtu - 27}", near)
     assert f"mtu = {mtu}" in too_large.stdout
 
 
@@ -119,7 +119,7 @@ def test_an_extra_route_leads_to_a_prefix_behind_a_guest(lab, office):
 
     routers.act(lab.admin, office.router, "add_extraroutes", body).ok()
     wait_for_sources(lab, office.far, behind, address(office.far), count=1)
-    assert lab.pings(office.near, INTERNET, "-I", behind)  # which takes SNAT
+    lab.wait_for_ping(office.near, INTERNET, "-I", behind)  # which takes SNAT
     routers.act(lab.admin, office.router, "remove_extraroutes", body).ok()
     eventually(lambda: sources(lab, office.far, behind, seconds=0.5) == {LOST: 1})
 
@@ -146,13 +146,19 @@ def test_a_vlan_behind_gateways_carries_full_size_segments(site, office, count):
     router = routers.new_router(admin, *gateways, inside=[network], enable_default_route_ecmp=True)
     hosts = {"host1", "host2", "host3"} - {path["hosts"][0] for path in router["gateway_paths"]}
     guest = site.new_guest(network, min(hosts))
+    first_hosts = [path["hosts"][0] for path in router["gateway_paths"]]
+    eventually(lambda: routers.paths(admin, router, "host") == first_hosts)
     held = (ip for g in router["external_gateways"] for ip in g["external_fixed_ips"])
     own = {ip["ip_address"] for ip in held if "." in ip["ip_address"]}
     try:
         wait_for_sources(lab, guest, INTERNET, *own)
         assert sources(lab, guest, INTERNET, 24, BULK, seconds=30).keys() == own
         # Only behind one gateway does it get there without a tunnel, and so keep its MTU.
-        assert lab.pings(guest, INTERNET, "-Mdo", f"-s{network['mtu'] - 28}") == (count == 1)
+        full_size = guest, INTERNET, "-Mdo", f"-s{network['mtu'] - 28}"
+        if count == 1:
+            lab.wait_for_ping(*full_size)
+        else:
+            assert not lab.pings(*full_size)
         public = routers.floating_ip(admin, office.outside, guest)["floating_ip_address"]
         lab.output(guest, "ip", "route", "flush", "cache")  # forget the path's MTU
         with serving(lab, guest):

@@ -19,8 +19,13 @@ ECHO_REQUEST = {4: 8, 6: 128}
 
 
 @pytest.fixture(scope="module")
-def guests(shared_lab):
-    admin = shared_lab.admin
+def admin(shared_lab):
+    """In a new project: other files leave ports with the same addresses in the default group."""
+    return shared_lab.server.project("admin")
+
+
+@pytest.fixture(scope="module")
+def guests(shared_lab, admin):
     network = admin.network("10.0.0.0/24", "fd00::/64")
     with probe.booting(shared_lab) as boot:
         places = {"client": "host1", "server": "host2", "neighbour": "host2"}
@@ -35,11 +40,6 @@ def ip(request):
 @pytest.fixture
 def expect(shared_lab):
     return partial(probe.expect, shared_lab)
-
-
-@pytest.fixture
-def admin(shared_lab):
-    return shared_lab.admin
 
 
 @pytest.fixture

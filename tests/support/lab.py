@@ -10,6 +10,7 @@ import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from kaon.host import daemons, programs
@@ -128,14 +129,21 @@ class Lab:
         assert "transmitted" in done.stdout or "unreachable" in done.stderr, done.stderr
         return done.returncode == 0
 
+    def wait_for_ping(self, source, destination, *options):
+        eventually(lambda: self.pings(source, destination, *options), what="an answer to ping")
+
     @contextmanager
     def capture(self, interface, expression, place="fabric"):
         """Yields a list, which holds tcpdump's lines for the block's packets once it has ended."""
         packets = []
-        command = ["tcpdump", "--immediate-mode", "-lnei", interface, expression]
+        # Its buffer has a slot of this size for each packet, and by default room for only a few.
+        command = ["tcpdump", "--immediate-mode", "-s2000", "-lnei", interface, expression]
         with self.background(place, *command) as tcpdump:
             assert any("listening on" in line for line in tcpdump.stderr), "tcpdump did not start"
             yield packets
+            # The signal discards what it has not read, and it sleeps only once it has read all.
+            status = psutil.Process(tcpdump.pid).status
+            eventually(lambda: status() == psutil.STATUS_SLEEPING, what="tcpdump to catch up")
             tcpdump.send_signal(signal.SIGINT)
             packets += filter(None, tcpdump.communicate(timeout=30)[0].splitlines())
 

@@ -9,8 +9,10 @@ import http.client
 import json
 import socket
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
+
+import psutil
 
 from kaon.lab import nodes
 from kaon.state import StateDir
@@ -27,14 +29,14 @@ SECRET = "shared secret"
 AGENT = "neutron-ovn-metadata-agent"
 
 
-def connect(guest, version=4, source=None, seconds=10):
+def connect(guest, version=4, source=None, seconds=10, source_port=0):
     stream = guest.socket(FAMILY[version], socket.SOCK_STREAM)
     try:
         stream.settimeout(seconds)
         if source and source.startswith("fe80"):
             stream.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, DEVICE.encode())
         if source:
-            stream.bind((source, 0))
+            stream.bind((source, source_port))
         stream.connect((ADDRESSES[version], 80))
     except OSError:
         stream.close()
@@ -63,8 +65,13 @@ def document(guest, path=META_DATA, **options):
 
 
 def agent_pid(lab, host):
-    processes = nodes.Lab(StateDir.locate(lab.server.state_dir)).host(host).processes()
-    [pid] = (p for p in processes if b"\0metadata\0" in Path(f"/proc/{p}/cmdline").read_bytes())
+    """The host's programs come and go, and one that the agent starts is at first a copy of it."""
+    parents = {}
+    for pid in nodes.Lab(StateDir.locate(lab.server.state_dir)).host(host).processes():
+        with suppress(psutil.NoSuchProcess):
+            if "metadata" in (process := psutil.Process(pid)).cmdline():
+                parents[pid] = process.ppid()
+    [pid] = (pid for pid, parent in parents.items() if parent not in parents)
     return pid
 
 

@@ -82,16 +82,22 @@ class Site:
         return routers.paths(self.admin, self.router, field)
 
     def wait_for_paths(self, field, *expected):
-        try:
-            eventually(lambda: tuple(self.paths(field)) == expected, 30)
-        except AssertionError:
-            shown = self.admin.show("router", self.router)["gateway_paths"]
-            raise AssertionError(f"{field} is not {expected}: {shown}") from None
+        self._wait_for(lambda: tuple(self.paths(field)) == expected, f"{field} is not {expected}")
 
     def wait_until_healthy(self):
         """Each gateway is on its first host, and connections spread over all."""
-        self.wait_for_paths("host", *(hosts[0] for hosts in self.paths("hosts")))
-        self.wait_for_paths("status", *("ACTIVE" for _ in self.paths("status")))
+
+        def looks_healthy():
+            paths = self.admin.show("router", self.router)["gateway_paths"]
+            return all([p["host"]] == p["hosts"][:1] and p["status"] == "ACTIVE" for p in paths)
+
+        def is_healthy():
+            if not looks_healthy():
+                return False
+            self.ovn.sync("hv")  # a session that has just moved is up until its restart arrives
+            return looks_healthy()
+
+        self._wait_for(is_healthy, "Not every gateway works on its first host")
         self.wait_for_outbound(*self.addresses)
 
     def wait_for_outbound(self, *addresses):
@@ -99,6 +105,13 @@ class Site:
 
     def wait_for_inbound(self, address):
         traffic.wait_for_sources(self.lab, "internet", address, traffic.INTERNET)
+
+    def _wait_for(self, probe, complaint):
+        try:
+            eventually(probe, traffic.FAILOVER_SECONDS)
+        except AssertionError as error:
+            shown = self.admin.show("router", self.router)["gateway_paths"]
+            raise AssertionError(f"{complaint}: {shown}") from error
 
 
 def timers(bfd_interval, gateway_down_time):

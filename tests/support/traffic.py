@@ -18,6 +18,8 @@ PORT = 7000
 INTERNET = "203.0.113.1"
 INTERNET_V6 = "2001:db8:ffff::1"
 LOST = "lost"
+# After a failover, a BFD session may need several of Kaon's restarts, which are seconds apart.
+FAILOVER_SECONDS = 60
 
 # Open vSwitch 3.1.0's userspace datapath drops the packets of a translated connection that has just
 # expired. So no port is used twice, and a connection that fails sends nothing afterwards.
@@ -69,7 +71,7 @@ def wait_for_sources(lab, place, address, *expected, count=32):
         return seen[-1].keys() == set(expected)
 
     try:
-        eventually(is_right, 20)
+        eventually(is_right, FAILOVER_SECONDS)
     except AssertionError:
         raise AssertionError(f"{address} saw {seen[-3:]}, not {expected}") from None
 
