@@ -12,6 +12,7 @@ import pytest
 from kaon.host import programs
 from tests.doctor.following import Operator
 from tests.support import routers
+from tests.support.booting import Hypervisor
 from tests.support.edge import HOSTS, new_edge
 from tests.support.ovn import paused
 from tests.support.site import timers
@@ -29,8 +30,9 @@ def shared_edge(lab_tools):
 @pytest.fixture
 def edge(shared_edge):
     """After each test, all is as it was."""
-    before = shared_edge.paths("host")
+    before = [hosts[0] for hosts in shared_edge.paths("hosts")]
     assert sorted(before) == list(HOSTS)
+    shared_edge.wait_for_paths("host", *before)
     yield shared_edge
     shared_edge.wait_for_paths("host", *before)
     shared_edge.wait_until_healthy()
@@ -51,6 +53,8 @@ def tunnels_cut(edge, host):
 
 @contextmanager
 def southbound_cut(edge, *hosts):
+    # A host that waits for the reply to a write would change no flow from this moment on.
+    eventually(lambda: all(edge.lines[host].is_idle for host in hosts), what="idle lines")
     for host in hosts:
         edge.lines[host].is_cut = True
     try:
@@ -60,14 +64,14 @@ def southbound_cut(edge, *hosts):
             edge.lines[host].is_cut = False
 
 
-def holders(edge):
-    return [edge.holders(address, f"physnet{n}") for n, address in enumerate(edge.addresses)]
+def holders(edge, **options):
+    return [edge.holders(ip, f"physnet{n}", **options) for n, ip in enumerate(edge.addresses)]
 
 
 def wait_for_holders(edge, *hosts):
     """Until just this host answers for each gateway's address."""
     try:
-        eventually(lambda: holders(edge) == [{host} for host in hosts])
+        eventually(lambda: holders(edge, patience=0.5) == [{host} for host in hosts])
     except AssertionError:
         raise AssertionError(f"The addresses are on {holders(edge)}, not {hosts}") from None
 
@@ -145,6 +149,11 @@ def test_a_silent_host_that_a_tunnel_reaches_keeps_its_gateway_even_if_that_goes
         edge.wait_for_outbound(*edge.addresses)
 
         eventually(lambda: len(edge.ovn.rows("Gateway_Chassis")) == 2, what="one host for each")
+        status = "ovs-appctl", "-t", Hypervisor(edge.lab, "host1").control_socket
+        eventually(
+            lambda: "not connected" in programs.run(*status, "connection-status"),
+            what="host1 to miss the database",
+        )
         with tunnels_cut(edge, "host1"):
             for _ in range(4):  # longer than it takes to give up on a host
                 assert holders(edge) == [{host} for host in before]
@@ -223,7 +232,7 @@ def test_a_node_on_the_physnet_follows_its_routers_gateway(edge):
     try:
         wait_for_sources(edge.lab, node, INTERNET, *routers.public_addresses(router), count=4)
         with namespace(edge.lab, node):
-            programs.run("busybox", "udhcpc", "-fnq", "-T1", "-ipublic", "-s/bin/true")
+            programs.run("busybox", "udhcpc", "-fnq", "-t30", "-T1", "-ipublic", "-s/bin/true")
     finally:
         edge.lab.up()
         routers.delete_router(admin, router)
@@ -232,7 +241,7 @@ def test_a_node_on_the_physnet_follows_its_routers_gateway(edge):
 def test_a_death_while_the_controller_is_away_is_seen_by_the_next(edge):
     with edge.ovn.controller_paused():
         edge.lab.command("kill", "host1")
-        eventually(lambda: holders(edge) == [set(), set()], what="host2 to let go")
+        eventually(lambda: holders(edge, patience=0.5) == [set(), set()], what="host2 to let go")
         os.kill(edge.ovn.controller_pid, signal.SIGKILL)
     try:
         wait_until_carried_by(edge, "host2")

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from kaon.lab import chassis, fabric, nodes
 from kaon.state import StateDir
 from tests.support.lab import lab_beside_server
+from tests.support.loopback import free_ports
 from tests.support.site import Site
 from tests.support.traffic import namespace
 
@@ -24,6 +25,7 @@ class Line:
             self._listener = socket.create_server(("127.0.0.1", port))
         self._port, self._ends = port, {}
         self.is_cut = self._is_closed = False
+        self._used_at = time.monotonic()
         self._thread = threading.Thread(target=self._carry)
 
     def __enter__(self):
@@ -35,6 +37,11 @@ class Line:
         self._thread.join()
         for end in self._listener, *self._ends:
             end.close()
+
+    @property
+    def is_idle(self):
+        """Whether its host has, as far as can be told, no request under way."""
+        return time.monotonic() > self._used_at + 0.3
 
     def _carry(self):
         while not self._is_closed:
@@ -55,6 +62,7 @@ class Line:
             self._ends |= {near: far, far: near}
 
     def _pass_on(self, end):
+        self._used_at = time.monotonic()
         with suppress(OSError):
             if data := end.recv(65536):
                 self._ends[end].sendall(data)
@@ -87,8 +95,11 @@ class Edge(Site):
             )
         return node.name
 
-    def holders(self, address, physnet):
-        """The hosts that answer ARP for an address, each asked on its own cable."""
+    def holders(self, address, physnet, patience=5):
+        """The hosts that answer ARP for an address, each asked on its own cable.
+
+        It listens for half a second, and for up to `patience` seconds while none has answered.
+        """
         mac, wanted = bytes.fromhex("020000fffffe"), socket.inet_aton(address)
         sender = mac + wanted[:3] + bytes([250])
         asked = bytes.fromhex("0806 0001 0800 06 04 0001") + sender + bytes(6) + wanted
@@ -102,8 +113,8 @@ class Edge(Site):
                 for wire, host in wires.items():
                     wire.bind((f"{host}-{physnet}", 3))  # all protocols, ahead of the bridge
                     wire.send(b"\xff" * 6 + mac + asked)
-            deadline = time.monotonic() + 0.5
-            while (left := deadline - time.monotonic()) > 0:
+            asked_at = time.monotonic()
+            while (left := asked_at + (0.5 if found else patience) - time.monotonic()) > 0:
                 for wire in select.select(list(wires), [], [], left)[0]:
                     frame, (_, protocol, kind, *_) = wire.recvfrom(2048)
                     is_answer = protocol == ARP and frame[:6] == mac and frame[28:32] == wanted
@@ -114,8 +125,7 @@ class Edge(Site):
 
 @contextmanager
 def new_edge(config=""):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    [port] = free_ports(1)
     with (
         lab_beside_server("--ovn-listen", f"127.0.0.1:{port}", config=config) as lab,
         ExitStack() as stack,
