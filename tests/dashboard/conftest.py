@@ -3,6 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.bandwidth.conftest import site  # noqa: F401 (a fixture)
 from tests.dashboard.browsing import PLAIN_HOST
 from tests.dashboard.cloud import Cloud
 from tests.support.needs import unavailable

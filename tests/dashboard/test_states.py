@@ -1,22 +1,14 @@
 """What the page calls working. The tests stand in for the controller, and record what OVN says."""
 
-from contextlib import closing
-
 import pytest
 
 from kaon.dashboard import topology
 from kaon.networking.model.agents import AGENTS, GATEWAY_AGENT
 from kaon.networking.subjects.ports import status, virtual_ips
 from kaon.networking.subjects.routers import health
-from tests.bandwidth.helpers import HOST, Site
+from tests.bandwidth.helpers import HOST
 from tests.dashboard.asking import ask, state_of
 from tests.support import routers
-
-
-@pytest.fixture
-def site(admin, database):
-    with closing(Site(admin, database)) as site:
-        yield site
 
 
 @pytest.fixture

@@ -1,13 +1,12 @@
 """The routes that feed the page, and the files that make it."""
 
 import hashlib
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from kaon.dashboard import pages, port_search, topology
-from tests.bandwidth.helpers import EGRESS, HOST, Nova, Site
+from tests.bandwidth.helpers import EGRESS, HOST, Nova
 from tests.dashboard.asking import ask, found
 from tests.support import routers
 from tests.support.client import Client
@@ -93,63 +92,61 @@ def test_a_large_topology_comes_in_parts_with_trouble_first(admin, member):
     admin.delete("network", {"id": outside["network_id"]})  # every project would see it
 
 
-def test_a_nic_shows_what_placement_counts(admin, database):
+def test_a_nic_shows_what_placement_counts(admin, site):
     def usage(kind):
         listed = ask(admin, "host-usage").ok()[kind]
         [own] = [each for each in listed if each["host"] == host.name]
         return own
 
-    with closing(Site(admin, database)) as site:
-        defaults = "reserved:200;allocation_ratio:1.5"
-        host = site.host(bandwidths="br0:1000:", inventory_defaults=defaults)
-        policy = site.policy(egress=500)
-        for _ in range(3):
-            site.port(policy, host)
-        full = {"guaranteed_kbps": host.used, "total_kbps": 1200, "claimed_kbps": 1000}
-        assert usage("hosts") == {
-            "host": host.name,
-            "ports": 3,
-            "active": 0,
-            "failed": 1,
-            "gateways": 0,
-        }
-        assert usage("nics") == {
-            "id": host.nic,
-            "host": host.name,
-            "device": "br0",
-            "physnets": [site.physnet],
-            "ports": 2,
-            "egress": full,
-            "ingress": {"guaranteed_kbps": 0, "total_kbps": 0, "claimed_kbps": 0},
-            "withdrawn": False,
-            "from_placement": True,
-        }
-        host.report(bandwidths="br0:much:")
-        assert usage("nics")["egress"] == full
-        host.report()
-        assert (usage("nics")["egress"], usage("nics")["withdrawn"]) == (full, True)
-        admin.delete("agent", host.report(alive=False).agent)
-        assert (usage("nics")["device"], usage("nics")["egress"]) == ("br0", full)
+    defaults = "reserved:200;allocation_ratio:1.5"
+    host = site.host(bandwidths="br0:1000:", inventory_defaults=defaults)
+    policy = site.policy(egress=500)
+    for _ in range(3):
+        site.port(policy, host)
+    full = {"guaranteed_kbps": host.used, "total_kbps": 1200, "claimed_kbps": 1000}
+    assert usage("hosts") == {
+        "host": host.name,
+        "ports": 3,
+        "active": 0,
+        "failed": 1,
+        "gateways": 0,
+    }
+    assert usage("nics") == {
+        "id": host.nic,
+        "host": host.name,
+        "device": "br0",
+        "physnets": [site.physnet],
+        "ports": 2,
+        "egress": full,
+        "ingress": {"guaranteed_kbps": 0, "total_kbps": 0, "claimed_kbps": 0},
+        "withdrawn": False,
+        "from_placement": True,
+    }
+    host.report(bandwidths="br0:much:")
+    assert usage("nics")["egress"] == full
+    host.report()
+    assert (usage("nics")["egress"], usage("nics")["withdrawn"]) == (full, True)
+    admin.delete("agent", host.report(alive=False).agent)
+    assert (usage("nics")["device"], usage("nics")["egress"]) == ("br0", full)
 
 
-def test_a_nic_names_its_holders_and_what_a_server_keeps_of_an_unbound_port(admin, database):
-    with closing(Site(admin, database)) as site:
-        nova = Nova(site)
-        host = nova.adopt(site.host())
-        own = site.port(site.policy(egress=40, ingress=7), host, name="own")
-        server_id, [port] = nova.boot(host, site.port(site.policy(egress=950), name="left"))
-        admin.update("port", port, {HOST: None})
-        answer = ask(admin, "host-usage", nic_id=host.nic).ok()
-        assert site.placement.usage(host.nic)[EGRESS] == 990
-        assert [nic["egress"] for nic in answer["nics"]] == [
-            {"guaranteed_kbps": 990, "total_kbps": 1000, "claimed_kbps": 40}
-        ]
-        assert found(admin, host.nic) == {"agent": [host.id]}
-        fields = "consumer_id", "claimed", "egress_kbps", "ingress_kbps"
-        assert [(*map(h.get, fields), h["ports"][0]["name"]) for h in answer["holders"]] == [
-            (own["id"], True, 40, 7, "own"),
-            (server_id, False, 950, 0, "left"),
-        ]
+def test_a_nic_names_its_holders_and_what_a_server_keeps_of_an_unbound_port(admin, site):
+    nova = Nova(site)
+    host = nova.adopt(site.host())
+    own = site.port(site.policy(egress=40, ingress=7), host, name="own")
+    server_id, [port] = nova.boot(host, site.port(site.policy(egress=950), name="left"))
+    admin.update("port", port, {HOST: None})
+    answer = ask(admin, "host-usage", nic_id=host.nic).ok()
+    assert site.placement.usage(host.nic)[EGRESS] == 990
+    assert [nic["egress"] for nic in answer["nics"]] == [
+        {"guaranteed_kbps": 990, "total_kbps": 1000, "claimed_kbps": 40}
+    ]
+    assert found(admin, host.nic) == {"agent": [host.id]}
+    fields = "consumer_id", "claimed", "egress_kbps", "ingress_kbps"
+    assert [(*map(h.get, fields), h["ports"][0]["name"]) for h in answer["holders"]] == [
+        (own["id"], True, 40, 7, "own"),
+        (server_id, False, 950, 0, "left"),
+    ]
 
 
 def test_only_the_pages_files_are_served_and_under_a_strict_policy(server):
