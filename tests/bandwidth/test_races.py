@@ -9,6 +9,7 @@ import pytest
 from tests.bandwidth.helpers import EGRESS, REFUSED, group_of, is_bound, of_server
 from tests.bandwidth.test_schedule import schedule
 from tests.placement.helpers import new_id
+from tests.support.waiting import eventually
 
 ROUNDS = 6
 
@@ -29,9 +30,17 @@ def apart(site, policy, count, host=None, **fields):
 
 
 def check_balance(site, host):
-    bound = filter(is_bound, site.admin.list("port", {"binding:host_id": host.name}))
-    guarantees = [group_of(port)["resources"][EGRESS] for port in bound if port["resource_request"]]
-    assert host.used == sum(guarantees) <= 1000
+    def guarantees():
+        bound = filter(is_bound, site.admin.list("port", {"binding:host_id": host.name}))
+        return [group_of(port)["resources"][EGRESS] for port in bound if port["resource_request"]]
+
+    def at_one_moment():
+        """The server may bind a port that had failed, between any two requests."""
+        before, used = guarantees(), host.used
+        return guarantees() == before and (used, sum(before))
+
+    used, guaranteed = eventually(at_one_moment)
+    assert used == guaranteed <= 1000
 
 
 @pytest.mark.parametrize("of_one_server", [False, True])

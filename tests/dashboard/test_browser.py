@@ -33,7 +33,7 @@ HAS_RED = """() => {
 
 
 def wait_until_red(page, is_red):
-    eventually(lambda: page.evaluate(HAS_RED) == is_red, what=f"red to be {is_red}")
+    eventually(lambda: page.evaluate(HAS_RED) == is_red, 60, what=f"red to be {is_red}")
 
 
 def test_a_path_turns_red_when_bfd_drops_and_nothing_else_moves(page, cloud):

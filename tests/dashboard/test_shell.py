@@ -219,9 +219,11 @@ def test_on_a_phone_a_swipe_from_a_box_scrolls_and_a_tap_opens_it(page, server, 
     expect(graph.locator("canvas").first).to_be_visible()
 
     def middle_of_the_box():
-        return graph.evaluate("""(graph) => {
+        """Once a frame has been drawn, since until then a touch finds the box where it was."""
+        return graph.evaluate("""async (graph) => {
             const { x, y } = graph._cyreg.cy.$(".router").renderedPosition();
             graph.parentElement.scrollLeft = x - 250;
+            for (const _ of [1, 2]) await new Promise(requestAnimationFrame);
             const { left, top } = graph.getBoundingClientRect();
             return { x: left + x, y: top + y };
         }""")

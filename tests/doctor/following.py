@@ -70,13 +70,22 @@ class Operator:
         mark = about["id"] if isinstance(about, dict) else about or ""
         return [f for f in self.doctor.findings() if f["check"] == check and mark in str(f)]
 
-    def follow(self, check, about=None, *, then=None, otherwise=False, on=None, **blanks):
+    def follow(
+        self, check, about=None, *, provoke=None, then=None, otherwise=False, on=None, **blanks
+    ):
         """Wait for the finding, run its command, and see it go. Returns the command's output.
 
-        `then` does what the remedy asks in words, or what a stand-in would have done. `otherwise`
-        takes the alternative. `on` is a lab host that the operator has logged in to.
+        `provoke` is called before each look for it. `then` does what the remedy asks in words, or
+        what a stand-in would have done. `otherwise` takes the alternative. `on` is a lab host that
+        the operator has logged in to.
         """
-        first, *_ = eventually(lambda: self.found(check, about), PATIENCE_SECONDS, check)
+
+        def look():
+            if provoke:
+                provoke()
+            return self.found(check, about)
+
+        first, *_ = eventually(look, PATIENCE_SECONDS, check)
         output = self.run((first["alternative"] if otherwise else first)["command"], on, **blanks)
         if then:
             then()

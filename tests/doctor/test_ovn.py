@@ -35,6 +35,7 @@ def found(doctor, check):
 
 
 def test_lag_and_then_a_controller_that_is_gone(ovn, doctor, admin):
+    ovn.wait_until(trouble=None)
     with ovn.controller_paused():
         admin.network()
         assert found(doctor, "ovn-lag") == []
@@ -124,6 +125,7 @@ def test_silence_during_an_outage_is_blamed_on_nobody(ovn_tools):
         ovn.server.stop()
         wind_clocks(
             ovn.server,
+            "UPDATE ovn_leader SET heard_at = 0",  # or the old one would seem to lead for a while
             "UPDATE agents SET heartbeat_timestamp = '2020-01-01 00:00:00'",
             f"UPDATE agents SET alive = false WHERE \"binary\" = '{metadata.AGENT}'",
             long_steady := "UPDATE facts SET value = '0' WHERE name = 'ovn_steady_since'",
@@ -145,6 +147,7 @@ def test_silence_during_an_outage_is_blamed_on_nobody(ovn_tools):
 def test_drift_is_news_for_a_while(ovn, doctor, admin):
     port = admin.port(admin.network("10.0.0.0/24"))
     ovn.settle()
+    ovn.wait_until(pending=0)  # a change that meets Kaon's own write is mended, but not counted
     assert found(doctor, "ovn-drift") == []
     ovn.nbctl("lsp-set-addresses", port["id"], "unknown")
     eventually(lambda: found(doctor, "ovn-drift"))

@@ -199,19 +199,20 @@ def test_a_controller_that_lags_or_is_gone(ovn, admin, operator):
 
 
 def test_a_stalled_northd(ovn, operator):
-    def has_long_been_silent():
+    def after_long_silence():
+        """Before each look, since an answer that was on its way ends the silence."""
         wind_clocks(
             ovn.server,
             "UPDATE agents SET heartbeat_timestamp = '2020-01-01 00:00:00'",
             "UPDATE facts SET value = '0' WHERE name = 'ovn_steady_since'",
         )
-        time.sleep(0.5)  # for an answer that was on its way
-        return operator.found("ovn-northd-stalled")
 
     with paused(stalled := ovn.pid("northd")):
-        eventually(has_long_been_silent)
-        # In place of waiting for the next heartbeat.
-        operator.follow("ovn-northd-stalled", then=lambda: ovn.nbctl("--wait=hv", "sync"))
+        operator.follow(
+            "ovn-northd-stalled",
+            provoke=after_long_silence,
+            then=lambda: ovn.nbctl("--wait=hv", "sync"),  # in place of the next heartbeat
+        )
     assert ovn.pid("northd") not in (None, stalled)
 
 
@@ -221,8 +222,9 @@ def test_rows_of_others(ovn, admin, operator):
         ovn.nbctl("ls-add", "theirs", "--", "lsp-add", "theirs", port["id"])
     assert "(theirs)" in operator.follow("ovn-refused", then=lambda: ovn.nbctl("ls-del", "theirs"))
     ovn.settle()
-    ovn.nbctl("lsp-set-addresses", port["id"], "unknown")
     later = "UPDATE ovn_leader SET repaired_at = repaired_at - 600"
+    wind_clocks(ovn.server, later)  # so that the finding is of this change
+    ovn.nbctl("lsp-set-addresses", port["id"], "unknown")
     operator.follow("ovn-drift", then=lambda: wind_clocks(ovn.server, later))
 
 
