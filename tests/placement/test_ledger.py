@@ -1,14 +1,19 @@
 """The in-process interface, on the shared server's database, and checked through its API."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 
 import pytest
 
 from kaon.errors import BadRequest, Conflict
-from kaon.placement import ledger
+from kaon.placement import allocations, ledger, providers, trees
 from kaon.placement.ledger import Inventory, Owner
+from kaon.store import migrations
+from kaon.store.database import Database
 from tests.api.helpers import race
 from tests.placement.helpers import custom, new_id
+from tests.support.waiting import eventually
 
 EGRESS = "NET_BW_EGR_KILOBIT_PER_SEC"
 OWNER = Owner("project", "user", "PORT")
@@ -154,3 +159,28 @@ def test_a_takeover_amid_changes_loses_nothing(placement, adjust, new_bridge):
         assert [placement.usage(key) for key in placement.listed(in_tree=bridge.id)] == [
             {EGRESS: 0}
         ] * 2
+
+
+def test_a_takeover_waits_for_whoever_holds_a_consumer_of_the_placeholder(postgres):
+    """Or that one would lock providers in the order of an ID that is gone, and might deadlock."""
+    port, nova_id = new_id(), new_id()
+
+    def prepare(tx):
+        root = ledger.ensure_root(tx, "host")
+        providers.set_inventories(tx, root, {EGRESS: Inventory(1)})
+        ledger.adjust(tx, {port: {root.id: {EGRESS: 1}}}, {port: OWNER})
+
+    def hold_amid_a_takeover(tx):
+        used = allocations.read(tx, [port], hold=True)[port].allocations.keys()
+        takeover = threads.submit(
+            database.write, lambda tx: trees.create(tx, nova_id, "host", None)
+        )
+        waiting = "SELECT pid FROM pg_locks WHERE NOT granted"
+        eventually(lambda: takeover.done() or postgres.sql(waiting))
+        assert providers.hold(tx, list(used)).keys() == used
+        return takeover
+
+    with closing(Database(postgres.new_database())) as database, ThreadPoolExecutor() as threads:
+        migrations.upgrade(database)
+        database.write(prepare)
+        assert database.write(hold_amid_a_takeover).result().id == nova_id

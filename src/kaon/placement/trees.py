@@ -68,6 +68,9 @@ def create(
 
 
 def _take_over(tx: Transaction, old_id: str, new_id: str) -> Provider:
+    # Its consumers first, or their writers would lock providers in the order of an ID that is gone.
+    shares = tx.find(tables.allocations, provider_id=old_id)
+    tx.lock_rows(tables.consumers, {share["consumer_id"] for share in shares})
     around(tx, old_id, hold=True)
     # The foreign keys carry the new ID to children, inventories and allocations. Generation 0 is
     # what a client assumes of a provider that it has just made.
