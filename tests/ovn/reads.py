@@ -76,5 +76,5 @@ def _reads(tx, owner, settings):
         for kind, table in TABLES.items():
             for field in set(table.record.__struct_fields__) - {"id"}:
                 patch.setattr(table.record, field, watched(kind, table.record, field))
-        desired.rows_of(tx, [owner], settings)
+        desired.rows_of(tx, [owner], desired.Context(settings))
     return found

@@ -8,7 +8,7 @@ import pytest
 
 from kaon.ovn import pacing
 from kaon.ovn.backlog import Backlog
-from kaon.ovn.reconciler import PARTS_FROM
+from kaon.ovn.drop_group import PARTS_FROM
 from kaon.ovn.rows import Owner
 from kaon.settings import Settings
 from kaon.store import marks

@@ -19,7 +19,17 @@ import structlog
 
 from kaon.errors import KaonError
 from kaon.networking.subjects.ports import dhcp_catalog
-from kaon.ovn import connect, dependencies, features, inheritance, leadership, nb_global, state
+from kaon.ovn import (
+    connect,
+    dependencies,
+    desired,
+    drop_group,
+    features,
+    inheritance,
+    leadership,
+    nb_global,
+    state,
+)
 from kaon.ovn.backlog import INTAKE, Backlog
 from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.doorbell import Doorbell
@@ -132,7 +142,7 @@ class _Term:
         self._next_poll = self._next_retry = self._next_full_pass = time.monotonic()
         self._periodic_pass: Iterator[bool] | None = None
         # When this changes, a full pass must move the ports.
-        self._drops_in_parts = self._reconciler.drops_in_parts
+        self._drops_in_parts = drop_group.is_in_parts(self._northbound)
         self._backlog = Backlog(settings)
         # The rows that others changed, among those of the repairs that are queued.
         self._touched: set[str] = set()
@@ -235,14 +245,19 @@ class _Term:
 
     def _advance_periodic_pass(self) -> bool:
         """Whether there is more of it."""
-        self._reconciler.divide_drop_group(self._leader.transact)
-        if (in_parts := self._reconciler.drops_in_parts) != self._drops_in_parts:
-            self._drops_in_parts, self._periodic_pass = in_parts, self._pass_in_slices()
+        self._follow_drop_group()
         if not self._periodic_pass and time.monotonic() >= self._next_full_pass:
             self._periodic_pass = self._pass_in_slices()
         if self._periodic_pass and not next(self._periodic_pass, False):
             self._periodic_pass = None
         return bool(self._periodic_pass)
+
+    def _follow_drop_group(self) -> None:
+        parts = desired.DROP_PARTS
+        if parts not in self._reconciler.refused and drop_group.lacks_parts(self._northbound):
+            self._reconciler.write_together([parts], self._leader.transact)
+        if (in_parts := drop_group.is_in_parts(self._northbound)) != self._drops_in_parts:
+            self._drops_in_parts, self._periodic_pass = in_parts, self._pass_in_slices()
 
     def _pass_in_slices(self) -> Iterator[bool]:
         started = time.monotonic()

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, partial
-from typing import Any, Generic, TypeVar
+from functools import cache
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from sqlalchemy import Select, select
 
@@ -47,10 +47,19 @@ from kaon.settings import Settings
 from kaon.store.marks import CLOUD_ID, CLOUD_KIND
 from kaon.store.transaction import Transaction
 
+
+class Context(NamedTuple):
+    """What rows depend on besides the store."""
+
+    settings: Settings
+    # Whether ports join the `DROP_PARTS`.
+    drops_in_parts: bool = False
+
+
 T = TypeVar("T", bound=Identified)
 # The rows of each object, in the order in which the objects were given.
 Compiled = Iterator[list[NbRow]]
-Compiler = Callable[[Transaction, list[T], Settings], Compiled]
+Compiler = Callable[[Transaction, list[T], Context], Compiled]
 
 # Owns what there is only one of.
 CLOUD = Owner(CLOUD_KIND, CLOUD_ID)
@@ -63,12 +72,12 @@ def _each(compile_one: Callable[[T], list[NbRow]]) -> Compiler[T]:
     return lambda _, records, __: map(compile_one, records)
 
 
-def _address_groups(tx: Transaction, groups: list[AddressGroup], _: Settings) -> Compiled:
+def _address_groups(tx: Transaction, groups: list[AddressGroup], _: Context) -> Compiled:
     cidrs = addresses_in(tx, [group.id for group in groups])
     return (security.address_group_rows(group, cidrs[group.id]) for group in groups)
 
 
-def _security_groups(tx: Transaction, groups: list[SecurityGroup], _: Settings) -> Compiled:
+def _security_groups(tx: Transaction, groups: list[SecurityGroup], _: Context) -> Compiled:
     rules = SECURITY_GROUP_RULES.group_by(tx, "security_group_id", (group.id for group in groups))
     in_force = logs_of(tx, groups)
     for group in groups:
@@ -76,7 +85,8 @@ def _security_groups(tx: Transaction, groups: list[SecurityGroup], _: Settings) 
         yield security.group_rows(group, own) + logs.group_rows(group, own, in_force)
 
 
-def _networks(tx: Transaction, networks: list[Network], settings: Settings) -> Compiled:
+def _networks(tx: Transaction, networks: list[Network], context: Context) -> Compiled:
+    settings = context.settings
     external = rbac.external_among(tx, ids := [network.id for network in networks])
     left, cidrs = labels.metadata_ports(tx, ids, settings), labels.ipv4_cidrs(tx, ids, settings)
     segments = segments_of(tx, ids) if settings.neutron_labels else {}
@@ -90,7 +100,8 @@ def _networks(tx: Transaction, networks: list[Network], settings: Settings) -> C
         yield rows
 
 
-def _segments(tx: Transaction, segments: list[Segment], settings: Settings) -> Compiled:
+def _segments(tx: Transaction, segments: list[Segment], context: Context) -> Compiled:
+    settings = context.settings
     # A network's first segment has no rows if it is a tunnel's.
     with_rows = {each.network_id for each in segments if each.position or each.physical_network}
     networks, external = NETWORKS.by_id(tx, with_rows), rbac.external_among(tx, with_rows)
@@ -108,7 +119,8 @@ def _segments(tx: Transaction, segments: list[Segment], settings: Settings) -> C
         yield rows
 
 
-def _subnets(tx: Transaction, subnets: list[Subnet], settings: Settings) -> Compiled:
+def _subnets(tx: Transaction, subnets: list[Subnet], context: Context) -> Compiled:
+    settings = context.settings
     routes = all_host_routes(tx, subnets)
     networks = NETWORKS.by_id(tx, (subnet.network_id for subnet in subnets))
     for_all = dhcp_options.of_cloud(tx, settings).served
@@ -120,9 +132,8 @@ def _subnets(tx: Transaction, subnets: list[Subnet], settings: Settings) -> Comp
         yield [dhcp.options_row(subnet.id, subnet, options)] if dhcp.is_served(subnet) else []
 
 
-def _ports(
-    tx: Transaction, ports: list[Port], settings: Settings, *, in_parts: bool = False
-) -> Compiled:
+def _ports(tx: Transaction, ports: list[Port], context: Context) -> Compiled:
+    settings = context.settings
     located = locate(tx, ports)
     devices = [port.id for port in ports if port.is_network_device]
     links = {link.port_id: link for link in ROUTER_LINKS.find_among(tx, "port_id", devices)}
@@ -153,7 +164,7 @@ def _ports(
             trunk_parent=parents.get(port_id),
             security_group_ids=groups[port_id],
             drop_group=security.drop_part_name(each.network.id)
-            if in_parts
+            if context.drops_in_parts
             else security.DROP_GROUP,
             qos_rules=rules[policy_id],
             dhcp_options=translation.served,
@@ -186,7 +197,8 @@ def _logs_of_ports(
     }
 
 
-def _routers(tx: Transaction, routers: list[Router], settings: Settings) -> Compiled:
+def _routers(tx: Transaction, routers: list[Router], context: Context) -> Compiled:
+    settings = context.settings
     found = topologies(tx, routers)
     is_on = settings.distributes_floating_ips
     lacking = distribution.lacking_router_macs(tx, found.values()) if is_on else {}
@@ -209,7 +221,8 @@ def _sites(
     }
 
 
-def _floating_ips(tx: Transaction, found: list[FloatingIp], settings: Settings) -> Compiled:
+def _floating_ips(tx: Transaction, found: list[FloatingIp], context: Context) -> Compiled:
+    settings = context.settings
     routers = topologies_by_id(tx, (floating.router_id for floating in found))
     networks = NETWORKS.by_id(tx, (floating.floating_network_id for floating in found))
     policy_ids = [f.qos_policy_id or networks[f.floating_network_id].qos_policy_id for f in found]
@@ -269,24 +282,22 @@ def everything(tx: Transaction) -> list[Owner]:
 
 
 def rows_of(
-    tx: Transaction, owners: Collection[Owner], settings: Settings, *, in_parts: bool = False
+    tx: Transaction, owners: Collection[Owner], context: Context
 ) -> dict[Owner, list[NbRow]]:
-    """An object that does not exist has no rows. With `in_parts`, ports join the `DROP_PARTS`."""
+    """An object that does not exist has no rows."""
     compiled: dict[Owner, list[NbRow]] = {owner: [] for owner in owners}
     if CLOUD in compiled:
         events = logged_events(tx)
         compiled[CLOUD] = security.drop_group_rows(security.DROP_GROUP, logs.drop_priority(events))
-        compiled[CLOUD] += metadata.group_rows(settings)
-        compiled[CLOUD] += logs.meter_rows(settings) if events else []
+        compiled[CLOUD] += metadata.group_rows(context.settings)
+        compiled[CLOUD] += logs.meter_rows(context.settings) if events else []
     if DROP_PARTS in compiled:
         priority = logs.drop_priority(logged_events(tx))
         for part in security.DROP_PARTS:
             compiled[DROP_PARTS] += security.drop_group_rows(part, priority)
     for name, ids in _ids_by_kind(owners).items():
         records = KINDS[name].table.find_among(tx, "id", ids)
-        is_ports = name == PORTS.noun
-        compile_all = partial(_ports, in_parts=in_parts) if is_ports else KINDS[name].compile
-        rows = compile_all(tx, records, settings)
+        rows = KINDS[name].compile(tx, records, context)
         compiled.update(zip((Owner(name, record.id) for record in records), rows, strict=True))
     return compiled
 

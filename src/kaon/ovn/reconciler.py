@@ -6,11 +6,11 @@ from functools import partial
 import structlog
 
 from kaon.errors import KaonError
-from kaon.ovn import dependencies, desired, idle_groups, pacing
+from kaon.ovn import dependencies, desired, drop_group, idle_groups, pacing
 from kaon.ovn.compile.logs import METER_UUID
-from kaon.ovn.compile.security import DROP_GROUP, DROP_PARTS
+from kaon.ovn.compile.security import DROP_GROUP
 from kaon.ovn.northbound import Difference, Northbound
-from kaon.ovn.rows import NbRow, Owner, place, uuid_of
+from kaon.ovn.rows import NbRow, Owner
 from kaon.ovsdb.client import Operation, Refused
 from kaon.settings import Settings
 from kaon.store.database import Database
@@ -20,10 +20,6 @@ log = structlog.get_logger()
 
 # Objects in one transaction. It bounds memory, and how long OVN's database is busy at a time.
 BATCH = 1000
-# From this many ports on, the group that drops is in parts.
-PARTS_FROM = 2000
-# They tell whether OVN has the cloud's shared rows, and those parts.
-_TELLING = [("Port_Group", uuid_of("Port_Group", name)) for name in (DROP_GROUP, DROP_PARTS[0])]
 NOT_KEPT = "OVN does not keep its rows. A row that they belong in may have been refused."
 
 Transact = Callable[[list[Operation]], object]
@@ -74,45 +70,33 @@ class Reconciler:
     def write_together(self, owners: list[Owner], transact: Transact) -> set[str]:
         """Like `write`, in one transaction unless OVN refuses it."""
         batch = self._database.read(partial(self._rows_with_needed, owners=owners))
-        return self._settle(owners, batch, transact)
+        return self._settle(owners, batch, self._northbound.differences(batch), transact)
 
     def write_ahead(self, owners: list[Owner], transact: Transact, barred: Set[str]) -> bool:
         """Before the first full pass: all of them or, with False, none.
 
         OVN may lack rows that theirs need, or they may change one of the `barred` tables.
         """
-        self._northbound.read_early(_TELLING)
+        self._northbound.read_early(drop_group.TELLING)
         batch = self._database.read(partial(self._rows_with_needed, owners=owners))
         if not self._northbound.has_all_needed(batch):
             return False
-        if any(difference.table in barred for difference in self._northbound.differences(batch)):
+        found = self._northbound.differences(batch)
+        if any(difference.table in barred for difference in found):
             return False
-        self._settle(owners, batch, transact)
+        self._settle(owners, batch, found, transact)
         return True
 
-    @property
-    def drops_in_parts(self) -> bool:
-        """Whether ports belong in the parts of the group that drops, and not in the whole one."""
-        return desired.DROP_PARTS in self._northbound.owned and not self._has_operators_acl()
-
-    def divide_drop_group(self, transact: Transact) -> None:
-        """Write its parts, if the cloud has just grown large."""
-        northbound, owner = self._northbound, desired.DROP_PARTS
-        is_large = len(northbound.tables["Logical_Switch_Port"]) >= PARTS_FROM
-        is_new = owner not in northbound.owned and owner not in self.refused
-        if is_large and is_new and not self._has_operators_acl():
-            self.write_together([owner], transact)
-
-    def _has_operators_acl(self) -> bool:
-        """It applies only to ports that are in the whole group."""
-        return self._northbound.has_others_in(place("Port_Group", DROP_GROUP, "acls"))
-
     def _settle(
-        self, owners: list[Owner], batch: dict[Owner, list[NbRow]], transact: Transact
+        self,
+        owners: list[Owner],
+        batch: dict[Owner, list[NbRow]],
+        found: list[Difference],
+        transact: Transact,
     ) -> set[str]:
         causes: dict[Owner, str] = {}
         left: list[Difference] = []
-        if differences := self._due(batch):
+        if differences := self.names.hold_back(found):
             causes = self._write(batch, differences, transact)
             # A mutation of a row that is not there does nothing, and is no error.
             left = self._due(_part(batch, {d.owner for d in differences}))
@@ -162,7 +146,8 @@ class Reconciler:
         needed = [owner for owner in owners if owner not in idle]
         if desired.CLOUD in owners and desired.DROP_PARTS in self._northbound.owned:
             needed.append(desired.DROP_PARTS)  # a log of drops changes both, and marks only one
-        return desired.rows_of(tx, needed, self._settings, in_parts=self.drops_in_parts)
+        context = desired.Context(self._settings, drop_group.is_in_parts(self._northbound))
+        return desired.rows_of(tx, needed, context)
 
     def _write(
         self, batch: dict[Owner, list[NbRow]], differences: list[Difference], transact: Transact

@@ -36,11 +36,11 @@ def save_northbound(database: Database, settings: Settings) -> None:
 
 
 def _compiled(database: Database, settings: Settings) -> Iterator[tuple[Owner, list[NbRow]]]:
-    settings = database.read(partial(labels.settled, settings=settings))
+    context = desired.Context(database.read(partial(labels.settled, settings=settings)))
     owners = database.read(desired.everything)
     for start in range(0, len(owners), BATCH):
         some = owners[start : start + BATCH]
-        yield from database.read(partial(desired.rows_of, owners=some, settings=settings)).items()
+        yield from database.read(partial(desired.rows_of, owners=some, context=context)).items()
 
 
 def _save(tx: Transaction, found: Snapshot, heirs: Mapping[str, Heir]) -> None:
