@@ -1,9 +1,9 @@
 """The one process that writes to OVN and listens to it, for as long as it leads.
 
 A term starts with a full pass and trusts nothing from before it, which makes the answer to every
-failure the same: drop the connections and begin again. Changes need not wait for that pass: see
-`head_start`. After it they go out in turns, which the projects share, and later full passes go a
-slice at a time between the turns.
+failure the same: drop the connections and begin again. Changes and boots need not wait for that
+pass: see `head_start`. After it changes go out in turns, which the projects share, and later full
+passes go a slice at a time between the turns.
 """
 
 import gc
@@ -33,13 +33,16 @@ from kaon.ovn import (
 from kaon.ovn.backlog import INTAKE, Backlog
 from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.doorbell import Doorbell
+from kaon.ovn.early_status import EarlyStatus
 from kaon.ovn.head_start import HeadStart
 from kaon.ovn.leadership import Leader
+from kaon.ovn.metadata_agents import MetadataAgents
 from kaon.ovn.northbound import Northbound
 from kaon.ovn.observer import Observer
 from kaon.ovn.pacing import lull_seconds
 from kaon.ovn.reconciler import Reconciler
 from kaon.ovn.rows import Owner
+from kaon.ovn.southbound import Southbound
 from kaon.ovsdb.client import Client
 from kaon.ovsdb.replica import Change
 from kaon.settings import Settings
@@ -152,7 +155,9 @@ class _Term:
             self._breathe()
             self._reconciler.write_together(owners, leader.transact)
         self._whole_pass()
-        self._head_start = None
+        if self._head_start:
+            self._head_start.end()
+            self._head_start = None
         leader.announce_in_step()
         log.info("leading OVN", northbound=north.address)
         gc.freeze()  # or each full collection would walk the copy, and hold changes up
@@ -192,6 +197,13 @@ class _Term:
     def _read_ovn(self) -> Observer:
         missed: list[Change] = []
         self._northbound.listeners.append(missed.append)
+        # The southbound database first, since it tells which ports have come up.
+        with self._south.sharing_time(self._breathe):
+            southbound = Southbound(self._south, self._capabilities)
+        metadata = MetadataAgents(southbound, self._database, self._settings)
+        if self._head_start:
+            early = EarlyStatus(self._database, southbound, metadata, self._leader)
+            self._head_start.activate_ports(early)
         self._northbound.read_rest(self._breathe)
         with self._south.sharing_time(self._breathe):
             observer = Observer(
@@ -199,7 +211,8 @@ class _Term:
                 self._settings,
                 self._northbound,
                 self._south,
-                self._capabilities,
+                southbound,
+                metadata,
                 self._leader,
             )
         self._northbound.listeners.remove(missed.append)

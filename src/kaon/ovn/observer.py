@@ -22,7 +22,6 @@ from kaon.networking.subjects.routers import (
 from kaon.networking.subjects.routers.standing import Member
 from kaon.ovn import announcements, balancers, floating_ips
 from kaon.ovn.bfd import BfdSessions, handover
-from kaon.ovn.capabilities import Capabilities
 from kaon.ovn.chassis import HEARTBEAT, ChassisMonitor
 from kaon.ovn.live_migration import MigrationTargets
 from kaon.ovn.metadata_agents import MetadataAgents
@@ -61,18 +60,19 @@ class Observer:
         settings: Settings,
         northbound: Northbound,
         south: Client,
-        capabilities: Capabilities,
+        southbound: Southbound,
+        metadata: MetadataAgents,
         leader: Leader,
     ) -> None:
         self._database = database
         self._settings = settings
         self._leader = leader
-        self._southbound = Southbound(south, capabilities)
+        self._southbound = southbound
         self._chassis = ChassisMonitor(self._southbound, database.read(stored_chassis), settings)
         self._bfd = BfdSessions(self._southbound)
         self._overtaken = OvertakenHosts(self._southbound)
         self._tunnels = Tunnels(self._southbound, database.read(standing.load), settings)
-        self._metadata = MetadataAgents(self._southbound, database, settings)
+        self._metadata = metadata
         self._migrations = MigrationTargets(self._southbound, self._metadata)
         self._neighbours = Neighbours(database, northbound, south)
         self._floating_ips = floating_ips.FloatingIps(database, settings, northbound)

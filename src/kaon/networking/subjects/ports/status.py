@@ -57,6 +57,12 @@ def record(tx: Transaction, ids: Collection[str], claims: Mapping[str, str]) -> 
     _save(tx, list(_by_claims(tx, ids, claims)))
 
 
+def record_active(tx: Transaction, claims: Mapping[str, str]) -> None:
+    """Like `record` for the claimed ports, but it sets none DOWN."""
+    PORTS.lock(tx, claims.keys())
+    _save(tx, [(port, new) for port, new in _by_claims(tx, claims, claims) if new == ACTIVE])
+
+
 def record_ready_at_destination(tx: Transaction, hosts_by_port: Mapping[str, str]) -> None:
     """These ports are ready on a second host. If their server is to move there, it now may."""
     ready = PORTS.find_among(tx, "id", hosts_by_port)
