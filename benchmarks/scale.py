@@ -11,12 +11,10 @@ import statistics
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 from benchmarks import scale_controller
 from benchmarks.measuring import Figure, timed
-from kaon.ovn import southbound
-from kaon.ovsdb.client import Client
 from tests.support import routers
 from tests.support.ovn import Chassis, OwnOvn, wait_for_status
 
@@ -36,7 +34,6 @@ class Cloud:
         self.own, self.ovn = own, ovn
         hosts = (Chassis(ovn, cms_options="enable-chassis-as-gw") for _ in range(HOSTS))
         self._hosts = [host.register().host for host in hosts]
-        self._keys = itertools.count(1)
         self._outside = routers.external(ovn.admin, "172.16.0.0/16")
         for done in range(0, ports, PORTS_A_PROJECT):
             self.member = ovn.server.project("member")
@@ -58,26 +55,7 @@ class Cloud:
         for port, host in zip(wanted, itertools.cycle(self._hosts)):
             port |= {"binding:host_id": host, "project_id": self.member.project_id}
         self.networks, self.ports = networks, self._create("port", wanted, self.ovn.admin)
-        self._claim(self.ports)
-
-    def _claim(self, ports):
-        """Writes the southbound rows that northd and the ports' hosts would."""
-        with closing(Client.connect(self.ovn.address("sb"), southbound.DATABASE)) as south:
-            [hosts] = south.transact([{"op": "select", "table": "Chassis", "where": []}])
-            chassis = {row["hostname"]: row["_uuid"] for row in hosts["rows"]}
-            datapath = _insert("Datapath_Binding", tunnel_key=next(self._keys))
-            bindings = (
-                _insert(
-                    "Port_Binding",
-                    logical_port=port["id"],
-                    datapath=["named-uuid", "all"],
-                    tunnel_key=key,
-                    chassis=chassis[port["binding:host_id"]],
-                    up=True,
-                )
-                for key, port in enumerate(ports, 1)
-            )
-            south.transact([datapath | {"uuid-name": "all"}, *bindings])
+        scale_controller.claim(self.ovn, self.ports)
 
     def _create(self, noun, items, client=None):
         bulks = (items[start : start + BULK] for start in range(0, len(items), BULK))
@@ -98,10 +76,6 @@ class Cloud:
     def list_all(self):
         reply = self.member.request("GET", "/v2.0/ports")  # without the client's time to parse it
         assert reply.status == 200, reply.raw
-
-
-def _insert(table, **row):
-    return {"op": "insert", "table": table, "row": row}
 
 
 @contextmanager

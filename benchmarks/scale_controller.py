@@ -1,10 +1,13 @@
 """The controller of a large cloud: restarts, changes of lead, full passes and memory."""
 
+import itertools
 import select
 import signal
 import statistics
+import threading
 import time
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,17 +15,22 @@ from typing import NamedTuple
 from benchmarks.footprint import proc_number, with_descendants
 from benchmarks.measuring import Figure, timed
 from benchmarks.ports import into_ovn
-from kaon.ovn import northbound
+from kaon.ovn import northbound, southbound
 from kaon.ovn.chassis import HEARTBEAT
 from kaon.ovsdb.client import Client
+from tests.support.nova import of_new_server
 from tests.support.waiting import eventually
 
 RUNS = 3
 PATIENCE_SECONDS = 600
 # Between the changes that are made while a term starts.
 PAUSE_SECONDS = 0.5
+# Between looks at a port's status.
+GLANCE_SECONDS = 0.05
 # For a server that has just started to join the election.
 SETTLE_SECONDS = 2
+
+_keys = itertools.count(1)
 
 
 class Start(NamedTuple):
@@ -30,6 +38,8 @@ class Start(NamedTuple):
 
     first_change: float
     slowest_change: float
+    first_active: float
+    slowest_active: float
     in_step: float
 
 
@@ -49,6 +59,30 @@ def measure(own, ovn):
 
 def catch_up(ovn):
     ovn.wait_until(PATIENCE_SECONDS, pending=0, trouble=None)
+
+
+def claim(ovn, ports):
+    """Writes the southbound rows that northd and the ports' hosts would."""
+    with closing(Client.connect(ovn.address("sb"), southbound.DATABASE)) as south:
+        [hosts] = south.transact([{"op": "select", "table": "Chassis", "where": []}])
+        chassis = {row["hostname"]: row["_uuid"] for row in hosts["rows"]}
+        datapath = _insert("Datapath_Binding", tunnel_key=next(_keys))
+        bindings = (
+            _insert(
+                "Port_Binding",
+                logical_port=port["id"],
+                datapath=["named-uuid", "all"],
+                tunnel_key=key,
+                chassis=chassis[port["binding:host_id"]],
+                up=True,
+            )
+            for key, port in enumerate(ports, 1)
+        )
+        south.transact([datapath | {"uuid-name": "all"}, *bindings])
+
+
+def _insert(table, **row):
+    return {"op": "insert", "table": table, "row": row}
 
 
 def _restarts(ovn, network):
@@ -92,41 +126,76 @@ def _full_passes(ovn, network):
 
 def _start(ovn, network, begin):
     """Calls `begin`, and then creates ports one by one until the new term is in step."""
+    has_ended = threading.Event()
+    with _creating(ovn, network) as change, ThreadPoolExecutor() as pool:
+        started = time.monotonic()
+        begin()
+        booting = pool.submit(_boots, ovn, network, has_ended)
+        try:
+            waits = [timed(change)[0]]
+            first = time.monotonic() - started
+            # The last changes meet the new leader's look at the status of all ports.
+            while (ago := _since_pass(ovn, started)) is None or ago < 4 * PAUSE_SECONDS:
+                if time.monotonic() > started + PATIENCE_SECONDS:
+                    raise TimeoutError(f"The term did not start: {ovn.status()}")
+                time.sleep(PAUSE_SECONDS)
+                waits.append(timed(change)[0])
+            in_step = time.monotonic() - started - ago
+        finally:
+            has_ended.set()
+    boots = booting.result()
+    catch_up(ovn)
+    slowest_active = max(active - claimed for claimed, active in boots)
+    return Start(first, max(waits) / 1000, boots[0][1] - started, slowest_active, in_step)
+
+
+def _boots(ovn, network, has_ended):
+    """Brings ports up one by one. Returns when each was claimed, and when it was ACTIVE."""
+    bound = {"binding:host_id": ovn.admin.list("agent")[0]["host"], **of_new_server()}
+    boots = []
+
+    def is_active():
+        time.sleep(GLANCE_SECONDS)
+        return ovn.admin.show("port", port)["status"] == "ACTIVE"
+
+    with _creating(ovn, network) as create:
+        while not boots or not has_ended.wait(PAUSE_SECONDS):
+            port, claimed = create(bound), time.monotonic()
+            claim(ovn, [port])
+            eventually(is_active, PATIENCE_SECONDS, "ACTIVE")
+            boots.append((claimed, time.monotonic()))
+    return boots
+
+
+@contextmanager
+def _creating(ovn, network):
+    """Yields a function that creates a port, and returns it once it is in OVN."""
     names = set()
 
     def note(update):
         rows = update.get("Logical_Switch_Port", {}).values()
         names.update(row["insert"]["name"] for row in rows if "insert" in row)
 
-    def change():
-        port = ovn.admin.port(network)
+    def create(*fields):
+        port = ovn.admin.port(network, *fields)
         while port["id"] not in names:
             if not select.select([north], [], [], PATIENCE_SECONDS)[0]:
                 raise TimeoutError(f"Port {port['id']} did not reach OVN.")
             north.poll()
+        return port
 
     with closing(Client.connect(ovn.address("nb"), northbound.DATABASE)) as north:
         new_rows = {"columns": ["name"], "select": {"initial": False}}
         north.monitor({"Logical_Switch_Port": [new_rows]}, note)
-        started = time.monotonic()
-        begin()
-        waits = [timed(change)[0]]
-        first = time.monotonic() - started
-        # The last changes meet the new leader's look at the status of all ports.
-        while (ago := _since_pass(ovn, started)) is None or ago < 4 * PAUSE_SECONDS:
-            if time.monotonic() > started + PATIENCE_SECONDS:
-                raise TimeoutError(f"The term did not start: {ovn.status()}")
-            time.sleep(PAUSE_SECONDS)
-            waits.append(timed(change)[0])
-        in_step = time.monotonic() - started - ago
-    catch_up(ovn)
-    return Start(first, max(waits) / 1000, in_step)
+        yield create
 
 
 def _figures(since, starts):
     median = Start(*map(statistics.median, zip(*starts, strict=True)))
     yield Figure(f"{since} until the first change is in OVN", median.first_change, 2, "s")
     yield Figure("  the slowest change while the term starts", median.slowest_change, 2, "s")
+    yield Figure("  until the first new port is ACTIVE", median.first_active, unit="s")
+    yield Figure("  the slowest from a host's claim to ACTIVE", median.slowest_active, unit="s")
     yield Figure("  until the first full pass has ended", median.in_step, unit="s")
 
 
