@@ -158,6 +158,7 @@ class _Term:
         if self._head_start:
             self._head_start.end()
             self._head_start = None
+        self._observer.after_first_pass()
         leader.announce_in_step()
         log.info("leading OVN", northbound=north.address)
         gc.freeze()  # or each full collection would walk the copy, and hold changes up

@@ -81,8 +81,6 @@ class Observer:
             database, settings, northbound, self._southbound
         )
         self._last_heartbeat = time.monotonic()
-        self._southbound.changed_ports.update(database.read(status.active_ids))
-        self._southbound.changed_ports.update(database.read(virtual_ips.shown_ids))
         self._reschedule(set())
 
     @property
@@ -96,6 +94,11 @@ class Observer:
         self._record_members()
         if self._settings.neighbour_age_seconds and (renewals := self._neighbours.renewals()):
             self._write_south(renewals, "OVN refused to renew routers' neighbours")
+
+    def after_first_pass(self) -> None:
+        """What the store shows as in place may have lost its claim while nobody watched."""
+        self._southbound.changed_ports.update(self._database.read(status.active_ids))
+        self._southbound.changed_ports.update(self._database.read(virtual_ips.shown_ids))
 
     def before_changes(self, owners: Iterable[Owner]) -> None:
         """Called with the objects whose rows are about to be written."""
