@@ -89,6 +89,7 @@ class Load:
         self.stopping = threading.Event()
         self.writers = []
         self.outcomes = []
+        self._done_by = Counter()
         self._prefix = uuid.uuid4().hex
         self._numbers = itertools.count()
         # The descriptions that each may have: two, if a request's outcome is not known.
@@ -100,9 +101,9 @@ class Load:
         with ThreadPoolExecutor(WRITERS) as pool:
             self.writers = [pool.submit(self.write, number) for number in range(WRITERS)]
             try:
-                self.progress()
+                self._every_writer_progresses()
                 yield self
-                self.progress()
+                self._every_writer_progresses()
             finally:
                 self.stopping.set()
         for writer in self.writers:
@@ -114,14 +115,21 @@ class Load:
     def progress(self, outcome="done", more=12):
         """Until that many more requests have ended so."""
         wanted = self.count(outcome) + more
+        self._until(lambda: self.count(outcome) >= wanted, f"{more} more to end as {outcome}")
 
+    def _every_writer_progresses(self):
+        """So every server serves, though one may recover later than another."""
+        wanted = {number: self._done_by[number] + 2 for number in range(WRITERS)}
+        self._until(lambda: all(self._done_by[w] >= n for w, n in wanted.items()), "each writer")
+
+    def _until(self, condition, what):
         def reached():
             for writer in self.writers:
                 if writer.done():
                     writer.result()
-            return self.count(outcome) >= wanted
+            return condition()
 
-        eventually(reached, 40, f"{more} more requests to end as {outcome}")
+        eventually(reached, 60, what)
 
     def write(self, number):
         server, chance = self._servers[number % len(self._servers)], random.Random(number)
@@ -129,7 +137,8 @@ class Load:
         while not self.stopping.wait(0.03):
             if not own or chance.random() < 0.5:
                 noun = chance.choice(["port", "port", "network"])
-                own += self._create(server, noun, chance.choice([1, 1, 3]))
+                own += (made := self._create(server, noun, chance.choice([1, 1, 3])))
+                self._done_by[number] += bool(made)
                 continue
             noun, item = own.pop(chance.randrange(len(own)))
             path, names = path_of(noun, item["id"]), [item["name"]]

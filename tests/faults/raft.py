@@ -14,6 +14,8 @@ from tests.support.ovn import Ovn, new_certificate
 from tests.support.waiting import eventually
 
 DATABASES = {"nb": "OVN_Northbound", "sb": "OVN_Southbound"}
+# With the default of 1 s, a busy machine has elections that no test has asked for.
+ELECTION_TIMER = "--election-timer=2500"
 
 
 class Member(Daemon):
@@ -41,7 +43,8 @@ class Raft:
     def create(self):
         for side, (first, *others) in self.members.items():
             schema = programs.find(f"ovn-{side}.ovsschema")
-            programs.run("ovsdb-tool", "create-cluster", self._file(first), schema, _peer(first))
+            founding = self._file(first), schema, _peer(first)
+            programs.run("ovsdb-tool", ELECTION_TIMER, "create-cluster", *founding)
             for other in others:
                 joining = self._file(other), DATABASES[side], _peer(other), _peer(first)
                 programs.run("ovsdb-tool", "join-cluster", *joining)
@@ -51,14 +54,14 @@ class Raft:
         """Those that do not run, until all are members."""
         for member, port in self._ports.items():
             member.start_serving(port, self.certificate)
-        eventually(lambda: all("Status: cluster member" in m.status() for m in self._ports))
+        eventually(lambda: all("Status: cluster member" in m.status() for m in self._ports), 60)
 
     def stop(self):
         daemons.terminate(lambda: filter(None, (member.pid() for member in self._ports)))
 
     def leader(self, side):
         own = self.members[side]
-        return eventually(lambda: [m for m in own if "Role: leader" in m.status()])[0]
+        return eventually(lambda: [m for m in own if "Role: leader" in m.status()], 60)[0]
 
     def kill(self, member):
         os.kill(member.pid(), signal.SIGKILL)

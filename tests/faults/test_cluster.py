@@ -18,7 +18,8 @@ from tests.support.postgres import running_postgres
 from tests.support.server import Server
 from tests.support.waiting import eventually
 
-TAKEOVER_SECONDS = 5
+# Less than PostgreSQL lets a statement wait for a lock, which a takeover must not need.
+TAKEOVER_SECONDS = 15
 
 
 class Cluster:
@@ -88,7 +89,7 @@ def a_change_reaches_ovn(side):
         reply = side.admin.request("GET", "/v2.0/kaon/ovn-diff")
         return reply.status == 200 and group["id"] not in reply.raw.decode()
 
-    eventually(arrived, 15)
+    eventually(arrived, 25)  # Kaon would give a frozen server up after 30 s in any case
 
 
 def troubles(side):

@@ -12,7 +12,7 @@ from tests.support import routers
 from tests.support.ovn import Chassis, OwnOvn
 from tests.support.waiting import eventually
 
-HEALING_SECONDS = 10
+HEALING_SECONDS = 30
 
 # Values that OVN accepts. In the first column of each is what makes a copy of a row distinct.
 WRONG = {

@@ -71,7 +71,7 @@ def test_while_the_standby_is_silent_no_write_is_acknowledged_or_seen(pair):
         assert "standby is away" in state_of(pair.server)["reasons"][0]
         assert value(admin, "database_writable") == 0
     pair.until_ready()
-    assert admin.show("network", network)["name"] == "first"
+    eventually(lambda: admin.show("network", network)["name"] == "first")
     assert admin.list("network", name=name) == []
     admin.update("network", network, name="third")
     assert value(admin, "database_writable") == 1

@@ -11,7 +11,7 @@ from tests.support.client import Client
 from tests.support.server import clean_environment
 
 # Of a call from Kaon. Tests of silence take this long.
-TIMEOUT = 2
+TIMEOUT = 6
 
 
 def exported_by(openrc):

@@ -110,7 +110,7 @@ def test_a_revoked_token_ends_with_its_time_in_the_cache(keystone, cloud):
         except Unauthorized:
             return True
 
-    eventually(is_refused, 5)
+    eventually(is_refused)
 
 
 def test_the_cache_is_bounded(keystone, cloud, member, monkeypatch):

@@ -1,10 +1,8 @@
 """Providers and allocations under `[placement]`."""
 
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
-import psutil
 import pytest
 from sqlalchemy import update
 
@@ -18,6 +16,7 @@ from tests.bandwidth.helpers import EGRESS, HOST, REFUSED, failure, group_of, is
 from tests.dashboard.asking import ask
 from tests.doctor.following import Operator
 from tests.doctor.helpers import Doctor
+from tests.faults.processes import crash
 from tests.outside import proxy
 from tests.outside.cloud import TIMEOUT, at
 from tests.outside.site import Site
@@ -28,13 +27,15 @@ from tests.support.waiting import eventually
 PLACEMENT = r"\w+ /placement"
 WRITE = "POST /placement/allocations"
 UNAVAILABLE = 503, "ServiceUnavailable"
+# The hosts beat only when a test has them, and one serves the whole file.
+NO_DEATHS = "[DEFAULT]\nagent_down_time = 3600\n"
 
 
 @pytest.fixture(scope="module")
 def kaon(cloud, postgres):
     """On PostgreSQL, where requests really overlap."""
     sections = cloud.section("keystone_authtoken") + cloud.section("placement")
-    with Server(config=sections, database=postgres.new_database()) as server:
+    with Server(config=NO_DEATHS + sections, database=postgres.new_database()) as server:
         yield server
         for secret in cloud.login["password"], "Traceback":
             assert secret not in server.log, server.log
@@ -201,6 +202,7 @@ def test_a_server_keeps_what_nova_gave_it_through_a_race(site, host, cloud):
     unallocated = site.port(site.policy(100))
     mappings = {group_of(unallocated)["id"]: [host.nic]}
     assert "short of" in failure(site.nova.plug(server_id, host, unallocated, mappings))
+    site.admin.delete("port", unallocated)  # or Kaon might bind it with what the other gives up
 
     def resize():
         body = site.placement.get(f"/allocations/{server_id}", "1.28")
@@ -307,16 +309,11 @@ def test_a_release_whose_answer_is_lost_spares_the_servers_other_port(site, host
 
 
 def test_what_a_killed_server_took_is_given_back(site, host, cloud, kaon):
-    def kill():
-        """A worker outlives its supervisor for a moment, in which it might commit."""
-        for child in psutil.Process(kaon.process.pid).children():
-            child.kill()
-        kaon.stop(signal.SIGKILL)
-
-    port, killing = site.port(site.policy(600)), proxy.before_answering(kill)
+    port, killing = site.port(site.policy(600)), proxy.before_answering(lambda: crash(kaon))
     with cloud.proxy.being(killing, WRITE, times=1), suppress(ConnectionError):
         site.bind(port, host)
     assert host.used == 600
+    kaon.process.wait(30)
     site.database.write(lambda tx: tx.run(update(DEBTS.sql).values(due_at=0)))  # time passes
     kaon.start()
     site.settle()
