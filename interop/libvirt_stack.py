@@ -15,7 +15,7 @@ from benchmarks.services import ini
 from interop.nova_stack import IN_NOVA, Nova, lab_hosts
 from kaon.host import programs
 from tests.support import metadata
-from tests.support.edge import Line
+from tests.support.edge import line
 from tests.support.loopback import free_ports
 
 DEBIAN = "debian-12"
@@ -63,7 +63,7 @@ class LibvirtNova(Nova):
         with ExitStack() as stack:
             for host in hosts:
                 for port in self._http, self._amqp, urlsplit(lab.server.origin).port:
-                    stack.enter_context(Line(lab, host.name, port))
+                    stack.enter_context(line(lab, host.name, port))
             stack.enter_context(super().running(login, lab, network_endpoint))
             self._start_metadata()
             yield

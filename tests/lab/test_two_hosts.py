@@ -56,12 +56,12 @@ def southbound_cut(edge, *hosts):
     # A host that waits for the reply to a write would change no flow from this moment on.
     eventually(lambda: all(edge.lines[host].is_idle for host in hosts), what="idle lines")
     for host in hosts:
-        edge.lines[host].is_cut = True
+        edge.lines[host].is_silent = True
     try:
         yield
     finally:
         for host in hosts:
-            edge.lines[host].is_cut = False
+            edge.lines[host].is_silent = False
 
 
 def holders(edge, **options):

@@ -2,14 +2,14 @@
 
 import select
 import socket
-import threading
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 from kaon.lab import chassis, fabric, nodes
 from kaon.state import StateDir
 from tests.support.lab import lab_beside_server
 from tests.support.loopback import free_ports
+from tests.support.relay import Relay
 from tests.support.site import Site
 from tests.support.traffic import namespace
 
@@ -17,59 +17,11 @@ HOSTS = "host1", "host2"
 ARP = 0x0806
 
 
-class Line:
-    """Carries a host's connections from its own loopback to the server's, and can go silent."""
-
-    def __init__(self, lab, host, port):
-        with namespace(lab, host):
-            self._listener = socket.create_server(("127.0.0.1", port))
-        self._port, self._ends = port, {}
-        self.is_cut = self._is_closed = False
-        self._used_at = time.monotonic()
-        self._thread = threading.Thread(target=self._carry)
-
-    def __enter__(self):
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_):
-        self._is_closed = True
-        self._thread.join()
-        for end in self._listener, *self._ends:
-            end.close()
-
-    @property
-    def is_idle(self):
-        """Whether its host has, as far as can be told, no request under way."""
-        return time.monotonic() > self._used_at + 0.3
-
-    def _carry(self):
-        while not self._is_closed:
-            ends = [] if self.is_cut else [self._listener, *self._ends]
-            for end in select.select(ends, [], [], 0.05)[0]:
-                if end is self._listener:
-                    self._accept()
-                elif end in self._ends and not self.is_cut:
-                    self._pass_on(end)
-
-    def _accept(self):
-        near, _ = self._listener.accept()
-        try:
-            far = socket.create_connection(("127.0.0.1", self._port))
-        except OSError:
-            near.close()
-        else:
-            self._ends |= {near: far, far: near}
-
-    def _pass_on(self, end):
-        self._used_at = time.monotonic()
-        with suppress(OSError):
-            if data := end.recv(65536):
-                self._ends[end].sendall(data)
-                return
-        for closed in end, self._ends[end]:
-            del self._ends[closed]
-            closed.close()
+def line(lab, host, port):
+    """Carries a host's connections from its own loopback to the server's."""
+    with namespace(lab, host):
+        door = socket.create_server(("127.0.0.1", port))
+    return Relay(port, door)
 
 
 class Edge(Site):
@@ -140,6 +92,6 @@ def new_edge(config=""):
                 f"local_ip = {chassis.tunnel_address(host)}\n"
                 f"datapath_type = {place.datapath.bridge_type}\n[kaon]\ngateway = true\n"
             )
-        lines = {host: stack.enter_context(Line(lab, host, port)) for host in HOSTS}
+        lines = {host: stack.enter_context(line(lab, host, port)) for host in HOSTS}
         lab.command("up", "--agent")
         yield Edge(lab, lines)

@@ -3,6 +3,7 @@
 import select
 import socket
 import threading
+import time
 from contextlib import suppress
 
 
@@ -20,7 +21,7 @@ class Relay:
         self.is_cut, self.is_silent = is_cut, False
         self.swallows, self.swallowed = False, b""
         self._other_end, self._clients = {}, set()
-        self._is_closed = False
+        self._is_closed, self._used_at = False, time.monotonic()
         self._thread = threading.Thread(target=self._carry)
 
     def __enter__(self):
@@ -32,6 +33,11 @@ class Relay:
         self._thread.join()
         for end in self._door, *self._other_end:
             end.close()
+
+    @property
+    def is_idle(self):
+        """Whether its clients have, as far as can be told, no request under way."""
+        return time.monotonic() > self._used_at + 0.3
 
     def _carry(self):
         while not self._is_closed:
@@ -55,6 +61,7 @@ class Relay:
             self._other_end |= {client: server, server: client}
 
     def _pass_on(self, end):
+        self._used_at = time.monotonic()
         with suppress(OSError):
             if data := end.recv(65536):
                 if self.swallows and end in self._clients:
