@@ -8,7 +8,7 @@ from tests.doctor.helpers import Doctor
 from tests.support import probe, routers, traffic
 from tests.support.lab import lab_beside_server
 from tests.support.ovn import Ovn
-from tests.support.traffic import INTERNET
+from tests.support.traffic import FAILOVER_SECONDS, INTERNET
 from tests.support.waiting import eventually
 
 OPTION = "[ovn]\nenable_distributed_floating_ip = {}\n"
@@ -48,6 +48,7 @@ class Cloud:
         self.lab.server.stop()
         self.lab.server.config_file.write_text(OPTION.format(is_on))
         self.lab.server.start()
+        self.ovn.sync("hv")  # the hosts may take seconds to come back
 
     def findings(self):
         return [each for each in Doctor(self.admin).findings() if each["check"] == CHECK]
@@ -64,21 +65,21 @@ class Cloud:
         address = floating["floating_ip_address"]
         ways = ("internet", address, INTERNET), (guest.port, INTERNET, address)
 
-        def connects():
+        def connects(seconds=0.5):
             return all(
-                traffic.sources(self.lab, place, to, seconds=0.5) == {seen: 1}
+                traffic.sources(self.lab, place, to, seconds=seconds) == {seen: 1}
                 for place, to, seen in ways
             )
 
         def crosses_that_cable_alone():
             with self.lab.capture("any", f"tcp and host {address}") as packets:
-                works = connects()
+                works = connects(seconds=5)
             cables = {line.split()[1] for line in packets}
             return works and {c for c in cables if c.startswith("host")} == {f"{host}-physnet0"}
 
         with traffic.serving(self.lab, guest.port):
-            eventually(connects, what=f"{address} to work")
-            eventually(crosses_that_cable_alone, what=f"{address} to use {host}")
+            eventually(connects, FAILOVER_SECONDS, f"{address} to work")
+            eventually(crosses_that_cable_alone, FAILOVER_SECONDS, f"{address} to use {host}")
 
 
 @pytest.fixture(scope="module")
