@@ -114,6 +114,7 @@ class Lab:
             env=self._environment(),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
+            pipesize=2**20,  # or a fast ping would block after 20 s, and lose lines to a signal
             text=True,
         ) as process:
             try:
