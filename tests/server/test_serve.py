@@ -1,5 +1,6 @@
 """`kaon serve` as a process: starting, refusing to, stopping and being killed."""
 
+import itertools
 import json
 import os
 import re
@@ -8,12 +9,15 @@ import socket
 import sqlite3
 import stat
 import subprocess
+import sys
+import threading
 from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
+from kaon.server.serve import _Wakeful
 from tests.api.helpers import addresses
 from tests.support.client import Client
 from tests.support.ovn import logged
@@ -119,6 +123,25 @@ def test_a_signal_stops_it_whichever_thread_receives_it():
             with suppress(ProcessLookupError):
                 os.kill(thread, signal.SIGTERM)
         assert server.process.wait(30) == 0
+
+
+@pytest.mark.parametrize("moment", range(1, 9))
+def test_a_signals_handler_may_run_at_any_moment_of_the_main_threads_wait(moment):
+    interrupt, lines = _Wakeful(), itertools.count(1)
+
+    def handle(_frame, event, _):
+        if event == "line" and next(lines) == moment:
+            interrupt.set()
+        return handle
+
+    def wait():
+        sys.settrace(handle)
+        interrupt.wait()
+
+    waiting = threading.Thread(target=wait, daemon=True)
+    waiting.start()
+    waiting.join(20)
+    assert not waiting.is_alive()
 
 
 def test_what_was_acknowledged_survives_kill_9_and_so_do_tokens(new_database):

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -53,7 +54,7 @@ CONNECTIONS = 4096
 THREADS = 256
 # For a request's line and headers. The line alone may have 64 KiB.
 HEAD_BYTES = 128 * 1024
-SIGNAL_SECONDS = 0.5
+SIGNAL_SECONDS = 0.05
 INSTALL_OVN = "apt-get install ovn-central"
 
 
@@ -182,13 +183,16 @@ class _Wakeful(threading.Event):
     """For the main thread, the only one in which Python handles signals.
 
     A signal that the kernel gives to another thread does not wake it. That is likely if it came
-    while the process was suspended, as with `kill %1` after Ctrl-Z.
+    while the process was suspended, as with `kill %1` after Ctrl-Z. It takes no lock to look,
+    since a handler that interrupted it then would wait for ever in `set`.
     """
 
     def wait(self, timeout: float | None = None) -> bool:
-        while timeout is None and not self.is_set():
-            super().wait(SIGNAL_SECONDS)
-        return super().wait(timeout)
+        if timeout is not None:
+            return super().wait(timeout)
+        while not self.is_set():
+            time.sleep(SIGNAL_SECONDS)
+        return True
 
 
 def _http_server(
