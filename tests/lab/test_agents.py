@@ -163,6 +163,9 @@ def test_a_host_joins_by_the_network_alone_as_the_manual_says(reader):
         password = re.search(r"OS_PASSWORD='?([^'\n]+)", openrc)[1]
         admin = Client.login("http://127.0.0.1:9696", "admin", password, "admin")
         eventually(lambda: len(admin.list("agent", host="host1", alive=True)) == 2)
+        # Until a new northd has written the roles, a host is refused and tries again.
+        log = Daemon(host.directory, "ovn-controller").log
+        joining = log.read_text()
         eventually(lambda: agent_of(admin, "host1", "ovs")["resources_synced"])
         network = admin.network("10.0.0.0/24")
         admin.port(network, name="near", qos_policy_id=Policy.guaranteeing(admin, 40_000).id)
@@ -174,9 +177,8 @@ def test_a_host_joins_by_the_network_alone_as_the_manual_says(reader):
         eventually(lambda: set(queues.shares("underlay")) == {"40Mbit"})
     with inside(reader.lab.node("fabric").namespace_path):  # OVN's role lets the shaper say so
         eventually(lambda: "guarantee-unenforced" not in Doctor(admin).checks())
-    controller = Daemon(host.directory, "ovn-controller").log.read_text()
-    assert "ssl:198.18.0.254:6642: connected" in controller
-    assert "permission error" not in controller
+    assert "ssl:198.18.0.254:6642: connected" in joining
+    assert "permission error" not in log.read_text().removeprefix(joining)
 
     printed = reader(finish)
     assert re.search(r"Open vSwitch agent +\| host1 .*:-\)", printed)

@@ -6,6 +6,7 @@ from kaon.host import network, programs
 from kaon.host.daemons import Daemon
 from tests.support.beds import ON_KERNEL_DATAPATH, installed_release, release_in
 from tests.support.lab import refused
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.kernel
 
@@ -15,7 +16,7 @@ def test_the_running_daemons_are_of_the_release_on_the_path(lab):
     controller = Daemon(lab.run_dir("host1"), "ovn-controller")
     sockets = [
         lab.server.state_dir / "ovn/northd.ctl",
-        controller.directory / f"ovn-controller.{controller.pid()}.ctl",
+        controller.directory / f"ovn-controller.{eventually(controller.pid)}.ctl",
     ]
     versions = [programs.run("ovn-appctl", "-t", socket, "version") for socket in sockets]
     assert list(map(release_in, versions)) == [installed_release()] * 2

@@ -16,7 +16,9 @@ def test_a_host_that_hangs_is_dead_until_it_goes_on(lab_tools):
             return agent["alive"]
 
         eventually(alive)
-        with paused(Daemon(switch_of(lab, "host1").run_dir, "ovn-controller").pid()):
+        Ovn(lab.server).sync("hv")
+        # It has no process for a moment, if it has crashed at its start.
+        with paused(eventually(Daemon(switch_of(lab, "host1").run_dir, "ovn-controller").pid)):
             eventually(lambda: not alive())
         eventually(alive)
         Ovn(lab.server).settle()
