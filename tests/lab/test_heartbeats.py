@@ -17,7 +17,6 @@ def test_a_host_that_hangs_is_dead_until_it_goes_on(lab_tools):
 
         eventually(alive)
         Ovn(lab.server).sync("hv")
-        # It has no process for a moment, if it has crashed at its start.
         with paused(eventually(Daemon(switch_of(lab, "host1").run_dir, "ovn-controller").pid)):
             eventually(lambda: not alive())
         eventually(alive)

@@ -11,6 +11,7 @@ from structlog.testing import capture_logs
 from kaon.errors import KaonError
 from kaon.host import programs
 from kaon.host.daemons import Daemon
+from kaon.server import managed_ovn
 from kaon.server.managed_ovn import ManagedOvn
 from tests.support.server import Server
 from tests.support.waiting import eventually
@@ -67,6 +68,16 @@ def test_the_daemons_outlive_a_killed_server_and_the_next_one_adopts_them():
         assert running(directory) == before
         assert server.stop() == 0
         assert not any(pids(directory).values())
+
+
+def test_a_new_southbound_database_has_its_root_row_without_northd(directory, monkeypatch):
+    monkeypatch.setattr(managed_ovn, "_start_northd", lambda _: subprocess.Popen(["true"]))
+    ovn = ManagedOvn(directory)
+    ovn.ensure_running()
+    ovn.stop()
+    query = '["OVN_Southbound", {"op": "select", "table": "SB_Global", "where": []}]'
+    [found] = json.loads(programs.run("ovsdb-tool", "query", directory / "sb.db", query))
+    assert len(found["rows"]) == 1
 
 
 def test_a_pidfile_that_names_another_process_is_not_believed(ovn, directory):

@@ -28,6 +28,9 @@ STABLE_AFTER = 10.0
 # They share only a quarter of a recompute, so that more would gain nothing.
 MOST_NORTHD_THREADS = 4
 
+# northd would add it, but an ovn-controller that connects before then crashes.
+_ADD_ROOT_ROW = '["OVN_Southbound", {"op": "insert", "table": "SB_Global", "row": {}}]'
+
 
 def missing_programs() -> list[str]:
     """What has to be installed before OVN can be managed."""
@@ -86,7 +89,10 @@ class ManagedOvn:
 # Relative socket names resolve in the run directory, whatever characters its path holds.
 def _start_database(daemon: Daemon, listener: OvnListener | None = None) -> subprocess.Popen[bytes]:
     database = daemon.directory / f"{daemon.name}.db"
+    is_new = not database.exists()
     daemons.prepare_database(database, f"ovn-{daemon.name}.ovsschema")
+    if is_new and daemon.name == "sb":
+        programs.run("ovsdb-tool", "transact", database, _ADD_ROOT_ROW)
     return daemon.spawn(
         "ovsdb-server",
         str(database),
